@@ -1,0 +1,22 @@
+// Runs one command so that it cannot tell that we stand in between: same streams, signals and ending.
+#pragma once
+
+#include "lib/error.h"
+
+enum {
+    WAIT_FOREVER = -1
+};
+
+// `settings` is a null-ended list of NAME=VALUE to add to its environment. Signals sent to us are passed on
+// from here on. On failure, *exit_status is what a shell would give.
+CHECKED bool child_start(char *const *arguments, char *const *settings, int *exit_status,
+                         struct error *error);
+
+// True once it has ended.
+bool child_wait(int milliseconds);
+
+// As a shell shows it: 128 and the signal's number where a signal ended it.
+int child_exit_status(void);
+
+// Where a signal ended it, ends us by the same one. Else returns.
+void child_copy_signal(void);

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "lib/error.h"
+
+// The caller frees each result.
+
+// The path of a file that ships with the program: beside it in a build tree, else under its lib/gpumem.
+CHECKED bool file_shipped(const char *name, char **path, struct error *error);
+
+// The path from the root, whether or not the file exists.
+CHECKED bool file_absolute(const char *path, char **absolute, struct error *error);
+
+// Makes an empty file beside `path` that only this user can read, to be filled and then given to
+// file_replace.
+CHECKED bool file_draft(const char *path, char **draft, struct error *error);
+
+// Renames `draft` to `path`. A file that is there already is kept as PATH.old.
+CHECKED bool file_replace(const char *draft, const char *path, struct error *error);
+
+// Removes a folder and all in it, as far as it can.
+void folder_remove(const char *path);
+
+// Whether both paths lead to one existing file.
+bool file_same(const char *a, const char *b);

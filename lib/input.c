@@ -1,0 +1,192 @@
+#include "lib/input.h"
+
+#include <lzma.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <zlib.h>
+#include <zstd.h>
+
+#include "lib/heap.h"
+#include "lib/size.h"
+
+enum {
+    BUFFER_SIZE = 1 << 16,
+    // Real snapshots unpack to between 5 and 200 times their size.
+    MOST_EXPANSION = 1000,
+};
+#define EXPANSION_ALLOWANCE (32 * MIB)
+#define XZ_MEMORY_LIMIT (256 * MIB)
+
+struct buffer {
+    size_t at, size;
+    uint8_t bytes[BUFFER_SIZE];
+};
+
+struct input {
+    FILE *file;
+    // Moves some bytes from `packed` to `plain`. False where the data is damaged.
+    bool (*unpack)(struct input *input);
+    bool may_end; // the packed data could end here
+    uint64_t packed_total, plain_total;
+    z_stream gzip;
+    lzma_stream xz;
+    ZSTD_DStream *zstd;
+    struct buffer packed, plain;
+};
+
+static bool copy_plain(struct input *input)
+{
+    input->plain.size = input->packed.size - input->packed.at;
+    memcpy(input->plain.bytes, input->packed.bytes + input->packed.at, input->plain.size);
+    input->packed.at = input->packed.size;
+    input->may_end = true;
+    return true;
+}
+
+static bool unpack_gzip(struct input *input)
+{
+    z_stream *stream = &input->gzip;
+    stream->next_in = input->packed.bytes + input->packed.at;
+    stream->avail_in = (uInt)(input->packed.size - input->packed.at);
+    stream->next_out = input->plain.bytes;
+    stream->avail_out = BUFFER_SIZE;
+    int status = inflate(stream, Z_NO_FLUSH);
+    input->packed.at = input->packed.size - stream->avail_in;
+    input->plain.size = BUFFER_SIZE - stream->avail_out;
+    input->may_end = status == Z_STREAM_END;
+    return input->may_end ? inflateReset(stream) == Z_OK : status == Z_OK || status == Z_BUF_ERROR;
+}
+
+static bool unpack_xz(struct input *input)
+{
+    lzma_stream *stream = &input->xz;
+    stream->next_in = input->packed.bytes + input->packed.at;
+    stream->avail_in = input->packed.size - input->packed.at;
+    stream->next_out = input->plain.bytes;
+    stream->avail_out = BUFFER_SIZE;
+    lzma_ret status = lzma_code(stream, stream->avail_in ? LZMA_RUN : LZMA_FINISH);
+    input->packed.at = input->packed.size - stream->avail_in;
+    input->plain.size = BUFFER_SIZE - stream->avail_out;
+    input->may_end = status == LZMA_STREAM_END;
+    return input->may_end || status == LZMA_OK || status == LZMA_BUF_ERROR;
+}
+
+static bool unpack_zstd(struct input *input)
+{
+    ZSTD_inBuffer from = {input->packed.bytes, input->packed.size, input->packed.at};
+    ZSTD_outBuffer to = {input->plain.bytes, BUFFER_SIZE, 0};
+    size_t status = ZSTD_decompressStream(input->zstd, &to, &from);
+    input->packed.at = from.pos;
+    input->plain.size = to.pos;
+    input->may_end = status == 0;
+    return !ZSTD_isError(status);
+}
+
+static bool read_packed(struct input *input, struct error *error)
+{
+    if (input->packed.at < input->packed.size)
+        return true;
+    input->packed.at = 0;
+    input->packed.size = fread(input->packed.bytes, 1, BUFFER_SIZE, input->file);
+    input->packed_total += input->packed.size;
+    return !ferror(input->file) || FAIL_ERRNO(error, "cannot be read");
+}
+
+static bool starts_with(const struct buffer *buffer, const char *magic)
+{
+    return buffer->size >= strlen(magic) && !memcmp(buffer->bytes, magic, strlen(magic));
+}
+
+static bool choose_unpacker(struct input *input, struct error *error)
+{
+    bool started = true;
+    if (starts_with(&input->packed, "\x1f\x8b")) {
+        input->unpack = unpack_gzip;
+        started = inflateInit2(&input->gzip, 16 + MAX_WBITS) == Z_OK;
+    } else if (starts_with(&input->packed, "\3757zXZ")) {
+        input->unpack = unpack_xz;
+        started = lzma_stream_decoder(&input->xz, XZ_MEMORY_LIMIT, LZMA_CONCATENATED) == LZMA_OK;
+    } else if (starts_with(&input->packed, "\x28\xb5\x2f\xfd")) {
+        input->unpack = unpack_zstd;
+        input->zstd = ZSTD_createDStream();
+        started = input->zstd;
+    } else {
+        input->unpack = copy_plain;
+    }
+    return started || FAIL_MACHINE(error, "there is no memory to unpack it");
+}
+
+bool input_open(const char *path, struct input **input, struct error *error)
+{
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return FAIL_ERRNO(error, "cannot be opened");
+    *input = HEAP_NEW(struct input);
+    (*input)->file = file;
+    if (read_packed(*input, error) && choose_unpacker(*input, error))
+        return true;
+    input_close(*input);
+    return false;
+}
+
+void input_close(struct input *input)
+{
+    inflateEnd(&input->gzip);
+    lzma_end(&input->xz);
+    ZSTD_freeDStream(input->zstd);
+    fclose(input->file);
+    free(input);
+}
+
+static bool refill(struct input *input, struct error *error)
+{
+    input->plain.at = input->plain.size = 0;
+    while (!input->plain.size) {
+        if (!read_packed(input, error))
+            return false;
+        bool starved = !input->packed.size;
+        if (starved && input->may_end)
+            return true;
+        if (!input->unpack(input))
+            return FAIL(error, "the compressed data is damaged");
+        if (starved && !input->plain.size && !input->may_end)
+            return FAIL(error, "the compressed data is cut short");
+    }
+    input->plain_total += input->plain.size;
+    if (input->plain_total > EXPANSION_ALLOWANCE + input->packed_total * MOST_EXPANSION)
+        return FAIL(error, "it unpacks to over %d times its size; if it is genuine, unpack it first",
+                    MOST_EXPANSION);
+    return true;
+}
+
+bool input_peek(struct input *input, const uint8_t **bytes, size_t *size, struct error *error)
+{
+    if (input->plain.at == input->plain.size && !refill(input, error))
+        return false;
+    *bytes = input->plain.bytes + input->plain.at;
+    *size = input->plain.size - input->plain.at;
+    return true;
+}
+
+bool input_read(struct input *input, void *out, size_t size, struct error *error)
+{
+    for (size_t done = 0; done < size;) {
+        const uint8_t *bytes;
+        size_t available;
+        if (!input_peek(input, &bytes, &available, error))
+            return false;
+        if (!available)
+            return FAIL(error, "it is cut short after %s bytes", count_text(input->plain_total).text);
+        size_t taken = MIN(available, size - done);
+        memcpy((uint8_t *)out + done, bytes, taken);
+        input->plain.at += taken;
+        done += taken;
+    }
+    return true;
+}
+
+uint64_t input_offset(const struct input *input)
+{
+    return input->plain_total - (input->plain.size - input->plain.at);
+}

@@ -1,0 +1,21 @@
+// A file read from start to end, unpacked on the way if it is gzip, xz or zstd.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "lib/error.h"
+
+struct input;
+
+CHECKED bool input_open(const char *path, struct input **input, struct error *error);
+void input_close(struct input *input);
+
+// Shows the bytes that come next without taking them. None are left where *size is 0.
+CHECKED bool input_peek(struct input *input, const uint8_t **bytes, size_t *size, struct error *error);
+
+// Fails where the file ends first.
+CHECKED bool input_read(struct input *input, void *out, size_t size, struct error *error);
+
+// How many unpacked bytes have been taken.
+uint64_t input_offset(const struct input *input);

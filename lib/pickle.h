@@ -1,0 +1,33 @@
+// Reads Python's pickle format, protocols 2 to 5, as plain data. Nothing in the file is ever run.
+#pragma once
+
+#include <stdint.h>
+
+#include "lib/input.h"
+
+enum pickle_type {
+    PICKLE_NONE,
+    PICKLE_INTEGER, // booleans too
+    PICKLE_FLOAT,
+    PICKLE_TEXT,
+    PICKLE_LIST, // tuples and sets too
+    PICKLE_DICT,
+};
+
+// One word, since a snapshot holds hundreds of millions: an odd integer in place, or an object's address.
+// Zero is None.
+typedef uint64_t pickle_value;
+
+struct pickle;
+
+CHECKED bool pickle_load(struct input *input, struct pickle **pickle, struct error *error);
+void pickle_free(struct pickle *pickle);
+pickle_value pickle_root(const struct pickle *pickle);
+
+// A value of another type gives 0, null or None, so that a path can be followed without a check at each step.
+enum pickle_type pickle_type(pickle_value value);
+int64_t pickle_integer(pickle_value value);
+const char *pickle_text(pickle_value value);
+size_t pickle_length(pickle_value list);
+pickle_value pickle_item(pickle_value list, size_t index);
+pickle_value pickle_get(pickle_value dict, const char *key);

@@ -1,0 +1,84 @@
+#include "lib/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+bool text_equal(const char *a, const char *b)
+{
+    return a == b || (a && b && !strcmp(a, b));
+}
+
+bool text_starts(const char *text, const char *prefix)
+{
+    return text && !strncmp(text, prefix, strlen(prefix));
+}
+
+bool text_ends(const char *text, const char *suffix)
+{
+    return text && strlen(text) >= strlen(suffix) && !strcmp(text + strlen(text) - strlen(suffix), suffix);
+}
+
+bool text_has(const char *text, const char *part)
+{
+    return text && strstr(text, part);
+}
+
+bool text_starts_any(const char *text, const char *const *prefixes)
+{
+    while (*prefixes && !text_starts(text, *prefixes))
+        prefixes++;
+    return *prefixes;
+}
+
+bool text_has_any(const char *text, const char *const *parts)
+{
+    while (*parts && !text_has(text, *parts))
+        parts++;
+    return *parts;
+}
+
+const char *path_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+void text_append(char *buffer, size_t size, const char *format, ...)
+{
+    size_t used = strlen(buffer);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(buffer + used, size - used, format, arguments);
+    va_end(arguments);
+}
+
+// The length of the printable UTF-8 character at `at`, or 0.
+static int printable_length(const unsigned char *at)
+{
+    if (*at < 0x80)
+        return *at >= ' ' && *at != 0x7f;
+    if (*at < 0xc2 || *at > 0xf4)
+        return 0;
+    int length = *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : 4;
+    unsigned point = *at & (0x7fU >> length);
+    for (int i = 1; i < length; i++) {
+        if ((at[i] & 0xc0) != 0x80)
+            return 0;
+        point = point << 6 | (at[i] & 0x3fU);
+    }
+    unsigned lowest = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
+    bool surrogate = point >= 0xd800 && point <= 0xdfff;
+    return point >= lowest && point <= 0x10ffff && !surrogate ? length : 0;
+}
+
+char *text_clean(char *text)
+{
+    for (char *at = text; at && *at;) {
+        int length = printable_length((const unsigned char *)at);
+        if (!length)
+            *at = '?';
+        at += length ? length : 1;
+    }
+    return text;
+}

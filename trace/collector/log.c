@@ -1,0 +1,78 @@
+#include "trace/collector/log.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/heap.h"
+#include "lib/size.h"
+
+static char *chunk_path(const struct log *log, uint64_t index)
+{
+    return heap_format("%s/%s.%" PRIu64, log->folder, spool_log_name(log->which), index);
+}
+
+static bool read_bytes(const char *path, uint64_t offset, uint8_t *bytes, size_t size, struct error *error)
+{
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return FAIL_ERRNO(error, "cannot read %s", path);
+    ssize_t got = pread(file, bytes, size, (off_t)offset);
+    bool ok = got >= 0 ? (size_t)got == size || FAIL(error, "%s is cut short", path)
+                       : FAIL_ERRNO(error, "cannot read %s", path);
+    close(file);
+    return ok;
+}
+
+static bool visit_all(const uint8_t *bytes, size_t size, record_visitor *visit, void *context)
+{
+    for (size_t at = 0; at + sizeof(struct spool_record) <= size;) {
+        const struct spool_record *record = (const void *)(bytes + at);
+        if (!record->size)
+            break;
+        if (record->size % SPOOL_ALIGNMENT || record->size > size - at || bytes[at + record->size - 1] ||
+            !visit(context, record))
+            return false;
+        at += record->size;
+    }
+    return true;
+}
+
+bool log_read(struct log *log, uint64_t end, record_visitor *visit, void *context, struct error *error)
+{
+    if (end <= log->position)
+        return true;
+    uint64_t offset = log->position % SPOOL_CHUNK_SIZE;
+    size_t size = MIN(end - log->position, SPOOL_CHUNK_SIZE - offset);
+    char *path = chunk_path(log, log->position / SPOOL_CHUNK_SIZE);
+    uint8_t *bytes = heap_resize(NULL, size);
+    bool ok = read_bytes(path, offset, bytes, size, error) &&
+              (visit_all(bytes, size, visit, context) || FAIL(error, "%s is damaged", path));
+    log->position += size;
+    free(bytes);
+    free(path);
+    return ok;
+}
+
+void log_trim(struct log *log)
+{
+    for (; log->removed_chunks < log->position / SPOOL_CHUNK_SIZE; log->removed_chunks++) {
+        char *path = chunk_path(log, log->removed_chunks);
+        unlink(path);
+        free(path);
+    }
+}
+
+bool record_texts(const struct spool_record *record, size_t fixed_size, const char **first,
+                  const char **second)
+{
+    if (record->size < fixed_size + 2)
+        return false;
+    const char *one = (const char *)record + fixed_size;
+    const char *two = one + strlen(one) + 1;
+    *first = *one ? one : NULL;
+    *second = two < (const char *)record + record->size && *two ? two : NULL;
+    return true;
+}

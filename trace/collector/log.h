@@ -1,0 +1,26 @@
+// The reading end of one of a process's logs. See spool.h.
+#pragma once
+
+#include "lib/error.h"
+#include "trace/spool.h"
+
+struct log {
+    const char *folder;
+    enum spool_log which;
+    uint64_t position;
+    uint64_t removed_chunks;
+};
+
+// The record is whole, and its last byte is zero. False where it makes no sense.
+typedef bool record_visitor(void *context, const struct spool_record *record);
+
+// Visits the records from the log's position to `end` or to the end of that chunk, whichever comes first.
+CHECKED bool log_read(struct log *log, uint64_t end, record_visitor *visit, void *context,
+                      struct error *error);
+
+// Removes the chunks that have been read to their end.
+void log_trim(struct log *log);
+
+// The two strings after a record's fixed part. An empty one is null. False where the record is too short.
+CHECKED bool record_texts(const struct spool_record *record, size_t fixed_size, const char **first,
+                          const char **second);

@@ -1,0 +1,59 @@
+#include "trace/collector/names.h"
+
+#include "lib/containers.h"
+#include "lib/text.h"
+#include "trace/collector/log.h"
+
+static bool define_frame(struct names *names, const struct spool_frame *defined)
+{
+    const char *file, *function;
+    if (!record_texts(&defined->record, sizeof *defined, &file, &function))
+        return false;
+    if (hmgeti(names->frames, defined->id) >= 0)
+        return true;
+    static const char *const own_modules[] = {"libgpumem", "libcupti", NULL};
+    struct catalog *catalog = writer_catalog(names->writer);
+    struct frame *frames = NULL;
+    if (!defined->native)
+        arrput(frames, ((struct frame){.file = catalog_text(catalog, file),
+                                       .function = catalog_text(catalog, function),
+                                       .line = (int64_t)defined->position}));
+    else if (file && !text_starts_any(path_name(file), own_modules))
+        symbols_look_up(names->symbols, catalog, file, defined->position, &frames);
+    hmput(names->frames, defined->id, frames);
+    return true;
+}
+
+static bool define_stack(struct names *names, const struct spool_stack *defined)
+{
+    if (defined->record.size < sizeof *defined)
+        return false;
+    row_id stack = 0;
+    for (size_t i = (defined->record.size - sizeof *defined) / sizeof(spool_id); i--;) {
+        const struct frame *frames = hmget(names->frames, defined->frames[i]);
+        for (size_t inlined = arrlenu(frames); inlined--;)
+            stack = writer_stack(names->writer, stack, frames[inlined]);
+    }
+    hmput(names->stacks, defined->id, stack);
+    return true;
+}
+
+bool names_define(void *names, const struct spool_record *record)
+{
+    if (record->type == SPOOL_FRAME)
+        return define_frame(names, (const struct spool_frame *)record);
+    return record->type == SPOOL_STACK && define_stack(names, (const struct spool_stack *)record);
+}
+
+row_id names_stack(struct names *names, spool_id id)
+{
+    return id ? hmget(names->stacks, id) : 0;
+}
+
+void names_free(struct names *names)
+{
+    for (ptrdiff_t i = 0; i < hmlen(names->frames); i++)
+        arrfree(names->frames[i].value);
+    hmfree(names->frames);
+    hmfree(names->stacks);
+}

@@ -1,0 +1,27 @@
+// One process's frames and stacks: from their ids in the spool to rows in the trace.
+#pragma once
+
+#include "trace/collector/symbols.h"
+#include "trace/spool.h"
+#include "trace/store/writer.h"
+
+struct names {
+    struct writer *writer;
+    struct symbols *symbols;
+    struct {
+        spool_id key;
+        struct frame *value; // more than one where calls were inlined
+    } * frames;
+    struct {
+        spool_id key;
+        row_id value;
+    } * stacks;
+};
+
+// A record_visitor for the log of names.
+bool names_define(void *names, const struct spool_record *record);
+
+// 0 for none.
+row_id names_stack(struct names *names, spool_id id);
+
+void names_free(struct names *names);

@@ -1,0 +1,14 @@
+// Turns an offset in a binary into functions, files and lines. It reads that binary alone, never the network.
+#pragma once
+
+#include "trace/catalog.h"
+
+struct symbols;
+
+struct symbols *symbols_create(void);
+void symbols_free(struct symbols *symbols);
+
+// Appends to a growing array: one frame, or several where calls were inlined, innermost first.
+// Their texts belong to the catalog.
+void symbols_look_up(struct symbols *symbols, struct catalog *catalog, const char *module, uint64_t offset,
+                     struct frame **frames);

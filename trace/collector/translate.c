@@ -1,0 +1,262 @@
+#include "trace/collector/translate.h"
+
+#include <string.h>
+
+#include "lib/containers.h"
+#include "lib/size.h"
+#include "lib/text.h"
+#include "trace/collector/log.h"
+
+// A spooled event, with what has been worked out about it.
+struct incoming {
+    const struct spool_event *spooled;
+    const char *call, *text;
+    int64_t time_us;
+};
+
+// Kinds that one call can free share a space.
+static struct place place_of(const struct translator *translator, enum kind kind, uint64_t address)
+{
+    if ((kind >= KIND_PLAIN && kind <= KIND_GRAPH_NODE) || kind == KIND_IMPORTED)
+        kind = KIND_PLAIN;
+    else if (kind == KIND_IMPORTED_HANDLE)
+        kind = KIND_PHYSICAL;
+    return (struct place){.address = address, .process = translator->process, .space = (int32_t)kind};
+}
+
+// cuMemAlloc_v2 and cuMemAllocAsync_ptsz go by the names that programs call.
+static const char *call_name(struct catalog *catalog, const char *symbol)
+{
+    if (!symbol)
+        return NULL;
+    char name[128] = "";
+    text_append(name, sizeof name, "%.*s", (int)strcspn(symbol, "_"), symbol);
+    return catalog_text(catalog, name);
+}
+
+static row_id pytorch_pool(struct translator *translator, row_id gpu, int64_t time_us)
+{
+    struct writer *writer = translator->names.writer;
+    ptrdiff_t known = arrlen(writer_catalog(writer)->pools);
+    row_id pool = writer_pool(writer, gpu, POOL_PYTORCH);
+    if (pool == known && translator->settings) {
+        row_id site =
+            writer_site(writer, (struct site){.process = translator->process, .gpu = gpu, .pool = pool});
+        writer_event(
+            writer, site,
+            (struct event){.type = EVENT_SETTINGS, .time_us = time_us, .text = translator->settings});
+    }
+    return pool;
+}
+
+static struct site site_of(struct translator *translator, const struct incoming *incoming)
+{
+    const struct spool_event *spooled = incoming->spooled;
+    struct writer *writer = translator->names.writer;
+    struct site site = {
+        .process = translator->process,
+        .gpu = spooled->device >= 0 ? writer_gpu(writer, translator->process, spooled->device) : 0,
+        .thread = spooled->thread,
+        .stream = spooled->stream,
+        .private_pool = spooled->pool && !incoming->call ? spooled->private_pool : 0,
+        .kind = spooled->kind,
+        .call = call_name(writer_catalog(writer), incoming->call),
+        .stack = names_stack(&translator->names, spooled->stack),
+        .native_stack = names_stack(&translator->names, spooled->native_stack),
+        .forward_stack = names_stack(&translator->names, spooled->forward_stack),
+        .backward = spooled->backward,
+    };
+    bool own = spooled->record.type == SPOOL_ASYNC_POOL ||
+               (kind_fills_pools(site.kind) && spooled->record.type != EVENT_FREE);
+    if (site.gpu && spooled->pool == SPOOL_PYTORCH)
+        site.pool = pytorch_pool(translator, site.gpu, incoming->time_us);
+    else if (site.gpu && own)
+        site.pool = writer_pool(writer, site.gpu, POOL_OWN);
+    return site;
+}
+
+static row_id site_row(struct translator *translator, const struct incoming *incoming)
+{
+    return writer_site(translator->names.writer, site_of(translator, incoming));
+}
+
+// Physical memory is freed with its last handle, but lasts until its last mapping goes too.
+static void count_references(struct translator *translator, uint64_t handle, struct references change,
+                             row_id site, int64_t time_us)
+{
+    ptrdiff_t at = hmgeti(translator->physical, handle);
+    if (at < 0)
+        return;
+    struct references *count = &translator->physical[at].value;
+    count->handles += change.handles;
+    count->mappings += change.mappings;
+    struct place place = place_of(translator, KIND_PHYSICAL, handle);
+    if (count->handles <= 0 && count->mappings <= 0) {
+        writer_release(translator->names.writer, place, site, time_us);
+        (void)hmdel(translator->physical, handle);
+    } else if (count->handles <= 0) {
+        writer_free(translator->names.writer, place, site, time_us);
+    }
+}
+
+static void allocate(struct translator *translator, const struct incoming *incoming)
+{
+    const struct spool_event *spooled = incoming->spooled;
+    struct place place = place_of(translator, spooled->kind, spooled->address);
+    writer_allocate(translator->names.writer, place, site_row(translator, incoming), incoming->time_us,
+                    spooled->size);
+    if (place.space == KIND_PHYSICAL)
+        hmput(translator->physical, spooled->address, (struct references){.handles = 1});
+    else if (spooled->kind != KIND_REQUEST && spooled->context)
+        hmput(translator->ties, place, spooled->context);
+    if (spooled->kind == KIND_MAPPING)
+        count_references(translator, spooled->physical, (struct references){.mappings = 1}, 0,
+                         incoming->time_us);
+}
+
+// One call can unmap a run of mappings.
+static void unmap(struct translator *translator, const struct incoming *incoming, row_id site)
+{
+    const struct spool_event *spooled = incoming->spooled;
+    struct place place = place_of(translator, KIND_MAPPING, spooled->address);
+    for (uint64_t size; place.address - spooled->address < spooled->size &&
+                        (size = writer_held(translator->names.writer, place));
+         place.address += size) {
+        writer_release(translator->names.writer, place, site, incoming->time_us);
+        count_references(translator, hmget(translator->ties, place), (struct references){.mappings = -1},
+                         site, incoming->time_us);
+        (void)hmdel(translator->ties, place);
+    }
+}
+
+static void free_memory(struct translator *translator, const struct incoming *incoming)
+{
+    const struct spool_event *spooled = incoming->spooled;
+    struct place place = place_of(translator, spooled->kind, spooled->address);
+    row_id site = spooled->stack || spooled->native_stack ? site_row(translator, incoming) : 0;
+    if (spooled->kind == KIND_REQUEST) {
+        writer_free(translator->names.writer, place, site, incoming->time_us);
+    } else if (spooled->kind == KIND_MAPPING) {
+        unmap(translator, incoming, site);
+    } else if (spooled->kind == KIND_PHYSICAL) {
+        count_references(translator, spooled->address, (struct references){.handles = -1}, site,
+                         incoming->time_us);
+    } else {
+        writer_release(translator->names.writer, place, site, incoming->time_us);
+        (void)hmdel(translator->ties, place);
+    }
+}
+
+static void end_context(struct translator *translator, const struct incoming *incoming)
+{
+    for (ptrdiff_t i = hmlen(translator->ties) - 1; i >= 0; i--) {
+        struct place place = translator->ties[i].key;
+        if (place.space != KIND_MAPPING && translator->ties[i].value == incoming->spooled->context) {
+            writer_release(translator->names.writer, place, 0, incoming->time_us);
+            (void)hmdel(translator->ties, place);
+        }
+    }
+}
+
+static void resize_async_pool(struct translator *translator, const struct incoming *incoming)
+{
+    const struct spool_event *spooled = incoming->spooled;
+    uint64_t before = hmget(translator->async_pools, spooled->address);
+    if (spooled->size == before)
+        return;
+    hmput(translator->async_pools, spooled->address, spooled->size);
+    bool grew = spooled->size > before;
+    writer_event(translator->names.writer, site_row(translator, incoming),
+                 (struct event){.type = grew ? EVENT_SEGMENT_MAP : EVENT_SEGMENT_UNMAP,
+                                .time_us = incoming->time_us,
+                                .address = spooled->address,
+                                .size = grew ? spooled->size - before : before - spooled->size});
+}
+
+static void describe_gpu(struct translator *translator, const struct incoming *incoming)
+{
+    struct catalog *catalog = writer_catalog(translator->names.writer);
+    row_id id = writer_gpu(translator->names.writer, translator->process, incoming->spooled->device);
+    catalog->gpus[id].name = catalog_text(catalog, incoming->call);
+    catalog->gpus[id].uuid = catalog_text(catalog, incoming->text);
+    catalog->gpus[id].total_bytes = MIN(incoming->spooled->size, SIZE_LARGEST);
+}
+
+static void pass_on(struct translator *translator, const struct incoming *incoming)
+{
+    const struct spool_event *spooled = incoming->spooled;
+    struct writer *writer = translator->names.writer;
+    struct catalog *catalog = writer_catalog(writer);
+    struct event event = {.type = spooled->record.type,
+                          .time_us = incoming->time_us,
+                          .address = spooled->address,
+                          .size = spooled->size,
+                          .free_bytes = spooled->free_bytes,
+                          .status = spooled->status,
+                          .text = incoming->text};
+    struct site site = site_of(translator, incoming);
+    if (site.gpu || spooled->pool != SPOOL_PYTORCH || incoming->call) {
+        writer_event(writer, writer_site(writer, site), event);
+        return;
+    }
+    // PyTorch's settings and its empty_cache concern its pools on all GPUs.
+    if (event.type == EVENT_SETTINGS)
+        translator->settings = catalog_text(catalog, event.text);
+    for (site.pool = 1; site.pool < arrlen(catalog->pools); site.pool++) {
+        site.gpu = catalog->pools[site.pool].gpu;
+        if (catalog->gpus[site.gpu].process == translator->process &&
+            text_equal(catalog->pools[site.pool].name, POOL_PYTORCH))
+            writer_event(writer, writer_site(writer, site), event);
+    }
+}
+
+bool translate_event(void *context, const struct spool_record *record)
+{
+    struct translator *translator = context;
+    struct writer *writer = translator->names.writer;
+    const struct spool_event *spooled = (const void *)record;
+    struct incoming incoming = {.spooled = spooled};
+    if (!record_texts(record, sizeof *spooled, &incoming.call, &incoming.text) ||
+        spooled->kind >= KIND_COUNT || spooled->time_us < 0)
+        return false;
+    incoming.time_us = MAX(spooled->time_us - writer_catalog(writer)->run.started_us, 0);
+    switch (record->type) {
+    case EVENT_ALLOCATE:
+        allocate(translator, &incoming);
+        return true;
+    case EVENT_FREE:
+        free_memory(translator, &incoming);
+        return true;
+    case EVENT_COMPLETE:
+        writer_release(writer, place_of(translator, spooled->kind, spooled->address), 0, incoming.time_us);
+        return true;
+    case SPOOL_RETAIN:
+        count_references(translator, spooled->address, (struct references){.handles = 1}, 0,
+                         incoming.time_us);
+        return true;
+    case SPOOL_CONTEXT_END:
+        end_context(translator, &incoming);
+        return true;
+    case SPOOL_ASYNC_POOL:
+        resize_async_pool(translator, &incoming);
+        return true;
+    case SPOOL_GPU:
+        describe_gpu(translator, &incoming);
+        return true;
+    case SPOOL_NOTE:
+        writer_note(writer, translator->process, spooled->status, "%s", incoming.text ? incoming.text : "");
+        return true;
+    default:
+        if (record->type < EVENT_TYPE_COUNT)
+            pass_on(translator, &incoming);
+        return record->type < EVENT_TYPE_COUNT;
+    }
+}
+
+void translator_free(struct translator *translator)
+{
+    names_free(&translator->names);
+    hmfree(translator->ties);
+    hmfree(translator->physical);
+    hmfree(translator->async_pools);
+}

@@ -1,0 +1,30 @@
+// Turns one process's spooled events into the trace's: it pairs each free with its allocation,
+// and works out the ends that no call states.
+#pragma once
+
+#include "trace/collector/names.h"
+
+struct translator {
+    struct names names;
+    row_id process;
+    const char *settings; // PyTorch's, for the pools still to come
+    struct {
+        struct place key;
+        uint64_t value; // the context that owns it; for a mapping, the physical memory behind it
+    } * ties;
+    struct {
+        uint64_t key;
+        struct references {
+            int handles, mappings;
+        } value;
+    } * physical;
+    struct {
+        uint64_t key;
+        uint64_t value; // bytes reserved
+    } * async_pools;
+};
+
+// A record_visitor for the log of events.
+bool translate_event(void *translator, const struct spool_record *record);
+
+void translator_free(struct translator *translator);

@@ -1,0 +1,119 @@
+// The event model.
+//
+//   request   one allocation that a program asks of its pool: a tensor; with no pool, one cudaMalloc
+//   pool      an allocator that holds driver memory and serves requests from it
+//   segment   memory that a pool took from the driver
+//   site      who did something and from where: process, thread, GPU, stream, call and stacks
+//
+// A trace has two layers on one clock: what the driver gave, and what each pool was asked.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// What an allocation is. The values are stored in spools, so new ones go at the end.
+enum kind {
+    KIND_NONE,
+    KIND_REQUEST, // the pool layer; all others are the driver's
+    KIND_PLAIN,
+    KIND_PITCHED,
+    KIND_MANAGED,
+    KIND_ASYNC,
+    KIND_GRAPH_NODE,
+    KIND_ARRAY,
+    KIND_PHYSICAL, // cuMemCreate; its address is its handle
+    KIND_RANGE,    // cuMemAddressReserve
+    KIND_MAPPING,  // cuMemMap
+    KIND_PINNED,
+    KIND_REGISTERED,
+    KIND_IMPORTED,        // another process's memory
+    KIND_IMPORTED_HANDLE, // the same, as physical memory to map
+    KIND_COUNT,
+};
+
+// The values are stored in spools, so new ones go at the end.
+enum event_type {
+    EVENT_ALLOCATE,
+    EVENT_FREE,     // the program let go
+    EVENT_COMPLETE, // the memory can be used again: later than the free where other streams or mappings held
+                    // it
+    EVENT_FAILURE,  // a request or a driver call failed
+    EVENT_SEGMENT_ALLOCATE,
+    EVENT_SEGMENT_FREE,
+    EVENT_SEGMENT_MAP,
+    EVENT_SEGMENT_UNMAP,
+    EVENT_EMPTY_CACHE, // the program asked its pool to release idle memory; it follows the segments released
+    EVENT_RETRY,       // the pool did so by itself, under a limit that the trace does not know
+    EVENT_LIMIT,       // the pool may reserve `size` bytes from here on
+    EVENT_SETTINGS,    // the pool's settings are `text` from here on
+    EVENT_CHECK,       // what the driver said of the GPU's memory
+    EVENT_EXTENT,      // in a checkpoint: the block at `address` spans `size` bytes, with its unsplit tail
+    EVENT_TYPE_COUNT,
+};
+
+// A row of one of the catalog's tables. They count from 1, and 0 is none.
+typedef int32_t row_id;
+
+// Hashed whole, so it has no padding.
+struct site {
+    uint64_t stream;
+    uint64_t private_pool; // 0 is the default pool
+    const char *call;      // the driver call
+    row_id process, gpu, pool;
+    int32_t thread;
+    row_id stack; // Python
+    row_id native_stack;
+    row_id forward_stack; // of the operation whose gradient is being computed
+    row_id line;          // the frame that reports show: see lines.h
+    uint16_t kind;
+    uint16_t backward;
+    uint32_t restored; // part of the checkpoint that the trace starts from
+};
+
+struct allocation {
+    int64_t event; // its birth
+    int64_t time_us;
+    uint64_t address, size;
+    const struct site *site;
+    size_t slot; // small, and unique among the live ones: an index for a consumer's own array
+};
+
+#define UNKNOWN_BYTES UINT64_MAX
+
+struct event {
+    enum event_type type;
+    int64_t number; // orders the whole trace
+    int64_t time_us;
+    const struct site *site;
+    uint64_t address, size;
+    const struct allocation *allocation; // for the three events of a lifetime
+    uint64_t free_bytes;                 // on the whole GPU, at a check or a failure
+    int status;                          // of a failed call
+    bool recovered;                      // a retry or a fallback overcame the failure
+    const char *text;
+};
+
+// Where the event's memory was allocated, even for a free.
+static inline const struct site *event_origin(const struct event *event)
+{
+    return event->allocation ? event->allocation->site : event->site;
+}
+
+// The names that a trace stores. Looking up an unknown one gives the COUNT.
+const char *kind_name(enum kind kind);
+enum kind kind_named(const char *name);
+const char *event_type_name(enum event_type type);
+enum event_type event_type_named(const char *name);
+
+// Whether memory of this kind can be a segment or, in a program with no pool, a request.
+static inline bool kind_fills_pools(enum kind kind)
+{
+    return kind >= KIND_PLAIN && kind <= KIND_PHYSICAL;
+}
+
+// How the event changes its pool's segments, in bytes.
+int64_t event_segment_change(const struct event *event);
+
+// A failure for want of memory: a pool's, which has no status, or CUDA_ERROR_OUT_OF_MEMORY.
+bool event_out_of_memory(const struct event *event);

@@ -1,0 +1,67 @@
+#include "trace/import/import.h"
+
+#include <string.h>
+
+#include "lib/array.h"
+#include "lib/files.h"
+#include "lib/text.h"
+
+static const struct importer *const importers[] = {&snapshot_importer};
+
+static bool starts_with(const uint8_t *start, size_t size, const char *magic)
+{
+    return size >= strlen(magic) && !memcmp(start, magic, strlen(magic));
+}
+
+static bool choose(struct input *input, const struct importer **chosen, struct error *error)
+{
+    const uint8_t *start;
+    size_t size;
+    if (!input_peek(input, &start, &size, error))
+        return false;
+    char known[256] = "";
+    for (size_t i = 0; i < COUNT_OF(importers); i++) {
+        *chosen = importers[i];
+        if (importers[i]->recognises(start, size))
+            return true;
+        text_append(known, sizeof known, "%s%s", i ? " or " : "", importers[i]->description);
+    }
+    if (!size)
+        return FAIL(error, "it is empty");
+    if (starts_with(start, size, "SQLite format 3"))
+        return FAIL(error, "it is an SQLite file; a gpumem trace needs no import");
+    if (starts_with(start, size, "PK\3\4"))
+        return FAIL(error, "it is a zip archive, such as torch.save writes; gpumem imports %s", known);
+    if (starts_with(start, size, "version https://git-lfs"))
+        return FAIL(error, "it is a Git LFS pointer; fetch the file itself with `git lfs pull`");
+    return FAIL(error, "it is not %s, plain or packed with gzip, xz or zstd", known);
+}
+
+static bool convert(struct input *input, const char *path, struct writer *writer, struct error *error)
+{
+    const struct importer *importer;
+    struct catalog *catalog = writer_catalog(writer);
+    if (!choose(input, &importer, error))
+        return FAIL_WITHIN(error, "%s", path);
+    catalog->run.source = importer->name;
+    catalog->run.command = catalog_text(catalog, path_name(path));
+    if (!importer->import(input, writer, error))
+        return FAIL_WITHIN(error, "%s", path);
+    catalog->run.finished = true;
+    return writer_commit(writer, error) && writer_publish(writer, error);
+}
+
+bool import_file(const char *path, const char *trace_path, struct writer **writer, struct error *error)
+{
+    if (file_same(path, trace_path))
+        return FAIL(error, "%s would be both the input and the trace: choose another name with -o", path);
+    struct input *input;
+    if (!input_open(path, &input, error))
+        return FAIL_WITHIN(error, "%s", path);
+    bool created = writer_create(trace_path, writer, error);
+    bool ok = created && convert(input, path, *writer, error);
+    if (created && !ok)
+        writer_close(*writer);
+    input_close(input);
+    return ok;
+}

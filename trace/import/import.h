@@ -1,0 +1,18 @@
+// Makes a trace from another tool's file. The format is known by its content.
+#pragma once
+
+#include "lib/input.h"
+#include "trace/store/writer.h"
+
+struct importer {
+    const char *name; // stored as the trace's source
+    const char *description;
+    bool (*recognises)(const uint8_t *start, size_t size);
+    bool (*import)(struct input *input, struct writer *writer, struct error *error);
+};
+
+extern const struct importer snapshot_importer;
+
+// On success the trace is in place, and the caller closes the writer. On failure nothing has been written.
+CHECKED bool import_file(const char *path, const char *trace_path, struct writer **writer,
+                         struct error *error);

@@ -1,0 +1,121 @@
+#include "trace/lines.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/text.h"
+
+// From the least telling to the most.
+enum owner {
+    OWNER_NOBODY,
+    OWNER_RUNTIME, // the allocating framework, CUDA and the language itself
+    OWNER_PACKAGE,
+    OWNER_USER,
+};
+
+static bool installed(const char *path)
+{
+    static const char *const folders[] = {"/site-packages/", "/dist-packages/", "\\site-packages\\", NULL};
+    return text_has_any(path, folders);
+}
+
+static enum owner python_owner(const struct frame *frame)
+{
+    static const char *const frameworks[] = {"-packages/torch/", "-packages\\torch\\", "/pytorch/torch/",
+                                             "-packages/cupy/",  "-packages/cupyx/",   "-packages/triton/",
+                                             "-packages/jax/",   "/torchinductor_",    NULL};
+    static const char *const generated[] = {"<frozen ", "<eval_with_key>", NULL};
+    static const char *const standard[] = {"/lib/python3", "/lib64/python3", NULL};
+    if (!frame->file || text_has_any(frame->file, frameworks) || text_starts_any(frame->file, generated))
+        return OWNER_RUNTIME;
+    if (installed(frame->file))
+        return OWNER_PACKAGE;
+    // The stub that pip writes for a package's command says nothing.
+    const char *name = path_name(frame->file);
+    bool stub = !strchr(name, '.') && name - frame->file >= 5 && text_starts(name - 5, "/bin/");
+    return stub || text_has_any(frame->file, standard) ? OWNER_RUNTIME : OWNER_USER;
+}
+
+static enum owner native_owner(const struct frame *frame)
+{
+    static const char *const libraries[] = {
+        "libtorch", "libc10",    "libcuda.",  "libcudart",   "libcupti",    "libcublas",
+        "libcudnn", "libcufft",  "libcurand", "libcusolver", "libcusparse", "libnccl",
+        "libnv",    "libc.",     "libc-",     "libstdc++",   "libpthread",  "libgcc_s",
+        "libgomp",  "libpython", "ld-linux",  NULL};
+    // Code from headers and static libraries lies in the user's own binary.
+    static const char *const functions[] = {
+        "at::",     "c10::",     "torch::",          "std::",      "__gnu_cxx::",   "thrust::",   "cub::",
+        "cuda::",   "cudart::",  "libcudart_static", "__cuda",     "__device_stub", "cudaMalloc", "cudaHost",
+        "cudaFree", "cudaGraph", "cudaIpc",          "cudaLaunch", "_start",        NULL};
+    static const char *const headers[] = {"/usr/include/",
+                                          "/include/c++/",
+                                          "/include/ATen/",
+                                          "/include/c10/",
+                                          "/include/torch/",
+                                          "/cuda_runtime.h",
+                                          NULL};
+    if (text_starts_any(path_name(frame->module), libraries) || text_starts_any(frame->function, functions) ||
+        text_has_any(frame->file, headers) || (!frame->file && !*frame->module))
+        return OWNER_RUNTIME;
+    if (installed(frame->module) || installed(frame->file) || text_starts(frame->module, "/usr/lib") ||
+        text_starts(frame->module, "/lib"))
+        return OWNER_PACKAGE;
+    // A nameless frame may be in the static CUDA runtime, so a named one further out wins.
+    return frame->function || frame->file ? OWNER_USER : OWNER_PACKAGE;
+}
+
+static row_id choose(const struct catalog *catalog, row_id stack, enum owner beaten)
+{
+    row_id best = 0;
+    for (; stack && beaten != OWNER_USER; stack = catalog->stacks[stack].caller) {
+        row_id id = catalog->stacks[stack].frame;
+        const struct frame *frame = &catalog->frames[id];
+        enum owner owner = frame->module ? native_owner(frame) : python_owner(frame);
+        if (owner > beaten) {
+            best = id;
+            beaten = owner;
+        }
+    }
+    return best;
+}
+
+row_id line_choose(const struct catalog *catalog, const struct site *site)
+{
+    if (site->forward_stack)
+        return choose(catalog, site->forward_stack, OWNER_NOBODY);
+    return choose(catalog, site->stack ? site->stack : site->native_stack,
+                  site->backward ? OWNER_PACKAGE : OWNER_NOBODY);
+}
+
+static const char *shortened(const char *path)
+{
+    const char *package = strstr(path, "-packages/");
+    if (package)
+        return package + strlen("-packages/");
+    char folder[PATH_MAX];
+    bool under = getcwd(folder, sizeof folder) && text_starts(path, folder) && path[strlen(folder)] == '/';
+    path += under ? strlen(folder) + 1 : 0;
+    // What is too long loses its start: the file's name matters most.
+    while (strlen(path) > 256 && strchr(path + 1, '/'))
+        path = strchr(path + 1, '/');
+    return path;
+}
+
+struct line_text line_text(const struct catalog *catalog, row_id line, bool backward)
+{
+    const struct frame *frame = &catalog->frames[line];
+    struct line_text result = {""};
+    if (frame->file)
+        text_append(result.text, sizeof result.text, "%s:%" PRId64, shortened(frame->file), frame->line);
+    else if (frame->module)
+        text_append(result.text, sizeof result.text, "%s+0x%" PRIx64, path_name(frame->module),
+                    frame->offset);
+    else
+        return backward ? (struct line_text){"backward pass"} : (struct line_text){"unknown line"};
+    text_append(result.text, sizeof result.text, "%s", backward ? " (backward)" : "");
+    text_clean(result.text);
+    return result;
+}

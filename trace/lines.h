@@ -1,0 +1,16 @@
+// Which frame of a stack is "the user's line", and how it is written.
+#pragma once
+
+#include "trace/catalog.h"
+
+// The innermost frame outside installed packages; failing that, the innermost outside the allocating
+// framework. A request in a backward pass goes to its forward line, or to none.
+row_id line_choose(const struct catalog *catalog, const struct site *site);
+
+struct line_text {
+    char text[320];
+};
+
+// "train.py:12", "server+0x1a2b" where there is no debug information, "backward pass" or "unknown line".
+// A path under the current folder is written from there.
+struct line_text line_text(const struct catalog *catalog, row_id line, bool backward);

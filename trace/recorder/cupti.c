@@ -1,0 +1,112 @@
+#include "trace/recorder/cupti.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "lib/array.h"
+#include "lib/text.h"
+#include "trace/recorder/modules.h"
+#include "trace/recorder/spool.h"
+
+// Called several times for each kernel launch, and they neither take memory nor are first to fail.
+static const CUpti_CallbackId ignored_calls[] = {
+    CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent,       CUPTI_DRIVER_TRACE_CBID_cuCtxSetCurrent,
+    CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice,        CUPTI_DRIVER_TRACE_CBID_cuDeviceGetAttribute,
+    CUPTI_DRIVER_TRACE_CBID_cuGetProcAddress,      CUPTI_DRIVER_TRACE_CBID_cuGetProcAddress_v2,
+    CUPTI_DRIVER_TRACE_CBID_cuPointerGetAttribute, CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxGetState,
+};
+
+struct attempt {
+    CUpti_CallbackFunc callback;
+    bool over;       // subscribed, or no other CUPTI can do better
+    char cause[512]; // why the last one that loaded did not work
+};
+
+static CUptiResult subscribe(void *library, CUpti_CallbackFunc callback)
+{
+    __typeof__(cuptiSubscribe) *join = dlsym(library, "cuptiSubscribe");
+    __typeof__(cuptiEnableDomain) *enable_domain = dlsym(library, "cuptiEnableDomain");
+    __typeof__(cuptiEnableCallback) *enable = dlsym(library, "cuptiEnableCallback");
+    if (!join || !enable_domain || !enable)
+        return CUPTI_ERROR_NOT_COMPATIBLE;
+    CUpti_SubscriberHandle subscriber;
+    CUptiResult status = join(&subscriber, callback, NULL);
+    if (status == CUPTI_SUCCESS)
+        status = enable_domain(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API);
+    if (status == CUPTI_SUCCESS)
+        status =
+            enable(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
+    // One that stays enabled costs only time.
+    for (size_t i = 0; status == CUPTI_SUCCESS && i < COUNT_OF(ignored_calls); i++)
+        (void)enable(0, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, ignored_calls[i]);
+    return status;
+}
+
+static void try_file(struct attempt *attempt, const char *path)
+{
+    void *library = attempt->over ? NULL : dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+    if (!library)
+        return;
+    CUptiResult status = subscribe(library, attempt->callback);
+    bool taken = status == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+    attempt->over = status == CUPTI_SUCCESS || taken;
+    *attempt->cause = '\0';
+    if (taken)
+        text_append(attempt->cause, sizeof attempt->cause,
+                    "another profiler is using CUPTI, which takes only one");
+    else if (status != CUPTI_SUCCESS)
+        text_append(attempt->cause, sizeof attempt->cause,
+                    "%s does not work with this driver (CUPTI status %d)", path, (int)status);
+}
+
+// Where CUPTI lies in NVIDIA's wheels, in conda and in the toolkit, from a library's folder or the toolkit's
+// root.
+static void try_near(struct attempt *attempt, const char *folder, int length)
+{
+    static const char *const places[] = {
+        ".",   "../../cuda_cupti/lib", "../extras/CUPTI/lib64", "../../../extras/CUPTI/lib64", "lib64",
+        "lib", "extras/CUPTI/lib64"};
+    for (size_t i = 0; folder && i < COUNT_OF(places); i++) {
+        for (int major = 13; major >= 12; major--) {
+            char path[PATH_MAX];
+            if (snprintf(path, sizeof path, "%.*s/%s/libcupti.so.%d", length, folder, places[i], major) <
+                PATH_MAX)
+                try_file(attempt, path);
+        }
+    }
+}
+
+static void search(struct attempt *attempt)
+{
+    static const char *const neighbours[] = {"libcudart.so", "libcublas.so", "libnvrtc.so"};
+    struct module module;
+    if (module_named("libcupti", &module))
+        try_file(attempt, module.path);
+    for (size_t i = 0; i < COUNT_OF(neighbours); i++)
+        if (module_named(neighbours[i], &module))
+            try_near(attempt, module.path, (int)(path_name(module.path) - module.path));
+    try_file(attempt, "libcupti.so.13");
+    try_file(attempt, "libcupti.so.12");
+    try_near(attempt, getenv("CUDA_HOME"), PATH_MAX);
+    try_near(attempt, getenv("CUDA_PATH"), PATH_MAX);
+    try_near(attempt, "/usr/local/cuda", PATH_MAX);
+}
+
+void cupti_start(CUpti_CallbackFunc callback)
+{
+    struct attempt attempt = {
+        .callback = callback,
+        .cause = "CUPTI was not found; install the CUDA toolkit or the "
+                 "nvidia-cuda-cupti wheel, and name its libcupti.so in GPUMEM_CUPTI if need be"};
+    const char *chosen = getenv("GPUMEM_CUPTI");
+    if (chosen && *chosen) {
+        snprintf(attempt.cause, sizeof attempt.cause, "CUPTI cannot be loaded from GPUMEM_CUPTI=%s", chosen);
+        try_file(&attempt, chosen);
+    } else {
+        search(&attempt);
+    }
+    if (*attempt.cause)
+        spool_warn(true, "driver calls are not recorded: %s", attempt.cause);
+}

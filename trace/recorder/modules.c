@@ -1,0 +1,159 @@
+#include "trace/recorder/modules.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "lib/size.h"
+#include "lib/text.h"
+
+static struct module describe(const struct dl_phdr_info *info)
+{
+    struct module module = {.path = info->dlpi_name, .base = info->dlpi_addr, .start = UINTPTR_MAX};
+    for (const ElfW(Phdr) *header = info->dlpi_phdr; header < info->dlpi_phdr + info->dlpi_phnum; header++) {
+        uintptr_t start = module.base + header->p_vaddr;
+        if (header->p_type == PT_DYNAMIC)
+            module.dynamic = (const ElfW(Dyn) *)start;
+        if (header->p_type == PT_LOAD) {
+            module.start = MIN(module.start, start);
+            module.end = MAX(module.end, start + header->p_memsz);
+        }
+    }
+    return module;
+}
+
+struct search {
+    const char *prefix;
+    uintptr_t address;
+    struct module *found;
+};
+
+static int match(struct dl_phdr_info *info, size_t size, void *context)
+{
+    struct search *search = context;
+    if (search->prefix && !text_starts(path_name(info->dlpi_name), search->prefix))
+        return 0;
+    *search->found = describe(info);
+    return search->prefix ||
+           (search->address >= search->found->start && search->address < search->found->end);
+}
+
+bool module_named(const char *prefix, struct module *module)
+{
+    return dl_iterate_phdr(match, &(struct search){.prefix = prefix, .found = module});
+}
+
+bool module_at(uintptr_t address, struct module *module)
+{
+    return dl_iterate_phdr(match, &(struct search){.address = address, .found = module});
+}
+
+struct module module_of_program(void)
+{
+    struct module first = {0};
+    module_named("", &first);
+    return first;
+}
+
+bool module_sibling(const char *name, char *path, size_t size)
+{
+    struct module own;
+    return module_at((uintptr_t)module_sibling, &own) &&
+           snprintf(path, size, "%.*s%s", (int)(path_name(own.path) - own.path), own.path, name) < (int)size;
+}
+
+static uintptr_t dynamic_value(const struct module *module, int tag)
+{
+    for (const ElfW(Dyn) *entry = module->dynamic; entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == tag)
+            return entry->d_un.d_val;
+    return 0;
+}
+
+static const void *dynamic_table(const struct module *module, int tag)
+{
+    // The loader adds the base to these in most modules, but not in all.
+    uintptr_t address = dynamic_value(module, tag);
+    return (const void *)(address && address < module->base ? address + module->base : address);
+}
+
+// ELF keeps no count: it ends where the last hash chain does.
+static size_t symbol_count(const struct module *module)
+{
+    const uint32_t *table = dynamic_table(module, DT_GNU_HASH);
+    if (!table) {
+        table = dynamic_table(module, DT_HASH);
+        return table ? table[1] : 0;
+    }
+    uint32_t bucket_count = table[0], first_hashed = table[1], bloom_words = table[2];
+    const uint32_t *buckets = table + 4 + 2 * (size_t)bloom_words;
+    const uint32_t *chains = buckets + bucket_count;
+    uint32_t last = 0;
+    for (uint32_t i = 0; i < bucket_count; i++)
+        last = MAX(last, buckets[i]);
+    if (last < first_hashed)
+        return first_hashed;
+    while (!(chains[last - first_hashed] & 1))
+        last++;
+    return last + 1;
+}
+
+struct symbol module_symbol(const struct module *module, const char *prefix)
+{
+    const ElfW(Sym) *symbols = dynamic_table(module, DT_SYMTAB);
+    const char *names = dynamic_table(module, DT_STRTAB);
+    size_t count = symbols && names ? symbol_count(module) : 0;
+    size_t length = strlen(prefix);
+    for (const ElfW(Sym) *symbol = symbols; count--; symbol++) {
+        if (strncmp(names + symbol->st_name, prefix, length) != 0)
+            continue;
+        void *address = symbol->st_shndx == SHN_UNDEF ? NULL : (void *)(module->base + symbol->st_value);
+        return (struct symbol){names + symbol->st_name, address, symbol->st_size};
+    }
+    return (struct symbol){0};
+}
+
+bool module_patch(void **slot, void *value)
+{
+    // The page stays writable: it may hold lazily bound slots, which the loader is yet to fill.
+    uintptr_t page = (uintptr_t)getpagesize();
+    if (mprotect((void *)round_down((uintptr_t)slot, page), page, PROT_READ | PROT_WRITE) != 0)
+        return false;
+    __atomic_store_n(slot, value, __ATOMIC_RELEASE);
+    return true;
+}
+
+struct redirection {
+    const char *name;
+    void *replacement;
+};
+
+static void redirect_table(const struct module *module, int table_tag, int size_tag,
+                           const struct redirection *redirection)
+{
+    const ElfW(Sym) *symbols = dynamic_table(module, DT_SYMTAB);
+    const char *names = dynamic_table(module, DT_STRTAB);
+    const ElfW(Rela) *table = dynamic_table(module, table_tag);
+    size_t count = table && symbols && names ? dynamic_value(module, size_tag) / sizeof *table : 0;
+    // The relative ones come first, and are most of them.
+    for (size_t i = table_tag == DT_RELA ? dynamic_value(module, DT_RELACOUNT) : 0; i < count; i++) {
+        uint64_t type = ELF64_R_TYPE(table[i].r_info);
+        if ((type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) &&
+            !strcmp(names + symbols[ELF64_R_SYM(table[i].r_info)].st_name, redirection->name))
+            module_patch((void **)(module->base + table[i].r_offset), redirection->replacement);
+    }
+}
+
+static int redirect_module(struct dl_phdr_info *info, size_t size, void *redirection)
+{
+    struct module module = describe(info);
+    redirect_table(&module, DT_JMPREL, DT_PLTRELSZ, redirection);
+    redirect_table(&module, DT_RELA, DT_RELASZ, redirection);
+    return 0;
+}
+
+void modules_redirect(const char *name, void *replacement)
+{
+    dl_iterate_phdr(redirect_module, &(struct redirection){name, replacement});
+}

@@ -1,0 +1,37 @@
+// The libraries that are loaded in this process, read straight from their ELF tables. Unlike dlsym,
+// this finds a symbol by the start of its name, sees RTLD_LOCAL libraries, and takes no loader lock for long.
+#pragma once
+
+#include <link.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct module {
+    const char *path; // empty for the program itself
+    uintptr_t base;
+    uintptr_t start, end;
+    const ElfW(Dyn) * dynamic;
+};
+
+// By the start of its file name.
+bool module_named(const char *prefix, struct module *module);
+bool module_at(uintptr_t address, struct module *module);
+struct module module_of_program(void);
+
+// The recorder's own folder, with a slash at its end, followed by `name`.
+bool module_sibling(const char *name, char *path, size_t size);
+
+struct symbol {
+    const char *name; // null where there is none
+    void *address;    // null where the module only imports it
+    size_t size;
+};
+
+// The first dynamic symbol whose name starts with `prefix`.
+struct symbol module_symbol(const struct module *module, const char *prefix);
+
+// Writes a pointer into a loaded module, even where the loader has made it read-only.
+bool module_patch(void **slot, void *value);
+
+// Sends every loaded module's calls of an exported function to `replacement`.
+void modules_redirect(const char *name, void *replacement);

@@ -1,0 +1,232 @@
+#include "trace/recorder/pytorch/adapter.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "lib/size.h"
+#include "lib/text.h"
+#include "trace/recorder/gpus.h"
+#include "trace/recorder/pytorch/autograd.h"
+#include "trace/recorder/pytorch/layout.h"
+#include "trace/recorder/pytorch/settings.h"
+#include "trace/recorder/spool.h"
+
+struct pool_id {
+    uint64_t first, second;
+};
+
+// The start of PyTorch's TraceEntry.
+struct entry {
+    int32_t action;
+    int8_t device;
+    uint64_t address;
+    void *context[2];
+    uint64_t stream, size;
+    struct pool_id pool; // only where the layout has pool ids
+};
+
+enum action {
+    ACTION_ALLOC,
+    ACTION_FREE_REQUESTED,
+    ACTION_FREE_COMPLETED,
+    ACTION_SEGMENT_ALLOC,
+    ACTION_SEGMENT_FREE,
+    ACTION_SEGMENT_MAP,
+    ACTION_SEGMENT_UNMAP,
+    ACTION_SNAPSHOT,
+    ACTION_OOM,
+};
+
+// libstdc++'s std::function.
+struct cxx_function {
+    void *storage[2];
+    bool (*manage)(void *to, const void *from, int operation);
+    void (*invoke)(const void *storage, const struct entry *entry);
+};
+
+static _Atomic enum state {
+    UNSEEN,
+    BUSY, // another thread is hooking it
+    HOOKED,
+    ATTACHED,
+    REFUSED,
+} state;
+
+static struct module c10_cuda;
+static struct pytorch_layout layout;
+static struct {
+    void (*init)(void *self, int device_count);
+    void (*empty_cache)(void *self, struct pool_id pool);
+    void (*set_fraction)(void *self, double fraction, int8_t device);
+    void (*begin_pool)(void *self, int8_t device, struct pool_id pool, void *filter);
+    void (*end_pool)(void *self, int8_t device, struct pool_id pool);
+} original;
+
+static struct {
+    atomic_bool seen;
+    _Atomic uint64_t open_pool; // where entries do not name their pool
+} devices[MOST_GPUS];
+
+static uint64_t pool_number(struct pool_id pool)
+{
+    return pool.first << 32 | pool.second;
+}
+
+static struct spool_event pool_event(enum event_type type, int device)
+{
+    return (struct spool_event){.record.type = type, .device = (int16_t)device, .pool = SPOOL_PYTORCH};
+}
+
+// PyTorch cuts the product short. A fraction that it worked out from the limit has to be rounded back.
+static void record_limit(int device, double fraction, double rounding)
+{
+    struct spool_event event = pool_event(EVENT_LIMIT, device);
+    event.size = fraction < 1 ? MAX((uint64_t)(fraction * (double)gpus_announce(device) + rounding), 1) : 0;
+    spool_event(&event, NULL, NULL);
+}
+
+static void greet(int8_t device)
+{
+    int saved_errno = errno;
+    gpus_announce(device);
+    double (*get_fraction)(void *, int8_t) = layout.get_fraction ? *layout.get_fraction : NULL;
+    double fraction = get_fraction ? get_fraction(layout.allocator, device) : 1;
+    if (fraction < 1)
+        record_limit(device, fraction, 0.5);
+    errno = saved_errno;
+}
+
+// Runs on the requesting thread under the device's lock, so each device's events are in their true order.
+static void on_entry(const void *storage, const struct entry *entry)
+{
+    static const uint8_t types[] = {
+        [ACTION_ALLOC] = EVENT_ALLOCATE,
+        [ACTION_FREE_REQUESTED] = EVENT_FREE,
+        [ACTION_FREE_COMPLETED] = EVENT_COMPLETE,
+        [ACTION_SEGMENT_ALLOC] = EVENT_SEGMENT_ALLOCATE,
+        [ACTION_SEGMENT_FREE] = EVENT_SEGMENT_FREE,
+        [ACTION_SEGMENT_MAP] = EVENT_SEGMENT_MAP,
+        [ACTION_SEGMENT_UNMAP] = EVENT_SEGMENT_UNMAP,
+        [ACTION_OOM] = EVENT_FAILURE,
+    };
+    if (entry->action < 0 || entry->action > ACTION_OOM || entry->action == ACTION_SNAPSHOT ||
+        entry->device < 0)
+        return;
+    struct spool_event event = pool_event(types[entry->action], entry->device);
+    event.address = entry->address;
+    event.size = entry->size;
+    event.stream = entry->stream;
+    event.private_pool = layout.has_pool_ids ? pool_number(entry->pool) : devices[entry->device].open_pool;
+    if (entry->action == ACTION_OOM) {
+        event.free_bytes = entry->address;
+        event.address = 0;
+    }
+    if (entry->action <= ACTION_FREE_COMPLETED || entry->action == ACTION_OOM)
+        event.kind = KIND_REQUEST;
+    if (entry->action != ACTION_FREE_REQUESTED && entry->action != ACTION_FREE_COMPLETED) {
+        if (!devices[entry->device].seen && !atomic_exchange(&devices[entry->device].seen, true))
+            greet(entry->device);
+        pytorch_settings_poll();
+        stacks_attach(&event);
+        autograd_attribute(&event);
+    }
+    spool_event(&event, NULL, NULL);
+}
+
+// With nothing stored there is nothing to copy or destroy, and no type to tell of.
+static bool manage_nothing(void *to, const void *from, int operation)
+{
+    *(void **)to = NULL;
+    return false;
+}
+
+// Only once the allocator is initialised: before that, a tracker is dropped in silence.
+static void attach(void)
+{
+    enum state expected = HOOKED;
+    if (!atomic_compare_exchange_strong(&state, &expected, ATTACHED))
+        return;
+    pytorch_settings_start(&c10_cuda, &layout);
+    autograd_start();
+    void (*attach_tracker)(void *, struct cxx_function *) = *layout.attach;
+    attach_tracker(layout.allocator, &(struct cxx_function){.manage = manage_nothing, .invoke = on_entry});
+}
+
+static void on_init(void *self, int device_count)
+{
+    original.init(self, device_count);
+    attach();
+}
+
+static void on_empty_cache(void *self, struct pool_id pool)
+{
+    original.empty_cache(self, pool);
+    struct spool_event event = pool_event(EVENT_EMPTY_CACHE, SPOOL_NO_DEVICE);
+    event.private_pool = layout.has_pool_ids ? pool_number(pool) : 0;
+    stacks_attach(&event);
+    spool_event(&event, NULL, NULL);
+}
+
+static void on_set_fraction(void *self, double fraction, int8_t device)
+{
+    original.set_fraction(self, fraction, device);
+    devices[device].seen = true;
+    record_limit(device, fraction, 0);
+}
+
+static void on_begin_pool(void *self, int8_t device, struct pool_id pool, void *filter)
+{
+    original.begin_pool(self, device, pool, filter);
+    devices[device].open_pool = pool_number(pool);
+}
+
+static void on_end_pool(void *self, int8_t device, struct pool_id pool)
+{
+    original.end_pool(self, device, pool);
+    devices[device].open_pool = 0;
+}
+
+#define WRAP(method, wrapper) (original.method = *layout.method, module_patch(layout.method, wrapper))
+
+static enum state hook(void)
+{
+    struct error error;
+    if (!module_named("libc10_cuda.so", &c10_cuda))
+        return UNSEEN;
+    enum pytorch_verdict verdict = pytorch_layout_find(&c10_cuda, &layout, &error);
+    if (verdict == PYTORCH_NOT_READY)
+        return UNSEEN;
+    if (verdict == PYTORCH_UNKNOWN)
+        spool_warn(true,
+                   "PyTorch's requests are not recorded, only its driver calls: gpumem does not know this "
+                   "PyTorch (%s)",
+                   error.message);
+    const char *uncached = getenv("PYTORCH_NO_CUDA_MEMORY_CACHING");
+    if (verdict != PYTORCH_KNOWN || (uncached && !text_equal(uncached, "0")))
+        return REFUSED;
+    bool wrapped =
+        WRAP(init, on_init) && WRAP(empty_cache, on_empty_cache) && WRAP(set_fraction, on_set_fraction);
+    if (wrapped && !layout.has_pool_ids && layout.begin_pool && layout.end_pool)
+        wrapped = WRAP(begin_pool, on_begin_pool) && WRAP(end_pool, on_end_pool);
+    if (!wrapped)
+        spool_warn(
+            true, "PyTorch's empty_cache calls and limits are not recorded: its allocator cannot be patched");
+    return HOOKED;
+}
+
+void pytorch_notice(void)
+{
+    enum state expected = UNSEEN;
+    if (atomic_compare_exchange_strong(&state, &expected, BUSY))
+        state = hook();
+}
+
+bool pytorch_is_calling(const struct native_stack *stack)
+{
+    pytorch_notice();
+    enum state now = state;
+    if ((now != HOOKED && now != ATTACHED) || !native_stack_enters(stack, &c10_cuda))
+        return false;
+    attach();
+    return true;
+}

@@ -1,0 +1,10 @@
+// The settings that PyTorch's allocator really parsed, which the environment may no longer show.
+#pragma once
+
+#include "trace/recorder/pytorch/layout.h"
+
+// Call once the allocator is initialised.
+void pytorch_settings_start(const struct module *c10_cuda, const struct pytorch_layout *layout);
+
+// Records the settings if they have changed. Cheap enough for every request.
+void pytorch_settings_poll(void);

@@ -1,0 +1,25 @@
+// The writing end of the spool. Safe on any thread, and after a fork.
+#pragma once
+
+#include "lib/error.h"
+#include "trace/spool.h"
+
+// False where the process is not being recorded, or its spool cannot be made.
+bool spool_start(void);
+
+// Stamps the event with its thread and time. The strings may be null.
+void spool_event(struct spool_event *event, const char *call, const char *text);
+
+// Tells the user now, and the trace's readers later. A gap means that events will be missing.
+void spool_warn(bool gap, const char *format, ...) PRINTF_LIKE(2);
+
+// Whether this frame or stack is in the spool. It may forget one: defining it again is harmless.
+bool spool_knows(spool_id id);
+void spool_frame(spool_id id, bool native, uint64_t position, const char *file, const char *function);
+void spool_stack(spool_id id, const spool_id *frames, size_t depth);
+
+static inline spool_id spool_mix(spool_id hash, uint64_t value)
+{
+    hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash ^ hash >> 29;
+}

@@ -1,0 +1,98 @@
+// The spool: how events travel from a recorded process to the collector.
+//
+// TRACE.spool/ has a folder for each process image, holding a header and two logs. A log is a run of chunk
+// files, NAME.0, NAME.1, ..., which the process maps and appends to, so a kill loses nothing. A record
+// counts once the header's `end` has passed it. It never straddles chunks: a size of 0 skips to the next.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "trace/event.h"
+
+#define SPOOL_VARIABLE "GPUMEM_SPOOL"
+#define SPOOL_HEADER_FILE "header"
+#define SPOOL_MAGIC UINT64_C(0x316c6f6f70736d67) // "gmspool1"
+
+enum {
+    SPOOL_CHUNK_SIZE = 1 << 20,
+    SPOOL_ALIGNMENT = 8,
+    SPOOL_LONGEST_TEXT = 1024,
+    SPOOL_DEEPEST_STACK = 512,
+    SPOOL_NO_DEVICE = -1,
+};
+
+enum spool_log {
+    LOG_NAMES, // frames and stacks, each before its first use
+    LOG_EVENTS,
+    LOG_COUNT,
+};
+
+static inline const char *spool_log_name(enum spool_log log)
+{
+    return log == LOG_NAMES ? "names" : "events";
+}
+
+// The process holds an flock on this file for as long as it has it mapped.
+struct spool_header {
+    _Atomic uint64_t magic; // written last
+    _Atomic uint64_t end[LOG_COUNT];
+    _Atomic uint64_t lost_events;
+    int32_t pid, parent_pid, rank;
+    char host[68];
+    char command[2048];
+};
+
+// Record types beyond enum event_type.
+enum spool_type {
+    SPOOL_FRAME = 128,
+    SPOOL_STACK,
+    SPOOL_NOTE,        // text; `status` is 1 where events are missing
+    SPOOL_GPU,         // call: its name, text: its UUID, size: its memory
+    SPOOL_CONTEXT_END, // `context` is gone, and all its memory with it
+    SPOOL_RETAIN,      // one more reference to the physical memory at `address`
+    SPOOL_ASYNC_POOL,  // the driver's pool at `address` now reserves `size` bytes
+};
+
+struct spool_record {
+    uint32_t size; // of the whole record
+    uint32_t type;
+};
+
+// Frames and stacks are named by a hash of their content, so the recorder needs no table of them.
+typedef uint64_t spool_id;
+
+// Two strings follow: the file and the function, or, where `native`, the module and nothing.
+struct spool_frame {
+    struct spool_record record;
+    spool_id id;
+    uint64_t position; // the line, or the offset in the module
+    uint64_t native;
+};
+
+struct spool_stack {
+    struct spool_record record;
+    spool_id id;
+    spool_id frames[]; // innermost first, and then a zero
+};
+
+enum spool_pool {
+    SPOOL_NO_POOL,
+    SPOOL_PYTORCH,
+};
+
+// Two strings follow: the call and the event's text.
+struct spool_event {
+    struct spool_record record;
+    int64_t time_us; // since 1970
+    uint64_t address, size, stream;
+    union {
+        uint64_t private_pool; // in the pool layer
+        uint64_t context;      // of a driver allocation
+        uint64_t physical;     // behind a mapping
+    };
+    uint64_t free_bytes;
+    spool_id stack, native_stack, forward_stack;
+    int32_t thread, status;
+    int16_t device;
+    uint8_t kind, pool, backward;
+};

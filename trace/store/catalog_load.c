@@ -1,0 +1,190 @@
+#include "lib/size.h"
+#include "trace/store/database.h"
+
+// Reads one row from left to right, and remembers whether all of it made sense.
+struct row {
+    struct catalog *catalog;
+    sqlite3_stmt *statement;
+    int column;
+    bool valid;
+};
+
+static int64_t integer(struct row *row)
+{
+    return sqlite3_column_int64(row->statement, row->column++);
+}
+
+static int64_t within(struct row *row, int64_t lowest, int64_t highest)
+{
+    int64_t number = integer(row);
+    row->valid &= number >= lowest && number <= highest;
+    return number;
+}
+
+static uint64_t bytes(struct row *row)
+{
+    return (uint64_t)within(row, 0, SIZE_UNLIMITED);
+}
+
+static const char *text(struct row *row)
+{
+    return catalog_text(row->catalog, (const char *)sqlite3_column_text(row->statement, row->column++));
+}
+
+static const char *required_text(struct row *row)
+{
+    const char *result = text(row);
+    row->valid &= result != NULL;
+    return result;
+}
+
+// Only rows loaded before can be referred to, so stacks cannot form a cycle.
+#define OPTIONAL(row, table) ((row_id)within(row, 0, arrlen((row)->catalog->table) - 1))
+#define REQUIRED(row, table) ((row_id)within(row, 1, arrlen((row)->catalog->table) - 1))
+
+static void load_run(struct row *row)
+{
+    struct run *run = &row->catalog->run;
+    run->source = required_text(row);
+    run->command = text(row);
+    run->started_us = integer(row);
+    run->finished = integer(row);
+    run->exit_status = (int)integer(row);
+    run->last_event = within(row, 0, LAST_POSSIBLE_EVENT);
+}
+
+static void load_process(struct row *row)
+{
+    struct process process = {.pid = (int)integer(row)};
+    process.parent_pid = (int)integer(row);
+    process.rank = (int)integer(row);
+    process.host = text(row);
+    process.command = text(row);
+    process.lost_events = bytes(row);
+    arrput(row->catalog->processes, process);
+}
+
+static void load_gpu(struct row *row)
+{
+    struct gpu gpu = {.process = REQUIRED(row, processes)};
+    gpu.ordinal = (int)integer(row);
+    gpu.uuid = text(row);
+    gpu.name = text(row);
+    gpu.total_bytes = bytes(row);
+    arrput(row->catalog->gpus, gpu);
+}
+
+static void load_pool(struct row *row)
+{
+    struct pool pool = {.gpu = REQUIRED(row, gpus)};
+    pool.name = required_text(row);
+    pool.strategy = required_text(row);
+    pool.settings = text(row);
+    pool.limit = bytes(row);
+    pool.requests = bytes(row);
+    pool.failures = bytes(row);
+    pool.peak.requested = bytes(row);
+    pool.peak.reserved = bytes(row);
+    pool.last.requested = bytes(row);
+    pool.last.reserved = bytes(row);
+    pool.peak_event = integer(row);
+    arrput(row->catalog->pools, pool);
+}
+
+static void load_frame(struct row *row)
+{
+    struct frame frame = {.file = text(row)};
+    frame.line = integer(row);
+    frame.function = text(row);
+    frame.module = text(row);
+    frame.offset = (uint64_t)integer(row);
+    arrput(row->catalog->frames, frame);
+}
+
+static void load_stack(struct row *row)
+{
+    struct stack stack = {.caller = OPTIONAL(row, stacks)};
+    stack.frame = REQUIRED(row, frames);
+    arrput(row->catalog->stacks, stack);
+}
+
+static void load_site(struct row *row)
+{
+    struct site site = {.process = REQUIRED(row, processes)};
+    site.gpu = OPTIONAL(row, gpus);
+    site.pool = OPTIONAL(row, pools);
+    site.private_pool = (uint64_t)integer(row);
+    site.thread = (int32_t)integer(row);
+    site.stream = (uint64_t)integer(row);
+    site.kind = kind_named(text(row));
+    row->valid &= site.kind != KIND_COUNT;
+    site.call = text(row);
+    site.stack = OPTIONAL(row, stacks);
+    site.native_stack = OPTIONAL(row, stacks);
+    site.forward_stack = OPTIONAL(row, stacks);
+    site.line = OPTIONAL(row, frames);
+    site.backward = integer(row) != 0;
+    site.restored = integer(row) != 0;
+    arrput(row->catalog->sites, site);
+}
+
+static void load_note(struct row *row)
+{
+    struct note note = {.process = OPTIONAL(row, processes)};
+    note.gap = integer(row);
+    note.text = required_text(row);
+    arrput(row->catalog->notes, note);
+}
+
+#define TABLE(name, columns, load)                                                                           \
+    {                                                                                                        \
+        name, "SELECT id, " columns " FROM " name " ORDER BY id", load                                       \
+    }
+
+static const struct table {
+    const char *name, *sql;
+    void (*load)(struct row *row);
+} tables[] = {
+    TABLE("run", "source, command, started_us, finished, coalesce(exit_status, -1), last_event", load_run),
+    TABLE("processes", "pid, parent_pid, coalesce(rank, -1), host, command, lost_events", load_process),
+    TABLE("gpus", "process, ordinal, uuid, name, total_bytes", load_gpu),
+    TABLE("pools",
+          "gpu, name, strategy, settings, limit_bytes, requests, failures, peak_requested_bytes, "
+          "peak_reserved_bytes, final_requested_bytes, final_reserved_bytes, peak_event",
+          load_pool),
+    TABLE("frames", "file, line, function, module, module_offset", load_frame),
+    TABLE("stacks", "caller, frame", load_stack),
+    TABLE("sites",
+          "process, gpu, pool, private_pool, thread, stream, kind, call, stack, native_stack, "
+          "forward_stack, line, backward, restored",
+          load_site),
+    TABLE("notes", "process, gap, text", load_note),
+};
+
+static bool load_table(struct database *database, const struct table *table, struct catalog *catalog,
+                       struct error *error)
+{
+    sqlite3_stmt *statement;
+    if (!database_start(database, table->sql, NULL, 0, &statement, error))
+        return false;
+    for (int64_t id = 1;; id++) {
+        bool more;
+        if (!database_step(database, statement, &more, error))
+            return false;
+        if (!more)
+            return true;
+        struct row row = {.catalog = catalog, .statement = statement, .valid = true};
+        within(&row, id, id);
+        table->load(&row);
+        if (!row.valid)
+            return FAIL_DAMAGED(database, error, table->name);
+    }
+}
+
+bool catalog_load(struct database *database, struct catalog *catalog, struct error *error)
+{
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        if (!load_table(database, &tables[i], catalog, error))
+            return false;
+    return catalog->run.source || FAIL(error, "%s is damaged: its table 'run' is empty", database->path);
+}

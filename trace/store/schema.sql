@@ -1,0 +1,155 @@
+-- The trace format. docs/trace-format.md explains it; the comments inside each statement show in `.schema`.
+
+CREATE TABLE run (
+    id          INTEGER PRIMARY KEY CHECK (id = 1),
+    written_by  TEXT NOT NULL,    -- gpumem's version
+    source      TEXT NOT NULL,    -- 'recording', or the imported format
+    command     TEXT,             -- or the imported file
+    started_us  INTEGER NOT NULL, -- since 1970; every time_us counts from here
+    finished    INTEGER NOT NULL, -- 0 while it is being written
+    exit_status INTEGER,          -- as a shell shows it
+    last_event  INTEGER NOT NULL
+);
+
+CREATE TABLE processes (
+    id          INTEGER PRIMARY KEY,
+    pid         INTEGER,          -- comes again after an exec
+    parent_pid  INTEGER,
+    rank        INTEGER,
+    host        TEXT,
+    command     TEXT,
+    lost_events INTEGER NOT NULL
+);
+
+CREATE TABLE gpus (               -- one process's use of one GPU
+    id          INTEGER PRIMARY KEY,
+    process     INTEGER NOT NULL REFERENCES processes,
+    ordinal     INTEGER NOT NULL, -- as that process numbers it
+    uuid        TEXT,
+    name        TEXT,
+    total_bytes INTEGER
+);
+
+CREATE TABLE pools (
+    id                    INTEGER PRIMARY KEY,
+    gpu                   INTEGER NOT NULL REFERENCES gpus,
+    name                  TEXT NOT NULL,    -- 'pytorch', or 'driver' for the program's own allocations
+    strategy              TEXT NOT NULL,    -- the allocator in effect, going by its segments
+    settings              TEXT,
+    limit_bytes           INTEGER,
+    requests              INTEGER NOT NULL,
+    failures              INTEGER NOT NULL, -- requests that failed and were not recovered from
+    peak_requested_bytes  INTEGER NOT NULL,
+    peak_reserved_bytes   INTEGER NOT NULL,
+    final_requested_bytes INTEGER NOT NULL,
+    final_reserved_bytes  INTEGER NOT NULL,
+    peak_event            INTEGER NOT NULL  -- where peak_requested_bytes was first reached
+);
+
+CREATE TABLE frames (
+    id            INTEGER PRIMARY KEY,
+    file          TEXT,
+    line          INTEGER,
+    function      TEXT,
+    module        TEXT,           -- the binary; NULL for Python
+    module_offset INTEGER
+);
+
+CREATE TABLE stacks (             -- a call tree: a stack is its innermost node
+    id     INTEGER PRIMARY KEY,
+    caller INTEGER REFERENCES stacks,
+    frame  INTEGER NOT NULL REFERENCES frames
+);
+
+CREATE TABLE sites (              -- who did something, and from where
+    id            INTEGER PRIMARY KEY,
+    process       INTEGER NOT NULL REFERENCES processes,
+    gpu           INTEGER REFERENCES gpus,
+    pool          INTEGER REFERENCES pools,  -- that was asked, or that asked the driver
+    private_pool  INTEGER,
+    thread        INTEGER,
+    stream        INTEGER NOT NULL,
+    kind          TEXT,                      -- 'request', or a kind of driver memory
+    call          TEXT,                      -- the driver call
+    stack         INTEGER REFERENCES stacks, -- Python
+    native_stack  INTEGER REFERENCES stacks,
+    forward_stack INTEGER REFERENCES stacks, -- of the operation whose gradient is being computed
+    line          INTEGER REFERENCES frames, -- the user's line
+    backward      INTEGER NOT NULL,          -- in a backward pass
+    restored      INTEGER NOT NULL           -- part of the checkpoint that the trace starts from
+);
+
+CREATE TABLE allocations (        -- one row holds up to three events
+    event           INTEGER PRIMARY KEY,     -- its birth; event numbers order the whole trace
+    site            INTEGER NOT NULL REFERENCES sites,
+    time_us         INTEGER NOT NULL,
+    address         INTEGER NOT NULL,
+    size            INTEGER NOT NULL,
+    freed_after     INTEGER,                 -- events from its birth to its free; NULL if never freed
+    lifetime_us     INTEGER,
+    free_site       INTEGER REFERENCES sites,
+    completed_after INTEGER                  -- events from its free until the memory was usable again
+);
+
+CREATE TABLE events (             -- every event that is no part of an allocation's life
+    event      INTEGER PRIMARY KEY,
+    type       TEXT NOT NULL,
+    site       INTEGER NOT NULL REFERENCES sites,
+    time_us    INTEGER NOT NULL,
+    address    INTEGER,
+    size       INTEGER,
+    free_bytes INTEGER,           -- on the whole GPU
+    status     INTEGER,           -- of a failed call
+    recovered  INTEGER,           -- 1 where a retry or a fallback overcame the failure
+    text       TEXT
+);
+
+CREATE TABLE notes (
+    id      INTEGER PRIMARY KEY,
+    process INTEGER REFERENCES processes,
+    gap     INTEGER NOT NULL,     -- 1 where it tells of missing events
+    text    TEXT NOT NULL
+);
+
+CREATE VIEW places AS             -- sites, spelled out
+SELECT s.id AS site, p.pid, p.rank, g.ordinal AS gpu, s.pool AS pool_id, o.name AS pool, s.private_pool,
+       s.thread, s.stream, s.kind, s.call, f.file, f.line, f.function, s.backward, s.restored,
+       coalesce(f.file || ':' || coalesce(f.line, 0), f.module || printf('+0x%x', f.module_offset),
+                CASE WHEN s.backward THEN 'backward pass' ELSE 'unknown line' END) AS location
+FROM sites s JOIN processes p ON p.id = s.process LEFT JOIN gpus g ON g.id = s.gpu
+     LEFT JOIN pools o ON o.id = s.pool LEFT JOIN frames f ON f.id = s.line;
+
+CREATE VIEW lifetimes AS          -- allocations of both layers, spelled out
+SELECT a.event, a.time_us, a.address, a.size, a.event + a.freed_after AS free_event,
+       a.time_us + a.lifetime_us AS free_time_us,
+       a.event + a.freed_after + a.completed_after AS complete_event, p.*
+FROM allocations a JOIN places p USING (site);
+
+CREATE VIEW requests AS           -- what the program asked of its pools; with no pool, of the driver
+SELECT * FROM lifetimes
+WHERE kind = 'request' OR pool_id IN (
+    SELECT id FROM pools own WHERE name = 'driver' AND NOT EXISTS (
+        SELECT 1 FROM pools WHERE gpu = own.gpu AND name <> 'driver' AND peak_reserved_bytes + failures > 0));
+
+CREATE VIEW driver_allocations AS
+SELECT * FROM lifetimes WHERE kind <> 'request';
+
+CREATE VIEW failures AS
+SELECT e.event, e.time_us, e.size, e.free_bytes, e.status, e.text AS status_name,
+       coalesce(e.recovered, 0) AS recovered, p.*
+FROM events e JOIN places p USING (site) WHERE e.type = 'failure';
+
+CREATE VIEW peak_lines AS         -- which lines hold the most at each pool's peak
+SELECT r.pid, r.gpu, r.pool, r.location, r.function, r.backward, sum(r.size) AS bytes, count(*) AS requests
+FROM requests r JOIN pools o ON o.id = r.pool_id
+WHERE r.event <= o.peak_event AND (r.complete_event IS NULL OR r.complete_event > o.peak_event)
+GROUP BY r.pool_id, r.location, r.function, r.backward ORDER BY bytes DESC;
+
+CREATE VIEW stack_frames AS       -- each stack, innermost frame first
+WITH RECURSIVE walk(stack, depth, node) AS (
+    SELECT id, 0, id FROM stacks WHERE id IN (
+        SELECT stack FROM sites UNION SELECT native_stack FROM sites UNION SELECT forward_stack FROM sites)
+    UNION ALL
+    SELECT stack, depth + 1, caller FROM walk JOIN stacks ON id = node WHERE caller IS NOT NULL)
+SELECT w.stack, w.depth, f.file, f.line, f.function, f.module, f.module_offset
+FROM walk w JOIN stacks s ON s.id = w.node JOIN frames f ON f.id = s.frame;

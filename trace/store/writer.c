@@ -1,0 +1,349 @@
+#include "trace/store/writer.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "lib/files.h"
+#include "lib/size.h"
+#include "lib/text.h"
+#include "trace/lines.h"
+#include "trace/recovery.h"
+#include "trace/store/database.h"
+
+enum {
+    ROWS_PER_COMMIT = 1 << 16
+};
+
+struct life {
+    int64_t born, freed, completed; // event numbers; 0 for not yet
+    int64_t born_us, freed_us;
+    uint64_t address, size;
+    row_id site, free_site;
+};
+
+struct live {
+    struct place key;
+    struct life life;
+    size_t birth_row; // in `births`, while that is uncommitted
+};
+
+struct event_row {
+    struct event event;
+    row_id site;
+};
+
+// A failed allocation, until its thread's next success shows whether it was overcome.
+struct open_failure {
+    int64_t event;
+    row_id site;
+    bool freed_since;
+};
+
+struct writer {
+    char *path, *draft;
+    struct database database;
+    struct catalog catalog;
+    struct saved_rows saved;
+    int64_t committed_event;
+    struct {
+        struct frame key;
+        row_id value;
+    } * frame_ids;
+    struct {
+        struct stack key;
+        row_id value;
+    } * stack_ids;
+    struct {
+        struct site key;
+        row_id value;
+    } * site_ids;
+    struct live *live;
+    struct open_failure *open_failures;
+    // What the next commit writes.
+    struct life *births, *ends;
+    struct event_row *events;
+    int64_t *recoveries;
+};
+
+bool writer_create(const char *path, struct writer **created, struct error *error)
+{
+    char *draft;
+    if (!file_draft(path, &draft, error))
+        return false;
+    struct writer *writer = HEAP_NEW(struct writer);
+    writer->path = heap_copy(path);
+    writer->draft = draft;
+    catalog_init(&writer->catalog);
+    if (!database_connect(&writer->database, draft, error) ||
+        !database_add_schema(&writer->database, error)) {
+        writer_close(writer);
+        return false;
+    }
+    *created = writer;
+    return true;
+}
+
+bool writer_publish(struct writer *writer, struct error *error)
+{
+    // SQLite names its journal after the path that it opened.
+    database_close(&writer->database);
+    if (!file_replace(writer->draft, writer->path, error))
+        return false;
+    free(writer->draft);
+    writer->draft = NULL;
+    return database_connect(&writer->database, writer->path, error);
+}
+
+void writer_close(struct writer *writer)
+{
+    database_close(&writer->database);
+    if (writer->draft)
+        unlink(writer->draft);
+    free(writer->draft);
+    free(writer->path);
+    catalog_free(&writer->catalog);
+    hmfree(writer->frame_ids);
+    hmfree(writer->stack_ids);
+    hmfree(writer->site_ids);
+    hmfree(writer->live);
+    arrfree(writer->open_failures);
+    arrfree(writer->births);
+    arrfree(writer->ends);
+    arrfree(writer->events);
+    arrfree(writer->recoveries);
+    free(writer);
+}
+
+struct catalog *writer_catalog(struct writer *writer)
+{
+    return &writer->catalog;
+}
+
+row_id writer_gpu(struct writer *writer, row_id process, int ordinal)
+{
+    struct catalog *catalog = &writer->catalog;
+    for (row_id id = (row_id)arrlen(catalog->gpus) - 1; id; id--)
+        if (catalog->gpus[id].process == process && catalog->gpus[id].ordinal == ordinal)
+            return id;
+    arrput(catalog->gpus, ((struct gpu){.process = process, .ordinal = ordinal}));
+    return (row_id)arrlen(catalog->gpus) - 1;
+}
+
+row_id writer_pool(struct writer *writer, row_id gpu, const char *name)
+{
+    struct catalog *catalog = &writer->catalog;
+    for (row_id id = (row_id)arrlen(catalog->pools) - 1; id; id--)
+        if (catalog->pools[id].gpu == gpu && text_equal(catalog->pools[id].name, name))
+            return id;
+    const char *strategy = text_equal(name, POOL_PYTORCH) ? "caching" : "direct";
+    arrput(catalog->pools,
+           ((struct pool){.gpu = gpu, .name = catalog_text(catalog, name), .strategy = strategy}));
+    return (row_id)arrlen(catalog->pools) - 1;
+}
+
+row_id writer_stack(struct writer *writer, row_id caller, struct frame frame)
+{
+    struct catalog *catalog = &writer->catalog;
+    frame.file = catalog_text(catalog, frame.file);
+    frame.function = catalog_text(catalog, frame.function);
+    frame.module = catalog_text(catalog, frame.module);
+    struct stack stack = {.caller = caller, .frame = hmget(writer->frame_ids, frame)};
+    if (!stack.frame) {
+        stack.frame = (row_id)arrlen(catalog->frames);
+        arrput(catalog->frames, frame);
+        hmput(writer->frame_ids, frame, stack.frame);
+    }
+    row_id id = hmget(writer->stack_ids, stack);
+    if (!id) {
+        id = (row_id)arrlen(catalog->stacks);
+        arrput(catalog->stacks, stack);
+        hmput(writer->stack_ids, stack, id);
+    }
+    return id;
+}
+
+row_id writer_site(struct writer *writer, struct site site)
+{
+    struct catalog *catalog = &writer->catalog;
+    site.call = catalog_text(catalog, site.call);
+    row_id id = hmget(writer->site_ids, site);
+    if (!id) {
+        id = (row_id)arrlen(catalog->sites);
+        hmput(writer->site_ids, site, id);
+        site.line = line_choose(catalog, &site);
+        arrput(catalog->sites, site);
+    }
+    return id;
+}
+
+void writer_note(struct writer *writer, row_id process, bool gap, const char *format, ...)
+{
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    arrput(writer->catalog.notes, ((struct note){process, gap, catalog_text(&writer->catalog, text)}));
+}
+
+static void tally_life(struct writer *writer, enum event_type type, const struct life *life)
+{
+    struct allocation allocation = {.site = &writer->catalog.sites[life->site]};
+    struct event event = {.type = type,
+                          .number = life->born,
+                          .site = allocation.site,
+                          .size = life->size,
+                          .allocation = &allocation};
+    catalog_tally(&writer->catalog, &event);
+}
+
+static bool same_actor(const struct site *a, const struct site *b)
+{
+    return a->process == b->process && a->thread == b->thread && a->pool == b->pool &&
+           (a->kind == KIND_REQUEST) == (b->kind == KIND_REQUEST);
+}
+
+static void judge_failures(struct writer *writer, const struct site *next)
+{
+    struct catalog *catalog = &writer->catalog;
+    for (ptrdiff_t i = arrlen(writer->open_failures) - 1; i >= 0; i--) {
+        struct open_failure failure = writer->open_failures[i];
+        const struct site *failed = &catalog->sites[failure.site];
+        if (!same_actor(failed, next))
+            continue;
+        if (failure_recovered(catalog, failed, next, failure.freed_since)) {
+            arrput(writer->recoveries, failure.event);
+            catalog->pools[failed->pool].failures -= site_requests(catalog, failed);
+        }
+        arrdelswap(writer->open_failures, i);
+    }
+}
+
+void writer_allocate(struct writer *writer, struct place place, row_id site, int64_t time_us, uint64_t size)
+{
+    writer_release(writer, place, 0, time_us);
+    struct life life = {.born = ++writer->catalog.run.last_event,
+                        .born_us = time_us,
+                        .address = place.address,
+                        .size = MIN(size, SIZE_LARGEST),
+                        .site = site};
+    hmputs(writer->live, ((struct live){.key = place, .life = life, .birth_row = arrlenu(writer->births)}));
+    arrput(writer->births, life);
+    tally_life(writer, EVENT_ALLOCATE, &life);
+    judge_failures(writer, &writer->catalog.sites[site]);
+}
+
+uint64_t writer_held(struct writer *writer, struct place place)
+{
+    const struct live *live = hmgetp_null(writer->live, place);
+    return live ? live->life.size : 0;
+}
+
+// Ends an allocation's life by a free, a completion or both.
+static void end_life(struct writer *writer, struct place place, row_id site, int64_t time_us, bool completes)
+{
+    struct live *live = hmgetp_null(writer->live, place);
+    if (!live)
+        return;
+    struct life *life = &live->life;
+    int64_t number = ++writer->catalog.run.last_event;
+    if (!life->freed) {
+        life->freed = number;
+        life->freed_us = time_us;
+        life->free_site = site;
+        FOR_EACH (failure, writer->open_failures)
+            failure->freed_since |=
+                same_actor(&writer->catalog.sites[failure->site], &writer->catalog.sites[life->site]);
+    }
+    life->completed = completes ? number : 0;
+    if (life->born > writer->committed_event)
+        writer->births[live->birth_row] = *life;
+    else
+        arrput(writer->ends, *life);
+    if (completes) {
+        tally_life(writer, EVENT_COMPLETE, life);
+        (void)hmdel(writer->live, place);
+    }
+}
+
+void writer_free(struct writer *writer, struct place place, row_id site, int64_t time_us)
+{
+    end_life(writer, place, site, time_us, false);
+}
+
+void writer_release(struct writer *writer, struct place place, row_id site, int64_t time_us)
+{
+    end_life(writer, place, site, time_us, true);
+}
+
+void writer_event(struct writer *writer, row_id site, struct event event)
+{
+    struct catalog *catalog = &writer->catalog;
+    event.number = ++catalog->run.last_event;
+    event.site = &catalog->sites[site];
+    event.size = MIN(event.size, SIZE_LARGEST);
+    event.text = catalog_text(catalog, event.text);
+    catalog_tally(catalog, &event);
+    if (event_out_of_memory(&event) && event.site->kind)
+        arrput(writer->open_failures, ((struct open_failure){.event = event.number, .site = site}));
+    arrput(writer->events, ((struct event_row){event, site}));
+}
+
+bool writer_full(const struct writer *writer)
+{
+    return arrlen(writer->births) + arrlen(writer->ends) + arrlen(writer->events) >= ROWS_PER_COMMIT;
+}
+
+#define END_VALUES(life)                                                                                     \
+    SQL_IF((life)->freed, (life)->freed - (life)->born),                                                     \
+        SQL_IF((life)->freed, (life)->freed_us - (life)->born_us), SQL_NONZERO((life)->free_site),           \
+        SQL_IF((life)->completed, (life)->completed - (life)->freed)
+
+static bool save_rows(struct writer *writer, struct error *error)
+{
+    struct database *database = &writer->database;
+    FOR_EACH (life, writer->births)
+        if (!DATABASE_RUN(database, error, "INSERT INTO allocations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                          SQL_INTEGER(life->born), SQL_INTEGER(life->site), SQL_INTEGER(life->born_us),
+                          SQL_INTEGER(life->address), SQL_INTEGER(life->size), END_VALUES(life)))
+            return false;
+    FOR_EACH (life, writer->ends)
+        if (!DATABASE_RUN(
+                database, error,
+                "UPDATE allocations SET freed_after = ?, lifetime_us = ?, free_site = ?, completed_after = ? "
+                "WHERE event = ?",
+                END_VALUES(life), SQL_INTEGER(life->born)))
+            return false;
+    FOR_EACH (row, writer->events) {
+        const struct event *event = &row->event;
+        bool measured = (event->type == EVENT_CHECK || event->type == EVENT_FAILURE) &&
+                        event->free_bytes != UNKNOWN_BYTES;
+        if (!DATABASE_RUN(database, error, "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
+                          SQL_INTEGER(event->number), SQL_TEXT(event_type_name(event->type)),
+                          SQL_INTEGER(row->site), SQL_INTEGER(event->time_us), SQL_NONZERO(event->address),
+                          SQL_NONZERO(event->size), SQL_IF(measured, event->free_bytes),
+                          SQL_NONZERO(event->status), SQL_TEXT(event->text)))
+            return false;
+    }
+    FOR_EACH (event, writer->recoveries)
+        if (!DATABASE_RUN(database, error, "UPDATE events SET recovered = 1 WHERE event = ?",
+                          SQL_INTEGER(*event)))
+            return false;
+    return true;
+}
+
+bool writer_commit(struct writer *writer, struct error *error)
+{
+    struct database *database = &writer->database;
+    if (!database_run(database, "BEGIN IMMEDIATE", NULL, 0, error) ||
+        !catalog_save(database, &writer->catalog, &writer->saved, error) || !save_rows(writer, error) ||
+        !database_run(database, "COMMIT", NULL, 0, error))
+        return false;
+    writer->committed_event = writer->catalog.run.last_event;
+    ARRAY_CLEAR(writer->births);
+    ARRAY_CLEAR(writer->ends);
+    ARRAY_CLEAR(writer->events);
+    ARRAY_CLEAR(writer->recoveries);
+    return true;
+}

@@ -1,0 +1,48 @@
+// Builds a trace, for the collector and the importers. Everything gathers in memory until a commit,
+// so only commits can fail.
+#pragma once
+
+#include "lib/error.h"
+#include "trace/catalog.h"
+
+struct writer;
+
+// Starts in a draft beside `path`. Publishing moves it there, and keeps a trace that was there as PATH.old.
+CHECKED bool writer_create(const char *path, struct writer **writer, struct error *error);
+CHECKED bool writer_publish(struct writer *writer, struct error *error);
+CHECKED bool writer_commit(struct writer *writer, struct error *error);
+// Whether enough has gathered for a commit.
+bool writer_full(const struct writer *writer);
+// Drops what was not committed, and a draft that was not published.
+void writer_close(struct writer *writer);
+
+// The run, the processes and the descriptions of GPUs are edited in place, with texts from catalog_text.
+struct catalog *writer_catalog(struct writer *writer);
+
+// Each finds its row, or adds it.
+row_id writer_gpu(struct writer *writer, row_id process, int ordinal);
+row_id writer_pool(struct writer *writer, row_id gpu, const char *name);
+row_id writer_stack(struct writer *writer, row_id caller, struct frame frame);
+row_id writer_site(struct writer *writer, struct site site);
+
+void writer_note(struct writer *writer, row_id process, bool gap, const char *format, ...) PRINTF_LIKE(4);
+
+// Names a live allocation. A space is a set of addresses or handles that cannot collide.
+struct place {
+    uint64_t address;
+    row_id process;
+    int32_t space;
+};
+
+// An allocation that is still at this place ends here: its free went unseen.
+void writer_allocate(struct writer *writer, struct place place, row_id site, int64_t time_us, uint64_t size);
+// The size of what is there, or 0.
+uint64_t writer_held(struct writer *writer, struct place place);
+
+// These ignore a place where nothing is. `site` may be 0.
+void writer_free(struct writer *writer, struct place place, row_id site, int64_t time_us);
+// Completes the free, and is the free too where there was none.
+void writer_release(struct writer *writer, struct place place, row_id site, int64_t time_us);
+
+// Any other event. Its number, its site and whether it was recovered from are filled in.
+void writer_event(struct writer *writer, row_id site, struct event event);
