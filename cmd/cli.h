@@ -1,0 +1,55 @@
+// What the verbs share. Only cmd/ prints results or exits.
+#pragma once
+
+#include <getopt.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "lib/error.h"
+#include "trace/catalog.h"
+
+#define DEFAULT_TRACE "trace.db"
+
+enum {
+    EXIT_FINE = 0,
+    EXIT_FAILED = 1, // a check failed, or a replay ended in a failure
+};
+
+struct verb {
+    const char *name, *summary;
+    const char *help;
+    void (*more_help)(void);
+    const char *short_options; // for getopt, without "h"
+    const struct option *options;
+    // Takes one option into `settings`.
+    bool (*take)(void *settings, int option, const char *value, struct error *error);
+    // `arguments` starts with the verb. Returns the exit status.
+    int (*run)(int count, char **arguments);
+};
+
+extern const struct verb record_verb, report_verb, replay_verb, import_verb;
+
+#define HELP_OPTION                                                                                          \
+    {                                                                                                        \
+        "help", no_argument, NULL, 'h'                                                                       \
+    }
+
+// Reads the options and returns the operands, null-ended. It exits after --help and on bad usage.
+char **cli_parse(const struct verb *verb, int count, char **arguments, void *settings);
+
+_Noreturn void cli_usage_error(const struct verb *verb, const char *format, ...) PRINTF_LIKE(2);
+
+// The one operand, or the default trace.
+const char *cli_trace_operand(const struct verb *verb, char **operands);
+
+CHECKED bool cli_format(const char *value, bool *json, struct error *error);
+CHECKED bool cli_number(const char *value, int *number, struct error *error);
+
+// A message on standard error.
+void cli_say(const char *format, ...) PRINTF_LIKE(1);
+
+// Says what went wrong, and returns its exit status.
+int cli_fail(const struct error *error);
+
+// Says what a trace that was just written holds.
+void cli_say_written(const char *path, const struct catalog *catalog);

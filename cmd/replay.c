@@ -1,0 +1,119 @@
+#include "replay/replay.h"
+
+#include <string.h>
+
+#include "cmd/cli.h"
+#include "lib/text.h"
+#include "report/render/render.h"
+
+struct settings {
+    struct replay_options options;
+    bool json;
+};
+
+static bool take_device(struct replay_options *options, const char *value, struct error *error)
+{
+    options->device = text_equal(value, "auto")  ? DEVICE_AUTO
+                      : text_equal(value, "sim") ? DEVICE_SIM
+                                                 : DEVICE_CUDA;
+    if (text_starts(value, "cuda:"))
+        return cli_number(value + strlen("cuda:"), &options->cuda_ordinal, error);
+    return options->device != DEVICE_CUDA || text_equal(value, "cuda") ||
+           FAIL(error, "unknown device '%s'; the devices are auto, sim, cuda and cuda:N", value);
+}
+
+static bool take_size(const char *value, uint64_t *bytes, struct error *error)
+{
+    return size_parse(value, bytes, error) && (*bytes || FAIL(error, "the size '%s' must be above 0", value));
+}
+
+static bool take(void *context, int option, const char *value, struct error *error)
+{
+    struct settings *settings = context;
+    struct replay_options *options = &settings->options;
+    const struct strategy *strategy;
+    switch (option) {
+    case 's':
+        options->strategy = value;
+        return strategy_named(value, &strategy, error);
+    case 'c':
+        options->config = value;
+        return true;
+    case 'd':
+        return take_device(options, value, error);
+    case 'C':
+        return take_size(value, &options->capacity, error);
+    case 'l':
+        return take_size(value, &options->pool_limit, error);
+    case 'r':
+        return cli_number(value, &options->rank, error);
+    case 'g':
+        return cli_number(value, &options->gpu, error);
+    default:
+        return cli_format(value, &settings->json, error);
+    }
+}
+
+static int run(int count, char **arguments)
+{
+    struct settings settings = {.options = {.rank = -1, .gpu = -1}};
+    const char *path = cli_trace_operand(&replay_verb, cli_parse(&replay_verb, count, arguments, &settings));
+    struct error error;
+    struct trace *trace;
+    if (!trace_open(path, &trace, &error))
+        return cli_fail(&error);
+    struct replay replay;
+    bool ok = replay_run(trace, &settings.options, &replay, &error);
+    if (ok)
+        (settings.json ? render_replay_json : render_replay_text)(stdout, trace_catalog(trace), &replay);
+    trace_close(trace);
+    if (!ok)
+        return cli_fail(&error);
+    return replay.result.outcome == OUTCOME_OK ? EXIT_FINE : EXIT_FAILED;
+}
+
+// Strategies that share their settings are listed next to each other.
+static void list_strategies(void)
+{
+    puts("\nStrategies and their settings:");
+    for (const struct strategy *const *strategy = strategies; *strategy; strategy++) {
+        printf("  %-11s %s\n", (*strategy)->name, (*strategy)->summary);
+        if (strategy[1] && strategy[1]->settings == (*strategy)->settings)
+            continue;
+        for (const struct setting *setting = (*strategy)->settings; setting->key; setting++)
+            printf("      %-29s %s\n", setting->key, setting->help);
+    }
+}
+
+const struct verb replay_verb = {
+    .name = "replay",
+    .summary = "try a trace under another allocator or a smaller GPU",
+    .help =
+        "usage: gpumem replay [TRACE] [OPTIONS]\n\n"
+        "Sends the requests of TRACE (default: trace.db) to an allocator, and sets the result beside the\n"
+        "recorded run. Exits 1 where the replay ends in a failure.\n\n"
+        "  --strategy=NAME         start from this strategy's defaults (default: the recorded allocator and settings)\n"
+        "  --config=KEY:VALUE,...  its settings, written as in PYTORCH_CUDA_ALLOC_CONF\n"
+        "  --device=DEVICE         sim, cuda, cuda:N, or auto (the default): an idle GPU that is large enough, else sim\n"
+        "  --capacity=SIZE         the size of the whole GPU, such as 24GiB (default: the recorded one)\n"
+        "  --pool-limit=SIZE       a cap on the pool alone (default: the recorded one)\n"
+        "  --rank=N, --gpu=N       which process and GPU (default: the one that failed or peaked highest)\n"
+        "  --format=FORMAT         text (the default) or json\n",
+    .more_help = list_strategies,
+    .short_options = ":",
+    .options =
+        (const struct option[]){
+            {"strategy", required_argument, NULL, 's'},
+            {"config", required_argument, NULL, 'c'},
+            {"device", required_argument, NULL, 'd'},
+            {"capacity", required_argument, NULL, 'C'},
+            {"pool-limit", required_argument, NULL, 'l'},
+            {"rank", required_argument, NULL, 'r'},
+            {"gpu", required_argument, NULL, 'g'},
+            {"format", required_argument, NULL, 'f'},
+            HELP_OPTION,
+            {0},
+        },
+    .take = take,
+    .run = run,
+};

@@ -1,0 +1,183 @@
+// A real GPU, through the driver API.
+#include <unistd.h>
+
+#include "lib/containers.h"
+#include "lib/cuda.h"
+#include "lib/nvml.h"
+#include "replay/device/device.h"
+
+#define PAGE (2 * MIB)
+// The driver rounds, keeps page tables and cannot hand out its last pages. This much slack keeps it from
+// refusing before the device's accounts do.
+#define SLACK (64 * MIB)
+// Where NVML cannot say who is there, a GPU with more than this in use besides our own context is busy.
+#define CONTEXT_ALLOWANCE GIB
+
+struct ballast {
+    CUdeviceptr address;
+    uint64_t size;
+};
+
+struct cuda_backend {
+    struct backend base;
+    struct cuda cuda;
+    CUdevice device;
+    uint64_t free_at_start;
+    struct ballast *ballast; // stands for the memory outside the pool, and for what a smaller GPU lacks
+    uint64_t ballast_size;
+};
+
+#define CALL(gpu, error, function, ...)                                                                      \
+    cuda_check(&(gpu)->cuda, (gpu)->cuda.function(__VA_ARGS__), #function, error)
+
+static struct cuda_backend *gpu_of(struct backend *backend)
+{
+    return (struct cuda_backend *)backend;
+}
+
+// Running out of memory is an answer, not an error.
+static bool taken(struct cuda_backend *gpu, CUresult status, const char *call, struct error *error)
+{
+    return status != CUDA_ERROR_OUT_OF_MEMORY && cuda_check(&gpu->cuda, status, call, error);
+}
+
+static bool allocate(struct backend *backend, uint64_t size, uint64_t *address, struct error *error)
+{
+    CUdeviceptr pointer = 0;
+    bool ok = taken(gpu_of(backend), gpu_of(backend)->cuda.cuMemAlloc(&pointer, size), "cuMemAlloc", error);
+    *address = pointer;
+    return ok;
+}
+
+static bool free_segment(struct backend *backend, uint64_t address, struct error *error)
+{
+    return CALL(gpu_of(backend), error, cuMemFree, address);
+}
+
+static bool reserve(struct backend *backend, uint64_t size, uint64_t *address, struct error *error)
+{
+    CUdeviceptr pointer = 0;
+    bool ok = CALL(gpu_of(backend), error, cuMemAddressReserve, &pointer, size, 0, 0, 0);
+    *address = pointer;
+    return ok;
+}
+
+static bool unreserve(struct backend *backend, uint64_t address, uint64_t size, struct error *error)
+{
+    return CALL(gpu_of(backend), error, cuMemAddressFree, address, size);
+}
+
+static bool unmap(struct backend *backend, uint64_t address, uint64_t size, struct error *error)
+{
+    return CALL(gpu_of(backend), error, cuMemUnmap, address, size);
+}
+
+static bool map(struct backend *backend, uint64_t address, uint64_t size, uint64_t page, struct error *error)
+{
+    struct cuda_backend *gpu = gpu_of(backend);
+    CUmemLocation location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = gpu->device};
+    CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = location};
+    CUmemAccessDesc access = {.location = location, .flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    uint64_t done = 0;
+    for (; done < size; done += page) {
+        CUmemGenericAllocationHandle handle;
+        if (!taken(gpu, gpu->cuda.cuMemCreate(&handle, page, &properties, 0), "cuMemCreate", error))
+            break;
+        // The mapping keeps the page alive, so its handle can go at once.
+        bool mapped = taken(gpu, gpu->cuda.cuMemMap(address + done, page, 0, handle, 0), "cuMemMap", error);
+        if (!CALL(gpu, error, cuMemRelease, handle) || !mapped)
+            break;
+    }
+    if (done == size &&
+        taken(gpu, gpu->cuda.cuMemSetAccess(address, size, &access, 1), "cuMemSetAccess", error))
+        return true;
+    if (done && !error->fault)
+        (void)unmap(backend, address, done, error);
+    return false;
+}
+
+static bool hold(struct cuda_backend *gpu, uint64_t wanted, struct error *error)
+{
+    while (gpu->ballast_size > wanted) {
+        struct ballast last = arrpop(gpu->ballast);
+        gpu->ballast_size -= last.size;
+        if (!CALL(gpu, error, cuMemFree, last.address))
+            return false;
+    }
+    struct ballast more = {.size = wanted - gpu->ballast_size};
+    if (!more.size)
+        return true;
+    // Where the pool has the memory already, the device's accounts refuse its next request in any case.
+    if (!taken(gpu, gpu->cuda.cuMemAlloc(&more.address, more.size), "cuMemAlloc", error))
+        return !error->fault;
+    arrput(gpu->ballast, more);
+    gpu->ballast_size = wanted;
+    return true;
+}
+
+static bool leave_room(struct backend *backend, uint64_t room, bool *enough, struct error *error)
+{
+    struct cuda_backend *gpu = gpu_of(backend);
+    *enough = room <= gpu->free_at_start;
+    return hold(gpu, round_down(excess(gpu->free_at_start, room + SLACK), PAGE), error);
+}
+
+// Releasing the context frees all that is left in it.
+static void close_gpu(struct backend *backend)
+{
+    struct cuda_backend *gpu = gpu_of(backend);
+    (void)gpu->cuda.cuDevicePrimaryCtxRelease(gpu->device);
+    arrfree(gpu->ballast);
+    free(gpu);
+}
+
+static bool start_driver(struct cuda_backend *gpu, int *count, struct error *error)
+{
+    return cuda_load(&gpu->cuda, error) && CALL(gpu, error, cuInit, 0) &&
+           CALL(gpu, error, cuDeviceGetCount, count) &&
+           (*count || FAIL_MACHINE(error, "the driver sees no GPU"));
+}
+
+bool backend_cuda_count(int *count, struct error *error)
+{
+    return start_driver(&(struct cuda_backend){0}, count, error);
+}
+
+bool backend_cuda_open(int ordinal, bool only_if_idle, struct gpu_state *state, struct backend **backend,
+                       struct error *error)
+{
+    struct cuda_backend gpu = {
+        .base = {"cuda", 0, allocate, free_segment, reserve, unreserve, map, unmap, leave_room, close_gpu},
+        .device = ordinal,
+    };
+    int count;
+    *state = (struct gpu_state){0};
+    *backend = NULL;
+    if (!start_driver(&gpu, &count, error))
+        return false;
+    if (ordinal >= count)
+        return FAIL_MACHINE(error, "there is no GPU %d: the driver sees %d", ordinal, count);
+    // Asked before we make a context, which could itself starve whoever is there.
+    struct nvml_usage usage;
+    state->idle = !nvml_usage(nvml_open(cuda_uuid(&gpu.cuda, ordinal).text), (unsigned)getpid(), &usage) ||
+                  !usage.processes;
+    if (only_if_idle && !state->idle)
+        return true;
+
+    CUcontext context;
+    size_t free_bytes, total;
+    if (!CALL(&gpu, error, cuDeviceGetName, state->name, sizeof state->name - 1, ordinal) ||
+        !CALL(&gpu, error, cuDevicePrimaryCtxRetain, &context, ordinal) ||
+        !CALL(&gpu, error, cuCtxSetCurrent, context) || !CALL(&gpu, error, cuMemGetInfo, &free_bytes, &total))
+        return false;
+    state->idle &= total - free_bytes <= CONTEXT_ALLOWANCE;
+    state->free_bytes = gpu.free_at_start = free_bytes;
+    gpu.base.size = total;
+    struct cuda_backend *opened = HEAP_NEW(struct cuda_backend);
+    *opened = gpu;
+    if (only_if_idle && !state->idle)
+        close_gpu(&opened->base);
+    else
+        *backend = &opened->base;
+    return true;
+}

@@ -1,0 +1,187 @@
+#include "replay/device/device.h"
+
+#include "lib/containers.h"
+
+#define ALIGNMENT (2 * MIB)
+#define LANE_WIDTH (RECORDED_BASE / PLACEMENT_LANES)
+
+void device_init(struct device *device, struct backend *backend, enum placement placement, uint64_t capacity)
+{
+    *device = (struct device){
+        .backend = backend, .placement = placement, .capacity = capacity, .limit = SIZE_UNLIMITED, .seed = 1};
+    device_set_outside(device, 0);
+}
+
+void device_destroy(struct device *device)
+{
+    hmfree(device->segments);
+    arrfree(device->reservations);
+}
+
+// A backend's false with no error is an ordinary lack of memory.
+static bool outcome(struct device *device, bool succeeded)
+{
+    device->broken |= !succeeded && device->error.fault;
+    return succeeded;
+}
+
+void device_set_outside(struct device *device, uint64_t bytes)
+{
+    device->outside = bytes;
+    if (!device->broken)
+        outcome(device, device->backend->leave_room(device->backend, excess(device->capacity, bytes),
+                                                    &device->backend_has_capacity, &device->error));
+}
+
+static uint64_t place(struct device *device, uint64_t real, uint64_t size)
+{
+    if (device->placement == PLACE_BY_BACKEND)
+        return real;
+    uint64_t span = round_up(size, ALIGNMENT);
+    size_t lane = 0;
+    if (device->placement == PLACE_SCATTERED) {
+        device->seed = device->seed * UINT64_C(6364136223846793005) + 1;
+        lane = (device->seed >> 33) % PLACEMENT_LANES;
+    }
+    device->lanes[lane] += span;
+    if (device->placement == PLACE_ASCENDING)
+        return ALIGNMENT + device->lanes[lane] - span;
+    return RECORDED_BASE - lane * LANE_WIDTH - device->lanes[lane];
+}
+
+static uint64_t place_segment(struct device *device, uint64_t real, uint64_t size)
+{
+    if (device->placement == PLACE_RECORDED) {
+        uint64_t address = RECORDED_BASE + device->recorded.address % RECORDED_BASE;
+        bool matches = device->recorded.size == size && hmgeti(device->segments, address) < 0;
+        device->recorded.size = 0;
+        if (matches)
+            return address;
+        device->placement = PLACE_DESCENDING;
+    }
+    return place(device, real, size);
+}
+
+bool device_fits(const struct device *device, uint64_t size)
+{
+    return !device->broken && device->outside + device->reserved + device->padding + driver_footprint(size) <=
+                                  device->capacity + device->spillable;
+}
+
+// The backend refused what the accounts allow. That is a true lack only if it could offer the whole capacity.
+static bool refused(struct device *device, uint64_t size)
+{
+    if (!device->broken && !device->backend_has_capacity) {
+        device->broken = true;
+        error_set(
+            &device->error, FAULT_MACHINE,
+            "the real GPU ran out of memory at %s, before the capacity of the replay did: free it, or use --device=sim",
+            size_text(device->reserved + size).text);
+    }
+    return false;
+}
+
+static bool take(struct device *device, uint64_t size)
+{
+    device->reserved += size;
+    device->padding += driver_footprint(size) - size;
+    device->peak_reserved = MAX(device->peak_reserved, device->reserved);
+    device->takes++;
+    return true;
+}
+
+static void give_back(struct device *device, uint64_t size)
+{
+    device->reserved -= size;
+    device->padding -= driver_footprint(size) - size;
+    device->returns++;
+}
+
+bool device_within_limit(const struct device *device, uint64_t size)
+{
+    return device->reserved + size <= device->limit;
+}
+
+bool device_allocate(struct device *device, uint64_t size, uint64_t *address)
+{
+    struct range segment = {.size = size};
+    if (!device_within_limit(device, size) || !device_fits(device, size))
+        return false;
+    if (!outcome(device, device->backend->allocate(device->backend, size, &segment.real, &device->error)))
+        return refused(device, size);
+    *address = segment.key = place_segment(device, segment.real, size);
+    hmputs(device->segments, segment);
+    return take(device, size);
+}
+
+void device_free(struct device *device, uint64_t address)
+{
+    struct range segment = hmgets(device->segments, address);
+    (void)hmdel(device->segments, address);
+    give_back(device, segment.size);
+    if (!device->broken)
+        outcome(device, device->backend->free(device->backend, segment.real, &device->error));
+}
+
+bool device_reserve(struct device *device, uint64_t size, uint64_t *address)
+{
+    struct range reservation = {.size = size};
+    if (device->broken ||
+        !outcome(device, device->backend->reserve(device->backend, size, &reservation.real, &device->error)))
+        return false;
+    *address = reservation.key = place(device, reservation.real, size);
+    arrput(device->reservations, reservation);
+    return true;
+}
+
+static struct range *reservation_at(struct device *device, uint64_t address)
+{
+    struct range *reservation = device->reservations;
+    while (address - reservation->key >= reservation->size)
+        reservation++;
+    return reservation;
+}
+
+static uint64_t real_address(struct device *device, uint64_t address)
+{
+    const struct range *reservation = reservation_at(device, address);
+    return reservation->real + (address - reservation->key);
+}
+
+uint64_t device_reservation_start(struct device *device, uint64_t address)
+{
+    return reservation_at(device, address)->key;
+}
+
+void device_unreserve(struct device *device, uint64_t address)
+{
+    struct range *reservation = reservation_at(device, address);
+    if (!device->broken)
+        outcome(device, device->backend->unreserve(device->backend, reservation->real, reservation->size,
+                                                   &device->error));
+    *reservation = arrpop(device->reservations);
+}
+
+bool device_map(struct device *device, uint64_t address, uint64_t size, uint64_t page)
+{
+    if (!device_fits(device, size))
+        return false;
+    if (!outcome(device, device->backend->map(device->backend, real_address(device, address), size, page,
+                                              &device->error)))
+        return refused(device, size);
+    return take(device, size);
+}
+
+void device_unmap(struct device *device, uint64_t address, uint64_t size)
+{
+    give_back(device, size);
+    if (!device->broken)
+        outcome(device,
+                device->backend->unmap(device->backend, real_address(device, address), size, &device->error));
+}
+
+void device_wait_for_frees(struct device *device)
+{
+    if (device->complete_frees)
+        device->complete_frees(device->context);
+}

@@ -1,0 +1,109 @@
+// Where a strategy gets memory. The device keeps the accounts, so no strategy reports its own score,
+// and a real GPU and a simulated one give the same answers.
+#pragma once
+
+#include "lib/error.h"
+#include "lib/size.h"
+
+// What stands behind a device. A call that returns false with no error set ran out of memory.
+struct backend {
+    const char *name;
+    uint64_t size; // how large a reservation is worth making
+    bool (*allocate)(struct backend *backend, uint64_t size, uint64_t *address, struct error *error);
+    bool (*free)(struct backend *backend, uint64_t address, struct error *error);
+    bool (*reserve)(struct backend *backend, uint64_t size, uint64_t *address, struct error *error);
+    bool (*unreserve)(struct backend *backend, uint64_t address, uint64_t size, struct error *error);
+    bool (*map)(struct backend *backend, uint64_t address, uint64_t size, uint64_t page, struct error *error);
+    bool (*unmap)(struct backend *backend, uint64_t address, uint64_t size, struct error *error);
+    // Holds all of the GPU but `room` bytes. `enough` says whether it has that many.
+    bool (*leave_room)(struct backend *backend, uint64_t room, bool *enough, struct error *error);
+    void (*close)(struct backend *backend);
+};
+
+// Pools choose between equal blocks by address, so the order of segments can move a peak.
+// A strategy sees addresses in this order, whatever the backend's really are.
+enum placement {
+    PLACE_DESCENDING, // each below the last, as the driver mostly does
+    PLACE_ASCENDING,
+    PLACE_SCATTERED,
+    PLACE_RECORDED, // as in the recording for as long as the segments match, and then descending
+    PLACE_BY_BACKEND,
+};
+
+enum {
+    PLACEMENT_LANES = 16
+};
+
+// Recorded addresses are moved up by this, to leave room below.
+#define RECORDED_BASE (UINT64_C(1) << 62)
+
+// More than any GPU has: the capacity where none is given.
+#define CAPACITY_UNLIMITED (UINT64_C(1) << 50)
+
+struct device {
+    struct backend *backend;
+    enum placement placement;
+    uint64_t capacity;
+    uint64_t outside;   // the part of the capacity that is out of the pool's reach
+    uint64_t spillable; // how much of the pool can live on the host
+    uint64_t limit;     // on the pool; SIZE_UNLIMITED for none
+    bool limit_fixed;   // the user chose it, so the recording's does not apply
+    uint64_t reserved, peak_reserved;
+    uint64_t padding;        // what the driver adds to the reserved bytes
+    uint64_t takes, returns; // of memory, by the pool
+    // The segment that the recording took next, for PLACE_RECORDED.
+    struct {
+        uint64_t address, size;
+    } recorded;
+    // Completes the frees that wait on other streams. Strategies call it through device_wait_for_frees.
+    void (*complete_frees)(void *context);
+    void *context;
+    // Set where the backend broke, or ran out before the capacity did. Every later call fails.
+    bool broken;
+    struct error error;
+
+    bool backend_has_capacity;
+    uint64_t lanes[PLACEMENT_LANES], seed;
+    struct range {
+        uint64_t key; // the address that the strategy sees
+        uint64_t real, size;
+    } * segments, *reservations;
+};
+
+// What an allocation takes from a GPU: small ones share pages, and the others get whole ones.
+static inline uint64_t driver_footprint(uint64_t size)
+{
+    return round_up(size, size > MIB ? 2 * MIB : 512);
+}
+
+void device_init(struct device *device, struct backend *backend, enum placement placement, uint64_t capacity);
+void device_destroy(struct device *device);
+void device_set_outside(struct device *device, uint64_t bytes);
+
+bool device_fits(const struct device *device, uint64_t size);
+
+// For strategies. False is out of memory.
+bool device_within_limit(const struct device *device, uint64_t size);
+CHECKED bool device_allocate(struct device *device, uint64_t size, uint64_t *address);
+void device_free(struct device *device, uint64_t address);
+CHECKED bool device_reserve(struct device *device, uint64_t size, uint64_t *address);
+uint64_t device_reservation_start(struct device *device, uint64_t address);
+void device_unreserve(struct device *device, uint64_t address);
+// Backs part of a reservation, a page at a time, or none of it. The strategy applies the limit in its own
+// way.
+CHECKED bool device_map(struct device *device, uint64_t address, uint64_t size, uint64_t page);
+void device_unmap(struct device *device, uint64_t address, uint64_t size);
+void device_wait_for_frees(struct device *device);
+
+struct backend *backend_sim(void);
+
+struct gpu_state {
+    char name[128];
+    uint64_t free_bytes;
+    bool idle;
+};
+
+CHECKED bool backend_cuda_count(int *count, struct error *error);
+// With `only_if_idle`, a busy GPU is left untouched, and *backend is null.
+CHECKED bool backend_cuda_open(int ordinal, bool only_if_idle, struct gpu_state *state,
+                               struct backend **backend, struct error *error);

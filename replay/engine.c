@@ -1,0 +1,301 @@
+#include "replay/engine.h"
+
+#include "lib/containers.h"
+#include "replay/state.h"
+
+const char *outcome_name(enum outcome outcome)
+{
+    return outcome == OUTCOME_OK ? "ok" : "oom";
+}
+
+bool engine_run_out(struct engine *engine, const struct event *event)
+{
+    const struct strategy *strategy = engine->plan->strategy;
+    struct run_result *result = engine->result;
+    result->outcome = OUTCOME_OOM;
+    result->failure.site = (row_id)(event->site - engine->catalog->sites);
+    result->failure.event = event->number;
+    result->failure.size = event->size;
+    result->failure.recorded = event->type == EVENT_FAILURE;
+    result->failure.outside = engine->device.outside;
+    result->failure.largest_free_block =
+        strategy->largest_free_block ? strategy->largest_free_block(engine->pool) : 0;
+    return false;
+}
+
+void engine_hold(struct engine *engine, const struct allocation *allocation, struct grant grant)
+{
+    while (arrlenu(engine->served) <= allocation->slot)
+        arrput(engine->served, (struct served){0});
+    engine->served[allocation->slot] =
+        (struct served){.grant = grant, .size = allocation->size, .held = true, .pending_at = -1};
+    engine->live += allocation->size;
+    engine->result->peak.requested = MAX(engine->result->peak.requested, engine->live);
+}
+
+static struct served *held_by(struct engine *engine, const struct event *event)
+{
+    size_t slot = event->allocation->slot;
+    return slot < arrlenu(engine->served) && engine->served[slot].held ? &engine->served[slot] : NULL;
+}
+
+static void let_go(struct engine *engine, struct served *served)
+{
+    if (served->pending_at >= 0) {
+        engine->served[arrlast(engine->pending)].pending_at = served->pending_at;
+        arrdelswap(engine->pending, served->pending_at);
+    }
+    served->held = false;
+    engine->live -= served->size;
+    arrput(engine->due, *served);
+}
+
+static void return_due(struct engine *engine)
+{
+    FOR_EACH (served, engine->due)
+        engine->plan->strategy->free(engine->pool, served->grant);
+    ARRAY_CLEAR(engine->due);
+}
+
+// The strategy waits for the GPU, so frees complete sooner than they did in the recording.
+static void complete_frees(void *context)
+{
+    struct engine *engine = context;
+    while (arrlen(engine->pending))
+        let_go(engine, &engine->served[arrlast(engine->pending)]);
+    return_due(engine);
+}
+
+static void on_free(struct engine *engine, const struct event *event)
+{
+    struct served *served = held_by(engine, event);
+    if (served) {
+        served->freed_event = event->number;
+        served->pending_at = arrlen(engine->pending);
+        arrput(engine->pending, event->allocation->slot);
+    }
+}
+
+static void on_complete(struct engine *engine, const struct event *event)
+{
+    struct served *served = held_by(engine, event);
+    if (!served)
+        return;
+    let_go(engine, served);
+    // One that waited on other streams may be part of a retry: see ask().
+    if (event->number - served->freed_event <= 1)
+        return_due(engine);
+}
+
+static bool ask(struct engine *engine, const struct event *event, struct grant *grant)
+{
+    const struct site *site = event->site;
+    // Frees that the recorded pool completed in its retry came after its search, so they must not help ours.
+    if (!engine->recorded_release || !engine->result->exact)
+        return_due(engine);
+    if (site->kind != KIND_REQUEST && site->kind != KIND_ASYNC) {
+        engine->device.recorded.address = event->address;
+        engine->device.recorded.size = event->size;
+    }
+    struct request request = {
+        .size = MAX(event->size, 1), .stream = site->stream, .private_pool = site->private_pool};
+    bool granted = engine->plan->strategy->allocate(engine->pool, &request, grant);
+    return_due(engine);
+    engine->recorded_release = false;
+    return granted;
+}
+
+static void compare_with_recording(struct engine *engine, const struct event *event,
+                                   const struct grant *grant)
+{
+    // Only whole segments are placed at their recorded addresses.
+    bool placed = grant && engine->device.placement == PLACE_RECORDED && grant->address >= RECORDED_BASE;
+    engine->result->exact &= engine->device.reserved == engine->recorded.reserved &&
+                             (!placed || grant->address - RECORDED_BASE == event->address % RECORDED_BASE);
+}
+
+static bool on_request(struct engine *engine, const struct event *event)
+{
+    struct grant grant = {0};
+    if (!ask(engine, event, &grant))
+        return engine_run_out(engine, event);
+    engine->result->requests++;
+    engine_hold(engine, event->allocation, grant);
+    compare_with_recording(engine, event, &grant);
+    return true;
+}
+
+static bool on_failed_request(struct engine *engine, const struct event *event)
+{
+    struct run_result *result = engine->result;
+    struct grant grant = {0};
+    if (!ask(engine, event, &grant)) {
+        compare_with_recording(engine, event, NULL);
+        return event->recovered || engine_run_out(engine, event);
+    }
+    // The program never had this memory, so the trace has no free for it.
+    engine->plan->strategy->free(engine->pool, grant);
+    result->exact = false;
+    result->requests++;
+    result->failures_passed += !event->recovered;
+    result->peak.requested = MAX(result->peak.requested, engine->live + event->size);
+    return true;
+}
+
+// The user's settings stay on top of the recorded ones.
+static bool reconfigure(struct engine *engine, const char *text, bool recorded)
+{
+    const struct plan *plan = engine->plan;
+    if (!plan->recorded_settings || !plan->strategy->configure)
+        return true;
+    engine->failed = !plan->strategy->configure(engine->pool, text ? text : "", recorded, engine->error) ||
+                     !strategy_configure(plan->strategy, engine->pool, plan->config, engine->error);
+    return !engine->failed ||
+           FAIL_WITHIN(engine->error, "the recorded settings cannot be followed; name a --strategy");
+}
+
+static bool on_growth(struct engine *engine, const struct event *event)
+{
+    if (event->type == EVENT_SEGMENT_ALLOCATE) {
+        engine->device.recorded.address = event->address;
+        engine->device.recorded.size = event->size;
+    }
+    if (event->site->private_pool || event->type == engine->recorded_growth)
+        return true;
+    // The segments show whether this setting was in effect, whatever the program asked for.
+    engine->recorded_growth = event->type;
+    return reconfigure(
+        engine, event->type == EVENT_SEGMENT_MAP ? "expandable_segments:True" : "expandable_segments:False",
+        false);
+}
+
+static void on_release(struct engine *engine, const struct event *event)
+{
+    const struct strategy *strategy = engine->plan->strategy;
+    engine->recorded_release = true;
+    // A private pool gives nothing back while its owner lives.
+    if (event->site->private_pool && strategy->close_private_pool)
+        strategy->close_private_pool(engine->pool, event->site->private_pool);
+}
+
+static void trim(struct engine *engine, uint64_t private_pool)
+{
+    complete_frees(engine);
+    if (engine->plan->strategy->trim)
+        engine->plan->strategy->trim(engine->pool, private_pool);
+    engine->recorded_release = false;
+}
+
+// An import can show a retry and not the limit that forced it. Only the recorded run had that limit.
+static bool repeats_retries(const struct engine *engine)
+{
+    const struct plan *plan = engine->plan;
+    const struct device *device = &engine->device;
+    return plan->recorded_settings && !plan->config && !plan->capacity && !plan->pool_limit &&
+           device->limit == SIZE_UNLIMITED;
+}
+
+static bool on_pool_event(struct engine *engine, const struct event *event)
+{
+    const struct site *site = event_origin(event);
+    bool request = site_requests(engine->catalog, site);
+    switch (event->type) {
+    case EVENT_ALLOCATE:
+        return !request || on_request(engine, event);
+    case EVENT_FAILURE:
+        return !request || !event_out_of_memory(event) || on_failed_request(engine, event);
+    case EVENT_SEGMENT_ALLOCATE:
+    case EVENT_SEGMENT_MAP:
+        return on_growth(engine, event);
+    case EVENT_SETTINGS:
+        engine->recorded_growth = 0;
+        return reconfigure(engine, event->text, true);
+    case EVENT_FREE:
+        on_free(engine, event);
+        break;
+    case EVENT_COMPLETE:
+        on_complete(engine, event);
+        break;
+    case EVENT_SEGMENT_FREE:
+    case EVENT_SEGMENT_UNMAP:
+        on_release(engine, event);
+        break;
+    case EVENT_EMPTY_CACHE:
+    case EVENT_RETRY:
+        if (event->type == EVENT_EMPTY_CACHE || repeats_retries(engine))
+            trim(engine, site->private_pool);
+        break;
+    case EVENT_LIMIT:
+        if (!engine->device.limit_fixed)
+            engine->device.limit = event->size ? event->size : SIZE_UNLIMITED;
+        break;
+    default:
+        break;
+    }
+    return true;
+}
+
+static bool on_event(void *context, const struct event *event)
+{
+    struct engine *engine = context;
+    const struct site *site = event_origin(event);
+    bool ours = site->pool == engine->plan->pool;
+    if (ours)
+        level_apply(&engine->recorded, engine->catalog, event);
+    if (ours && site->restored && event->type != EVENT_FREE && event->type != EVENT_COMPLETE) {
+        checkpoint_gather(&engine->checkpoint, event);
+        return !event_segment_change(event) || on_growth(engine, event);
+    }
+    return checkpoint_restore(engine) && outside_follow(engine, event) &&
+           (!ours || on_pool_event(engine, event)) && !engine->device.broken &&
+           (engine->result->exact || !engine->until_inexact);
+}
+
+bool engine_run(struct trace *trace, const struct plan *plan, struct backend *backend,
+                enum placement placement, bool until_inexact, struct run_result *result, struct error *error)
+{
+    const struct catalog *catalog = trace_catalog(trace);
+    row_id gpu = catalog->pools[plan->pool].gpu;
+    uint64_t total = catalog->gpus[gpu].total_bytes;
+    *result = (struct run_result){.exact = true};
+    struct engine engine = {.catalog = catalog,
+                            .plan = plan,
+                            .result = result,
+                            .error = error,
+                            .until_inexact = until_inexact,
+                            .surroundings.total = total};
+    struct device *device = &engine.device;
+    device_init(device, backend, placement,
+                MIN(plan->capacity ? plan->capacity
+                    : total        ? total
+                                   : UINT64_MAX,
+                    CAPACITY_UNLIMITED));
+    device->complete_frees = complete_frees;
+    device->context = &engine;
+    device->limit_fixed = plan->pool_limit;
+    device->limit = plan->pool_limit ? plan->pool_limit : SIZE_UNLIMITED;
+    engine.pool = plan->strategy->create(device);
+
+    bool ok = strategy_configure(plan->strategy, engine.pool, plan->config, error) &&
+              trace_scan(trace, gpu, on_event, &engine, error) && !engine.failed;
+    if (ok && result->outcome == OUTCOME_OK && checkpoint_restore(&engine))
+        return_due(&engine);
+    if (ok && device->broken) {
+        *error = device->error;
+        ok = false;
+    }
+    result->peak.reserved = device->peak_reserved;
+    result->last = (struct level){engine.live, device->reserved};
+    result->takes = device->takes;
+    result->returns = device->returns;
+    result->capacity = device->capacity;
+    result->limit = device->limit;
+
+    plan->strategy->destroy(engine.pool);
+    device_destroy(device);
+    checkpoint_free(&engine.checkpoint);
+    arrfree(engine.served);
+    arrfree(engine.pending);
+    arrfree(engine.due);
+    return ok;
+}

@@ -1,0 +1,67 @@
+// The engine's state, shared by its parts.
+#pragma once
+
+#include "replay/engine.h"
+
+// A request that the strategy has served.
+struct served {
+    struct grant grant;
+    uint64_t size;
+    bool held;
+    ptrdiff_t pending_at; // in `pending`, or -1
+    int64_t freed_event;
+};
+
+struct checkpoint {
+    struct saved_segment *segments;
+    struct checkpoint_block {
+        struct allocation allocation;
+        uint64_t extent;
+        bool restored;
+    } * blocks;
+};
+
+// What the recording says of the rest of the GPU.
+struct surroundings {
+    uint64_t total;
+    uint64_t pool_held; // by the recorded pool, in the driver's eyes
+    uint64_t managed;   // the part of that which can live on the host
+    int64_t outside;
+    bool measured; // the trace has the driver's own figures
+};
+
+struct engine {
+    const struct catalog *catalog;
+    const struct plan *plan;
+    struct device device;
+    void *pool;
+    struct run_result *result;
+    struct error *error;
+    bool until_inexact, failed;
+
+    struct served *served; // by slot
+    size_t *pending;       // slots that are freed and wait for other streams
+    struct served *due;    // complete in the recording, and not yet given back to the strategy
+    uint64_t live;
+
+    struct level recorded;
+    bool recorded_release; // since the last request
+    enum event_type recorded_growth;
+    struct checkpoint checkpoint;
+    struct surroundings surroundings;
+};
+
+// engine.c
+void engine_hold(struct engine *engine, const struct allocation *allocation, struct grant grant);
+// Ends the replay as out of memory. Always false.
+bool engine_run_out(struct engine *engine, const struct event *event);
+
+// checkpoint.c
+void checkpoint_gather(struct checkpoint *checkpoint, const struct event *event);
+// Gives the gathered state to the strategy, once. False where the replay has ended.
+bool checkpoint_restore(struct engine *engine);
+void checkpoint_free(struct checkpoint *checkpoint);
+
+// outside.c
+// Follows any event on the GPU. False where the replay has ended.
+bool outside_follow(struct engine *engine, const struct event *event);

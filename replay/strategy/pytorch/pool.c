@@ -1,0 +1,191 @@
+#include "replay/strategy/pytorch/pool.h"
+
+#include <string.h>
+
+#include "lib/containers.h"
+
+static void *create_caching(struct device *device)
+{
+    struct pytorch_pool *pool = HEAP_NEW(struct pytorch_pool);
+    pool->device = device;
+    pool->settings = pytorch_default_settings();
+    return pool;
+}
+
+static void *create_expandable(struct device *device)
+{
+    struct pytorch_pool *pool = create_caching(device);
+    pool->settings.expandable = true;
+    return pool;
+}
+
+static void destroy(void *self)
+{
+    struct pytorch_pool *pool = self;
+    for (ptrdiff_t i = 0; i < hmlen(pool->caches); i++) {
+        arena_destroy(&pool->caches[i].value->arena);
+        free(pool->caches[i].value);
+    }
+    hmfree(pool->caches);
+    hmfree(pool->closed_pools);
+    free(pool);
+}
+
+static struct cache *cache_for(struct pytorch_pool *pool, struct cache_key key)
+{
+    if (pool->last_cache && !memcmp(&pool->last_cache->key, &key, sizeof key))
+        return pool->last_cache;
+    struct cache *cache = hmget(pool->caches, key);
+    if (!cache) {
+        cache = HEAP_NEW(struct cache);
+        cache->key = key;
+        cache->arena.clock = &pool->searches;
+        hmput(pool->caches, key, cache);
+    }
+    pool->last_cache = cache;
+    return cache;
+}
+
+static uint64_t rounded(const struct pytorch_settings *settings, uint64_t size)
+{
+    if (size <= PYTORCH_BLOCK_STEP)
+        return PYTORCH_BLOCK_STEP;
+    int power = 63 - __builtin_clzll(size);
+    uint64_t divisions = settings->divisions[MIN(MAX(power - 20, 0), DIVISION_INTERVALS - 1)];
+    if (divisions > 1 && size > PYTORCH_BLOCK_STEP * divisions)
+        return round_up(size, (UINT64_C(1) << power) / divisions);
+    return round_up(size, PYTORCH_BLOCK_STEP);
+}
+
+static struct block *find_cached(struct pytorch_pool *pool, struct cache *cache, uint64_t size)
+{
+    const struct pytorch_settings *settings = &pool->settings;
+    pool->searches += !cache->key.small && !cache->key.private_pool;
+    struct block *block = expandable_choose(pool, arena_best_fit(&cache->arena, size));
+    // An oversize block is never split, so it serves only a request of nearly its size.
+    uint64_t too_large =
+        size < settings->max_split ? settings->max_split : size + settings->max_non_split_rounding;
+    return block && block->size < too_large ? block : NULL;
+}
+
+static struct block *grow(struct pytorch_pool *pool, struct cache *cache, uint64_t size)
+{
+    uint64_t segment = pytorch_segment_size(size, pool->settings.large_segment), address;
+    if (!device_within_limit(pool->device, segment))
+        return NULL;
+    if (pool->settings.expandable)
+        return expandable_grow(pool, cache, size);
+    return device_allocate(pool->device, segment, &address)
+               ? arena_add(&cache->arena, address, segment, BLOCK_FREE)
+               : NULL;
+}
+
+// The retry ladder: each rung gives up more of the cache.
+static struct block *find_block(struct pytorch_pool *pool, struct cache *cache, uint64_t size)
+{
+    struct block *block = find_cached(pool, cache, size);
+    if (block)
+        return block;
+    pytorch_collect_garbage(pool);
+    block = grow(pool, cache, size);
+    if (!block && pytorch_release_oversize(pool, cache, size))
+        block = grow(pool, cache, size);
+    // A private pool is in use while a graph is captured, when the allocator may not wait for the GPU.
+    if (block || cache->key.private_pool)
+        return block;
+    pytorch_trim(pool, 0);
+    return grow(pool, cache, size);
+}
+
+// Hands out `size` bytes from `offset` on, with the rest of the block where that is not worth keeping.
+static struct grant hand_out(const struct pytorch_pool *pool, const struct cache *cache, struct block *block,
+                             uint64_t offset, uint64_t size)
+{
+    uint64_t rest = block->size - offset - size;
+    bool splits = cache->key.small || pool->settings.expandable
+                      ? rest >= PYTORCH_BLOCK_STEP
+                      : size < pool->settings.max_split && rest > PYTORCH_LARGEST_SMALL;
+    block = block_mark(block, offset, splits ? size : size + rest, BLOCK_USED);
+    return (struct grant){block->address, block};
+}
+
+static bool allocate(void *self, const struct request *request, struct grant *grant)
+{
+    struct pytorch_pool *pool = self;
+    uint64_t size = rounded(&pool->settings, request->size);
+    struct cache *cache = cache_for(
+        pool, (struct cache_key){request->stream, request->private_pool, size <= PYTORCH_LARGEST_SMALL});
+    if (request->private_pool)
+        (void)hmdel(pool->closed_pools, request->private_pool);
+    struct block *block = find_block(pool, cache, size);
+    if (block)
+        *grant = hand_out(pool, cache, block, 0, size);
+    return block;
+}
+
+static void free_request(void *self, struct grant grant)
+{
+    struct block *block = grant.handle;
+    block_mark(block, 0, block->size, BLOCK_FREE);
+}
+
+static void close_private_pool(void *self, uint64_t private_pool)
+{
+    hmput(((struct pytorch_pool *)self)->closed_pools, private_pool, true);
+}
+
+static uint64_t largest_free_block(void *self)
+{
+    struct pytorch_pool *pool = self;
+    uint64_t largest = 0;
+    for (ptrdiff_t i = 0; i < hmlen(pool->caches); i++) {
+        const struct block *block = arena_largest(&pool->caches[i].value->arena);
+        largest = MAX(largest, block ? block->size : 0);
+    }
+    return largest;
+}
+
+static bool restore(void *self, struct saved_segment *segment)
+{
+    struct pytorch_pool *pool = self;
+    struct cache *cache =
+        cache_for(pool, (struct cache_key){segment->stream, segment->private_pool, segment->small});
+    struct block *block = NULL;
+    uint64_t address;
+    if (segment->expandable)
+        block = expandable_restore(pool, cache, segment);
+    else if (device_allocate(pool->device, segment->size, &address))
+        block = arena_add(&cache->arena, address, segment->size, BLOCK_FREE);
+    if (!block)
+        return false;
+    // From the top down, so that each block's unsplit tail ends where the next block starts.
+    uint64_t start = block->size - segment->size;
+    for (size_t i = segment->block_count; i--;) {
+        struct saved_block *saved = &segment->blocks[i];
+        uint64_t offset = start + (saved->address - segment->address);
+        if (block->state != BLOCK_FREE || offset >= block->size)
+            return false;
+        uint64_t size = MAX(rounded(&pool->settings, saved->size), saved->extent);
+        saved->grant = hand_out(pool, cache, block, offset, MIN(size, block->size - offset));
+    }
+    return true;
+}
+
+#define OPERATIONS                                                                                           \
+    .settings = pytorch_setting_list, .destroy = destroy, .allocate = allocate, .free = free_request,        \
+    .configure = pytorch_configure, .trim = pytorch_trim, .close_private_pool = close_private_pool,          \
+    .largest_free_block = largest_free_block, .restore = restore
+
+const struct strategy caching_strategy = {
+    .name = "caching",
+    .summary = "PyTorch's default allocator",
+    .create = create_caching,
+    OPERATIONS,
+};
+
+const struct strategy expandable_strategy = {
+    .name = "expandable",
+    .summary = "PyTorch's allocator with expandable_segments:True",
+    .create = create_expandable,
+    OPERATIONS,
+};

@@ -1,0 +1,74 @@
+// PyTorch's allocator. `caching` and `expandable` are one pool with one setting changed, and a program can
+// switch between them as it runs.
+#pragma once
+
+#include "replay/strategy/blocks.h"
+#include "replay/strategy/strategy.h"
+#include "trace/pytorch_rules.h"
+
+enum {
+    DIVISION_INTERVALS = 16 // powers of two from 1 MiB up
+};
+
+struct pytorch_settings {
+    bool expandable;
+    uint64_t max_split; // SIZE_UNLIMITED for none
+    uint64_t max_non_split_rounding;
+    uint64_t large_segment;
+    uint64_t divisions[DIVISION_INTERVALS];
+    double collection_threshold;
+};
+
+// Blocks never pass from one cache to another.
+struct cache_key {
+    uint64_t stream, private_pool;
+    uint64_t small;
+};
+
+struct cache {
+    struct arena arena;
+    struct cache_key key;
+    // While a checkpoint is restored: the unmapped end of its reservation, and where that was recorded.
+    struct block *restored_end;
+    uint64_t restored_address;
+};
+
+struct pytorch_pool {
+    struct device *device;
+    struct pytorch_settings settings;
+    struct {
+        struct cache_key key;
+        struct cache *value;
+    } * caches;
+    struct cache *last_cache;
+    struct {
+        uint64_t key;
+        bool value;
+    } * closed_pools;
+    uint64_t searches; // of the default large caches: the clock by which their blocks age
+};
+
+static inline uint64_t cache_page(const struct pytorch_pool *pool, const struct cache *cache)
+{
+    return cache->key.small ? PYTORCH_SMALL_SEGMENT : pool->settings.large_segment;
+}
+
+// settings.c
+extern const struct setting pytorch_setting_list[];
+struct pytorch_settings pytorch_default_settings(void);
+CHECKED bool pytorch_configure(void *pool, const char *text, bool recorded, struct error *error);
+
+// release.c
+void pytorch_collect_garbage(struct pytorch_pool *pool);
+// True if it released enough for another try.
+bool pytorch_release_oversize(struct pytorch_pool *pool, struct cache *cache, uint64_t size);
+void pytorch_trim(void *pool, uint64_t private_pool);
+
+// expandable.c
+// Of the blocks from the best fit on, the one to take.
+struct block *expandable_choose(const struct pytorch_pool *pool, struct block *best_fit);
+// Maps what is lacking for a free block of this size. Null is out of memory.
+struct block *expandable_grow(struct pytorch_pool *pool, struct cache *cache, uint64_t size);
+void expandable_shrink(struct pytorch_pool *pool, struct cache *cache, struct block *block);
+struct block *expandable_restore(struct pytorch_pool *pool, struct cache *cache,
+                                 const struct saved_segment *segment);

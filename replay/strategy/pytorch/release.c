@@ -1,0 +1,97 @@
+// The three ways in which PyTorch's allocator gives memory back.
+#include "lib/containers.h"
+#include "replay/strategy/pytorch/pool.h"
+
+static bool releasable(const struct block *block)
+{
+    return block_is_whole(block) && !block->expandable;
+}
+
+static uint64_t release(struct pytorch_pool *pool, struct block *block)
+{
+    uint64_t size = block->size;
+    device_free(pool->device, block->address);
+    block_remove(block);
+    return size;
+}
+
+// A growing array of the idle segments of the default large caches.
+static struct block **idle_large_segments(struct pytorch_pool *pool)
+{
+    struct block **idle = NULL;
+    for (ptrdiff_t i = 0; i < hmlen(pool->caches); i++) {
+        struct cache *cache = pool->caches[i].value;
+        if (cache->key.small || cache->key.private_pool)
+            continue;
+        for (struct block *block = arena_best_fit(&cache->arena, 0); block; block = block_next(block))
+            if (releasable(block))
+                arrput(idle, block);
+    }
+    return idle;
+}
+
+void pytorch_collect_garbage(struct pytorch_pool *pool)
+{
+    const struct device *device = pool->device;
+    uint64_t goal = (uint64_t)(pool->settings.collection_threshold * (double)device->limit);
+    if (pool->settings.collection_threshold == 0 || device->limit == SIZE_UNLIMITED ||
+        device->reserved <= goal)
+        return;
+    // Each pass releases all of at least the mean age, however far past the goal that goes.
+    struct block **idle = idle_large_segments(pool);
+    while (arrlen(idle) && device->reserved > goal) {
+        uint64_t total_age = 0, count = arrlenu(idle);
+        FOR_EACH (block, idle)
+            total_age += pool->searches - (*block)->freed_at;
+        for (size_t i = count; i--;) {
+            if ((pool->searches - idle[i]->freed_at) * count >= total_age) {
+                release(pool, idle[i]);
+                arrdelswap(idle, i);
+            }
+        }
+    }
+    arrfree(idle);
+}
+
+bool pytorch_release_oversize(struct pytorch_pool *pool, struct cache *cache, uint64_t size)
+{
+    uint64_t oversize = pool->settings.max_split;
+    if (oversize == SIZE_UNLIMITED)
+        return false;
+    uint64_t wanted = MAX(size, oversize), released = 0;
+    struct block *block = arena_best_fit(&cache->arena, wanted);
+    if (block && releasable(block))
+        return release(pool, block);
+    block = block ? block_previous(block) : arena_largest(&cache->arena);
+    while (block && block->size >= oversize && released < wanted) {
+        struct block *smaller = block_previous(block);
+        if (releasable(block))
+            released += release(pool, block);
+        block = smaller;
+    }
+    return released >= wanted;
+}
+
+static void trim_cache(struct pytorch_pool *pool, struct cache *cache)
+{
+    // Shrinking puts smaller pieces on the list, behind the place that we have reached.
+    for (struct block *block = arena_best_fit(&cache->arena, 0), *next; block; block = next) {
+        next = block_next(block);
+        if (block->expandable)
+            expandable_shrink(pool, cache, block);
+        else if (block_is_whole(block))
+            release(pool, block);
+    }
+}
+
+void pytorch_trim(void *self, uint64_t private_pool)
+{
+    struct pytorch_pool *pool = self;
+    device_wait_for_frees(pool->device);
+    for (ptrdiff_t i = 0; i < hmlen(pool->caches); i++) {
+        struct cache *cache = pool->caches[i].value;
+        uint64_t owner = cache->key.private_pool;
+        if ((!owner || hmget(pool->closed_pools, owner)) && (!private_pool || owner == private_pool))
+            trim_cache(pool, cache);
+    }
+}

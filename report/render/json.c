@@ -1,0 +1,87 @@
+#include "report/render/json.h"
+
+#include <inttypes.h>
+
+#include "lib/containers.h"
+#include "trace/lines.h"
+
+static void *allocate(size_t size)
+{
+    return heap_resize(NULL, size);
+}
+
+cJSON *json_start(void)
+{
+    cJSON_InitHooks(&(cJSON_Hooks){.malloc_fn = allocate, .free_fn = free});
+    return cJSON_CreateObject();
+}
+
+void json_finish(FILE *out, cJSON *document)
+{
+    char *text = cJSON_Print(document);
+    fprintf(out, "%s\n", text);
+    cJSON_free(text);
+    cJSON_Delete(document);
+}
+
+cJSON *json_append_object(cJSON *array)
+{
+    cJSON *object = cJSON_CreateObject();
+    cJSON_AddItemToArray(array, object);
+    return object;
+}
+
+void json_count(cJSON *object, const char *key, uint64_t count)
+{
+    char digits[24];
+    snprintf(digits, sizeof digits, "%" PRIu64, count);
+    cJSON_AddRawToObject(object, key, digits);
+}
+
+void json_count_or_null(cJSON *object, const char *key, bool known, uint64_t count)
+{
+    if (known)
+        json_count(object, key, count);
+    else
+        cJSON_AddNullToObject(object, key);
+}
+
+void json_text(cJSON *object, const char *key, const char *text)
+{
+    cJSON_AddItemToObject(object, key, text ? cJSON_CreateString(text) : cJSON_CreateNull());
+}
+
+void json_address(cJSON *object, const char *key, uint64_t address)
+{
+    char digits[24];
+    snprintf(digits, sizeof digits, "0x%" PRIx64, address);
+    json_text(object, key, digits);
+}
+
+void json_line(cJSON *object, const struct catalog *catalog, row_id line, bool backward)
+{
+    const struct frame *frame = &catalog->frames[line];
+    json_text(object, "location", line_text(catalog, line, backward).text);
+    json_text(object, "file", frame->file);
+    json_count_or_null(object, "line", frame->line > 0, (uint64_t)frame->line);
+    json_text(object, "function", frame->function);
+    cJSON_AddBoolToObject(object, "backward", backward);
+}
+
+void json_gpu(cJSON *object, const struct catalog *catalog, row_id id)
+{
+    const struct gpu *gpu = &catalog->gpus[id];
+    const struct process *process = &catalog->processes[gpu->process];
+    json_count_or_null(object, "pid", process->pid > 0, (uint64_t)process->pid);
+    json_count_or_null(object, "rank", process->rank >= 0, (uint64_t)process->rank);
+    json_count(object, "gpu", (unsigned)gpu->ordinal);
+    json_text(object, "gpu_name", gpu->name);
+    json_text(object, "gpu_uuid", gpu->uuid);
+}
+
+void json_notes(cJSON *object, const struct catalog *catalog)
+{
+    cJSON *notes = cJSON_AddArrayToObject(object, "notes");
+    for (ptrdiff_t i = 1; i < arrlen(catalog->notes); i++)
+        cJSON_AddItemToArray(notes, cJSON_CreateString(catalog->notes[i].text));
+}

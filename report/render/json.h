@@ -1,0 +1,26 @@
+// cJSON on our heap, so that adding to a document cannot fail.
+#pragma once
+
+#include <cjson/cJSON.h>
+#include <stdio.h>
+
+#include "trace/catalog.h"
+
+cJSON *json_start(void);
+// Prints the document and frees it.
+void json_finish(FILE *out, cJSON *document);
+
+cJSON *json_append_object(cJSON *array);
+
+// cJSON's numbers are doubles, and print large counts with an exponent.
+void json_count(cJSON *object, const char *key, uint64_t count);
+void json_count_or_null(cJSON *object, const char *key, bool known, uint64_t count);
+void json_text(cJSON *object, const char *key, const char *text);
+void json_address(cJSON *object, const char *key, uint64_t address);
+
+// "location", "file", "line", "function" and "backward"
+void json_line(cJSON *object, const struct catalog *catalog, row_id line, bool backward);
+// "pid", "rank", "gpu", "gpu_name" and "gpu_uuid"
+void json_gpu(cJSON *object, const struct catalog *catalog, row_id gpu);
+// "notes"
+void json_notes(cJSON *object, const struct catalog *catalog);

@@ -1,0 +1,70 @@
+#include "report/render/json.h"
+#include "report/render/render.h"
+
+static void add_failure(cJSON *failure, const struct catalog *catalog, const struct run_result *result)
+{
+    const struct site *site = &catalog->sites[result->failure.site];
+    json_count(failure, "request", result->requests + 1);
+    json_count(failure, "event", (uint64_t)result->failure.event);
+    json_count(failure, "size_bytes", result->failure.size);
+    json_text(failure, "call", site->call);
+    json_address(failure, "stream", site->stream);
+    json_line(failure, catalog, site->line, site->backward);
+    cJSON_AddBoolToObject(failure, "as_recorded", result->failure.recorded);
+    json_count(failure, "live_bytes", result->last.requested);
+    json_count(failure, "reserved_bytes", result->last.reserved);
+    json_count(failure, "largest_free_block_bytes", result->failure.largest_free_block);
+    json_count(failure, "outside_bytes", result->failure.outside);
+}
+
+static void add_recorded(cJSON *recorded, const struct pool *pool)
+{
+    json_text(recorded, "outcome", outcome_name(pool->failures ? OUTCOME_OOM : OUTCOME_OK));
+    json_text(recorded, "strategy", pool->strategy);
+    json_text(recorded, "config", pool->settings);
+    json_count(recorded, "requests", pool->requests);
+    json_count(recorded, "peak_requested_bytes", pool->peak.requested);
+    json_count(recorded, "peak_reserved_bytes", pool->peak.reserved);
+}
+
+static void add_order(cJSON *order, const struct replay *replay)
+{
+    cJSON_AddBoolToObject(order, "changes_outcome", replay->order.changes_outcome);
+    json_count(order, "lowest_peak_bytes", replay->order.lowest_peak);
+    json_count(order, "highest_peak_bytes", replay->order.highest_peak);
+}
+
+void render_replay_json(FILE *out, const struct catalog *catalog, const struct replay *replay)
+{
+    const struct run_result *result = &replay->result;
+    const struct pool *pool = &catalog->pools[replay->plan.pool];
+    cJSON *document = json_start();
+    json_text(document, "outcome", outcome_name(result->outcome));
+    json_text(document, "device", replay->on_gpu ? "cuda" : "sim");
+    json_text(document, "strategy", replay->plan.strategy->name);
+    json_text(document, "config", replay->plan.config);
+    json_count(document, "requests", result->requests);
+    json_count(document, "peak_requested_bytes", result->peak.requested);
+    json_count(document, "peak_reserved_bytes", result->peak.reserved);
+    json_count(document, "final_reserved_bytes", result->last.reserved);
+    json_count(document, "driver_allocations", result->takes);
+    json_count(document, "driver_frees", result->returns);
+    json_count_or_null(document, "capacity_bytes", result->capacity != CAPACITY_UNLIMITED, result->capacity);
+    json_count_or_null(document, "pool_limit_bytes", result->limit != SIZE_UNLIMITED, result->limit);
+    cJSON_AddBoolToObject(document, "repeats_recording", result->exact);
+    cJSON_AddBoolToObject(document, "approximate", result->approximate);
+    json_count(document, "recorded_failures_passed", result->failures_passed);
+    if (result->outcome == OUTCOME_OK)
+        cJSON_AddNullToObject(document, "failure");
+    else
+        add_failure(cJSON_AddObjectToObject(document, "failure"), catalog, result);
+    if (replay->order.matters)
+        add_order(cJSON_AddObjectToObject(document, "address_order"), replay);
+    else
+        cJSON_AddNullToObject(document, "address_order");
+    add_recorded(cJSON_AddObjectToObject(document, "recorded"), pool);
+    json_gpu(cJSON_GetObjectItem(document, "recorded"), catalog, pool->gpu);
+    json_text(document, "why_simulated", *replay->why_simulated ? replay->why_simulated : NULL);
+    json_notes(document, catalog);
+    json_finish(out, document);
+}

@@ -1,0 +1,99 @@
+#include "report/render/render.h"
+#include "report/render/text.h"
+
+static void print_failure(FILE *out, const struct catalog *catalog, const struct run_result *result)
+{
+    const struct site *site = &catalog->sites[result->failure.site];
+    fprintf(out, "oom: %s for %s failed at %s%s\n", site->call ? site->call : "a request",
+            size_text(result->failure.size).text, line_text(catalog, site->line, site->backward).text,
+            result->failure.recorded ? ", as it did in the recording" : "");
+    fprintf(
+        out,
+        "  It came after %s served requests. The pool held %s: %s live, %s idle, its largest free block %s.\n",
+        count_text(result->requests).text, size_text(result->last.reserved).text,
+        size_text(result->last.requested).text,
+        size_text(excess(result->last.reserved, result->last.requested)).text,
+        size_text(result->failure.largest_free_block).text);
+    if (result->limit != SIZE_UNLIMITED)
+        fprintf(out, "  The pool was limited to %s.\n", size_text(result->limit).text);
+    if (result->capacity != CAPACITY_UNLIMITED)
+        fprintf(out, "  The GPU had %s free of %s, with %s in use outside the pool.\n",
+                size_text(excess(result->capacity, result->failure.outside + result->last.reserved)).text,
+                size_text(result->capacity).text, size_text(result->failure.outside).text);
+}
+
+static void print_success(FILE *out, const struct run_result *result, const struct pool *recorded)
+{
+    if (result->failures_passed) {
+        fputs("ok: this gets past the request that failed in the recording.\n"
+              "  The trace does not show what the job would have asked for next, so it may yet need more.\n",
+              out);
+        return;
+    }
+    fprintf(out, "ok: the peak is %s reserved, ", size_text(result->peak.reserved).text);
+    uint64_t now = result->peak.reserved, then = recorded->peak.reserved;
+    uint64_t change = MAX(now, then) - MIN(now, then);
+    if (result->exact)
+        fputs("exactly as recorded\n", out);
+    else if (!change || !then)
+        fputs(change ? "where the recording had none\n" : "the same as recorded\n", out);
+    else
+        fprintf(out, "%s (%.1f%%) %s than recorded\n", size_text(change).text,
+                100.0 * (double)change / (double)then, now < then ? "less" : "more");
+}
+
+static void print_row(FILE *out, const char *label, const char *recorded, const char *replayed)
+{
+    fprintf(out, "  %-20s %15s %15s\n", label, recorded, replayed);
+}
+
+static void print_table(FILE *out, const struct replay *replay, const struct pool *recorded)
+{
+    const struct run_result *result = &replay->result;
+    print_row(out, "", "recorded", replay->on_gpu ? "replayed" : "simulated");
+    print_row(out, "strategy", recorded->strategy, replay->plan.strategy->name);
+    print_row(out, "outcome", outcome_name(recorded->failures ? OUTCOME_OOM : OUTCOME_OK),
+              outcome_name(result->outcome));
+    print_row(out, "requests served", count_text(recorded->requests).text, count_text(result->requests).text);
+    print_row(out, "peak requested", size_text(recorded->peak.requested).text,
+              size_text(result->peak.requested).text);
+    print_row(out, "peak reserved", size_text(recorded->peak.reserved).text,
+              size_text(result->peak.reserved).text);
+    print_row(out, "  in bytes", count_text(recorded->peak.reserved).text,
+              count_text(result->peak.reserved).text);
+}
+
+static void print_caveats(FILE *out, const struct replay *replay)
+{
+    if (replay->order.changes_outcome)
+        fputs(
+            "warning: the outcome depends on address order, which the driver chooses: a real run may go either way\n",
+            out);
+    else if (replay->order.matters)
+        fprintf(out, "note: address order, which the driver chooses, moves this peak between %s and %s\n",
+                size_text(replay->order.lowest_peak).text, size_text(replay->order.highest_peak).text);
+    if (replay->result.approximate)
+        fputs(
+            "note: the trace starts with memory in use, and this strategy laid it out anew, so the result is approximate\n",
+            out);
+    if (*replay->why_simulated)
+        fprintf(out, "note: simulated, because %s\n", replay->why_simulated);
+}
+
+void render_replay_text(FILE *out, const struct catalog *catalog, const struct replay *replay)
+{
+    const struct pool *recorded = &catalog->pools[replay->plan.pool];
+    if (replay->result.outcome == OUTCOME_OK)
+        print_success(out, &replay->result, recorded);
+    else
+        print_failure(out, catalog, &replay->result);
+    fprintf(out, "\n%s, %s%s\n", text_pool(catalog, replay->plan.pool).text,
+            replay->on_gpu ? "replayed on " : "simulated", replay->gpu_name);
+    if (recorded->settings)
+        fprintf(out, "  recorded with %s\n", recorded->settings);
+    if (replay->plan.config)
+        fprintf(out, "  replayed with %s\n", replay->plan.config);
+    print_table(out, replay, recorded);
+    print_caveats(out, replay);
+    text_notes(out, catalog);
+}

@@ -1,0 +1,12 @@
+// What the text outputs share.
+#pragma once
+
+#include <stdio.h>
+
+#include "trace/lines.h"
+
+// "PyTorch's pool on GPU 0 (NVIDIA H100), rank 3"
+struct line_text text_pool(const struct catalog *catalog, row_id pool);
+
+// The trace's own notes, and why it is incomplete if it is.
+void text_notes(FILE *out, const struct catalog *catalog);
