@@ -1,0 +1,45 @@
+gpumem-record(1)
+
+# NAME
+
+gpumem-record - run a command and record its GPU memory
+
+# SYNOPSIS
+
+*gpumem record* [*-o* _TRACE_] *--* _COMMAND_...
+
+# DESCRIPTION
+
+Runs _COMMAND_ unchanged and writes one trace of all its threads and child processes. The trace has every
+driver call that takes or returns memory and, under PyTorch, every request to its allocator, each with its stack.
+
+The command keeps its standard streams. Signals sent to *gpumem* are passed on, and *gpumem* ends with the
+command's exit status or by its signal. A command that is killed, even by SIGKILL, loses no events.
+
+Events travel through the folder _TRACE_.spool, which is removed at the end. A CUDA process that outlives the
+command gets five seconds to end; after that the trace is marked incomplete.
+
+Where CUPTI is missing, or PyTorch or Python has an unknown layout, a warning is printed as CUDA starts and the
+trace lacks that layer.
+
+# OPTIONS
+
+*-o*, *--output*=_TRACE_
+	Where to write. The default is trace.db. An older trace is kept as _TRACE_.old. Only you can read a trace.
+
+# ENVIRONMENT
+
+*GPUMEM_CUPTI*
+	The CUPTI library to use. By default it is the one that the program has loaded, else one beside the
+	program's CUDA libraries, else the one on the library path or under *CUDA_HOME*, *CUDA_PATH* or /usr/local/cuda.
+
+The command gets *CUDA_INJECTION64_PATH* and *GPUMEM_SPOOL*. A process started without them is not recorded.
+
+# EXIT STATUS
+
+That of the command; 127 if it was not found and 126 if it could not be run. If the trace cannot be created,
+the command is not run and the status is 2 or 3.
+
+# SEE ALSO
+
+*gpumem*(1), *gpumem-report*(1), *gpumem-replay*(1)

@@ -1,0 +1,73 @@
+gpumem-replay(1)
+
+# NAME
+
+gpumem-replay - try a trace under another allocator or a smaller GPU
+
+# SYNOPSIS
+
+*gpumem replay* [_TRACE_] [_OPTIONS_]
+
+# DESCRIPTION
+
+Sends one pool's requests from _TRACE_ (by default trace.db) to a strategy, repeats the memory outside the pool
+as it was, and sets the result beside the recorded run. It runs none of the program's kernels.
+
+Requests that failed are replayed too. One that the program recovered from never ends a replay. Where the
+recording failed and the replay does not, the replay has got past that request, which does not prove that the
+rest of the job fits.
+
+# OPTIONS
+
+*--strategy*=_NAME_
+	*direct* (one driver call for each request), *caching* (PyTorch's default) or *expandable*. Naming one starts
+	from its defaults. With none, the recorded allocator runs with its recorded settings.
+
+*--config*=_KEY_:_VALUE_,...
+	Settings, written as in PYTORCH_CUDA_ALLOC_CONF: *expandable_segments*, *max_split_size_mb*,
+	*max_non_split_rounding_mb*, *roundup_power2_divisions*, *garbage_collection_threshold*,
+	*large_segment_size_mb* and *per_process_memory_fraction*. PyTorch's other keys are accepted and change nothing.
+
+*--device*=_DEVICE_
+	*sim* keeps accounts only. *cuda* or *cuda:*_N_ makes the real driver calls, and can fill that GPU. *auto*,
+	the default, takes a GPU only if it is idle and large enough; else it simulates, and says why.
+
+*--capacity*=_SIZE_
+	The size of the whole GPU. The default is the recorded one, or unlimited where the trace does not say. On
+	a larger real GPU the difference is held.
+
+*--pool-limit*=_SIZE_
+	A cap on the pool alone, as set_per_process_memory_fraction sets. The default is the recorded one.
+
+*--rank*=_N_, *--gpu*=_N_
+	Which process and GPU. The default is the one that failed, or else peaked highest. Processes that have no
+	rank from a launcher count from 0.
+
+*--format*=_FORMAT_
+	*text* (the default) or *json*.
+
+# JSON
+
+*outcome*, *device*
+	*ok* or *oom*; *sim* or *cuda*.
+
+*requests*, *peak_requested_bytes*, *peak_reserved_bytes*, *final_reserved_bytes*
+	Of the replay. *recorded* has those of the recording.
+
+*failure*
+	Null, or the request, its line and the state of the pool.
+
+*repeats_recording*
+	The pool was as in the recording at every request.
+
+*address_order*
+	Null, or how the peak and the outcome vary with the order in which the driver places segments.
+
+# EXIT STATUS
+
+0 for *ok*, 1 for a failure, 2 for bad usage or input, and 3 where there is no GPU or the real one ran out before
+the capacity did.
+
+# SEE ALSO
+
+*gpumem*(1), *gpumem-report*(1)

@@ -1,0 +1,164 @@
+import gzip
+import lzma
+import os
+import pickle
+import unittest
+
+from histories import SNAPSHOTS, SnapshotCase, entry, frames, freed, fresh, load, oom
+from support import MIB, REFERENCE, main
+
+PUBLIC = REFERENCE / "snapshots" / "public"
+
+
+def reserved(snapshot):
+    return sum(segment["total_size"] for segment in snapshot["segments"])
+
+
+class Shapes(SnapshotCase):
+    def test_a_history_cut_anywhere_replays_exactly(self):
+        for name in ("resnet_benchmark.native", "cuda_graphs.native", "side_stream.native", "gpt2_varlen.expandable"):
+            snapshot = load(SNAPSHOTS / f"{name}.pickle.xz")
+            (history,) = snapshot["device_traces"]
+            for tenths in (1, 4, 7, 10):
+                with self.subTest(name, tenths=tenths):
+                    rest = history[len(history) * tenths // 10 :]
+                    self.import_snapshot({**snapshot, "device_traces": [rest]})
+                    replay = self.replay()
+                    self.assertEqual(replay["requests"], sum(e["action"] == "alloc" for e in rest))
+                    self.assertEqual(replay["final_reserved_bytes"], reserved(snapshot))
+                    self.assertEqual(self.report()["final_reserved_bytes"], reserved(snapshot))
+                    self.assertTrue(replay["repeats_recording"])
+                    self.assertTrue(self.replay("--strategy=direct")["approximate"])
+
+    def test_segments_alone(self):
+        snapshot = load(SNAPSHOTS / "side_stream.stacks.pickle.xz")
+        self.assertIn("no history", self.import_snapshot(snapshot["segments"]).stderr)
+        report = self.report()
+        self.assertEqual(report["peak_reserved_bytes"], reserved(snapshot))
+        self.assertEqual(report["peak_requested_bytes"], sum(s["requested_size"] for s in snapshot["segments"]))
+
+    def test_several_devices(self):
+        self.import_history(fresh(0, 20), [], fresh(0, 30) + fresh(30, 40))
+        report = self.report()
+        self.assertEqual(
+            [(p["gpu"], p["peak_reserved_bytes"]) for p in report["pools"]], [(2, 70 * MIB), (0, 20 * MIB)]
+        )
+        self.assertEqual((report["requests"], self.replay("--gpu=0")["requests"]), (3, 1))
+
+    def test_every_protocol_and_gzip(self):
+        snapshot = load(SNAPSHOTS / "cuda_graphs.native.pickle.xz")
+        for protocol in range(2, 6):
+            (self.folder / "packed").write_bytes(gzip.compress(pickle.dumps(snapshot, protocol)))
+            self.gpumem("import", "packed")
+            self.assertEqual(self.report()["peak_reserved_bytes"], 929_038_336)
+
+    def test_zstd(self):
+        # A frame of one raw block, which needs no compressor.
+        data = pickle.dumps({"segments": [], "device_traces": [fresh(0, 20)]})
+        (self.folder / "packed").write_bytes(
+            b"\x28\xb5\x2f\xfd\x00\x38" + (len(data) << 3 | 1).to_bytes(3, "little") + data
+        )
+        self.gpumem("import", "packed")
+        self.assertEqual(self.report()["requests"], 1)
+
+    @unittest.skipUnless(PUBLIC.is_dir(), "needs GPUMEM_REFERENCE")
+    def test_other_peoples_snapshots(self):
+        for name in ("midrun_training", "old_state_only"):
+            path = PUBLIC / f"{name}.pickle.xz"
+            self.gpumem("import", path)
+            for result in (self.report(), self.replay()):
+                self.assertEqual(result["final_reserved_bytes"], reserved(load(path)))
+
+    def test_size(self):
+        self.import_named("llama_generate.native")
+        self.assertLessEqual(
+            (self.folder / "trace.db").stat().st_size, 24 * self.query("SELECT last_event FROM run")[0][0]
+        )
+
+
+class Inference(SnapshotCase):
+    def test_a_retry_is_no_empty_cache(self):
+        self.import_named("gpt2_capped.expandable")
+        self.assertEqual((self.count("empty-cache"), self.count("retry")), (0, 1))
+        self.assertEqual(self.replay()["peak_reserved_bytes"], 5_425_332_224)
+        self.assertEqual(self.replay("--strategy=expandable")["peak_reserved_bytes"], 5_823_791_104)
+
+    def test_empty_cache_before_a_request(self):
+        release = fresh(0, 100) + freed(0, 100) + [entry("segment_free", 0, 100)]
+        called = [
+            *release[:-1],
+            {**release[-1], "frames": [{"filename": "memory.py", "line": 1, "name": "empty_cache"}]},
+        ]
+        for history, calls in (
+            (release + fresh(0, 60), 1),
+            (release + fresh(0, 160), 0),
+            (called + fresh(0, 160), 1),
+            (release, 1),
+        ):
+            self.import_history(history)
+            self.assertEqual(self.count("empty-cache"), calls)
+
+    def test_a_limit_is_inferred_and_said(self):
+        self.assertIn("a pool limit of 5.06 GiB was inferred", self.import_named("gpt2_capped.native").stderr)
+        replay = self.replay(status=1)
+        self.assertEqual((replay["requests"], replay["failure"]["size_bytes"]), (1241, 800_091_648))
+        self.assertEqual(self.replay("--strategy=expandable")["recorded_failures_passed"], 1)
+
+    def test_a_full_device_is_no_limit(self):
+        self.import_history(fresh(0, 100) + oom(50, free_mib=20))
+        replay = self.replay(status=1)
+        self.assertEqual((replay["pool_limit_bytes"], replay["capacity_bytes"]), (None, 120 * MIB))
+        self.assertEqual(self.replay("--capacity=150MiB")["outcome"], "ok")
+
+    def test_a_fallback_is_a_recovery_and_going_on_is_not(self):
+        here, there = frames(("a.py", 1)), frames(("a.py", 2))
+        failure = fresh(0, 100, frames=there) + oom(80, free_mib=60, frames=here)
+        self.import_history(failure + fresh(100, 40, frames=here))
+        self.assertEqual(self.replay()["requests"], 2)
+        self.import_history(failure + freed(0, 100) + [entry("alloc", 0, 40, frames=there)])
+        self.assertEqual(self.replay(status=1)["failure"]["line"], 1)
+
+
+class BadInput(SnapshotCase):
+    def test_each_is_refused_with_its_cause_and_nothing_is_lost(self):
+        class Command:
+            def __reduce__(self):
+                return os.mkdir, (str(folder / "ran"),)
+
+        folder = self.folder
+        good = pickle.dumps({"segments": [], "device_traces": [fresh(0, 20)]})
+        damaged = bytearray(gzip.compress(good))
+        damaged[-6] ^= 1
+        self.import_history(fresh(0, 20))
+        cases = [
+            (b"", "is empty"),
+            (b"Thread,Time\n", "not a PyTorch memory snapshot"),
+            (b"PK\3\4", "zip archive"),
+            ((folder / "trace.db").read_bytes(), "needs no import"),
+            (good[:-9], "cut short"),
+            (lzma.compress(good)[:-30], "cut short"),
+            (damaged, "damaged"),
+            (pickle.dumps(Command()), "calls Python code"),
+            (b"\x80\x04\x8d" + (2**60).to_bytes(8, "little"), "claims a string"),
+            (b"\x80\x04" + b"(" * 100_000, "nests too deeply"),
+            (b"\x80\x04j\xff\xff\xff\x7f.", "damaged"),
+            (b"\x80\x04K\x01K\x02a.", "damaged"),
+            (lzma.compress(b"\x80\x04" * 40_000_000, preset=1), "unpacks to over"),
+            (pickle.dumps({"weights": 1}), "no PyTorch memory snapshot"),
+            (pickle.dumps({"segments": [{"device": 0, "address": "x"}]}), "segments[0]: its 'address'"),
+            (pickle.dumps({"segments": [], "device_traces": [[entry("alloc", 0, -1)]]}), "[0][0]: its 'size'"),
+        ]
+        for content, cause in cases:
+            with self.subTest(cause):
+                (folder / "bad").write_bytes(content)
+                done = self.gpumem("import", "bad", status=2)
+                self.assertRegex(done.stderr, "^gpumem: bad: ")
+                self.assertIn(cause, done.stderr)
+        self.assert_refused("import", "missing", says="missing: cannot be opened")
+        self.assert_refused("import", "bad", "-o", "./bad", says="both the input and the trace")
+        self.assertEqual(sorted(os.listdir(folder)), ["bad", "snapshot.pickle", "trace.db"])
+        self.assertEqual(self.report()["requests"], 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+"""Python stacks, on every CPython that the machine has. GPUMEM_PYTHONS adds more, separated by colons."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from recorded import StandinCase
+from support import main
+
+SOURCE = """
+    start()
+    def données(size):
+        return [alloc(n) for n in (size,)]
+    class Model:
+        def __init__(self, size):
+            données(size)
+    def steps():
+        for _ in range(200):
+            yield Model(1)
+        données(
+            2
+        )
+    list(steps())
+    for n in range(3, 40):
+        exec(compile("\\n" * n + "alloc(n)", f"cell-{n}.py", "exec"))
+"""
+
+
+def interpreters():
+    found = [sys.executable, *os.environ.get("GPUMEM_PYTHONS", "").split(":")]
+    for minor in range(9, 15):
+        found += map(str, Path.home().glob(f".pyenv/versions/3.{minor}.*/bin/python"))
+        found.append(shutil.which(f"python3.{minor}", path="/usr/local/bin:/usr/bin"))
+    return sorted({os.path.realpath(path) for path in found if path})
+
+
+class PythonStacks(StandinCase):
+    def stack(self, size):
+        return self.query(
+            """SELECT f.line, f.function FROM stack_frames f
+               WHERE stack = (SELECT stack FROM allocations a JOIN sites s ON s.id = a.site WHERE size = ? ORDER BY event DESC)
+               AND file LIKE '%模型.py' AND function <> '<listcomp>' ORDER BY depth""",
+            size,
+        )
+
+    def test_files_lines_and_functions(self):
+        for python in interpreters():
+            with self.subTest(python):
+                done = self.record(*self.program(SOURCE, name="模型.py", python=python))
+                self.assertNotIn("warning", done.stderr)
+                self.assertEqual(self.stack(1), [(3, "données"), (6, "__init__"), (9, "steps"), (13, "<module>")])
+                self.assertEqual(self.stack(2), [(3, "données"), (10, "steps"), (13, "<module>")])
+                cells = self.query("SELECT file, line FROM requests WHERE size > 2 ORDER BY size")
+                self.assertEqual(cells, [(f"cell-{n}.py", n + 1) for n in range(3, 40)])
+
+    def test_a_very_deep_stack_keeps_its_inner_end(self):
+        self.record_source("start()\ndef down(n): return down(n - 1) if n else alloc(1)\ndown(900)")
+        self.assertEqual(self.query("SELECT line, function FROM requests"), [(2, "down")])
+
+    def test_an_unknown_python_gets_native_stacks(self):
+        (self.folder / "future.c").write_text("""
+            int cuInit(int), cuDevicePrimaryCtxRetain(void **, int), cuCtxSetCurrent(void *), cuMemAlloc_v2(void **, long);
+            const char *Py_GetVersion(void) { return "3.99.0 (main)"; }
+            int main(void) { void *p; cuInit(0); cuDevicePrimaryCtxRetain(&p, 0); cuCtxSetCurrent(p); return cuMemAlloc_v2(&p, 1); }
+        """)
+        sanitize = ["-fsanitize=address"] if "GPUMEM_SANITIZER_RUNTIME" in self.env else []
+        self.run_program("cc", "-g", "-rdynamic", *sanitize, "future.c", f"{self.env['STANDIN']}/driver/libcuda.so.1")
+        self.assertIn("warning: Python 3.99.0 has a layout", self.record("./a.out").stderr)
+        self.assertEqual(self.query("SELECT line, function FROM requests"), [(4, "main")])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,37 @@
+"""Real models, compared with what PyTorch says of itself."""
+
+from gpu import WORKLOADS, GpuCase, needs, needs_workloads
+from support import main
+
+
+@needs_workloads
+@needs("torch", "torchvision", "transformers")
+class Models(GpuCase):
+    def model(self, name):
+        return self.assert_matches_pytorch(self.record_python(WORKLOADS / "models.py", name))
+
+    def test_gpt2_varlen(self):
+        self.model("gpt2_varlen")
+        replay = self.replay("--strategy=expandable", device="cuda")
+        self.assertEqual((replay["device"], replay["peak_reserved_bytes"]), ("cuda", 5_823_791_104))
+        self.assertTrue(self.replay(device="cuda")["repeats_recording"])
+
+    def test_gpt2_capped(self):
+        self.model("gpt2_capped")
+        self.assertEqual(self.replay(device="cuda", status=1)["requests"], 1241)
+
+    def test_resnet_benchmark(self):
+        self.model("resnet_benchmark")
+
+    def test_llama_generate(self):
+        self.model("llama_generate")
+
+    def test_side_stream(self):
+        self.model("side_stream")
+
+    def test_cuda_graphs(self):
+        self.model("cuda_graphs")
+
+
+if __name__ == "__main__":
+    main()

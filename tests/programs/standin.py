@@ -1,0 +1,41 @@
+"""The stand-in libraries, for the small programs that the tests record."""
+
+import ctypes
+import os
+
+MIB = 2**20
+cuda = ctypes.CDLL("libcuda.so.1")
+
+
+def call(library, name, *arguments):
+    function = getattr(library, name)
+    function.restype = ctypes.c_long
+    return function(*(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments))
+
+
+def make(name, *arguments, library=cuda):
+    """Calls a function whose first parameter takes its result. 0 where it failed."""
+    result = ctypes.c_long()
+    status = call(library, name, ctypes.byref(result), *arguments) & 0xFFFFFFFF
+    return 0 if status else result.value
+
+
+def start(gpu=0):
+    cuda.cuInit(0)
+    call(cuda, "cuCtxSetCurrent", make("cuDevicePrimaryCtxRetain", gpu))
+
+
+def alloc(size):
+    return make("cuMemAlloc_v2", size)
+
+
+def free(address):
+    call(cuda, "cuMemFree_v2", address)
+
+
+class Torch:
+    def __init__(self, layout="NEW_PYTORCH"):
+        self.library = ctypes.CDLL(f"{os.environ['STANDIN']}/{layout}/libtorch_cuda.so")
+
+    def __getattr__(self, name):
+        return lambda *arguments: call(self.library, f"torch_{name}", *arguments)

@@ -1,0 +1,133 @@
+// Devices, contexts, streams and graphs.
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "standin.h"
+
+struct CUctx_st {
+    atomic_int references;
+};
+
+static struct CUctx_st contexts[STANDIN_MOST_GPUS];
+static _Thread_local CUcontext current;
+static _Atomic(CUstream) capturing;
+
+int standin_gpu(void)
+{
+    return current ? (int)(current - contexts) : -1;
+}
+
+CUresult cuInit(unsigned Flags)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, standin_inject);
+    return standin_setting("STANDIN_GPUS", 1) ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
+}
+
+CUresult cuDriverGetVersion(int *driverVersion)
+{
+    *driverVersion = CUDA_VERSION;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorName(CUresult error, const char **pStr)
+{
+    *pStr = error == CUDA_ERROR_OUT_OF_MEMORY     ? "CUDA_ERROR_OUT_OF_MEMORY"
+            : error == CUDA_ERROR_INVALID_VALUE   ? "CUDA_ERROR_INVALID_VALUE"
+            : error == CUDA_ERROR_ILLEGAL_ADDRESS ? "CUDA_ERROR_ILLEGAL_ADDRESS"
+            : error == CUDA_ERROR_NO_DEVICE       ? "CUDA_ERROR_NO_DEVICE"
+                                                  : NULL;
+    return *pStr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuDeviceGetCount(int *count)
+{
+    *count = (int)standin_setting("STANDIN_GPUS", 1);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetName(char *name, int len, CUdevice dev)
+{
+    snprintf(name, (size_t)len, "Stand-in GPU");
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice dev)
+{
+    memset(uuid, dev, sizeof *uuid);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceTotalMem(size_t *bytes, CUdevice dev)
+{
+    *bytes = standin_capacity();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *pctx)
+{
+    *pctx = current;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetCurrent(CUcontext ctx)
+{
+    current = ctx;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device)
+{
+    *device = standin_gpu();
+    return current ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+static CUresult retain(CUcontext *context, CUdevice device)
+{
+    CUcontext before = current;
+    *context = current = &contexts[device];
+    CUresult status = contexts[device].references ? CUDA_SUCCESS : standin_charge(CONTEXT_BYTES);
+    contexts[device].references += status == CUDA_SUCCESS;
+    current = before;
+    return status;
+}
+
+static CUresult release(CUdevice device)
+{
+    if (--contexts[device].references == 0) {
+        standin_context_ending(&contexts[device]);
+        standin_reset(device);
+    }
+    return CUDA_SUCCESS;
+}
+
+static CUresult set_capture(CUstream stream, CUgraph *graph)
+{
+    capturing = stream;
+    return graph ? standin_take(graph, 0, 0) : CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus *captureStatus)
+{
+    *captureStatus = hStream == capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+    return CUDA_SUCCESS;
+}
+
+#define GIVE(handle) standin_give((uintptr_t)(handle))
+
+// clang-format off
+TRACED(cuDevicePrimaryCtxRetain, (CUcontext *pctx, CUdevice dev), retain(pctx, dev), pctx, dev)
+TRACED(cuDevicePrimaryCtxRelease_v2, (CUdevice dev), release(dev), dev)
+TRACED(cuStreamCreate, (CUstream *phStream, unsigned Flags), standin_take(phStream, 0, STREAM_BYTES), phStream, Flags)
+TRACED(cuStreamDestroy_v2, (CUstream hStream), GIVE(hStream), hStream)
+TRACED(cuStreamSynchronize, (CUstream hStream), CUDA_SUCCESS, hStream)
+TRACED(cuStreamBeginCapture_v2, (CUstream hStream, CUstreamCaptureMode mode), set_capture(hStream, NULL), hStream, mode)
+TRACED(cuStreamEndCapture, (CUstream hStream, CUgraph *phGraph), set_capture(NULL, phGraph), hStream, phGraph)
+TRACED(cuGraphCreate, (CUgraph *phGraph, unsigned flags), standin_take(phGraph, 0, 0), phGraph, flags)
+TRACED(cuGraphDestroy, (CUgraph hGraph), GIVE(hGraph), hGraph)
+TRACED(cuGraphInstantiateWithFlags, (CUgraphExec *phGraphExec, CUgraph hGraph, unsigned long long flags),
+       standin_take(phGraphExec, 0, 2 * MIB), phGraphExec, hGraph, flags)
+TRACED(cuGraphLaunch, (CUgraphExec hGraphExec, CUstream hStream), CUDA_SUCCESS, hGraphExec, hStream)
+TRACED(cuGraphExecDestroy, (CUgraphExec hGraphExec), GIVE(hGraphExec), hGraphExec)

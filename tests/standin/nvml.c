@@ -1,0 +1,36 @@
+// STANDIN_CONTAINER=1 lists this process under another pid, as NVML does in some containers.
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "standin.h"
+
+struct process {
+    unsigned pid;
+    uint64_t bytes;
+    unsigned instances[2];
+};
+
+int nvmlInit_v2(void)
+{
+    return 0;
+}
+
+// The stand-in's UUID is its ordinal in every byte.
+int nvmlDeviceGetHandleByUUID(const char *uuid, uintptr_t *device)
+{
+    *device = 1 + strtoul(uuid + strlen(uuid) - 2, NULL, 16);
+    return 0;
+}
+
+int nvmlDeviceGetComputeRunningProcesses_v2(uintptr_t device, unsigned *count, struct process *processes)
+{
+    uint64_t own = standin_used((int)device - 1), others = standin_setting("STANDIN_OTHERS", 0);
+    *count = 0;
+    if (own)
+        processes[(*count)++] =
+            (struct process){standin_setting("STANDIN_CONTAINER", 0) ? 0x7fffffff : (unsigned)getpid(), own};
+    if (others)
+        processes[(*count)++] = (struct process){0x7ffffffe, others};
+    return 0;
+}
