@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(gpumem VERSION 0.1.0 LANGUAGES C DESCRIPTION "Records, explains and replays GPU memory")
+project(gpumem VERSION 0.1.0 LANGUAGES C ASM DESCRIPTION "Records, explains and replays GPU memory")
 
 option(GPUMEM_WERROR "Treat warnings as errors" OFF)
 option(GPUMEM_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
@@ -40,9 +40,12 @@ string(REGEX REPLACE "(..)" "0x\\1," schema "${schema}")
 file(CONFIGURE OUTPUT generated/schema.sql.inc CONTENT "${schema}0\n")
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS lib/*.c trace/*.c replay/*.c report/*.c)
-file(GLOB_RECURSE recorder_sources CONFIGURE_DEPENDS trace/recorder/*.c)
+file(GLOB_RECURSE recorder_sources CONFIGURE_DEPENDS trace/recorder/*.c trace/recorder/*.S)
+file(GLOB audit_sources CONFIGURE_DEPENDS trace/recorder/audit/*.c trace/recorder/audit/*.S)
+file(GLOB shims CONFIGURE_DEPENDS trace/recorder/shims/*.py)
 file(GLOB command_sources CONFIGURE_DEPENDS cmd/*.c)
 list(REMOVE_ITEM core_sources ${recorder_sources})
+list(REMOVE_ITEM recorder_sources ${audit_sources})
 
 add_library(core STATIC ${core_sources})
 target_link_libraries(core PUBLIC dependencies)
@@ -50,11 +53,24 @@ target_link_libraries(core PUBLIC dependencies)
 add_executable(gpumem ${command_sources})
 target_link_libraries(gpumem PRIVATE core)
 
-add_library(gpumem-recorder MODULE ${recorder_sources} lib/cuda.c lib/error.c lib/nvml.c lib/text.c)
+add_library(gpumem-recorder MODULE ${recorder_sources} lib/cuda.c lib/error.c lib/nvml.c lib/text.c
+            trace/libraries.c)
 set_target_properties(gpumem-recorder PROPERTIES C_VISIBILITY_PRESET hidden)
 target_link_libraries(gpumem-recorder PRIVATE cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(gpumem-recorder PRIVATE LINKER:-z,nodelete)
-add_dependencies(gpumem gpumem-recorder)
+
+# It is in every process of the command, where no sanitizer's runtime is.
+add_library(gpumem-audit MODULE ${audit_sources} lib/text.c trace/libraries.c)
+set_target_properties(gpumem-audit PROPERTIES C_VISIBILITY_PRESET hidden)
+target_compile_options(gpumem-audit PRIVATE -fno-sanitize=all)
+target_link_options(gpumem-audit PRIVATE -fno-sanitize=all)
+target_link_libraries(gpumem-audit PRIVATE ${CMAKE_DL_LIBS})
+
+foreach(shim ${shims})
+    cmake_path(GET shim FILENAME name)
+    configure_file(${shim} shims/${name} COPYONLY)
+endforeach()
+add_dependencies(gpumem gpumem-recorder gpumem-audit)
 
 include(cmake/Install.cmake)
 if(BUILD_TESTING)

@@ -1,5 +1,6 @@
 install(TARGETS gpumem RUNTIME DESTINATION bin)
-install(TARGETS gpumem-recorder LIBRARY DESTINATION lib/gpumem)
+install(TARGETS gpumem-recorder gpumem-audit LIBRARY DESTINATION lib/gpumem)
+install(FILES ${shims} DESTINATION lib/gpumem/shims)
 install(FILES README.md LICENSE DESTINATION share/doc/gpumem)
 install(DIRECTORY docs DESTINATION share/doc/gpumem)
 install(DIRECTORY samples DESTINATION share/gpumem)

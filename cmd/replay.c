@@ -45,6 +45,14 @@ static bool take(void *context, int option, const char *value, struct error *err
         return take_size(value, &options->capacity, error);
     case 'l':
         return take_size(value, &options->pool_limit, error);
+    case 'H':
+        return size_parse(value, &options->headroom, error);
+    case 'R':
+        options->retry_outside = true;
+        return true;
+    case '1':
+        options->one_stream = true;
+        return true;
     case 'r':
         return cli_number(value, &options->rank, error);
     case 'g':
@@ -97,6 +105,9 @@ const struct verb replay_verb = {
         "  --device=DEVICE         sim, cuda, cuda:N, or auto (the default): an idle GPU that is large enough, else sim\n"
         "  --capacity=SIZE         the size of the whole GPU, such as 24GiB (default: the recorded one)\n"
         "  --pool-limit=SIZE       a cap on the pool alone (default: the recorded one)\n"
+        "  --headroom=SIZE         keep this much free, out of the pool's reach\n"
+        "  --retry-outside         where a call outside the pool finds no memory, release the pool's idle memory and retry\n"
+        "  --one-stream            as if every request came on one stream\n"
         "  --rank=N, --gpu=N       which process and GPU (default: the one that failed or peaked highest)\n"
         "  --format=FORMAT         text (the default) or json\n",
     .more_help = list_strategies,
@@ -108,6 +119,9 @@ const struct verb replay_verb = {
             {"device", required_argument, NULL, 'd'},
             {"capacity", required_argument, NULL, 'C'},
             {"pool-limit", required_argument, NULL, 'l'},
+            {"headroom", required_argument, NULL, 'H'},
+            {"retry-outside", no_argument, NULL, 'R'},
+            {"one-stream", no_argument, NULL, '1'},
             {"rank", required_argument, NULL, 'r'},
             {"gpu", required_argument, NULL, 'g'},
             {"format", required_argument, NULL, 'f'},

@@ -1,20 +1,41 @@
 #include "report/report.h"
 
+#include <stdlib.h>
+
 #include "cmd/cli.h"
 #include "lib/files.h"
 #include "lib/output.h"
+#include "lib/text.h"
 #include "report/render/render.h"
 
 struct settings {
+    struct report_options options;
     bool json;
     const char *output;
 };
+
+static bool take_moment(const char *value, struct report_options *options, struct error *error)
+{
+    char *end;
+    double number = strtod(value, &end);
+    bool seconds = text_equal(end, "s");
+    if (end == value || !(number > 0 && number < 1e12) ||
+        (!seconds && (*end || number != (double)(int64_t)number)))
+        return FAIL(error,
+                    "'%s' is no moment: write seconds from the start, as in 2.5s, or an event's number",
+                    value);
+    *options = seconds ? (struct report_options){.at_us = (int64_t)(number * 1e6) + 1}
+                       : (struct report_options){.at_event = (int64_t)number};
+    return true;
+}
 
 static bool take(void *context, int option, const char *value, struct error *error)
 {
     struct settings *settings = context;
     if (option == 'f')
         return cli_format(value, &settings->json, error);
+    if (option == 'a')
+        return take_moment(value, &settings->options, error);
     settings->output = value;
     return true;
 }
@@ -39,7 +60,7 @@ static int run(int count, char **arguments)
     if (!trace_open(path, &trace, &error))
         return cli_fail(&error);
     struct report report;
-    bool ok = report_build(trace, &report, &error) && print(&report, &settings, &error);
+    bool ok = report_build(trace, &settings.options, &report, &error) && print(&report, &settings, &error);
     report_free(&report);
     trace_close(trace);
     return ok ? EXIT_FINE : cli_fail(&error);
@@ -47,14 +68,17 @@ static int run(int count, char **arguments)
 
 const struct verb report_verb = {
     .name = "report",
-    .summary = "say where the memory went",
+    .summary = "say where the memory went, and why the job failed",
     .help =
-        "usage: gpumem report [TRACE] [--format=text|json] [-o FILE]\n\n"
-        "Shows the peaks of TRACE (default: trace.db), the allocator in effect, and your lines that hold the most.\n\n"
+        "usage: gpumem report [TRACE] [--at=MOMENT] [--format=text|json] [-o FILE]\n\n"
+        "Says why the job in TRACE (default: trace.db) failed or wastes memory, who owned each byte of the GPU,\n"
+        "and which of your lines hold the most.\n\n"
+        "  --at=MOMENT        the ledger then, as 2.5s or an event's number (default: the failure, else the peak)\n"
         "  --format=FORMAT    text (the default) or json\n"
         "  -o, --output=FILE  write there, and not to standard output\n",
     .short_options = ":o:",
-    .options = (const struct option[]){{"format", required_argument, NULL, 'f'},
+    .options = (const struct option[]){{"at", required_argument, NULL, 'a'},
+                                       {"format", required_argument, NULL, 'f'},
                                        {"output", required_argument, NULL, 'o'},
                                        HELP_OPTION,
                                        {0}},

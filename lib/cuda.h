@@ -19,6 +19,8 @@
     X(cuCtxGetCurrent)                                                                                       \
     X(cuCtxSetCurrent)                                                                                       \
     X(cuCtxGetDevice)                                                                                        \
+    X(cuCtxGetLimit)                                                                                         \
+    X(cuThreadExchangeStreamCaptureMode)                                                                     \
     X(cuStreamIsCapturing)                                                                                   \
     X(cuPointerGetAttribute)                                                                                 \
     X(cuMemGetInfo)                                                                                          \
@@ -35,7 +37,7 @@
     X(cuDeviceGetUuid_v2)
 
 struct cuda {
-#define CUDA_MEMBER(name) __typeof__(name) *name; // NOLINT(bugprone-macro-parentheses)
+#define CUDA_MEMBER(name) __typeof__(name) *name;
     CUDA_FUNCTIONS(CUDA_MEMBER)
 #undef CUDA_MEMBER
 };

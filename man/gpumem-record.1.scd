@@ -11,7 +11,8 @@ gpumem-record - run a command and record its GPU memory
 # DESCRIPTION
 
 Runs _COMMAND_ unchanged and writes one trace of all its threads and child processes. The trace has every
-driver call that takes or returns memory and, under PyTorch, every request to its allocator, each with its stack.
+driver call that takes or returns memory, every handle of the driver and of CUDA's libraries, and every
+request to PyTorch's or CuPy's pool, each with its stack.
 
 The command keeps its standard streams. Signals sent to *gpumem* are passed on, and *gpumem* ends with the
 command's exit status or by its signal. A command that is killed, even by SIGKILL, loses no events.
@@ -33,7 +34,13 @@ trace lacks that layer.
 	The CUPTI library to use. By default it is the one that the program has loaded, else one beside the
 	program's CUDA libraries, else the one on the library path or under *CUDA_HOME*, *CUDA_PATH* or /usr/local/cuda.
 
-The command gets *CUDA_INJECTION64_PATH* and *GPUMEM_SPOOL*. A process started without them is not recorded.
+*GPUMEM_AUDIT*
+	0 leaves out *LD_AUDIT*, for a program that cannot start under it. Library handles and statuses are then not
+	recorded, and their memory is attributed by stack.
+
+The command gets *CUDA_INJECTION64_PATH*, *GPUMEM_SPOOL* and *GPUMEM_RECORDER*, and an entry at the front of
+*LD_AUDIT*, *GLIBC_TUNABLES* and *PYTHONPATH*. A process started without them is not recorded. Python's *-E*, *-I*
+and *-S* keep CuPy's requests out.
 
 # EXIT STATUS
 

@@ -13,14 +13,15 @@ gpumem-replay - try a trace under another allocator or a smaller GPU
 Sends one pool's requests from _TRACE_ (by default trace.db) to a strategy, repeats the memory outside the pool
 as it was, and sets the result beside the recorded run. It runs none of the program's kernels.
 
-Requests that failed are replayed too. One that the program recovered from never ends a replay. Where the
+Requests and library calls that failed are replayed too; on a GPU, by the real library where that can be done.
+One that the program recovered from never ends a replay. Where the
 recording failed and the replay does not, the replay has got past that request, which does not prove that the
-rest of the job fits.
+rest of the job fits. See replay.md in the documentation.
 
 # OPTIONS
 
 *--strategy*=_NAME_
-	*direct* (one driver call for each request), *caching* (PyTorch's default) or *expandable*. Naming one starts
+	*direct* (one driver call for each request), *caching* (PyTorch's default), *expandable* or *cupy*. Naming one starts
 	from its defaults. With none, the recorded allocator runs with its recorded settings.
 
 *--config*=_KEY_:_VALUE_,...
@@ -39,6 +40,15 @@ rest of the job fits.
 *--pool-limit*=_SIZE_
 	A cap on the pool alone, as set_per_process_memory_fraction sets. The default is the recorded one.
 
+*--headroom*=_SIZE_
+	Keep this much free, out of the pool's reach.
+
+*--retry-outside*
+	Where a call outside the pool finds no memory, have the pool release its idle memory, and retry.
+
+*--one-stream*
+	Send every request on one stream, to see what the caches of several cost.
+
 *--rank*=_N_, *--gpu*=_N_
 	Which process and GPU. The default is the one that failed, or else peaked highest. Processes that have no
 	rank from a launcher count from 0.
@@ -49,13 +59,13 @@ rest of the job fits.
 # JSON
 
 *outcome*, *device*
-	*ok* or *oom*; *sim* or *cuda*.
+	*ok*, *oom* (which includes a starved library call) or *unsupported*; *sim* or *cuda*.
 
 *requests*, *peak_requested_bytes*, *peak_reserved_bytes*, *final_reserved_bytes*
 	Of the replay. *recorded* has those of the recording.
 
 *failure*
-	Null, or the request, its line and the state of the pool.
+	Null, or the request or call, its line and status, and the state of the pool.
 
 *repeats_recording*
 	The pool was as in the recording at every request.

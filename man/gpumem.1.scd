@@ -15,7 +15,7 @@ gpumem - record, explain and replay a CUDA program's GPU memory
 	Run a command and record its GPU memory. See *gpumem-record*(1).
 
 *report*
-	Say where the memory went. See *gpumem-report*(1).
+	Say where the memory went, and why the job failed. See *gpumem-report*(1).
 
 *replay*
 	Try a trace under another allocator or a smaller GPU. See *gpumem-replay*(1).

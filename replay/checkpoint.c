@@ -22,12 +22,13 @@ void checkpoint_gather(struct checkpoint *checkpoint, const struct event *event)
 
 static bool ran_out(struct engine *engine, const struct site *site, uint64_t size)
 {
-    return engine_run_out(engine, &(struct event){.type = EVENT_ALLOCATE, .site = site, .size = size});
+    return engine_end(engine, OUTCOME_OOM,
+                      &(struct event){.type = EVENT_ALLOCATE, .site = site, .size = size});
 }
 
 static bool ask_anew(struct engine *engine, const struct allocation *block)
 {
-    struct request request = {MAX(block->size, 1), block->site->stream, block->site->private_pool};
+    struct request request = request_at(engine, block->site, block->size);
     struct grant grant = {0};
     engine->result->approximate = true;
     engine->result->exact = false;

@@ -1,26 +1,43 @@
 #include "replay/engine.h"
 
+#include <stdio.h>
+
 #include "lib/containers.h"
+#include "lib/text.h"
 #include "replay/state.h"
 
 const char *outcome_name(enum outcome outcome)
 {
-    return outcome == OUTCOME_OK ? "ok" : "oom";
+    return outcome == OUTCOME_OK ? "ok" : outcome == OUTCOME_OOM ? "oom" : "unsupported";
 }
 
-bool engine_run_out(struct engine *engine, const struct event *event)
+static void take_status(struct run_result *result, const struct event *event)
+{
+    result->failure.status = event->status;
+    snprintf(result->failure.status_name, sizeof result->failure.status_name, "%s",
+             event->status && event->text ? event->text : "");
+}
+
+bool engine_end(struct engine *engine, enum outcome outcome, const struct event *event)
 {
     const struct strategy *strategy = engine->plan->strategy;
     struct run_result *result = engine->result;
-    result->outcome = OUTCOME_OOM;
+    result->outcome = outcome;
     result->failure.site = (row_id)(event->site - engine->catalog->sites);
     result->failure.event = event->number;
     result->failure.size = event->size;
-    result->failure.recorded = event->type == EVENT_FAILURE;
+    result->failure.recorded = event->type == EVENT_FAILURE || event->type == EVENT_LIBRARY_FAILURE;
+    if (!result->failure.real_call)
+        take_status(result, event);
     result->failure.outside = engine->device.outside;
     result->failure.largest_free_block =
         strategy->largest_free_block ? strategy->largest_free_block(engine->pool) : 0;
     return false;
+}
+
+struct request request_at(const struct engine *engine, const struct site *site, uint64_t size)
+{
+    return (struct request){MAX(size, 1), engine->plan->one_stream ? 0 : site->stream, site->private_pool};
 }
 
 void engine_hold(struct engine *engine, const struct allocation *allocation, struct grant grant)
@@ -28,8 +45,16 @@ void engine_hold(struct engine *engine, const struct allocation *allocation, str
     while (arrlenu(engine->served) <= allocation->slot)
         arrput(engine->served, (struct served){0});
     engine->served[allocation->slot] =
-        (struct served){.grant = grant, .size = allocation->size, .held = true, .pending_at = -1};
-    engine->live += allocation->size;
+        (struct served){.grant = grant,
+                        .request = request_at(engine, allocation->site, allocation->size),
+                        .birth = allocation->event,
+                        .held = true,
+                        .pending_at = -1};
+    if (allocation->site->line != engine->statement_line) {
+        engine->statement_line = allocation->site->line;
+        engine->statement_start = allocation->event;
+    }
+    engine->live += engine->served[allocation->slot].request.size;
     engine->result->peak.requested = MAX(engine->result->peak.requested, engine->live);
 }
 
@@ -46,7 +71,7 @@ static void let_go(struct engine *engine, struct served *served)
         arrdelswap(engine->pending, served->pending_at);
     }
     served->held = false;
-    engine->live -= served->size;
+    engine->live -= served->request.size;
     arrput(engine->due, *served);
 }
 
@@ -97,8 +122,7 @@ static bool ask(struct engine *engine, const struct event *event, struct grant *
         engine->device.recorded.address = event->address;
         engine->device.recorded.size = event->size;
     }
-    struct request request = {
-        .size = MAX(event->size, 1), .stream = site->stream, .private_pool = site->private_pool};
+    struct request request = request_at(engine, site, event->size);
     bool granted = engine->plan->strategy->allocate(engine->pool, &request, grant);
     return_due(engine);
     engine->recorded_release = false;
@@ -118,7 +142,7 @@ static bool on_request(struct engine *engine, const struct event *event)
 {
     struct grant grant = {0};
     if (!ask(engine, event, &grant))
-        return engine_run_out(engine, event);
+        return engine_end(engine, OUTCOME_OOM, event);
     engine->result->requests++;
     engine_hold(engine, event->allocation, grant);
     compare_with_recording(engine, event, &grant);
@@ -131,7 +155,7 @@ static bool on_failed_request(struct engine *engine, const struct event *event)
     struct grant grant = {0};
     if (!ask(engine, event, &grant)) {
         compare_with_recording(engine, event, NULL);
-        return event->recovered || engine_run_out(engine, event);
+        return event->recovered || engine_end(engine, OUTCOME_OOM, event);
     }
     // The program never had this memory, so the trace has no free for it.
     engine->plan->strategy->free(engine->pool, grant);
@@ -178,12 +202,34 @@ static void on_release(struct engine *engine, const struct event *event)
         strategy->close_private_pool(engine->pool, event->site->private_pool);
 }
 
-static void trim(struct engine *engine, uint64_t private_pool)
+void engine_trim(struct engine *engine, uint64_t private_pool)
 {
     complete_frees(engine);
     if (engine->plan->strategy->trim)
         engine->plan->strategy->trim(engine->pool, private_pool);
     engine->recorded_release = false;
+}
+
+bool engine_redo_statement(struct engine *engine, row_id line)
+{
+    const struct strategy *strategy = engine->plan->strategy;
+    struct served **dropped = NULL;
+    complete_frees(engine);
+    FOR_EACH (served, engine->served) {
+        if (line && line == engine->statement_line && served->held &&
+            served->birth >= engine->statement_start) {
+            strategy->free(engine->pool, served->grant);
+            arrput(dropped, served);
+        }
+    }
+    engine_trim(engine, 0);
+    bool redone = dropped;
+    FOR_EACH (served, dropped) {
+        (*served)->held = strategy->allocate(engine->pool, &(*served)->request, &(*served)->grant);
+        redone &= (*served)->held;
+    }
+    arrfree(dropped);
+    return redone;
 }
 
 // An import can show a retry and not the limit that forced it. Only the recorded run had that limit.
@@ -210,6 +256,9 @@ static bool on_pool_event(struct engine *engine, const struct event *event)
     case EVENT_SETTINGS:
         engine->recorded_growth = 0;
         return reconfigure(engine, event->text, true);
+    case EVENT_QUERY:
+        return !text_equal(event->text, QUERY_LARGEST_BLOCK) || engine->plan->strategy->largest_free_block ||
+               engine->plan->until || engine_end(engine, OUTCOME_UNSUPPORTED, event);
     case EVENT_FREE:
         on_free(engine, event);
         break;
@@ -223,7 +272,7 @@ static bool on_pool_event(struct engine *engine, const struct event *event)
     case EVENT_EMPTY_CACHE:
     case EVENT_RETRY:
         if (event->type == EVENT_EMPTY_CACHE || repeats_retries(engine))
-            trim(engine, site->private_pool);
+            engine_trim(engine, site->private_pool);
         break;
     case EVENT_LIMIT:
         if (!engine->device.limit_fixed)
@@ -240,6 +289,8 @@ static bool on_event(void *context, const struct event *event)
     struct engine *engine = context;
     const struct site *site = event_origin(event);
     bool ours = site->pool == engine->plan->pool;
+    if (engine->plan->until && event->number > engine->plan->until)
+        return false;
     if (ours)
         level_apply(&engine->recorded, engine->catalog, event);
     if (ours && site->restored && event->type != EVENT_FREE && event->type != EVENT_COMPLETE) {
@@ -249,6 +300,16 @@ static bool on_event(void *context, const struct event *event)
     return checkpoint_restore(engine) && outside_follow(engine, event) &&
            (!ours || on_pool_event(engine, event)) && !engine->device.broken &&
            (engine->result->exact || !engine->until_inexact);
+}
+
+// What the program saw of a driver failure was the status of the library above it.
+static bool find_reported_status(void *context, const struct event *event)
+{
+    struct run_result *result = context;
+    bool found = event->type == EVENT_LIBRARY_FAILURE && event->number >= result->failure.event;
+    if (found)
+        take_status(result, event);
+    return !found;
 }
 
 bool engine_run(struct trace *trace, const struct plan *plan, struct backend *backend,
@@ -272,6 +333,7 @@ bool engine_run(struct trace *trace, const struct plan *plan, struct backend *ba
                     CAPACITY_UNLIMITED));
     device->complete_frees = complete_frees;
     device->context = &engine;
+    device->headroom = plan->headroom;
     device->limit_fixed = plan->pool_limit;
     device->limit = plan->pool_limit ? plan->pool_limit : SIZE_UNLIMITED;
     engine.pool = plan->strategy->create(device);
@@ -280,6 +342,9 @@ bool engine_run(struct trace *trace, const struct plan *plan, struct backend *ba
               trace_scan(trace, gpu, on_event, &engine, error) && !engine.failed;
     if (ok && result->outcome == OUTCOME_OK && checkpoint_restore(&engine))
         return_due(&engine);
+    if (ok && result->failure.recorded && !result->failure.real_call &&
+        catalog->sites[result->failure.site].entry)
+        ok = trace_scan_events(trace, gpu, find_reported_status, result, error);
     if (ok && device->broken) {
         *error = device->error;
         ok = false;
@@ -293,6 +358,7 @@ bool engine_run(struct trace *trace, const struct plan *plan, struct backend *ba
 
     plan->strategy->destroy(engine.pool);
     device_destroy(device);
+    outside_free(&engine.surroundings);
     checkpoint_free(&engine.checkpoint);
     arrfree(engine.served);
     arrfree(engine.pending);

@@ -12,11 +12,16 @@ struct plan {
     bool recorded_settings; // the strategy stands for the recorded allocator, and follows its settings
     const char *config;     // on top of those
     uint64_t capacity, pool_limit;
+    uint64_t headroom;  // kept out of the pool's reach
+    bool retry_outside; // a call that finds no memory outside the pool has the pool release its idle memory
+    bool one_stream;    // as if all requests came on the default stream
+    int64_t until;      // only whether it gets past this event matters; 0 for the whole trace
 };
 
 enum outcome {
     OUTCOME_OK,
     OUTCOME_OOM,
+    OUTCOME_UNSUPPORTED, // the program asked for something that the strategy lacks
 };
 
 const char *outcome_name(enum outcome outcome);
@@ -30,13 +35,20 @@ struct run_result {
     uint64_t capacity, limit;
     bool exact;               // at every request the pool was as it was in the recording
     bool approximate;         // a checkpoint's blocks were asked for anew
-    uint64_t failures_passed; // requests that failed for good in the recording, and were served here
+    uint64_t failures_passed; // requests and calls that failed for good in the recording, and not here
+    uint64_t outside_retries;
+    bool redid_line;                     // a retry had to start its line again
+    uint64_t assumed_need;               // of a failed call that never said how much it needed
+    uint64_t real_handles, held_handles; // on a real GPU: made by their library, or stood for by plain memory
     struct {
         row_id site;
         int64_t event;
         uint64_t size;
         bool recorded; // it failed in the recording too
         uint64_t outside, largest_free_block;
+        bool real_call; // the library's own entry point failed
+        int status;
+        char status_name[80];
     } failure;
 };
 

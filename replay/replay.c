@@ -5,9 +5,9 @@
 #include "lib/containers.h"
 #include "lib/text.h"
 #include "replay/real.h"
+#include "trace/starving.h"
 
-// Where a job has no launcher, its processes count as ranks in the order in which they started.
-static int rank_of(const struct catalog *catalog, row_id process)
+int replay_rank_of(const struct catalog *catalog, row_id process)
 {
     FOR_EACH (other, catalog->processes)
         if (other > catalog->processes && other->rank >= 0)
@@ -15,7 +15,32 @@ static int rank_of(const struct catalog *catalog, row_id process)
     return process - 1;
 }
 
-bool replay_choose_pool(const struct trace *trace, int rank, int gpu, row_id *chosen, struct error *error)
+struct starving {
+    const struct catalog *catalog;
+    bool *gpus; // by row_id
+};
+
+static bool note_starving(void *context, const struct event *event)
+{
+    struct starving *starving = context;
+    starving->gpus[event->site->gpu] |= event_starves(starving->catalog, event);
+    return true;
+}
+
+static bool has_failed(const struct pool *pool, const bool *starved)
+{
+    return pool->failures || starved[pool->gpu];
+}
+
+static bool comes_first(const struct pool *pool, const struct pool *other, const bool *starved)
+{
+    return has_failed(pool, starved) != has_failed(other, starved) ? has_failed(pool, starved)
+                                                                   : pool_outranks(pool, other);
+}
+
+// The pool that failed or peaked highest, among those of one rank or GPU where that is not -1.
+static bool choose_among(const struct trace *trace, int rank, int gpu, const bool *starved, row_id *chosen,
+                         struct error *error)
 {
     const struct catalog *catalog = trace_catalog(trace);
     char choices[512] = "";
@@ -24,16 +49,32 @@ bool replay_choose_pool(const struct trace *trace, int rank, int gpu, row_id *ch
         if (!catalog_pool_counts(catalog, id))
             continue;
         const struct gpu *device = &catalog->gpus[catalog->pools[id].gpu];
-        int own_rank = rank_of(catalog, device->process);
+        int own_rank = replay_rank_of(catalog, device->process);
         text_append(choices, sizeof choices, "%s--rank=%d --gpu=%d", *choices ? ", " : "", own_rank,
                     device->ordinal);
         if ((rank < 0 || rank == own_rank) && (gpu < 0 || gpu == device->ordinal) &&
-            (!*chosen || pool_outranks(&catalog->pools[id], &catalog->pools[*chosen])))
+            (!*chosen || comes_first(&catalog->pools[id], &catalog->pools[*chosen], starved)))
             *chosen = id;
     }
     if (!*choices)
         return FAIL(error, "%s holds no GPU allocations, so there is nothing to replay", trace_path(trace));
     return *chosen || FAIL(error, "%s has no such rank or GPU; it has %s", trace_path(trace), choices);
+}
+
+static bool choose_pool(struct trace *trace, const struct replay_options *options, struct replay *replay,
+                        struct error *error)
+{
+    const struct catalog *catalog = trace_catalog(trace);
+    struct starving starving = {catalog, heap_zeroed(arrlenu(catalog->gpus), sizeof(bool))};
+    bool ok = trace_scan_events(trace, 0, note_starving, &starving, error) &&
+              choose_among(trace, options->rank, options->gpu, starving.gpus, &replay->plan.pool, error);
+    const struct pool *pool = &catalog->pools[replay->plan.pool];
+    replay->recording_failed = has_failed(pool, starving.gpus);
+    free(starving.gpus);
+    if (ok && options->headroom && !options->capacity && !catalog->gpus[pool->gpu].total_bytes)
+        return FAIL(error, "%s does not say how large the GPU was, so --headroom needs --capacity too",
+                    trace_path(trace));
+    return ok;
 }
 
 static bool simulate(struct trace *trace, const struct plan *plan, enum placement placement,
@@ -104,10 +145,13 @@ bool replay_run(struct trace *trace, const struct replay_options *options, struc
     *replay = (struct replay){.plan = {.recorded_settings = !options->strategy,
                                        .config = options->config && *options->config ? options->config : NULL,
                                        .capacity = options->capacity,
-                                       .pool_limit = options->pool_limit}};
+                                       .pool_limit = options->pool_limit,
+                                       .headroom = options->headroom,
+                                       .retry_outside = options->retry_outside,
+                                       .one_stream = options->one_stream}};
     struct plan *plan = &replay->plan;
     enum placement placement;
-    if (!replay_choose_pool(trace, options->rank, options->gpu, &plan->pool, error) ||
+    if (!choose_pool(trace, options, replay, error) ||
         !strategy_named(options->strategy ? options->strategy
                                           : trace_catalog(trace)->pools[plan->pool].strategy,
                         &plan->strategy, error) ||
@@ -117,4 +161,22 @@ bool replay_run(struct trace *trace, const struct replay_options *options, struc
         return true;
     snprintf(replay->why_simulated, sizeof replay->why_simulated, "%s", error->message);
     return options->device == DEVICE_AUTO && error->fault == FAULT_MACHINE;
+}
+
+bool replay_simulate(struct trace *trace, struct plan plan, struct run_result *result, struct error *error)
+{
+    plan.recorded_settings = !plan.strategy;
+    return (plan.strategy ||
+            strategy_named(trace_catalog(trace)->pools[plan.pool].strategy, &plan.strategy, error)) &&
+           simulate(trace, &plan, plan.config ? PLACE_DESCENDING : PLACE_RECORDED, result, error);
+}
+
+bool replay_gets_past(struct trace *trace, struct plan plan, int64_t event, bool *passes, struct error *error)
+{
+    struct run_result result;
+    plan.until = event;
+    if (!replay_simulate(trace, plan, &result, error))
+        return false;
+    *passes = result.outcome == OUTCOME_OK;
+    return true;
 }

@@ -14,13 +14,15 @@ struct replay_options {
     const char *strategy, *config;
     enum device_choice device;
     int cuda_ordinal;
-    uint64_t capacity, pool_limit;
+    uint64_t capacity, pool_limit, headroom;
+    bool retry_outside, one_stream;
     int rank, gpu;
 };
 
 struct replay {
     struct plan plan;
     struct run_result result;
+    bool recording_failed;
     bool on_gpu;
     char gpu_name[128];
     char why_simulated[1024]; // where the choice was left to us
@@ -35,6 +37,14 @@ struct replay {
 CHECKED bool replay_run(struct trace *trace, const struct replay_options *options, struct replay *replay,
                         struct error *error);
 
-// The pool that failed or peaked highest, among those of one rank or GPU where that is not -1.
-CHECKED bool replay_choose_pool(const struct trace *trace, int rank, int gpu, row_id *pool,
-                                struct error *error);
+// What --rank calls the process. Where a job has no launcher, its processes count in the order in which they
+// started.
+int replay_rank_of(const struct catalog *catalog, row_id process);
+
+// For findings: a simulation alone. A plan with no strategy is the recorded allocator with its recorded
+// settings.
+CHECKED bool replay_simulate(struct trace *trace, struct plan plan, struct run_result *result,
+                             struct error *error);
+// Whether the plan gets past the failure at this event.
+CHECKED bool replay_gets_past(struct trace *trace, struct plan plan, int64_t event, bool *passes,
+                              struct error *error);

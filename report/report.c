@@ -2,11 +2,19 @@
 
 #include "lib/containers.h"
 #include "lib/size.h"
+#include "report/findings/findings.h"
+#include "trace/starving.h"
+
+// The peak is where the process held the most, and of those moments the one with the most in use.
+struct height {
+    uint64_t held, requested;
+};
 
 struct pass {
     struct report *report;
-    struct holding *holdings;
+    const struct report_options *options;
     struct pool_report **pools; // by row_id; null for one that is not reported
+    struct height *now, *peak;  // by GPU
 };
 
 static void list_pools(struct report *report)
@@ -26,9 +34,14 @@ static void list_pools(struct report *report)
     }
 }
 
-static void follow_kind(struct kind_report *kind, const struct event *event)
+static void follow_sizes(struct report *report, const struct event *event)
 {
+    const struct site *site = event->allocation->site;
+    struct kind_report *kind = &report->kinds[site->kind];
+    holdings_follow(report->at_end, report->catalog, event);
     if (event->type == EVENT_ALLOCATE) {
+        uint64_t *largest = &report->largest[site - report->catalog->sites];
+        *largest = MAX(*largest, event->size);
         kind->allocations++;
         kind->live_bytes += event->size;
         kind->peak_bytes = MAX(kind->peak_bytes, kind->live_bytes);
@@ -37,51 +50,163 @@ static void follow_kind(struct kind_report *kind, const struct event *event)
     }
 }
 
-static void follow_pool(struct pass *pass, struct pool_report *pool, const struct event *event)
+static void follow_pool(struct pass *pass, struct pool_report *pool, struct height *now,
+                        const struct event *event)
 {
     const struct catalog *catalog = pass->report->catalog;
-    struct level level = pool->timeline.last;
+    struct level before = pool->timeline.last, level = before;
     level_apply(&level, catalog, event);
-    if (level.requested != pool->timeline.last.requested || level.reserved != pool->timeline.last.reserved)
+    if (level.requested != before.requested || level.reserved != before.reserved)
         timeline_add(&pool->timeline, event->time_us, level);
-    if (event->type == EVENT_ALLOCATE && event->number == catalog->pools[pool->pool].peak_event) {
-        pool->at_peak = holders_of_pool(pass->holdings, catalog, pool->pool);
-        pool->peak_us = event->time_us;
-    }
-    if (!pool->failure.site && event_out_of_memory(event) && !event->recovered &&
-        site_requests(catalog, event->site))
-        pool->failure = *event;
+    now->requested += level.requested - before.requested;
+    now->held += level.reserved - before.reserved;
+    if (event->type == EVENT_ALLOCATE && event->number == catalog->pools[pool->pool].peak_event)
+        pool->at_peak = holders_of_pool(pass->report->at_end, catalog, pool->pool);
+}
+
+static void mark(struct moment *moment, const struct event *event)
+{
+    moment->event = event->number;
+    moment->time_us = event->time_us;
+}
+
+static void note_incident(struct incident *incident, const struct event *event)
+{
+    if (incident->cause.site)
+        return;
+    incident->cause = *event;
+    mark(&incident->moment, event);
+}
+
+static void follow_failure(struct pass *pass, struct gpu_report *gpu, const struct event *event)
+{
+    const struct catalog *catalog = pass->report->catalog;
+    struct incident *starved = &gpu->starved_call;
+    if (event_starves(catalog, event))
+        note_incident(starved, event);
+    else if (event_out_of_memory(event) && !event->recovered && pass->pools[event->site->pool] &&
+             site_requests(catalog, event->site))
+        note_incident(&gpu->failed_request, event);
+    if (event->type == EVENT_LIBRARY_FAILURE && !event->recovered && starved->cause.site &&
+        !starved->report.site && starved->cause.site->library == event->site->library)
+        starved->report = *event;
 }
 
 static bool visit(void *context, const struct event *event)
 {
     struct pass *pass = context;
+    struct report *report = pass->report;
     const struct site *site = event_origin(event);
-    holdings_follow(pass->holdings, pass->report->catalog, event);
-    follow_kind(&pass->report->kinds[site->kind], event);
+    struct gpu_report *gpu = &report->gpus[site->gpu];
+    struct height *now = &pass->now[site->gpu], *peak = &pass->peak[site->gpu];
+    if (event->allocation)
+        follow_sizes(report, event);
+    else if (event->type == EVENT_FAILURE || event->type == EVENT_LIBRARY_FAILURE)
+        follow_failure(pass, gpu, event);
     if (pass->pools[site->pool])
-        follow_pool(pass, pass->pools[site->pool], event);
+        follow_pool(pass, pass->pools[site->pool], now, event);
+    ledger_follow(&gpu->ledger, report->catalog, event);
+
+    struct height height = {gpu->ledger.checks ? gpu->ledger.process_bytes : now->held, now->requested};
+    if (height.held > peak->held || (height.held == peak->held && height.requested > peak->requested)) {
+        *peak = height;
+        mark(&gpu->peak, event);
+    }
+    if (event->number <= pass->options->at_event ||
+        (pass->options->at_us && event->time_us <= pass->options->at_us))
+        mark(&gpu->chosen, event);
     return true;
 }
 
-bool report_build(struct trace *trace, struct report *report, struct error *error)
+const struct moment *gpu_report_moment(const struct gpu_report *gpu, const char **name)
+{
+    const struct moment *request = &gpu->failed_request.moment, *call = &gpu->starved_call.moment;
+    const struct moment *failure = request->event > call->event ? request : call;
+    *name = gpu->chosen.event ? "chosen moment" : failure->event ? "failure" : "peak";
+    return gpu->chosen.event ? &gpu->chosen : failure->event ? failure : &gpu->peak;
+}
+
+static bool has_failed(const struct gpu_report *gpu)
+{
+    return gpu->failed_request.cause.site || gpu->starved_call.cause.site;
+}
+
+static void sum_gpus(struct report *report)
+{
+    if (report->pools)
+        report->first_gpu = report->catalog->pools[report->pools->pool].gpu;
+    for (row_id id = 1; id < arrlen(report->gpus); id++) {
+        const struct ledger *ledger = &report->gpus[id].ledger;
+        report->checked |= ledger->checks != 0;
+        report->peak_process_bytes = MAX(report->peak_process_bytes, ledger->peak_process_bytes);
+        report->unexplained_bytes = MAX(report->unexplained_bytes, ledger->peak_unexplained_bytes);
+        if (!report->first_gpu ||
+            (has_failed(&report->gpus[id]) && !has_failed(&report->gpus[report->first_gpu])))
+            report->first_gpu = id;
+    }
+}
+
+static bool take_moments(struct trace *trace, struct report *report, struct error *error)
+{
+    struct moment **wanted = NULL;
+    FOR_EACH (gpu, report->gpus) {
+        struct moment *moments[] = {&gpu->peak, &gpu->chosen, &gpu->failed_request.moment,
+                                    &gpu->starved_call.moment};
+        for (size_t i = 0; gpu->gpu && i < COUNT_OF(moments); i++) {
+            moments[i]->gpu = gpu->gpu;
+            if (moments[i]->event)
+                arrput(wanted, moments[i]);
+        }
+    }
+    bool ok = moments_take(trace, wanted, error);
+    arrfree(wanted);
+    return ok;
+}
+
+bool report_build(struct trace *trace, const struct report_options *options, struct report *report,
+                  struct error *error)
 {
     const struct catalog *catalog = trace_catalog(trace);
-    *report = (struct report){.path = trace_path(trace), .catalog = catalog};
+    *report = (struct report){.path = trace_path(trace),
+                              .catalog = catalog,
+                              .at_end = holdings_create(catalog),
+                              .largest = heap_zeroed(arrlenu(catalog->sites), sizeof *report->largest)};
     list_pools(report);
-    struct pass pass = {report, holdings_create(catalog),
-                        heap_zeroed(arrlenu(catalog->pools), sizeof(void *))};
+    for (row_id id = 0; id < arrlen(catalog->gpus); id++)
+        arrput(report->gpus, (struct gpu_report){.gpu = id});
+    struct pass pass = {
+        .report = report,
+        .options = options,
+        .pools = heap_zeroed(arrlenu(catalog->pools), sizeof(void *)),
+        .now = heap_zeroed(arrlenu(catalog->gpus), sizeof *pass.now),
+        .peak = heap_zeroed(arrlenu(catalog->gpus), sizeof *pass.peak),
+    };
     FOR_EACH (pool, report->pools)
         pass.pools[pool->pool] = pool;
     bool ok = trace_scan(trace, 0, visit, &pass, error);
-    free(pass.holdings);
     free(pass.pools);
-    return ok;
+    free(pass.now);
+    free(pass.peak);
+    sum_gpus(report);
+    return ok && take_moments(trace, report, error) && findings_detect(trace, report, error);
 }
 
 void report_free(struct report *report)
 {
     FOR_EACH (pool, report->pools)
         arrfree(pool->at_peak);
+    FOR_EACH (gpu, report->gpus) {
+        ledger_free(&gpu->ledger);
+        moment_free(&gpu->peak);
+        moment_free(&gpu->chosen);
+        moment_free(&gpu->failed_request.moment);
+        moment_free(&gpu->starved_call.moment);
+    }
+    FOR_EACH (finding, report->findings)
+        finding_free(finding);
     arrfree(report->pools);
+    arrfree(report->gpus);
+    arrfree(report->findings);
+    free(report->at_end);
+    free(report->largest);
 }

@@ -1,4 +1,5 @@
-// A pool's highs over time, in fixed space however long the run is.
+// A pool's highs through the run, in fixed space however long that is. It advances by the pool's own changes,
+// not by time: a job's start-up would otherwise fill most of it.
 #pragma once
 
 #include "trace/catalog.h"
@@ -7,13 +8,20 @@ enum {
     TIMELINE_BINS = 512
 };
 
+struct stretch {
+    int64_t time_us; // of its start
+    struct level high;
+};
+
 struct timeline {
-    bool started;
-    int64_t start_us, end_us, bin_us;
-    struct level bins[TIMELINE_BINS], last;
+    uint64_t changes;
+    int halvings; // a bin has two to this power of them
+    int64_t end_us;
+    struct level last;
+    struct stretch bins[TIMELINE_BINS];
 };
 
 void timeline_add(struct timeline *timeline, int64_t time_us, struct level level);
 
-// The highs in one of `columns` equal parts of the run.
-struct level timeline_column(const struct timeline *timeline, int column, int columns);
+// One of `columns` equal parts of the run.
+struct stretch timeline_column(const struct timeline *timeline, int column, int columns);

@@ -69,6 +69,24 @@ class Case(unittest.TestCase):
         with contextlib.closing(sqlite3.connect(self.folder / trace)) as database, database:
             return database.execute(sql, values).fetchall()
 
+    def findings(self, *arguments):
+        """The findings that are more than notes, as (kind, severity)."""
+        return [(f["kind"], f["severity"]) for f in self.report(*arguments)["findings"] if f["severity"] != "note"]
+
+    def finding(self, kind, severity, *says):
+        """The one finding of this kind, which says each of these things."""
+        findings = self.report()["findings"]
+        matching = [finding for finding in findings if finding["kind"] == kind]
+        self.assertEqual([finding["severity"] for finding in matching], [severity], findings)
+        for text in says:
+            self.assertIn(text, matching[0]["summary"])
+        return matching[0]
+
+    def owners(self, *arguments):
+        """The first ledger, as bytes by owner."""
+        owners = self.report(*arguments)["ledgers"][0]["owners"]
+        return {owner["name"] or owner["owner"]: owner["bytes"] for owner in owners if owner["bytes"]}
+
     def assert_refused(self, *arguments, says, status=2, **options):
         done = self.gpumem(*arguments, status=status, **options)
         self.assertIn(says, done.stderr)

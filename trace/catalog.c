@@ -77,9 +77,11 @@ int frame_compare_lines(const struct frame *a, const struct frame *b)
 
 const char *pool_title(const struct pool *pool)
 {
-    return is_own(pool)                           ? "The program's own allocations"
-           : text_equal(pool->name, POOL_PYTORCH) ? "PyTorch's pool"
-                                                  : pool->name;
+    if (is_own(pool))
+        return "The program's own allocations";
+    return text_equal(pool->name, POOL_PYTORCH) ? "PyTorch's pool"
+           : text_equal(pool->name, POOL_CUPY)  ? "CuPy's pool"
+                                                : pool->name;
 }
 
 bool catalog_pool_counts(const struct catalog *catalog, row_id pool)

@@ -6,6 +6,7 @@
 
 #define SOURCE_RECORDING "recording"
 #define POOL_PYTORCH "pytorch"
+#define POOL_CUPY "cupy"
 // The program's own driver allocations. They are its requests where it has no other pool on that GPU.
 #define POOL_OWN "driver"
 

@@ -5,13 +5,29 @@
 #include "lib/text.h"
 
 static const char *const kind_names[KIND_COUNT] = {
-    [KIND_REQUEST] = "request",     [KIND_PLAIN] = "plain",
-    [KIND_PITCHED] = "pitched",     [KIND_MANAGED] = "managed",
-    [KIND_ASYNC] = "async",         [KIND_GRAPH_NODE] = "graph-node",
-    [KIND_ARRAY] = "array",         [KIND_PHYSICAL] = "physical",
-    [KIND_RANGE] = "address-range", [KIND_MAPPING] = "mapping",
-    [KIND_PINNED] = "pinned",       [KIND_REGISTERED] = "registered",
-    [KIND_IMPORTED] = "imported",   [KIND_IMPORTED_HANDLE] = "imported-handle",
+    [KIND_REQUEST] = "request",
+    [KIND_PLAIN] = "plain",
+    [KIND_PITCHED] = "pitched",
+    [KIND_MANAGED] = "managed",
+    [KIND_ASYNC] = "async",
+    [KIND_GRAPH_NODE] = "graph-node",
+    [KIND_ARRAY] = "array",
+    [KIND_PHYSICAL] = "physical",
+    [KIND_RANGE] = "address-range",
+    [KIND_MAPPING] = "mapping",
+    [KIND_PINNED] = "pinned",
+    [KIND_REGISTERED] = "registered",
+    [KIND_IMPORTED] = "imported",
+    [KIND_IMPORTED_HANDLE] = "imported-handle",
+    [KIND_CONTEXT] = "context",
+    [KIND_STREAM] = "stream",
+    [KIND_EVENT] = "event",
+    [KIND_MODULE] = "module",
+    [KIND_GRAPH] = "graph",
+    [KIND_GRAPH_EXEC] = "graph-exec",
+    [KIND_MEMORY_POOL] = "memory-pool",
+    [KIND_HANDLE] = "library-handle",
+    [KIND_STACKS] = "stacks",
 };
 
 static const char *const event_type_names[EVENT_TYPE_COUNT] = {
@@ -29,6 +45,11 @@ static const char *const event_type_names[EVENT_TYPE_COUNT] = {
     [EVENT_SETTINGS] = "settings",
     [EVENT_CHECK] = "check",
     [EVENT_EXTENT] = "extent",
+    [EVENT_LIBRARY_FAILURE] = "library-failure",
+    [EVENT_SETTINGS_ASKED] = "settings-asked",
+    [EVENT_QUERY] = "query",
+    [EVENT_ANSWER] = "answer",
+    [EVENT_OVERHEAD] = "overhead",
 };
 
 static int index_of(const char *name, const char *const *names, int count)

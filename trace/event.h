@@ -29,6 +29,16 @@ enum kind {
     KIND_REGISTERED,
     KIND_IMPORTED,        // another process's memory
     KIND_IMPORTED_HANDLE, // the same, as physical memory to map
+    // Handles. Their size is what they were measured to cost.
+    KIND_CONTEXT,
+    KIND_STREAM,
+    KIND_EVENT,
+    KIND_MODULE, // and the driver's libraries; in a check, all loaded code
+    KIND_GRAPH,
+    KIND_GRAPH_EXEC,
+    KIND_MEMORY_POOL,
+    KIND_HANDLE, // a library's handle, plan or communicator
+    KIND_STACKS, // only in a check: the kernels' local memory
     KIND_COUNT,
 };
 
@@ -47,8 +57,13 @@ enum event_type {
     EVENT_RETRY,       // the pool did so by itself, under a limit that the trace does not know
     EVENT_LIMIT,       // the pool may reserve `size` bytes from here on
     EVENT_SETTINGS,    // the pool's settings are `text` from here on
-    EVENT_CHECK,       // what the driver said of the GPU's memory
+    EVENT_CHECK,       // the driver said that the process holds `size`; the site's call made the change
     EVENT_EXTENT,      // in a checkpoint: the block at `address` spans `size` bytes, with its unsplit tail
+    EVENT_LIBRARY_FAILURE, // a library's entry point returned `status`
+    EVENT_SETTINGS_ASKED,  // the environment now asks for the settings in `text`
+    EVENT_QUERY,           // the program called the pool's method `text`
+    EVENT_ANSWER,          // that returned; for the largest free block, with `size`
+    EVENT_OVERHEAD,        // `size` bytes of the context are the recorder's own
     EVENT_TYPE_COUNT,
 };
 
@@ -58,8 +73,9 @@ typedef int32_t row_id;
 // Hashed whole, so it has no padding.
 struct site {
     uint64_t stream;
-    uint64_t private_pool; // 0 is the default pool
-    const char *call;      // the driver call
+    uint64_t private_pool;       // 0 is the default pool
+    const char *call;            // the driver call
+    const char *library, *entry; // the library that made it, and its entry point
     row_id process, gpu, pool;
     int32_t thread;
     row_id stack; // Python
@@ -111,6 +127,14 @@ static inline bool kind_fills_pools(enum kind kind)
 {
     return kind >= KIND_PLAIN && kind <= KIND_PHYSICAL;
 }
+
+static inline bool kind_is_handle(enum kind kind)
+{
+    return kind >= KIND_CONTEXT && kind <= KIND_HANDLE;
+}
+
+// The query that asks a pool for its largest free block.
+#define QUERY_LARGEST_BLOCK "cacheInfo"
 
 // How the event changes its pool's segments, in bytes.
 int64_t event_segment_change(const struct event *event);

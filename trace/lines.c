@@ -40,24 +40,20 @@ static enum owner python_owner(const struct frame *frame)
 
 static enum owner native_owner(const struct frame *frame)
 {
-    static const char *const libraries[] = {
-        "libtorch", "libc10",    "libcuda.",  "libcudart",   "libcupti",    "libcublas",
-        "libcudnn", "libcufft",  "libcurand", "libcusolver", "libcusparse", "libnccl",
-        "libnv",    "libc.",     "libc-",     "libstdc++",   "libpthread",  "libgcc_s",
-        "libgomp",  "libpython", "ld-linux",  NULL};
+    static const char *const modules[] = {"libtorch",    "libc10",     "libcuda.", "libcudart", "libcupti",
+                                          "libcublas",   "libcudnn",   "libcufft", "libcurand", "libcusolver",
+                                          "libcusparse", "libnccl",    "libnv",    "libc.",     "libc-",
+                                          "libstdc++",   "libpthread", "libgcc_s", "libgomp",   "libpython",
+                                          "ld-linux",    NULL};
     // Code from headers and static libraries lies in the user's own binary.
     static const char *const functions[] = {
         "at::",     "c10::",     "torch::",          "std::",      "__gnu_cxx::",   "thrust::",   "cub::",
         "cuda::",   "cudart::",  "libcudart_static", "__cuda",     "__device_stub", "cudaMalloc", "cudaHost",
         "cudaFree", "cudaGraph", "cudaIpc",          "cudaLaunch", "_start",        NULL};
-    static const char *const headers[] = {"/usr/include/",
-                                          "/include/c++/",
-                                          "/include/ATen/",
-                                          "/include/c10/",
-                                          "/include/torch/",
-                                          "/cuda_runtime.h",
-                                          NULL};
-    if (text_starts_any(path_name(frame->module), libraries) || text_starts_any(frame->function, functions) ||
+    static const char *const headers[] = {
+        "/usr/include/", "/include/c++/",   "/include/crt/",   "/include/ATen/",
+        "/include/c10/", "/include/torch/", "/cuda_runtime.h", NULL};
+    if (text_starts_any(path_name(frame->module), modules) || text_starts_any(frame->function, functions) ||
         text_has_any(frame->file, headers) || (!frame->file && !*frame->module))
         return OWNER_RUNTIME;
     if (installed(frame->module) || installed(frame->file) || text_starts(frame->module, "/usr/lib") ||
@@ -67,13 +63,48 @@ static enum owner native_owner(const struct frame *frame)
     return frame->function || frame->file ? OWNER_USER : OWNER_PACKAGE;
 }
 
+static const struct library *library_of(const struct frame *frame)
+{
+    const struct library *library = frame->module ? library_of_file(frame->module) : NULL;
+    // One that is linked statically shows only by its entry points, which come with no source.
+    return library || !frame->module || frame->file ? library : library_of_symbol(frame->function);
+}
+
+row_id stack_library_entry(const struct catalog *catalog, row_id stack, const struct library **library)
+{
+    row_id outermost = 0;
+    *library = NULL;
+    for (; stack; stack = catalog->stacks[stack].caller) {
+        const struct library *found = library_of(&catalog->frames[catalog->stacks[stack].frame]);
+        if (found) {
+            outermost = stack;
+            *library = found;
+        }
+    }
+    return outermost;
+}
+
+bool stack_enters(const struct catalog *catalog, row_id stack, const char *module)
+{
+    while (stack && !text_has(catalog->frames[catalog->stacks[stack].frame].module, module))
+        stack = catalog->stacks[stack].caller;
+    return stack;
+}
+
 static row_id choose(const struct catalog *catalog, row_id stack, enum owner beaten)
 {
-    row_id best = 0;
+    const struct library *library;
+    row_id best = 0, entry = stack_library_entry(catalog, stack, &library);
+    if (entry && catalog->stacks[entry].caller)
+        stack = catalog->stacks[entry].caller;
+    bool launches = false;
     for (; stack && beaten != OWNER_USER; stack = catalog->stacks[stack].caller) {
         row_id id = catalog->stacks[stack].frame;
         const struct frame *frame = &catalog->frames[id];
         enum owner owner = frame->module ? native_owner(frame) : python_owner(frame);
+        // nvcc gives a kernel a host function of its own name and line, which calls the stub.
+        owner = launches ? OWNER_RUNTIME : owner;
+        launches = text_has(frame->function, "__device_stub");
         if (owner > beaten) {
             best = id;
             beaten = owner;

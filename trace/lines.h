@@ -2,10 +2,18 @@
 #pragma once
 
 #include "trace/catalog.h"
+#include "trace/libraries.h"
 
 // The innermost frame outside installed packages; failing that, the innermost outside the allocating
 // framework. A request in a backward pass goes to its forward line, or to none.
 row_id line_choose(const struct catalog *catalog, const struct site *site);
+
+// The outermost node of a native stack that lies in one of CUDA's libraries, and that library; 0 and null for
+// none.
+row_id stack_library_entry(const struct catalog *catalog, row_id stack, const struct library **library);
+
+// Whether a native stack has a frame in a module whose path holds this text.
+bool stack_enters(const struct catalog *catalog, row_id stack, const char *module);
 
 struct line_text {
     char text[320];

@@ -51,6 +51,7 @@ enum spool_type {
     SPOOL_CONTEXT_END, // `context` is gone, and all its memory with it
     SPOOL_RETAIN,      // one more reference to the physical memory at `address`
     SPOOL_ASYNC_POOL,  // the driver's pool at `address` now reserves `size` bytes
+    SPOOL_OVERCOME,    // this thread's call or entry point has succeeded after all
 };
 
 struct spool_record {
@@ -78,9 +79,11 @@ struct spool_stack {
 enum spool_pool {
     SPOOL_NO_POOL,
     SPOOL_PYTORCH,
+    SPOOL_CUPY,
+    SPOOL_OWN,
 };
 
-// Two strings follow: the call and the event's text.
+// Three strings follow: the call, the event's text, and the library entry point that was running.
 struct spool_event {
     struct spool_record record;
     int64_t time_us; // since 1970
@@ -95,4 +98,6 @@ struct spool_event {
     int32_t thread, status;
     int16_t device;
     uint8_t kind, pool, backward;
+    uint8_t space;      // keeps the handles of different libraries apart
+    uint8_t in_request; // to a pool that a shim watches
 };

@@ -7,9 +7,6 @@
 #include "replay/device/device.h"
 
 #define PAGE (2 * MIB)
-// The driver rounds, keeps page tables and cannot hand out its last pages. This much slack keeps it from
-// refusing before the device's accounts do.
-#define SLACK (64 * MIB)
 // Where NVML cannot say who is there, a GPU with more than this in use besides our own context is busy.
 #define CONTEXT_ALLOWANCE GIB
 
@@ -22,7 +19,6 @@ struct cuda_backend {
     struct backend base;
     struct cuda cuda;
     CUdevice device;
-    uint64_t free_at_start;
     struct ballast *ballast; // stands for the memory outside the pool, and for what a smaller GPU lacks
     uint64_t ballast_size;
 };
@@ -104,22 +100,28 @@ static bool hold(struct cuda_backend *gpu, uint64_t wanted, struct error *error)
         if (!CALL(gpu, error, cuMemFree, last.address))
             return false;
     }
+    // The driver will not hand out its last few pages, so we take what we can.
     struct ballast more = {.size = wanted - gpu->ballast_size};
-    if (!more.size)
-        return true;
-    // Where the pool has the memory already, the device's accounts refuse its next request in any case.
-    if (!taken(gpu, gpu->cuda.cuMemAlloc(&more.address, more.size), "cuMemAlloc", error))
-        return !error->fault;
-    arrput(gpu->ballast, more);
-    gpu->ballast_size = wanted;
-    return true;
+    for (int tries = 0; more.size && tries < 8 && !error->fault; tries++, more.size -= PAGE) {
+        if (taken(gpu, gpu->cuda.cuMemAlloc(&more.address, more.size), "cuMemAlloc", error)) {
+            arrput(gpu->ballast, more);
+            gpu->ballast_size += more.size;
+            break;
+        }
+    }
+    return !error->fault;
 }
 
-static bool leave_room(struct backend *backend, uint64_t room, bool *enough, struct error *error)
+// Going by what is really free takes in real handles, and whatever the driver adds.
+static bool leave_free(struct backend *backend, uint64_t bytes, bool *enough, struct error *error)
 {
     struct cuda_backend *gpu = gpu_of(backend);
-    *enough = room <= gpu->free_at_start;
-    return hold(gpu, round_down(excess(gpu->free_at_start, room + SLACK), PAGE), error);
+    size_t free_bytes, total;
+    if (!CALL(gpu, error, cuMemGetInfo, &free_bytes, &total))
+        return false;
+    uint64_t available = free_bytes + gpu->ballast_size;
+    *enough = bytes <= available;
+    return hold(gpu, round_up(excess(available, bytes), PAGE), error);
 }
 
 // Releasing the context frees all that is left in it.
@@ -147,7 +149,7 @@ bool backend_cuda_open(int ordinal, bool only_if_idle, struct gpu_state *state, 
                        struct error *error)
 {
     struct cuda_backend gpu = {
-        .base = {"cuda", 0, allocate, free_segment, reserve, unreserve, map, unmap, leave_room, close_gpu},
+        .base = {true, 0, allocate, free_segment, reserve, unreserve, map, unmap, leave_free, close_gpu},
         .device = ordinal,
     };
     int count;
@@ -171,7 +173,7 @@ bool backend_cuda_open(int ordinal, bool only_if_idle, struct gpu_state *state, 
         !CALL(&gpu, error, cuCtxSetCurrent, context) || !CALL(&gpu, error, cuMemGetInfo, &free_bytes, &total))
         return false;
     state->idle &= total - free_bytes <= CONTEXT_ALLOWANCE;
-    state->free_bytes = gpu.free_at_start = free_bytes;
+    state->free_bytes = free_bytes;
     gpu.base.size = total;
     struct cuda_backend *opened = HEAP_NEW(struct cuda_backend);
     *opened = gpu;

@@ -3,6 +3,9 @@
 #include "lib/containers.h"
 
 #define ALIGNMENT (2 * MIB)
+// A real driver keeps page tables and cannot hand out its last pages. This much more free memory keeps it
+// from refusing before our accounts do.
+#define SLACK (64 * MIB)
 #define LANE_WIDTH (RECORDED_BASE / PLACEMENT_LANES)
 
 void device_init(struct device *device, struct backend *backend, enum placement placement, uint64_t capacity)
@@ -25,12 +28,25 @@ static bool outcome(struct device *device, bool succeeded)
     return succeeded;
 }
 
+uint64_t device_free_bytes(const struct device *device)
+{
+    return excess(device->capacity + device->spillable, device->outside + device->reserved + device->padding);
+}
+
+void device_leave_free(struct device *device, uint64_t bytes)
+{
+    if (!device->broken)
+        outcome(device, device->backend->leave_free(device->backend, bytes, &device->backend_has_capacity,
+                                                    &device->error));
+}
+
 void device_set_outside(struct device *device, uint64_t bytes)
 {
     device->outside = bytes;
-    if (!device->broken)
-        outcome(device, device->backend->leave_room(device->backend, excess(device->capacity, bytes),
-                                                    &device->backend_has_capacity, &device->error));
+    device_leave_free(device, device_free_bytes(device) + SLACK);
+    // Lacking only the slack is no lack.
+    if (!device->backend_has_capacity)
+        device_leave_free(device, device_free_bytes(device));
 }
 
 static uint64_t place(struct device *device, uint64_t real, uint64_t size)
@@ -64,12 +80,23 @@ static uint64_t place_segment(struct device *device, uint64_t real, uint64_t siz
 
 bool device_fits(const struct device *device, uint64_t size)
 {
-    return !device->broken && device->outside + device->reserved + device->padding + driver_footprint(size) <=
-                                  device->capacity + device->spillable;
+    return !device->broken && driver_footprint(size) <= device_free_bytes(device);
 }
 
-// The backend refused what the accounts allow. That is a true lack only if it could offer the whole capacity.
-static bool refused(struct device *device, uint64_t size)
+static bool pool_fits(const struct device *device, uint64_t size)
+{
+    return !device->broken && driver_footprint(size) + device->headroom <= device_free_bytes(device);
+}
+
+bool device_try_outside(struct device *device, uint64_t size)
+{
+    uint64_t address;
+    return !device->broken &&
+           outcome(device, device->backend->allocate(device->backend, size, &address, &device->error)) &&
+           outcome(device, device->backend->free(device->backend, address, &device->error));
+}
+
+bool device_refused(struct device *device, uint64_t size)
 {
     if (!device->broken && !device->backend_has_capacity) {
         device->broken = true;
@@ -105,10 +132,10 @@ bool device_within_limit(const struct device *device, uint64_t size)
 bool device_allocate(struct device *device, uint64_t size, uint64_t *address)
 {
     struct range segment = {.size = size};
-    if (!device_within_limit(device, size) || !device_fits(device, size))
+    if (!device_within_limit(device, size) || !pool_fits(device, size))
         return false;
     if (!outcome(device, device->backend->allocate(device->backend, size, &segment.real, &device->error)))
-        return refused(device, size);
+        return device_refused(device, size);
     *address = segment.key = place_segment(device, segment.real, size);
     hmputs(device->segments, segment);
     return take(device, size);
@@ -164,11 +191,11 @@ void device_unreserve(struct device *device, uint64_t address)
 
 bool device_map(struct device *device, uint64_t address, uint64_t size, uint64_t page)
 {
-    if (!device_fits(device, size))
+    if (!pool_fits(device, size))
         return false;
     if (!outcome(device, device->backend->map(device->backend, real_address(device, address), size, page,
                                               &device->error)))
-        return refused(device, size);
+        return device_refused(device, size);
     return take(device, size);
 }
 

@@ -7,7 +7,7 @@
 
 // What stands behind a device. A call that returns false with no error set ran out of memory.
 struct backend {
-    const char *name;
+    bool real;
     uint64_t size; // how large a reservation is worth making
     bool (*allocate)(struct backend *backend, uint64_t size, uint64_t *address, struct error *error);
     bool (*free)(struct backend *backend, uint64_t address, struct error *error);
@@ -15,8 +15,8 @@ struct backend {
     bool (*unreserve)(struct backend *backend, uint64_t address, uint64_t size, struct error *error);
     bool (*map)(struct backend *backend, uint64_t address, uint64_t size, uint64_t page, struct error *error);
     bool (*unmap)(struct backend *backend, uint64_t address, uint64_t size, struct error *error);
-    // Holds all of the GPU but `room` bytes. `enough` says whether it has that many.
-    bool (*leave_room)(struct backend *backend, uint64_t room, bool *enough, struct error *error);
+    // Holds all that is free but `bytes`. `enough` says whether the GPU has that many to leave.
+    bool (*leave_free)(struct backend *backend, uint64_t bytes, bool *enough, struct error *error);
     void (*close)(struct backend *backend);
 };
 
@@ -45,6 +45,7 @@ struct device {
     enum placement placement;
     uint64_t capacity;
     uint64_t outside;   // the part of the capacity that is out of the pool's reach
+    uint64_t headroom;  // what the pool must leave free besides
     uint64_t spillable; // how much of the pool can live on the host
     uint64_t limit;     // on the pool; SIZE_UNLIMITED for none
     bool limit_fixed;   // the user chose it, so the recording's does not apply
@@ -80,7 +81,15 @@ void device_init(struct device *device, struct backend *backend, enum placement 
 void device_destroy(struct device *device);
 void device_set_outside(struct device *device, uint64_t bytes);
 
+// For what is outside the pool.
 bool device_fits(const struct device *device, uint64_t size);
+uint64_t device_free_bytes(const struct device *device);
+// Leaves a real GPU just this much free, until the next device_set_outside.
+void device_leave_free(struct device *device, uint64_t bytes);
+// Takes memory from the backend, and gives it straight back.
+bool device_try_outside(struct device *device, uint64_t size);
+// The backend had no memory. That is a true lack only if it could offer the whole capacity. Always false.
+bool device_refused(struct device *device, uint64_t size);
 
 // For strategies. False is out of memory.
 bool device_within_limit(const struct device *device, uint64_t size);

@@ -22,7 +22,7 @@ static bool map(struct backend *backend, uint64_t address, uint64_t size, uint64
     return true;
 }
 
-static bool leave_room(struct backend *backend, uint64_t room, bool *enough, struct error *error)
+static bool leave_free(struct backend *backend, uint64_t bytes, bool *enough, struct error *error)
 {
     *enough = true;
     return true;
@@ -34,7 +34,7 @@ static void close_sim(struct backend *backend)
 
 struct backend *backend_sim(void)
 {
-    static struct backend sim = {"sim",      4096 * GIB, take,       free_segment, take,
-                                 free_range, map,        free_range, leave_room,   close_sim};
+    static struct backend sim = {false,      4096 * GIB, take,       free_segment, take,
+                                 free_range, map,        free_range, leave_free,   close_sim};
     return &sim;
 }

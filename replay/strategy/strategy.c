@@ -2,7 +2,8 @@
 
 #include "lib/text.h"
 
-const struct strategy *const strategies[] = {&direct_strategy, &caching_strategy, &expandable_strategy, NULL};
+const struct strategy *const strategies[] = {&direct_strategy, &caching_strategy, &expandable_strategy,
+                                             &cupy_strategy, NULL};
 
 bool strategy_named(const char *name, const struct strategy **strategy, struct error *error)
 {

@@ -49,12 +49,13 @@ struct strategy {
     void (*trim)(void *pool, uint64_t private_pool);
     // The private pool's owner is gone.
     void (*close_private_pool)(void *pool, uint64_t private_pool);
+    // Without this, a program that asks for it cannot run.
     uint64_t (*largest_free_block)(void *pool);
     // Rebuilds a segment as it was. They come from the lowest up. False where it cannot.
     bool (*restore)(void *pool, struct saved_segment *segment);
 };
 
-extern const struct strategy direct_strategy, caching_strategy, expandable_strategy;
+extern const struct strategy direct_strategy, caching_strategy, expandable_strategy, cupy_strategy;
 
 // Ends with null.
 extern const struct strategy *const strategies[];

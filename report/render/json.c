@@ -38,6 +38,13 @@ void json_count(cJSON *object, const char *key, uint64_t count)
     cJSON_AddRawToObject(object, key, digits);
 }
 
+void json_change(cJSON *object, const char *key, int64_t change)
+{
+    char digits[24];
+    snprintf(digits, sizeof digits, "%" PRId64, change);
+    cJSON_AddRawToObject(object, key, digits);
+}
+
 void json_count_or_null(cJSON *object, const char *key, bool known, uint64_t count)
 {
     if (known)

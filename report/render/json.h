@@ -4,7 +4,7 @@
 #include <cjson/cJSON.h>
 #include <stdio.h>
 
-#include "trace/catalog.h"
+#include "report/report.h"
 
 cJSON *json_start(void);
 // Prints the document and frees it.
@@ -15,6 +15,7 @@ cJSON *json_append_object(cJSON *array);
 // cJSON's numbers are doubles, and print large counts with an exponent.
 void json_count(cJSON *object, const char *key, uint64_t count);
 void json_count_or_null(cJSON *object, const char *key, bool known, uint64_t count);
+void json_change(cJSON *object, const char *key, int64_t change);
 void json_text(cJSON *object, const char *key, const char *text);
 void json_address(cJSON *object, const char *key, uint64_t address);
 
@@ -24,3 +25,5 @@ void json_line(cJSON *object, const struct catalog *catalog, row_id line, bool b
 void json_gpu(cJSON *object, const struct catalog *catalog, row_id gpu);
 // "notes"
 void json_notes(cJSON *object, const struct catalog *catalog);
+
+void json_ledger(cJSON *object, const struct catalog *catalog, const struct gpu_report *gpu);

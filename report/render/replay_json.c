@@ -7,7 +7,11 @@ static void add_failure(cJSON *failure, const struct catalog *catalog, const str
     json_count(failure, "request", result->requests + 1);
     json_count(failure, "event", (uint64_t)result->failure.event);
     json_count(failure, "size_bytes", result->failure.size);
-    json_text(failure, "call", site->call);
+    json_text(failure, "call", site->entry ? site->entry : site->call);
+    json_text(failure, "driver_call", site->call);
+    json_count_or_null(failure, "status", result->failure.status, (unsigned)result->failure.status);
+    json_text(failure, "status_name", *result->failure.status_name ? result->failure.status_name : NULL);
+    cJSON_AddBoolToObject(failure, "real_call", result->failure.real_call);
     json_address(failure, "stream", site->stream);
     json_line(failure, catalog, site->line, site->backward);
     cJSON_AddBoolToObject(failure, "as_recorded", result->failure.recorded);
@@ -17,9 +21,9 @@ static void add_failure(cJSON *failure, const struct catalog *catalog, const str
     json_count(failure, "outside_bytes", result->failure.outside);
 }
 
-static void add_recorded(cJSON *recorded, const struct pool *pool)
+static void add_recorded(cJSON *recorded, const struct pool *pool, bool failed)
 {
-    json_text(recorded, "outcome", outcome_name(pool->failures ? OUTCOME_OOM : OUTCOME_OK));
+    json_text(recorded, "outcome", outcome_name(failed ? OUTCOME_OOM : OUTCOME_OK));
     json_text(recorded, "strategy", pool->strategy);
     json_text(recorded, "config", pool->settings);
     json_count(recorded, "requests", pool->requests);
@@ -54,6 +58,10 @@ void render_replay_json(FILE *out, const struct catalog *catalog, const struct r
     cJSON_AddBoolToObject(document, "repeats_recording", result->exact);
     cJSON_AddBoolToObject(document, "approximate", result->approximate);
     json_count(document, "recorded_failures_passed", result->failures_passed);
+    json_count(document, "outside_retries", result->outside_retries);
+    json_count_or_null(document, "assumed_need_bytes", result->assumed_need, result->assumed_need);
+    json_count(document, "real_handles", result->real_handles);
+    json_count(document, "held_handles", result->held_handles);
     if (result->outcome == OUTCOME_OK)
         cJSON_AddNullToObject(document, "failure");
     else
@@ -62,7 +70,7 @@ void render_replay_json(FILE *out, const struct catalog *catalog, const struct r
         add_order(cJSON_AddObjectToObject(document, "address_order"), replay);
     else
         cJSON_AddNullToObject(document, "address_order");
-    add_recorded(cJSON_AddObjectToObject(document, "recorded"), pool);
+    add_recorded(cJSON_AddObjectToObject(document, "recorded"), pool, replay->recording_failed);
     json_gpu(cJSON_GetObjectItem(document, "recorded"), catalog, pool->gpu);
     json_text(document, "why_simulated", *replay->why_simulated ? replay->why_simulated : NULL);
     json_notes(document, catalog);

@@ -4,9 +4,15 @@
 static void print_failure(FILE *out, const struct catalog *catalog, const struct run_result *result)
 {
     const struct site *site = &catalog->sites[result->failure.site];
-    fprintf(out, "oom: %s for %s failed at %s%s\n", site->call ? site->call : "a request",
+    fprintf(out, "oom: %s for %s failed at %s%s\n",
+            site->entry  ? site->entry
+            : site->call ? site->call
+                         : "a request",
             size_text(result->failure.size).text, line_text(catalog, site->line, site->backward).text,
             result->failure.recorded ? ", as it did in the recording" : "");
+    if (result->failure.status)
+        fprintf(out, "  The %s call gave status %d %s\n", result->failure.real_call ? "real" : "recorded",
+                result->failure.status, result->failure.status_name);
     fprintf(
         out,
         "  It came after %s served requests. The pool held %s: %s live, %s idle, its largest free block %s.\n",
@@ -25,7 +31,7 @@ static void print_failure(FILE *out, const struct catalog *catalog, const struct
 static void print_success(FILE *out, const struct run_result *result, const struct pool *recorded)
 {
     if (result->failures_passed) {
-        fputs("ok: this gets past the request that failed in the recording.\n"
+        fputs("ok: this gets past what failed in the recording.\n"
               "  The trace does not show what the job would have asked for next, so it may yet need more.\n",
               out);
         return;
@@ -52,7 +58,7 @@ static void print_table(FILE *out, const struct replay *replay, const struct poo
     const struct run_result *result = &replay->result;
     print_row(out, "", "recorded", replay->on_gpu ? "replayed" : "simulated");
     print_row(out, "strategy", recorded->strategy, replay->plan.strategy->name);
-    print_row(out, "outcome", outcome_name(recorded->failures ? OUTCOME_OOM : OUTCOME_OK),
+    print_row(out, "outcome", outcome_name(replay->recording_failed ? OUTCOME_OOM : OUTCOME_OK),
               outcome_name(result->outcome));
     print_row(out, "requests served", count_text(recorded->requests).text, count_text(result->requests).text);
     print_row(out, "peak requested", size_text(recorded->peak.requested).text,
@@ -76,6 +82,20 @@ static void print_caveats(FILE *out, const struct replay *replay)
         fputs(
             "note: the trace starts with memory in use, and this strategy laid it out anew, so the result is approximate\n",
             out);
+    const struct run_result *result = &replay->result;
+    if (result->outside_retries)
+        fprintf(out, "note: retries outside the pool, after it released its idle memory: %s\n",
+                count_text(result->outside_retries).text);
+    if (result->redid_line)
+        fputs(
+            "note: that line's own requests pinned the idle memory, so the release must come before the line\n",
+            out);
+    if (result->assumed_need)
+        fprintf(out, "note: the call that failed never said how much it needed, so %s was assumed\n",
+                size_text(result->assumed_need).text);
+    if (result->real_handles || result->held_handles)
+        fprintf(out, "note: library handles made for real: %s; held as plain memory: %s\n",
+                count_text(result->real_handles).text, count_text(result->held_handles).text);
     if (*replay->why_simulated)
         fprintf(out, "note: simulated, because %s\n", replay->why_simulated);
 }
@@ -85,6 +105,11 @@ void render_replay_text(FILE *out, const struct catalog *catalog, const struct r
     const struct pool *recorded = &catalog->pools[replay->plan.pool];
     if (replay->result.outcome == OUTCOME_OK)
         print_success(out, &replay->result, recorded);
+    else if (replay->result.outcome == OUTCOME_UNSUPPORTED)
+        fprintf(out,
+                "unsupported: the program asks for the largest free block at %s, which '%s' cannot tell\n",
+                line_text(catalog, catalog->sites[replay->result.failure.site].line, false).text,
+                replay->plan.strategy->name);
     else
         print_failure(out, catalog, &replay->result);
     fprintf(out, "\n%s, %s%s\n", text_pool(catalog, replay->plan.pool).text,

@@ -21,12 +21,10 @@ static void add_timeline(cJSON *points, const struct timeline *timeline)
 {
     for (int i = 0; i < TIMELINE_POINTS; i++) {
         cJSON *point = json_append_object(points);
-        struct level level = timeline_column(timeline, i, TIMELINE_POINTS);
-        json_count(
-            point, "time_us",
-            (uint64_t)(timeline->start_us + (timeline->end_us - timeline->start_us) / TIMELINE_POINTS * i));
-        json_count(point, "requested_bytes", level.requested);
-        json_count(point, "reserved_bytes", level.reserved);
+        struct stretch stretch = timeline_column(timeline, i, TIMELINE_POINTS);
+        json_count(point, "time_us", (uint64_t)stretch.time_us);
+        json_count(point, "requested_bytes", stretch.high.requested);
+        json_count(point, "reserved_bytes", stretch.high.reserved);
     }
 }
 
@@ -51,9 +49,29 @@ static void add_pool(cJSON *object, const struct catalog *catalog, const struct 
     add_timeline(cJSON_AddArrayToObject(object, "timeline"), &report->timeline);
 }
 
+static void add_sentences(cJSON *object, const char *key, char *const *sentences)
+{
+    cJSON *list = cJSON_AddArrayToObject(object, key);
+    FOR_EACH (sentence, sentences)
+        cJSON_AddItemToArray(list, cJSON_CreateString(*sentence));
+}
+
+static void add_finding(cJSON *object, const struct catalog *catalog, const struct finding *finding)
+{
+    json_text(object, "kind", finding->kind);
+    json_text(object, "severity", severity_name(finding->severity));
+    json_text(object, "summary", finding->summary);
+    json_count(object, "bytes", finding->bytes);
+    json_line(object, catalog, finding->line, finding->backward);
+    json_gpu(object, catalog, finding->gpu);
+    add_sentences(object, "evidence", finding->evidence);
+    add_sentences(object, "fixes", finding->fixes);
+    add_sentences(object, "replays", finding->trials);
+}
+
 static void add_kinds(cJSON *object, const struct report *report)
 {
-    for (enum kind kind = KIND_PLAIN; kind < KIND_COUNT; kind++) {
+    for (enum kind kind = KIND_PLAIN; kind < KIND_CONTEXT; kind++) {
         if (!report->kinds[kind].allocations)
             continue;
         cJSON *totals = cJSON_AddObjectToObject(object, kind_name(kind));
@@ -75,9 +93,15 @@ void render_report_json(FILE *out, const struct report *report)
     json_count(document, "processes", arrlenu(catalog->processes) - 1);
     json_text(document, "allocator", report->pools ? catalog->pools[report->pools->pool].strategy : NULL);
     add_levels(document, report->requests, report->peak, report->last);
-    cJSON_AddNullToObject(document, "peak_process_bytes");
-    cJSON_AddNullToObject(document, "unexplained_bytes");
-    cJSON_AddArrayToObject(document, "findings");
+    json_count_or_null(document, "peak_process_bytes", report->checked, report->peak_process_bytes);
+    json_count_or_null(document, "unexplained_bytes", report->checked, report->unexplained_bytes);
+    cJSON *findings = cJSON_AddArrayToObject(document, "findings");
+    FOR_EACH (finding, report->findings)
+        add_finding(json_append_object(findings), catalog, finding);
+    cJSON *ledgers = cJSON_AddArrayToObject(document, "ledgers");
+    FOR_EACH (gpu, report->gpus)
+        if (gpu->gpu)
+            json_ledger(json_append_object(ledgers), catalog, gpu);
     json_notes(document, catalog);
     cJSON *pools = cJSON_AddArrayToObject(document, "pools");
     FOR_EACH (pool, report->pools)

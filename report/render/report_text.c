@@ -5,7 +5,7 @@
 #include "report/render/text.h"
 
 enum {
-    MOST_LINES = 8,
+    MOST_LINES = 6,
     MOST_OTHER_POOLS = 8,
     TIMELINE_COLUMNS = 56,
 };
@@ -30,7 +30,7 @@ static void print_allocator(FILE *out, const struct pool *pool)
 {
     fprintf(out, "  allocator  %s", pool->strategy);
     if (text_equal(pool->name, POOL_PYTORCH))
-        fputs(text_equal(pool->strategy, "expandable") ? " (its segments come from cuMemMap)"
+        fputs(text_equal(pool->strategy, "expandable") ? " (in effect: its segments come from cuMemMap)"
                                                        : " (its segments come from cuMemAlloc)",
               out);
     if (pool->settings)
@@ -46,7 +46,7 @@ static void print_level(FILE *out, const struct pool_report *report, const struc
     fprintf(out, "  %-9s  %9s at peak  ", reserved ? "reserved" : "requested",
             size_text(reserved ? pool->peak.reserved : pool->peak.requested).text);
     for (int i = 0; i < TIMELINE_COLUMNS; i++) {
-        struct level level = timeline_column(&report->timeline, i, TIMELINE_COLUMNS);
+        struct level level = timeline_column(&report->timeline, i, TIMELINE_COLUMNS).high;
         uint64_t bytes = reserved ? level.reserved : level.requested;
         double height = MIN(share(bytes, pool->peak.reserved), 100) * 8 / 100 + 0.5;
         fputs(bars[bytes ? MAX((int)height, 1) : 0], out);
@@ -82,14 +82,10 @@ static void print_holders(FILE *out, const struct catalog *catalog, const struct
 static void print_pool(FILE *out, const struct catalog *catalog, const struct pool_report *report)
 {
     const struct pool *pool = &catalog->pools[report->pool];
-    const struct event *failure = &report->failure;
-    if (failure->site)
-        fprintf(out, "error: out of memory: a request for %s failed at %s\n", size_text(failure->size).text,
-                line_text(catalog, failure->site->line, failure->site->backward).text);
     fprintf(out, "\n%s\n", text_pool(catalog, report->pool).text);
     print_allocator(out, pool);
     fprintf(out, "  requests   %s in %.2f s\n", count_text(pool->requests).text,
-            (double)(report->timeline.end_us - report->timeline.start_us) / 1e6);
+            (double)(report->timeline.end_us - report->timeline.bins->time_us) / 1e6);
     print_level(out, report, pool, true);
     print_level(out, report, pool, false);
     print_holders(out, catalog, report);
@@ -111,22 +107,48 @@ static void print_other_pools(FILE *out, const struct report *report)
                 arrlen(report->pools) - MOST_OTHER_POOLS - 1);
 }
 
-static void print_kinds(FILE *out, const struct report *report)
+static void print_sentences(FILE *out, const char *first, const char *later, char *const *sentences)
 {
-    bool any = false;
-    for (enum kind kind = KIND_PLAIN; kind < KIND_COUNT; kind++) {
-        const struct kind_report *totals = &report->kinds[kind];
-        if (!totals->allocations)
+    FOR_EACH (sentence, sentences)
+        fprintf(out, "  %s%s\n", sentence == sentences ? first : later, *sentence);
+}
+
+// Ranks often share their troubles, so each kind is told for the first GPU that has it.
+static void print_findings(FILE *out, const struct report *report)
+{
+    const struct catalog *catalog = report->catalog;
+    FOR_EACH (finding, report->findings) {
+        int elsewhere = 0;
+        bool told = false;
+        FOR_EACH (other, report->findings) {
+            bool alike = other->gpu != finding->gpu && other->severity == finding->severity &&
+                         other->line == finding->line && text_equal(other->kind, finding->kind);
+            told |= alike && other < finding;
+            elsewhere += alike;
+        }
+        if (told)
             continue;
-        fprintf(out, "%s  %9s %12s×  %s\n", any ? "" : "\nFrom the driver, at each kind's own peak\n",
-                size_text(totals->peak_bytes).text, count_text(totals->allocations).text, kind_name(kind));
-        any = true;
+        fprintf(out, "%s: %s [%s]\n", severity_name(finding->severity), finding->summary, finding->kind);
+        if (arrlen(catalog->gpus) > 2)
+            fprintf(out, "  On GPU %d of rank %d%s.\n", catalog->gpus[finding->gpu].ordinal,
+                    replay_rank_of(catalog, catalog->gpus[finding->gpu].process),
+                    elsewhere ? ", and on others" : "");
+        if (finding->severity != SEVERITY_NOTE || text_equal(finding->kind, "unfreed"))
+            print_sentences(out, "", "", finding->evidence);
+        if (finding->severity != SEVERITY_NOTE) {
+            print_sentences(out, "fix: ", " or: ", finding->fixes);
+            print_sentences(out, "try: ", " or: ", finding->trials);
+        }
     }
+    if (!report->findings && report->first_gpu)
+        fputs("No failure or avoidable waste was found.\n", out);
 }
 
 void render_report_text(FILE *out, const struct report *report)
 {
     print_heading(out, report);
+    print_findings(out, report);
+    text_ledger(out, report->catalog, &report->gpus[report->first_gpu]);
     if (report->pools)
         print_pool(out, report->catalog, report->pools);
     else
@@ -134,5 +156,4 @@ void render_report_text(FILE *out, const struct report *report)
                                                      : "\nThe command never used CUDA.\n",
               out);
     print_other_pools(out, report);
-    print_kinds(out, report);
 }

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "report/report.h"
 #include "trace/lines.h"
 
 // "PyTorch's pool on GPU 0 (NVIDIA H100), rank 3"
@@ -10,3 +11,6 @@ struct line_text text_pool(const struct catalog *catalog, row_id pool);
 
 // The trace's own notes, and why it is incomplete if it is.
 void text_notes(FILE *out, const struct catalog *catalog);
+
+// Prints nothing where the trace has no checks.
+void text_ledger(FILE *out, const struct catalog *catalog, const struct gpu_report *gpu);

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from recorded import StandinCase
-from support import main
+from support import BUILD, main
 
 SOURCE = """
     start()
@@ -39,7 +39,8 @@ class PythonStacks(StandinCase):
     def stack(self, size):
         return self.query(
             """SELECT f.line, f.function FROM stack_frames f
-               WHERE stack = (SELECT stack FROM allocations a JOIN sites s ON s.id = a.site WHERE size = ? ORDER BY event DESC)
+               WHERE stack = (SELECT stack FROM allocations a JOIN sites s ON s.id = a.site
+                              WHERE size = ? ORDER BY event DESC)
                AND file LIKE '%模型.py' AND function <> '<listcomp>' ORDER BY depth""",
             size,
         )
@@ -59,15 +60,16 @@ class PythonStacks(StandinCase):
         self.assertEqual(self.query("SELECT line, function FROM requests"), [(2, "down")])
 
     def test_an_unknown_python_gets_native_stacks(self):
-        (self.folder / "future.c").write_text("""
-            int cuInit(int), cuDevicePrimaryCtxRetain(void **, int), cuCtxSetCurrent(void *), cuMemAlloc_v2(void **, long);
-            const char *Py_GetVersion(void) { return "3.99.0 (main)"; }
-            int main(void) { void *p; cuInit(0); cuDevicePrimaryCtxRetain(&p, 0); cuCtxSetCurrent(p); return cuMemAlloc_v2(&p, 1); }
-        """)
-        sanitize = ["-fsanitize=address"] if "GPUMEM_SANITIZER_RUNTIME" in self.env else []
-        self.run_program("cc", "-g", "-rdynamic", *sanitize, "future.c", f"{self.env['STANDIN']}/driver/libcuda.so.1")
-        self.assertIn("warning: Python 3.99.0 has a layout", self.record("./a.out").stderr)
-        self.assertEqual(self.query("SELECT line, function FROM requests"), [(4, "main")])
+        self.assertIn("warning: Python 3.99.0 has a layout", self.record(BUILD / "tests" / "future_python").stderr)
+        self.assertEqual(self.query("SELECT function FROM requests"), [("main",)])
+
+    def test_the_users_own_sitecustomize_still_runs(self):
+        source = (
+            "import sys, sitecustomize; print(getattr(sitecustomize, 'mine', 0), any('shims' in p for p in sys.path))"
+        )
+        self.assertEqual(self.record_source(source).stdout, "0 False\n")
+        (self.folder / "site-packages" / "sitecustomize.py").write_text("mine = 1")
+        self.assertEqual(self.record_source(source).stdout, "1 False\n")
 
 
 if __name__ == "__main__":

@@ -33,7 +33,8 @@ class Adapter(StandinCase):
                 )
                 self.assertEqual(
                     self.query(
-                        "SELECT type, coalesce(size, text, line) FROM events JOIN places USING (site) WHERE type IN ('limit', 'settings', 'empty-cache')"
+                        "SELECT type, coalesce(size, text, line) FROM events JOIN places USING (site) "
+                        "WHERE type IN ('limit', 'settings', 'empty-cache')"
                     ),
                     [
                         ("limit", 8 * GIB),

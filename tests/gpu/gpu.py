@@ -10,10 +10,11 @@ import sys
 import unittest
 from pathlib import Path
 
-from support import REFERENCE, Case
+from support import MIB, REFERENCE, ROOT, Case, line_of
 
 HERE = Path(__file__).resolve().parent
 WORKLOADS = REFERENCE / "workloads"
+SAMPLES = ROOT / "samples" / "failures"
 CUDA = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 
 
@@ -23,6 +24,10 @@ def has_gpu():
         return ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
     except OSError:
         return False
+
+
+def place(sample, marker):
+    return f"{sample}:{line_of(SAMPLES / sample, marker)}"
 
 
 def needs(*modules):
@@ -42,8 +47,11 @@ class GpuCase(Case):
         if keep and (self.folder / "trace.db").exists():
             shutil.copy(self.folder / "trace.db", Path(keep) / f"{self._testMethodName.removeprefix('test_')}.db")
 
+    def python(self, *arguments):
+        return [sys.executable, *arguments]
+
     def record_python(self, *arguments, **options):
-        return self.record(sys.executable, *arguments, **options)
+        return self.record(*self.python(*arguments), **options)
 
     def assert_matches_pytorch(self, done):
         """Compares the trace with the statistics that the job printed last, and with its own replay."""
@@ -60,7 +68,18 @@ class GpuCase(Case):
         self.assertTrue(replay["repeats_recording"])
         self.assertTrue(report["complete"])
         self.assertNotIn("gpumem: warning", done.stderr)
+        self.assert_ledger_closes()
         return report
+
+    def assert_ledger_closes(self):
+        report = self.report()
+        self.assertGreater(report["ledgers"][0]["checks"], 0)
+        self.assertLessEqual(report["unexplained_bytes"], 8 * MIB)
+
+    def assert_replays_starving(self, call, status):
+        failure = self.replay(device="cuda", status=1)["failure"]
+        self.assertEqual((failure["call"], failure["status_name"], failure["real_call"]), (call, status, True))
+        self.assertEqual(self.replay("--retry-outside", device="cuda")["recorded_failures_passed"], 1)
 
     def build_c(self, source):
         self.run_program("cc", "-g", f"-I{CUDA}/include", source, f"-L{CUDA}/lib64/stubs", "-lcuda", "-o", "program")
@@ -75,5 +94,18 @@ class GpuCase(Case):
         includes = [f"-I{torch}/include", f"-I{torch}/include/torch/csrc/api/include", f"-I{CUDA}/include"]
         libraries = ["-Wl,--no-as-needed", "-ltorch", "-ltorch_cuda", "-ltorch_cpu", "-lc10_cuda", "-lc10"]
         linking = [f"-L{torch}/lib", f"-Wl,-rpath,{torch}/lib", "-Wl,--allow-shlib-undefined", *libraries]
-        self.run_program("c++", "-std=c++20", "-g1", "-O1", *includes, source, *linking, "-pthread", "-o", "program")
+        self.run_program(
+            "c++",
+            "-std=c++20",
+            "-g1",
+            "-O1",
+            *includes,
+            source,
+            *linking,
+            "-pthread",
+            f"-L{CUDA}/lib64",
+            "-lcudart",
+            "-o",
+            "program",
+        )
         return self.folder / "program"

@@ -2,6 +2,8 @@
 
 import ctypes
 import json
+import os
+import subprocess
 import sys
 import threading
 
@@ -77,6 +79,44 @@ def fills_the_gpu():
     except torch.OutOfMemoryError:
         return True
     del kept
+
+
+def workspace_search():
+    torch.backends.cudnn.benchmark = True
+    torch.cuda.set_per_process_memory_fraction(200 * MIB / torch.cuda.mem_get_info()[1])
+    layer = torch.nn.Conv2d(64, 64, 5).cuda()
+    for _ in range(3):
+        layer(torch.randn(32, 64, 56, 56, device="cuda", requires_grad=True)).sum().backward()
+
+
+def one_rank_nccl():
+    store = torch.distributed.HashStore()
+    torch.distributed.init_process_group("nccl", store=store, rank=0, world_size=1, device_id=torch.device("cuda:0"))
+    torch.distributed.all_reduce(take(8))
+    torch.cuda.synchronize()
+    torch.distributed.destroy_process_group()
+
+
+def every_library():
+    x = torch.randn(256, 256, device="cuda")
+    torch.linalg.eigh(x @ x.T)
+    torch.fft.fft(torch.randn(4, 1_000_003, device="cuda"))
+    x.to_sparse_csr() @ x
+    torch.nn.Conv2d(3, 8, 3).cuda()(torch.randn(2, 3, 32, 32, device="cuda"))
+    torch.empty(300 * MIB, dtype=torch.uint8, pin_memory=True)
+
+
+def beside_another_process():
+    source = (
+        "import torch, sys; kept = []\nfor n in sys.stdin: kept = torch.empty(int(n), device='cuda'); print(flush=True)"
+    )
+    env = {name: value for name, value in os.environ.items() if name != "GPUMEM_SPOOL"}
+    with subprocess.Popen([sys.executable, "-c", source], stdin=-1, stdout=-1, text=True, env=env) as other:
+        for step in range(1, 6):
+            print(step * 200 * MIB, file=other.stdin, flush=True)
+            (take(step * 30) + 1).float().sum().item()
+            other.stdout.readline()
+        other.stdin.close()
 
 
 def cuda_before_pytorch():

@@ -8,7 +8,8 @@ from support import main
 @needs("torch", "torchvision", "transformers")
 class Models(GpuCase):
     def model(self, name):
-        return self.assert_matches_pytorch(self.record_python(WORKLOADS / "models.py", name))
+        self.assert_matches_pytorch(self.record_python(WORKLOADS / "models.py", name))
+        self.assertEqual(self.findings(), [("fragmentation", "error")] if name == "gpt2_capped" else [])
 
     def test_gpt2_varlen(self):
         self.model("gpt2_varlen")

@@ -52,6 +52,7 @@ class Adapter(GpuCase):
 
     def test_train(self):
         self.record_python(ROOT / "samples" / "train.py")
+        self.assertEqual(self.findings(), [])
         for strategy in ("caching", "expandable", "direct"):
             real, simulated = (self.replay(f"--strategy={strategy}", device=device) for device in ("cuda", "sim"))
             self.assertEqual((real["device"], real["outcome"]), ("cuda", "ok"))

@@ -39,3 +39,20 @@ class Torch:
 
     def __getattr__(self, name):
         return lambda *arguments: call(self.library, f"torch_{name}", *arguments)
+
+
+def free_bytes():
+    return make("cuMemGetInfo_v2", ctypes.byref(ctypes.c_long()))
+
+
+class Kernel(ctypes.Structure):
+    _fields_ = [("name", ctypes.c_char_p), ("stack", ctypes.c_long), ("code", ctypes.c_long)]
+
+    def launch(self):
+        return call(cuda, "cuLaunchKernel", ctypes.byref(self), *[0] * 10)
+
+
+def handle(name):
+    """Finds a library's entry point with dlopen and dlsym, as CuPy does."""
+    files = {"cubl": "libcublas.so.13", "cuso": "libcusolver.so.12", "cura": "libcurand.so.10", "nccl": "libnccl.so.2"}
+    return make(name, library=ctypes.CDLL(files[name[:4]]))

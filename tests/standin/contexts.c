@@ -13,10 +13,16 @@ struct CUctx_st {
 static struct CUctx_st contexts[STANDIN_MOST_GPUS];
 static _Thread_local CUcontext current;
 static _Atomic(CUstream) capturing;
+static size_t stack_limit = 1024;
+
+int standin_gpu_of(CUcontext context)
+{
+    return context ? (int)(context - contexts) : -1;
+}
 
 int standin_gpu(void)
 {
-    return current ? (int)(current - contexts) : -1;
+    return standin_gpu_of(current);
 }
 
 CUresult cuInit(unsigned Flags)
@@ -89,15 +95,16 @@ static CUresult retain(CUcontext *context, CUdevice device)
     CUcontext before = current;
     *context = current = &contexts[device];
     CUresult status = contexts[device].references ? CUDA_SUCCESS : standin_charge(CONTEXT_BYTES);
-    contexts[device].references += status == CUDA_SUCCESS;
     current = before;
+    if (status == CUDA_SUCCESS && !contexts[device].references++)
+        standin_resource(CUPTI_CBID_RESOURCE_CONTEXT_CREATED, *context);
     return status;
 }
 
 static CUresult release(CUdevice device)
 {
     if (--contexts[device].references == 0) {
-        standin_context_ending(&contexts[device]);
+        standin_resource(CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, &contexts[device]);
         standin_reset(device);
     }
     return CUDA_SUCCESS;
@@ -113,6 +120,28 @@ CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus *captureSta
 {
     *captureStatus = hStream == capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
     return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
+{
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetLimit(size_t *pvalue, CUlimit limit)
+{
+    *pvalue = stack_limit;
+    return CUDA_SUCCESS;
+}
+
+static CUresult launch(CUfunction kernel)
+{
+    size_t limit = kernel->stack > stack_limit ? kernel->stack : stack_limit;
+    CUresult status = standin_charge((int64_t)((limit - stack_limit) * 100000 + kernel->code));
+    if (status == CUDA_SUCCESS) {
+        stack_limit = limit;
+        kernel->code = 0;
+    }
+    return status;
 }
 
 #define GIVE(handle) standin_give((uintptr_t)(handle))
@@ -131,3 +160,5 @@ TRACED(cuGraphInstantiateWithFlags, (CUgraphExec *phGraphExec, CUgraph hGraph, u
        standin_take(phGraphExec, 0, 2 * MIB), phGraphExec, hGraph, flags)
 TRACED(cuGraphLaunch, (CUgraphExec hGraphExec, CUstream hStream), CUDA_SUCCESS, hGraphExec, hStream)
 TRACED(cuGraphExecDestroy, (CUgraphExec hGraphExec), GIVE(hGraphExec), hGraphExec)
+TRACED(cuLaunchKernel, (CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ, unsigned blockDimX, unsigned blockDimY,
+                        unsigned blockDimZ, unsigned sharedMemBytes, CUstream hStream, void **kernelParams, void **extra), launch(f), f)

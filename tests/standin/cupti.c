@@ -16,3 +16,9 @@ CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle subscrib
 {
     return CUPTI_SUCCESS;
 }
+
+CUptiResult cuptiGetDeviceId(CUcontext context, uint32_t *deviceId)
+{
+    *deviceId = (uint32_t)standin_gpu_of(context);
+    return CUPTI_SUCCESS;
+}

@@ -39,15 +39,16 @@ static void notify(CUpti_ApiCallbackSite site, CUpti_CallbackId id, const char *
                                .functionParams = parameters,
                                .functionReturnValue = status};
     cuCtxGetCurrent(&data.context);
+    if (id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel)
+        data.symbolName = ((const cuLaunchKernel_params *)parameters)->f->name;
     if (subscriber)
         subscriber(NULL, CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
 }
 
-void standin_context_ending(CUcontext context)
+void standin_resource(CUpti_CallbackId id, CUcontext context)
 {
     if (subscriber)
-        subscriber(NULL, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
-                   &(CUpti_ResourceData){.context = context});
+        subscriber(NULL, CUPTI_CB_DOMAIN_RESOURCE, id, &(CUpti_ResourceData){.context = context});
 }
 
 static CUresult injected_failure(const char *name)

@@ -21,11 +21,21 @@ enum {
     STANDIN_MOST_GPUS = 4
 };
 
+// A test makes its own kernels.
+struct CUfunc_st {
+    const char *name;
+    uint64_t stack; // bytes for each of 100,000 threads
+    uint64_t code;  // loaded at its first launch
+};
+
+// contexts.c
+int standin_gpu_of(CUcontext context);
+
 // hooks.c
 void standin_inject(void);
 bool standin_subscribe(CUpti_CallbackFunc callback);
 uint64_t standin_setting(const char *variable, uint64_t otherwise);
-void standin_context_ending(CUcontext context);
+void standin_resource(CUpti_CallbackId id, CUcontext context);
 // Nonzero is an injected failure.
 CUresult standin_enter(CUpti_CallbackId id, const char *name, const void *parameters);
 CUresult standin_leave(CUpti_CallbackId id, const char *name, const void *parameters, CUresult status);

@@ -15,6 +15,7 @@
 #include "lib/containers.h"
 #include "lib/files.h"
 #include "lib/text.h"
+#include "trace/collector/environment.h"
 #include "trace/collector/log.h"
 #include "trace/collector/translate.h"
 
@@ -44,40 +45,34 @@ struct collector {
     bool uncommitted, finished;
 };
 
-static bool make_spool(struct collector *collector, struct error *error)
+// A spool that nobody has locked was left by a killed recording. It goes aside with its trace.
+static bool clear_way(const struct collector *collector, struct error *error)
 {
-    const char *path = collector->spool_path;
-    bool fresh = mkdir(path, 0700) == 0;
-    DIR *spool = fresh || errno == EEXIST ? opendir(path) : NULL;
-    if (!spool)
-        return FAIL_ERRNO(error, "cannot write beside %s", collector->trace_path);
-    if (flock(dirfd(spool), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-        closedir(spool);
+    int folder = open(collector->spool_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return true;
+    bool in_use = flock(folder, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    close(folder);
+    if (in_use)
         return FAIL(error, "another gpumem is recording to %s: choose another name with -o",
                     collector->trace_path);
-    }
-    if (fresh) {
-        collector->spool = spool;
-        return true;
-    }
-    // A killed recording left it. It goes aside with its trace.
-    closedir(spool);
     char *old = heap_format("%s.old.spool", collector->trace_path);
     folder_remove(old);
-    bool moved = rename(path, old) == 0 || FAIL_ERRNO(error, "cannot keep %s as %s", path, old);
+    bool moved = rename(collector->spool_path, old) == 0 ||
+                 FAIL_ERRNO(error, "cannot keep %s as %s", collector->spool_path, old);
     free(old);
-    return moved && make_spool(collector, error);
+    return moved;
 }
 
-static bool make_environment(struct collector *collector, struct error *error)
+static bool make_spool(struct collector *collector, struct error *error)
 {
-    char *recorder;
-    if (!file_shipped("libgpumem-recorder.so", &recorder, error))
+    if (!clear_way(collector, error))
         return false;
-    arrput(collector->environment, heap_format("CUDA_INJECTION64_PATH=%s", recorder));
-    arrput(collector->environment, heap_format(SPOOL_VARIABLE "=%s", collector->spool_path));
-    arrput(collector->environment, NULL);
-    free(recorder);
+    collector->spool = mkdir(collector->spool_path, 0700) == 0 ? opendir(collector->spool_path) : NULL;
+    if (!collector->spool)
+        return FAIL_ERRNO(error, "cannot write beside %s", collector->trace_path);
+    // Some network file systems have no locks.
+    (void)flock(dirfd(collector->spool), LOCK_EX | LOCK_NB);
     return true;
 }
 
@@ -103,8 +98,8 @@ bool collector_start(const char *trace_path, const char *command, struct collect
     collector->spool_path = heap_format("%s.spool", absolute);
     collector->symbols = symbols_create();
     sh_new_arena(collector->adopted);
-    if (make_environment(collector, error) && make_spool(collector, error) &&
-        make_trace(collector, command, error)) {
+    if (environment_for(collector->spool_path, &collector->environment, error) &&
+        make_spool(collector, error) && make_trace(collector, command, error)) {
         *started = collector;
         return true;
     }

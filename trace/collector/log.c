@@ -65,14 +65,14 @@ void log_trim(struct log *log)
     }
 }
 
-bool record_texts(const struct spool_record *record, size_t fixed_size, const char **first,
-                  const char **second)
+bool record_texts(const struct spool_record *record, size_t fixed_size, const char **texts, size_t count)
 {
-    if (record->size < fixed_size + 2)
-        return false;
-    const char *one = (const char *)record + fixed_size;
-    const char *two = one + strlen(one) + 1;
-    *first = *one ? one : NULL;
-    *second = two < (const char *)record + record->size && *two ? two : NULL;
+    for (size_t at = fixed_size; count--; texts++) {
+        if (at >= record->size)
+            return false;
+        const char *text = (const char *)record + at;
+        *texts = *text ? text : NULL;
+        at += strlen(text) + 1;
+    }
     return true;
 }

@@ -21,6 +21,6 @@ CHECKED bool log_read(struct log *log, uint64_t end, record_visitor *visit, void
 // Removes the chunks that have been read to their end.
 void log_trim(struct log *log);
 
-// The two strings after a record's fixed part. An empty one is null. False where the record is too short.
-CHECKED bool record_texts(const struct spool_record *record, size_t fixed_size, const char **first,
-                          const char **second);
+// The strings after a record's fixed part. An empty one is null. False where the record is too short.
+CHECKED bool record_texts(const struct spool_record *record, size_t fixed_size, const char **texts,
+                          size_t count);

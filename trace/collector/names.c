@@ -6,19 +6,21 @@
 
 static bool define_frame(struct names *names, const struct spool_frame *defined)
 {
-    const char *file, *function;
-    if (!record_texts(&defined->record, sizeof *defined, &file, &function))
+    const char *texts[2];
+    if (!record_texts(&defined->record, sizeof *defined, texts, COUNT_OF(texts)))
         return false;
+    const char *file = texts[0], *function = texts[1];
     if (hmgeti(names->frames, defined->id) >= 0)
         return true;
-    static const char *const own_modules[] = {"libgpumem", "libcupti", NULL};
+    static const char *const own_files[] = {"libgpumem", "libcupti", "gpumem_cupy.py", NULL};
+    bool shown = file && !text_starts_any(path_name(file), own_files);
     struct catalog *catalog = writer_catalog(names->writer);
     struct frame *frames = NULL;
-    if (!defined->native)
+    if (shown && !defined->native)
         arrput(frames, ((struct frame){.file = catalog_text(catalog, file),
                                        .function = catalog_text(catalog, function),
                                        .line = (int64_t)defined->position}));
-    else if (file && !text_starts_any(path_name(file), own_modules))
+    else if (shown)
         symbols_look_up(names->symbols, catalog, file, defined->position, &frames);
     hmput(names->frames, defined->id, frames);
     return true;

@@ -3,14 +3,16 @@
 #include <string.h>
 
 #include "lib/containers.h"
+#include "lib/demangle.h"
 #include "lib/size.h"
 #include "lib/text.h"
 #include "trace/collector/log.h"
+#include "trace/lines.h"
 
 // A spooled event, with what has been worked out about it.
 struct incoming {
     const struct spool_event *spooled;
-    const char *call, *text;
+    const char *call, *text, *entry;
     int64_t time_us;
 };
 
@@ -39,14 +41,32 @@ static row_id pytorch_pool(struct translator *translator, row_id gpu, int64_t ti
     struct writer *writer = translator->names.writer;
     ptrdiff_t known = arrlen(writer_catalog(writer)->pools);
     row_id pool = writer_pool(writer, gpu, POOL_PYTORCH);
-    if (pool == known && translator->settings) {
+    for (size_t i = 0; pool == known && i < COUNT_OF(translator->settings); i++) {
+        if (!translator->settings[i])
+            continue;
         row_id site =
             writer_site(writer, (struct site){.process = translator->process, .gpu = gpu, .pool = pool});
-        writer_event(
-            writer, site,
-            (struct event){.type = EVENT_SETTINGS, .time_us = time_us, .text = translator->settings});
+        writer_event(writer, site,
+                     (struct event){.type = i ? EVENT_SETTINGS_ASKED : EVENT_SETTINGS,
+                                    .time_us = time_us,
+                                    .text = translator->settings[i]});
     }
     return pool;
+}
+
+// The audit library names the entry point that was running. The stack does where that missed it: in a library
+// that is linked statically or called without the PLT, and on a library's own threads.
+static void find_library(struct translator *translator, const struct incoming *incoming, struct site *site)
+{
+    struct catalog *catalog = writer_catalog(translator->names.writer);
+    const char *entry = incoming->entry;
+    const struct library *library = library_of_symbol(entry);
+    if (!library && site->native_stack && site->kind != KIND_REQUEST) {
+        row_id node = stack_library_entry(catalog, site->native_stack, &library);
+        entry = catalog->frames[catalog->stacks[node].frame].function;
+    }
+    site->library = library ? library->name : NULL;
+    site->entry = library && library_of_symbol(entry) ? call_name(catalog, entry) : NULL;
 }
 
 static struct site site_of(struct translator *translator, const struct incoming *incoming)
@@ -66,12 +86,16 @@ static struct site site_of(struct translator *translator, const struct incoming 
         .forward_stack = names_stack(&translator->names, spooled->forward_stack),
         .backward = spooled->backward,
     };
-    bool own = spooled->record.type == SPOOL_ASYNC_POOL ||
-               (kind_fills_pools(site.kind) && spooled->record.type != EVENT_FREE);
+    find_library(translator, incoming, &site);
+    enum event_type type = spooled->record.type;
+    bool takes = (type == EVENT_ALLOCATE || type == EVENT_FAILURE) && kind_fills_pools(site.kind);
+    // A library's stream-ordered memory comes from the same pool as the program's.
+    bool own = spooled->pool == SPOOL_OWN || spooled->record.type == SPOOL_ASYNC_POOL ||
+               (takes && (!site.library || site.kind == KIND_ASYNC));
     if (site.gpu && spooled->pool == SPOOL_PYTORCH)
         site.pool = pytorch_pool(translator, site.gpu, incoming->time_us);
-    else if (site.gpu && own)
-        site.pool = writer_pool(writer, site.gpu, POOL_OWN);
+    else if (site.gpu && (own || spooled->pool == SPOOL_CUPY))
+        site.pool = writer_pool(writer, site.gpu, spooled->pool == SPOOL_CUPY ? POOL_CUPY : POOL_OWN);
     return site;
 }
 
@@ -99,16 +123,57 @@ static void count_references(struct translator *translator, uint64_t handle, str
     }
 }
 
+static struct place place_for(const struct translator *translator, const struct spool_event *spooled)
+{
+    struct place place = place_of(translator, spooled->kind, spooled->address);
+    if (spooled->kind == KIND_HANDLE || spooled->kind == KIND_REQUEST)
+        place.space += KIND_COUNT * (spooled->kind == KIND_HANDLE ? spooled->space : spooled->pool);
+    return place;
+}
+
+// A shim sees no segments, so they are the driver allocations made on its pool's behalf.
+static void take_shim_segment(struct translator *translator, const struct incoming *incoming)
+{
+    const struct spool_event *spooled = incoming->spooled;
+    struct site site = site_of(translator, incoming);
+    site.kind = KIND_NONE;
+    hmput(translator->shim_segments, spooled->address, site);
+    writer_event(translator->names.writer, writer_site(translator->names.writer, site),
+                 (struct event){.type = EVENT_SEGMENT_ALLOCATE,
+                                .time_us = incoming->time_us,
+                                .address = spooled->address,
+                                .size = spooled->size});
+}
+
+static void return_shim_segment(struct translator *translator, const struct incoming *incoming,
+                                struct place place)
+{
+    struct writer *writer = translator->names.writer;
+    if (place.space != KIND_PLAIN || hmgeti(translator->shim_segments, place.address) < 0)
+        return;
+    row_id site = writer_site(writer, hmget(translator->shim_segments, place.address));
+    (void)hmdel(translator->shim_segments, place.address);
+    writer_event(writer, site,
+                 (struct event){.type = EVENT_SEGMENT_FREE,
+                                .time_us = incoming->time_us,
+                                .address = place.address,
+                                .size = writer_held(writer, place)});
+    if (!incoming->spooled->in_request)
+        writer_event(writer, site, (struct event){.type = EVENT_EMPTY_CACHE, .time_us = incoming->time_us});
+}
+
 static void allocate(struct translator *translator, const struct incoming *incoming)
 {
     const struct spool_event *spooled = incoming->spooled;
-    struct place place = place_of(translator, spooled->kind, spooled->address);
+    struct place place = place_for(translator, spooled);
     writer_allocate(translator->names.writer, place, site_row(translator, incoming), incoming->time_us,
                     spooled->size);
     if (place.space == KIND_PHYSICAL)
         hmput(translator->physical, spooled->address, (struct references){.handles = 1});
     else if (spooled->kind != KIND_REQUEST && spooled->context)
         hmput(translator->ties, place, spooled->context);
+    if (spooled->pool == SPOOL_CUPY && spooled->kind != KIND_REQUEST)
+        take_shim_segment(translator, incoming);
     if (spooled->kind == KIND_MAPPING)
         count_references(translator, spooled->physical, (struct references){.mappings = 1}, 0,
                          incoming->time_us);
@@ -132,7 +197,7 @@ static void unmap(struct translator *translator, const struct incoming *incoming
 static void free_memory(struct translator *translator, const struct incoming *incoming)
 {
     const struct spool_event *spooled = incoming->spooled;
-    struct place place = place_of(translator, spooled->kind, spooled->address);
+    struct place place = place_for(translator, spooled);
     row_id site = spooled->stack || spooled->native_stack ? site_row(translator, incoming) : 0;
     if (spooled->kind == KIND_REQUEST) {
         writer_free(translator->names.writer, place, site, incoming->time_us);
@@ -142,6 +207,7 @@ static void free_memory(struct translator *translator, const struct incoming *in
         count_references(translator, spooled->address, (struct references){.handles = -1}, site,
                          incoming->time_us);
     } else {
+        return_shim_segment(translator, incoming, place);
         writer_release(translator->names.writer, place, site, incoming->time_us);
         (void)hmdel(translator->ties, place);
     }
@@ -195,13 +261,17 @@ static void pass_on(struct translator *translator, const struct incoming *incomi
                           .status = spooled->status,
                           .text = incoming->text};
     struct site site = site_of(translator, incoming);
+    char *kernel = event.type == EVENT_CHECK ? demangle(event.text) : NULL;
+    if (kernel)
+        event.text = catalog_text(catalog, kernel);
+    free(kernel);
     if (site.gpu || spooled->pool != SPOOL_PYTORCH || incoming->call) {
         writer_event(writer, writer_site(writer, site), event);
         return;
     }
     // PyTorch's settings and its empty_cache concern its pools on all GPUs.
-    if (event.type == EVENT_SETTINGS)
-        translator->settings = catalog_text(catalog, event.text);
+    if (event.type == EVENT_SETTINGS || event.type == EVENT_SETTINGS_ASKED)
+        translator->settings[event.type == EVENT_SETTINGS_ASKED] = catalog_text(catalog, event.text);
     for (site.pool = 1; site.pool < arrlen(catalog->pools); site.pool++) {
         site.gpu = catalog->pools[site.pool].gpu;
         if (catalog->gpus[site.gpu].process == translator->process &&
@@ -215,11 +285,12 @@ bool translate_event(void *context, const struct spool_record *record)
     struct translator *translator = context;
     struct writer *writer = translator->names.writer;
     const struct spool_event *spooled = (const void *)record;
-    struct incoming incoming = {.spooled = spooled};
-    if (!record_texts(record, sizeof *spooled, &incoming.call, &incoming.text) ||
-        spooled->kind >= KIND_COUNT || spooled->time_us < 0)
+    const char *texts[3];
+    if (!record_texts(record, sizeof *spooled, texts, COUNT_OF(texts)) || spooled->kind >= KIND_COUNT ||
+        spooled->time_us < 0)
         return false;
-    incoming.time_us = MAX(spooled->time_us - writer_catalog(writer)->run.started_us, 0);
+    struct incoming incoming = {spooled, texts[0], texts[1], texts[2],
+                                MAX(spooled->time_us - writer_catalog(writer)->run.started_us, 0)};
     switch (record->type) {
     case EVENT_ALLOCATE:
         allocate(translator, &incoming);
@@ -228,7 +299,7 @@ bool translate_event(void *context, const struct spool_record *record)
         free_memory(translator, &incoming);
         return true;
     case EVENT_COMPLETE:
-        writer_release(writer, place_of(translator, spooled->kind, spooled->address), 0, incoming.time_us);
+        writer_release(writer, place_for(translator, spooled), 0, incoming.time_us);
         return true;
     case SPOOL_RETAIN:
         count_references(translator, spooled->address, (struct references){.handles = 1}, 0,
@@ -239,6 +310,9 @@ bool translate_event(void *context, const struct spool_record *record)
         return true;
     case SPOOL_ASYNC_POOL:
         resize_async_pool(translator, &incoming);
+        return true;
+    case SPOOL_OVERCOME:
+        writer_overcome(writer, site_row(translator, &incoming));
         return true;
     case SPOOL_GPU:
         describe_gpu(translator, &incoming);
@@ -256,6 +330,7 @@ bool translate_event(void *context, const struct spool_record *record)
 void translator_free(struct translator *translator)
 {
     names_free(&translator->names);
+    hmfree(translator->shim_segments);
     hmfree(translator->ties);
     hmfree(translator->physical);
     hmfree(translator->async_pools);

@@ -7,7 +7,11 @@
 struct translator {
     struct names names;
     row_id process;
-    const char *settings; // PyTorch's, for the pools still to come
+    const char *settings[2]; // PyTorch's, in effect and asked for, for the pools still to come
+    struct {
+        uint64_t key; // its address
+        struct site value;
+    } * shim_segments;
     struct {
         struct place key;
         uint64_t value; // the context that owns it; for a mapping, the physical memory behind it

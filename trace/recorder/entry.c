@@ -1,4 +1,5 @@
-// The recorder: a guest in the user's process, loaded by the CUDA driver through CUDA_INJECTION64_PATH.
+// The recorder: a guest in the user's process, loaded by the CUDA driver through CUDA_INJECTION64_PATH,
+// or before that by the audit library or a Python shim.
 //
 // The rules that all of this folder keeps:
 //   - Need only libc, and export only entry points. Install no signal handler and start no thread.
@@ -6,23 +7,40 @@
 //   - Never unwind, dlopen or walk the loaded modules while holding the spool's lock.
 //   - Never free state and never unload: other threads still run during exit.
 //   - On anything unknown, warn and record less. The program must run as it would alone.
+#include "trace/recorder/entry.h"
+
 #include <errno.h>
 #include <pthread.h>
 
-#include "trace/recorder/cupti.h"
-#include "trace/recorder/driver.h"
+#include "trace/recorder/driver/callback.h"
+#include "trace/recorder/driver/cupti.h"
 #include "trace/recorder/gpus.h"
 #include "trace/recorder/pytorch/adapter.h"
 #include "trace/recorder/spool.h"
 #include "trace/recorder/stacks.h"
 
-__attribute__((visibility("default"))) int InitializeInjection(void);
+EXPORTED int InitializeInjection(void);
+
+static bool recording;
 
 static void start(void)
 {
-    if (!spool_start() || !gpus_start())
+    recording = spool_start();
+    if (recording)
+        stacks_start();
+}
+
+bool recorder_start(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start);
+    return recording;
+}
+
+static void start_with_cuda(void)
+{
+    if (!recorder_start() || !spool_open() || !gpus_start())
         return;
-    stacks_start();
     cupti_start(driver_on_callback);
     pytorch_notice();
 }
@@ -31,7 +49,7 @@ int InitializeInjection(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     int saved_errno = errno;
-    pthread_once(&once, start);
+    pthread_once(&once, start_with_cuda);
     errno = saved_errno;
     return 1;
 }

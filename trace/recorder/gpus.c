@@ -5,26 +5,28 @@
 struct cuda gpus_driver;
 _Thread_local bool recorder_busy;
 
+static atomic_bool started;
 static _Atomic uint64_t totals[MOST_GPUS];
 
 bool gpus_start(void)
 {
     struct error error;
-    if (cuda_load(&gpus_driver, &error))
-        return true;
-    spool_warn(true, "nothing is recorded: %s", error.message);
-    return false;
+    started = cuda_load(&gpus_driver, &error);
+    if (!started)
+        spool_warn(true, "nothing is recorded: %s", error.message);
+    return started;
 }
 
 int16_t gpus_current(void)
 {
     CUdevice device;
-    return (int16_t)(gpus_driver.cuCtxGetDevice(&device) == CUDA_SUCCESS ? device : SPOOL_NO_DEVICE);
+    return (int16_t)(started && gpus_driver.cuCtxGetDevice(&device) == CUDA_SUCCESS ? device
+                                                                                    : SPOOL_NO_DEVICE);
 }
 
 uint64_t gpus_announce(int device)
 {
-    if (device < 0 || device >= MOST_GPUS)
+    if (!started || device < 0 || device >= MOST_GPUS)
         return 0;
     size_t total = totals[device];
     char name[128] = "";
@@ -37,10 +39,25 @@ uint64_t gpus_announce(int device)
     return total;
 }
 
+CUstreamCaptureMode gpus_relax(void)
+{
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    (void)gpus_driver.cuThreadExchangeStreamCaptureMode(&mode);
+    return mode;
+}
+
+void gpus_restore(CUstreamCaptureMode mode)
+{
+    (void)gpus_driver.cuThreadExchangeStreamCaptureMode(&mode);
+}
+
 uint64_t gpus_free_bytes(int device)
 {
+    if (device < 0 || device != gpus_current())
+        return UNKNOWN_BYTES;
     size_t free_bytes, total;
-    bool known = device >= 0 && device == gpus_current() &&
-                 gpus_driver.cuMemGetInfo(&free_bytes, &total) == CUDA_SUCCESS;
-    return known ? free_bytes : UNKNOWN_BYTES;
+    CUstreamCaptureMode mode = gpus_relax();
+    CUresult status = gpus_driver.cuMemGetInfo(&free_bytes, &total);
+    gpus_restore(mode);
+    return status == CUDA_SUCCESS ? free_bytes : UNKNOWN_BYTES;
 }

@@ -21,5 +21,9 @@ int16_t gpus_current(void);
 // Describes the GPU in the spool, the first time, and gives its memory; 0 where that is unknown.
 uint64_t gpus_announce(int device);
 
+// Put these around our own calls: one that the driver thinks unsafe would break a graph's capture.
+CUstreamCaptureMode gpus_relax(void);
+void gpus_restore(CUstreamCaptureMode mode);
+
 // UNKNOWN_BYTES unless the current context is on this GPU.
 uint64_t gpus_free_bytes(int device);

@@ -17,6 +17,7 @@
 #include "lib/array.h"
 #include "lib/clock.h"
 #include "lib/size.h"
+#include "trace/recorder/library_calls.h"
 
 enum {
     KNOWN_SLOTS = 1 << 18
@@ -141,18 +142,21 @@ static struct part text_part(const char *text)
 }
 
 // A chunk starts as zeros, so the gap left after each part ends it as a string.
-static void append(enum spool_log log, struct spool_record *record, size_t size, struct part first,
-                   struct part second)
+static void append(enum spool_log log, struct spool_record *record, size_t size, const struct part *parts,
+                   size_t count)
 {
     int saved_errno = errno;
-    record->size = (uint32_t)round_up(size + first.size + second.size + 2, SPOOL_ALIGNMENT);
+    size_t total = size;
+    for (size_t i = 0; i < count; i++)
+        total += parts[i].size + 1;
+    record->size = (uint32_t)round_up(total, SPOOL_ALIGNMENT);
     pthread_mutex_lock(&lock);
     uint64_t end;
     uint8_t *room = spool.broken ? NULL : make_room(log, record->size, &end);
     if (room) {
         memcpy(room, record, size);
-        memcpy(room + size, first.bytes, first.size);
-        memcpy(room + size + first.size + 1, second.bytes, second.size);
+        for (size_t i = 0; i < count; size += parts[i++].size + 1)
+            memcpy(room + size, parts[i].bytes, parts[i].size);
         atomic_store_explicit(&spool.header->end[log], end, memory_order_release);
     } else {
         if (!spool.broken)
@@ -194,10 +198,17 @@ bool spool_start(void)
     if (!path)
         return false;
     snprintf(root, sizeof root, "%s", path);
-    if (pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0 && open_spool())
-        return true;
-    give_up();
-    return false;
+    return pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0;
+}
+
+bool spool_open(void)
+{
+    pthread_mutex_lock(&lock);
+    if (!spool.header && !spool.broken && !open_spool())
+        give_up();
+    bool usable = !spool.broken;
+    pthread_mutex_unlock(&lock);
+    return usable;
 }
 
 void spool_event(struct spool_event *event, const char *call, const char *text)
@@ -206,7 +217,9 @@ void spool_event(struct spool_event *event, const char *call, const char *text)
         own_thread = (int32_t)syscall(SYS_gettid);
     event->thread = own_thread;
     event->time_us = clock_now_us();
-    append(LOG_EVENTS, &event->record, sizeof *event, text_part(call), text_part(text));
+    struct part texts[] = {text_part(call), text_part(text),
+                           text_part(event->kind == KIND_REQUEST ? NULL : library_running())};
+    append(LOG_EVENTS, &event->record, sizeof *event, texts, COUNT_OF(texts));
 }
 
 void spool_warn(bool gap, const char *format, ...)
@@ -228,14 +241,13 @@ bool spool_knows(spool_id id)
 void spool_frame(spool_id id, bool native, uint64_t position, const char *file, const char *function)
 {
     struct spool_frame frame = {.record.type = SPOOL_FRAME, .id = id, .position = position, .native = native};
-    append(LOG_NAMES, &frame.record, sizeof frame, text_part(file), text_part(function));
+    append(LOG_NAMES, &frame.record, sizeof frame, (struct part[]){text_part(file), text_part(function)}, 2);
     known[id % KNOWN_SLOTS] = id;
 }
 
 void spool_stack(spool_id id, const spool_id *frames, size_t depth)
 {
     struct spool_stack stack = {.record.type = SPOOL_STACK, .id = id};
-    append(LOG_NAMES, &stack.record, sizeof stack, (struct part){frames, depth * sizeof *frames},
-           text_part(NULL));
+    append(LOG_NAMES, &stack.record, sizeof stack, &(struct part){frames, depth * sizeof *frames}, 1);
     known[id % KNOWN_SLOTS] = id;
 }

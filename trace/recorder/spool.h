@@ -4,8 +4,11 @@
 #include "lib/error.h"
 #include "trace/spool.h"
 
-// False where the process is not being recorded, or its spool cannot be made.
+// False where the process is not being recorded.
 bool spool_start(void);
+
+// Makes the files now, and not at the first event. False where they cannot be made.
+bool spool_open(void);
 
 // Stamps the event with its thread and time. The strings may be null.
 void spool_event(struct spool_event *event, const char *call, const char *text);

@@ -96,3 +96,10 @@ void stacks_attach(struct spool_event *event)
     native_stack_capture(&stack);
     event->native_stack = native_stack_id(&stack);
 }
+
+void stacks_attach_both(struct spool_event *event, struct native_stack *stack)
+{
+    native_stack_capture(stack);
+    event->native_stack = native_stack_id(stack);
+    event->stack = python_stack_id();
+}

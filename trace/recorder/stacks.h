@@ -21,3 +21,6 @@ spool_id native_stack_id(const struct native_stack *stack);
 
 // Sets the event's Python stack or, where the thread has no Python frames, its native one.
 void stacks_attach(struct spool_event *event);
+
+// Sets both, and leaves the native one in `stack`.
+void stacks_attach_both(struct spool_event *event, struct native_stack *stack);

@@ -119,6 +119,8 @@ static void load_site(struct row *row)
     site.kind = kind_named(text(row));
     row->valid &= site.kind != KIND_COUNT;
     site.call = text(row);
+    site.library = text(row);
+    site.entry = text(row);
     site.stack = OPTIONAL(row, stacks);
     site.native_stack = OPTIONAL(row, stacks);
     site.forward_stack = OPTIONAL(row, stacks);
@@ -154,10 +156,11 @@ static const struct table {
           load_pool),
     TABLE("frames", "file, line, function, module, module_offset", load_frame),
     TABLE("stacks", "caller, frame", load_stack),
-    TABLE("sites",
-          "process, gpu, pool, private_pool, thread, stream, kind, call, stack, native_stack, "
-          "forward_stack, line, backward, restored",
-          load_site),
+    TABLE(
+        "sites",
+        "process, gpu, pool, private_pool, thread, stream, kind, call, library, entry, stack, native_stack, "
+        "forward_stack, line, backward, restored",
+        load_site),
     TABLE("notes", "process, gap, text", load_note),
 };
 

@@ -50,12 +50,12 @@ static bool save_stack(struct database *database, row_id id, const struct stack 
 static bool save_site(struct database *database, row_id id, const struct site *site, struct error *error)
 {
     return DATABASE_RUN(
-        database, error, "INSERT INTO sites VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        database, error, "INSERT INTO sites VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         SQL_INTEGER(id), SQL_INTEGER(site->process), SQL_NONZERO(site->gpu), SQL_NONZERO(site->pool),
         SQL_NONZERO(site->private_pool), SQL_NONZERO(site->thread), SQL_INTEGER(site->stream),
-        SQL_TEXT(kind_name(site->kind)), SQL_TEXT(site->call), SQL_NONZERO(site->stack),
-        SQL_NONZERO(site->native_stack), SQL_NONZERO(site->forward_stack), SQL_NONZERO(site->line),
-        SQL_INTEGER(site->backward), SQL_INTEGER(site->restored));
+        SQL_TEXT(kind_name(site->kind)), SQL_TEXT(site->call), SQL_TEXT(site->library), SQL_TEXT(site->entry),
+        SQL_NONZERO(site->stack), SQL_NONZERO(site->native_stack), SQL_NONZERO(site->forward_stack),
+        SQL_NONZERO(site->line), SQL_INTEGER(site->backward), SQL_INTEGER(site->restored));
 }
 
 static bool save_note(struct database *database, row_id id, const struct note *note, struct error *error)

@@ -258,9 +258,8 @@ static struct event next_due(struct scan *scan)
     return life_event(life, due.type, due.number);
 }
 
-bool trace_scan(struct trace *trace, row_id gpu, event_visitor *visit, void *context, struct error *error)
+static bool run_scan(struct scan scan, event_visitor *visit, void *context, struct error *error)
 {
-    struct scan scan = {.trace = trace, .gpu = gpu};
     bool ok;
     while ((ok = fill_pages(&scan, error))) {
         int64_t birth =
@@ -282,4 +281,16 @@ bool trace_scan(struct trace *trace, row_id gpu, event_visitor *visit, void *con
     arrfree(scan.vacant_slots);
     arrfree(scan.dues);
     return ok;
+}
+
+bool trace_scan(struct trace *trace, row_id gpu, event_visitor *visit, void *context, struct error *error)
+{
+    return run_scan((struct scan){.trace = trace, .gpu = gpu}, visit, context, error);
+}
+
+bool trace_scan_events(struct trace *trace, row_id gpu, event_visitor *visit, void *context,
+                       struct error *error)
+{
+    return run_scan((struct scan){.trace = trace, .gpu = gpu, .births_page.ended = true}, visit, context,
+                    error);
 }

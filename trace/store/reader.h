@@ -19,3 +19,7 @@ typedef bool event_visitor(void *context, const struct event *event);
 // Visits the events on one GPU in order, or all events where `gpu` is 0.
 CHECKED bool trace_scan(struct trace *trace, row_id gpu, event_visitor *visit, void *context,
                         struct error *error);
+
+// The same without allocations, frees and completions, which are nearly all of a trace.
+CHECKED bool trace_scan_events(struct trace *trace, row_id gpu, event_visitor *visit, void *context,
+                               struct error *error);

@@ -33,7 +33,7 @@ CREATE TABLE gpus (               -- one process's use of one GPU
 CREATE TABLE pools (
     id                    INTEGER PRIMARY KEY,
     gpu                   INTEGER NOT NULL REFERENCES gpus,
-    name                  TEXT NOT NULL,    -- 'pytorch', or 'driver' for the program's own allocations
+    name                  TEXT NOT NULL,    -- 'pytorch', 'cupy', or 'driver' for the program's own allocations
     strategy              TEXT NOT NULL,    -- the allocator in effect, going by its segments
     settings              TEXT,
     limit_bytes           INTEGER,
@@ -69,8 +69,10 @@ CREATE TABLE sites (              -- who did something, and from where
     private_pool  INTEGER,
     thread        INTEGER,
     stream        INTEGER NOT NULL,
-    kind          TEXT,                      -- 'request', or a kind of driver memory
+    kind          TEXT,                      -- 'request', or a kind of driver memory or handle
     call          TEXT,                      -- the driver call
+    library       TEXT,                      -- that made the call: 'cuBLAS', ...
+    entry         TEXT,                      -- its entry point that was running
     stack         INTEGER REFERENCES stacks, -- Python
     native_stack  INTEGER REFERENCES stacks,
     forward_stack INTEGER REFERENCES stacks, -- of the operation whose gradient is being computed
@@ -113,7 +115,8 @@ CREATE TABLE notes (
 
 CREATE VIEW places AS             -- sites, spelled out
 SELECT s.id AS site, p.pid, p.rank, g.ordinal AS gpu, s.pool AS pool_id, o.name AS pool, s.private_pool,
-       s.thread, s.stream, s.kind, s.call, f.file, f.line, f.function, s.backward, s.restored,
+       s.thread, s.stream, s.kind, s.call, s.library, s.entry,
+       f.file, f.line, f.function, s.backward, s.restored,
        coalesce(f.file || ':' || coalesce(f.line, 0), f.module || printf('+0x%x', f.module_offset),
                 CASE WHEN s.backward THEN 'backward pass' ELSE 'unknown line' END) AS location
 FROM sites s JOIN processes p ON p.id = s.process LEFT JOIN gpus g ON g.id = s.gpu
@@ -131,13 +134,23 @@ WHERE kind = 'request' OR pool_id IN (
     SELECT id FROM pools own WHERE name = 'driver' AND NOT EXISTS (
         SELECT 1 FROM pools WHERE gpu = own.gpu AND name <> 'driver' AND peak_reserved_bytes + failures > 0));
 
+CREATE VIEW handles AS            -- size is what each was measured to cost
+SELECT * FROM lifetimes
+WHERE kind IN ('context', 'stream', 'event', 'module', 'graph', 'graph-exec', 'memory-pool', 'library-handle');
+
 CREATE VIEW driver_allocations AS
-SELECT * FROM lifetimes WHERE kind <> 'request';
+SELECT * FROM lifetimes
+WHERE kind NOT IN ('request', 'context', 'stream', 'event', 'module', 'graph', 'graph-exec', 'memory-pool',
+                   'library-handle');
+
+CREATE VIEW checks AS             -- what the driver said; a change since the last one is the call's
+SELECT e.event, e.time_us, e.size AS process_bytes, e.free_bytes, e.text AS kernel, p.*
+FROM events e JOIN places p USING (site) WHERE e.type = 'check';
 
 CREATE VIEW failures AS
 SELECT e.event, e.time_us, e.size, e.free_bytes, e.status, e.text AS status_name,
        coalesce(e.recovered, 0) AS recovered, p.*
-FROM events e JOIN places p USING (site) WHERE e.type = 'failure';
+FROM events e JOIN places p USING (site) WHERE e.type IN ('failure', 'library-failure');
 
 CREATE VIEW peak_lines AS         -- which lines hold the most at each pool's peak
 SELECT r.pid, r.gpu, r.pool, r.location, r.function, r.backward, sum(r.size) AS bytes, count(*) AS requests

@@ -12,7 +12,8 @@
 #include "trace/store/database.h"
 
 enum {
-    ROWS_PER_COMMIT = 1 << 16
+    ROWS_PER_COMMIT = 1 << 16,
+    MOST_OPEN_FAILURES = 256,
 };
 
 struct life {
@@ -136,7 +137,9 @@ row_id writer_pool(struct writer *writer, row_id gpu, const char *name)
     for (row_id id = (row_id)arrlen(catalog->pools) - 1; id; id--)
         if (catalog->pools[id].gpu == gpu && text_equal(catalog->pools[id].name, name))
             return id;
-    const char *strategy = text_equal(name, POOL_PYTORCH) ? "caching" : "direct";
+    const char *strategy = text_equal(name, POOL_PYTORCH) ? "caching"
+                           : text_equal(name, POOL_CUPY)  ? "cupy"
+                                                          : "direct";
     arrput(catalog->pools,
            ((struct pool){.gpu = gpu, .name = catalog_text(catalog, name), .strategy = strategy}));
     return (row_id)arrlen(catalog->pools) - 1;
@@ -167,6 +170,8 @@ row_id writer_site(struct writer *writer, struct site site)
 {
     struct catalog *catalog = &writer->catalog;
     site.call = catalog_text(catalog, site.call);
+    site.library = catalog_text(catalog, site.library);
+    site.entry = catalog_text(catalog, site.entry);
     row_id id = hmget(writer->site_ids, site);
     if (!id) {
         id = (row_id)arrlen(catalog->sites);
@@ -198,25 +203,47 @@ static void tally_life(struct writer *writer, enum event_type type, const struct
     catalog_tally(&writer->catalog, &event);
 }
 
-static bool same_actor(const struct site *a, const struct site *b)
+static bool same_thread(const struct site *a, const struct site *b)
 {
-    return a->process == b->process && a->thread == b->thread && a->pool == b->pool &&
-           (a->kind == KIND_REQUEST) == (b->kind == KIND_REQUEST);
+    return a->process == b->process && a->thread == b->thread;
+}
+
+// Whether the two ask for the same thing from the same source.
+static bool same_asking(const struct site *a, const struct site *b)
+{
+    return same_thread(a, b) && a->pool == b->pool && a->library == b->library && a->kind == b->kind;
+}
+
+static void close_failure(struct writer *writer, ptrdiff_t at, bool recovered)
+{
+    struct catalog *catalog = &writer->catalog;
+    const struct site *failed = &catalog->sites[writer->open_failures[at].site];
+    if (recovered) {
+        arrput(writer->recoveries, writer->open_failures[at].event);
+        catalog->pools[failed->pool].failures -= site_requests(catalog, failed);
+    }
+    arrdel(writer->open_failures, at);
 }
 
 static void judge_failures(struct writer *writer, const struct site *next)
 {
-    struct catalog *catalog = &writer->catalog;
     for (ptrdiff_t i = arrlen(writer->open_failures) - 1; i >= 0; i--) {
-        struct open_failure failure = writer->open_failures[i];
-        const struct site *failed = &catalog->sites[failure.site];
-        if (!same_actor(failed, next))
-            continue;
-        if (failure_recovered(catalog, failed, next, failure.freed_since)) {
-            arrput(writer->recoveries, failure.event);
-            catalog->pools[failed->pool].failures -= site_requests(catalog, failed);
-        }
-        arrdelswap(writer->open_failures, i);
+        const struct open_failure *failure = &writer->open_failures[i];
+        const struct site *failed = &writer->catalog.sites[failure->site];
+        if (same_asking(failed, next))
+            close_failure(writer, i, failure_recovered(&writer->catalog, failed, next, failure->freed_since));
+    }
+}
+
+void writer_overcome(struct writer *writer, row_id site)
+{
+    const struct site *now = &writer->catalog.sites[site];
+    for (ptrdiff_t i = arrlen(writer->open_failures) - 1; i >= 0; i--) {
+        const struct site *failed = &writer->catalog.sites[writer->open_failures[i].site];
+        bool same_call = now->call == now->entry ? failed->entry == now->entry : failed->call == now->call;
+        if (same_thread(failed, now) && same_call &&
+            (failed->line == now->line || (now->stack && failed->stack == now->stack)))
+            close_failure(writer, i, true);
     }
 }
 
@@ -254,7 +281,7 @@ static void end_life(struct writer *writer, struct place place, row_id site, int
         life->free_site = site;
         FOR_EACH (failure, writer->open_failures)
             failure->freed_since |=
-                same_actor(&writer->catalog.sites[failure->site], &writer->catalog.sites[life->site]);
+                same_asking(&writer->catalog.sites[failure->site], &writer->catalog.sites[life->site]);
     }
     life->completed = completes ? number : 0;
     if (life->born > writer->committed_event)
@@ -285,7 +312,10 @@ void writer_event(struct writer *writer, row_id site, struct event event)
     event.size = MIN(event.size, SIZE_LARGEST);
     event.text = catalog_text(catalog, event.text);
     catalog_tally(catalog, &event);
-    if (event_out_of_memory(&event) && event.site->kind)
+    // A program that fails without end must not slow us down. The oldest then stay as they are.
+    if (arrlen(writer->open_failures) == MOST_OPEN_FAILURES)
+        close_failure(writer, 0, false);
+    if (event_out_of_memory(&event) || event.type == EVENT_LIBRARY_FAILURE)
         arrput(writer->open_failures, ((struct open_failure){.event = event.number, .site = site}));
     arrput(writer->events, ((struct event_row){event, site}));
 }
@@ -317,7 +347,8 @@ static bool save_rows(struct writer *writer, struct error *error)
             return false;
     FOR_EACH (row, writer->events) {
         const struct event *event = &row->event;
-        bool measured = (event->type == EVENT_CHECK || event->type == EVENT_FAILURE) &&
+        bool measured = (event->type == EVENT_CHECK || event->type == EVENT_FAILURE ||
+                         event->type == EVENT_LIBRARY_FAILURE) &&
                         event->free_bytes != UNKNOWN_BYTES;
         if (!DATABASE_RUN(database, error, "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
                           SQL_INTEGER(event->number), SQL_TEXT(event_type_name(event->type)),

@@ -46,3 +46,7 @@ void writer_release(struct writer *writer, struct place place, row_id site, int6
 
 // Any other event. Its number, its site and whether it was recovered from are filled in.
 void writer_event(struct writer *writer, row_id site, struct event event);
+
+// The site's call, or its library entry point, has succeeded: its earlier failures on that line are recovered
+// from.
+void writer_overcome(struct writer *writer, row_id site);

@@ -8,6 +8,7 @@
 #include "trace/recorder/gpus.h"
 #include "trace/recorder/pytorch/autograd.h"
 #include "trace/recorder/pytorch/layout.h"
+#include "trace/recorder/pytorch/pluggable.h"
 #include "trace/recorder/pytorch/settings.h"
 #include "trace/recorder/spool.h"
 
@@ -58,6 +59,7 @@ static struct {
     void (*init)(void *self, int device_count);
     void (*empty_cache)(void *self, struct pool_id pool);
     void (*set_fraction)(void *self, double fraction, int8_t device);
+    void (*cache_info)(void *self, int8_t device, size_t *largest);
     void (*begin_pool)(void *self, int8_t device, struct pool_id pool, void *filter);
     void (*end_pool)(void *self, int8_t device, struct pool_id pool);
 } original;
@@ -127,6 +129,8 @@ static void on_entry(const void *storage, const struct entry *entry)
         if (!devices[entry->device].seen && !atomic_exchange(&devices[entry->device].seen, true))
             greet(entry->device);
         pytorch_settings_poll();
+        if (entry->action == ACTION_SEGMENT_ALLOC || entry->action == ACTION_SEGMENT_MAP)
+            pytorch_settings_poll_environment();
         stacks_attach(&event);
         autograd_attribute(&event);
     }
@@ -174,6 +178,17 @@ static void on_set_fraction(void *self, double fraction, int8_t device)
     record_limit(device, fraction, 0);
 }
 
+static void on_cache_info(void *self, int8_t device, size_t *largest)
+{
+    struct spool_event event = pool_event(EVENT_QUERY, device);
+    stacks_attach(&event);
+    spool_event(&event, NULL, QUERY_LARGEST_BLOCK);
+    original.cache_info(self, device, largest);
+    event.record.type = EVENT_ANSWER;
+    event.size = *largest;
+    spool_event(&event, NULL, QUERY_LARGEST_BLOCK);
+}
+
 static void on_begin_pool(void *self, int8_t device, struct pool_id pool, void *filter)
 {
     original.begin_pool(self, device, pool, filter);
@@ -196,6 +211,8 @@ static enum state hook(void)
     enum pytorch_verdict verdict = pytorch_layout_find(&c10_cuda, &layout, &error);
     if (verdict == PYTORCH_NOT_READY)
         return UNSEEN;
+    // The program may yet swap it in.
+    pluggable_watch(&layout);
     if (verdict == PYTORCH_UNKNOWN)
         spool_warn(true,
                    "PyTorch's requests are not recorded, only its driver calls: gpumem does not know this "
@@ -206,6 +223,8 @@ static enum state hook(void)
         return REFUSED;
     bool wrapped =
         WRAP(init, on_init) && WRAP(empty_cache, on_empty_cache) && WRAP(set_fraction, on_set_fraction);
+    if (wrapped && layout.cache_info)
+        wrapped = WRAP(cache_info, on_cache_info);
     if (wrapped && !layout.has_pool_ids && layout.begin_pool && layout.end_pool)
         wrapped = WRAP(begin_pool, on_begin_pool) && WRAP(end_pool, on_end_pool);
     if (!wrapped)

@@ -6,8 +6,15 @@
 
 struct pytorch_layout {
     void *allocator;
+    // The pluggable allocator's class, whose methods are exported.
+    struct sibling {
+        struct module module;
+        void **methods;
+        size_t count;
+    } sibling;
     // Slots in its vtable. Those that an older release lacks are null.
-    void **attach, **init, **empty_cache, **set_fraction, **get_fraction, **begin_pool, **end_pool;
+    void **attach, **init, **empty_cache, **set_fraction, **get_fraction, **begin_pool, **end_pool,
+        **cache_info;
     bool has_pool_ids; // in trace entries and as emptyCache's parameter, since 2.8
     bool new_strings;  // built with the C++11 std::string
 };
@@ -21,3 +28,6 @@ enum pytorch_verdict {
 
 enum pytorch_verdict pytorch_layout_find(const struct module *c10_cuda, struct pytorch_layout *layout,
                                          struct error *error);
+
+// The slot in the pluggable allocator's vtable of the method whose mangled name starts so; null for none.
+void **pytorch_pluggable_slot(const struct pytorch_layout *layout, const char *method);

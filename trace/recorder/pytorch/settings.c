@@ -20,7 +20,6 @@ enum {
 };
 
 static const struct cxx_string *parsed;
-static _Atomic spool_id last_recorded;
 
 static bool is_string(const struct cxx_string *string)
 {
@@ -44,12 +43,26 @@ static const uint64_t *find_config(const struct module *c10_cuda)
     return instance ? *instance : NULL;
 }
 
-static void record(const char *settings)
+static void record(enum event_type type, const char *settings)
 {
-    spool_event(&(struct spool_event){.record.type = EVENT_SETTINGS,
-                                      .device = SPOOL_NO_DEVICE,
-                                      .pool = SPOOL_PYTORCH},
+    spool_event(&(struct spool_event){.record.type = type, .device = SPOOL_NO_DEVICE, .pool = SPOOL_PYTORCH},
                 NULL, settings);
+}
+
+static void record_if_new(enum event_type type, const char *settings, size_t length, _Atomic spool_id *last)
+{
+    spool_id hash = 0;
+    for (size_t i = 0; i < length && settings[i]; i++)
+        hash = spool_mix(hash, (unsigned char)settings[i]);
+    if (hash != *last && atomic_exchange(last, hash) != hash)
+        record(type, settings);
+}
+
+static const char *environment(void)
+{
+    const char *asked = getenv("PYTORCH_CUDA_ALLOC_CONF");
+    asked = asked && *asked ? asked : getenv("PYTORCH_ALLOC_CONF");
+    return asked ? asked : "";
 }
 
 void pytorch_settings_start(const struct module *c10_cuda, const struct pytorch_layout *layout)
@@ -59,21 +72,19 @@ void pytorch_settings_start(const struct module *c10_cuda, const struct pytorch_
     for (int word = 0; config && !parsed && word < WORDS_SEARCHED; word++)
         if (is_string((const struct cxx_string *)(config + word)))
             parsed = (const struct cxx_string *)(config + word);
-    if (!parsed) {
-        const char *asked = getenv("PYTORCH_CUDA_ALLOC_CONF");
-        record(asked ? asked : getenv("PYTORCH_ALLOC_CONF"));
-    }
+    if (!parsed && *environment())
+        record(EVENT_SETTINGS, environment());
 }
 
 void pytorch_settings_poll(void)
 {
-    if (!parsed)
-        return;
-    const char *text = parsed->data;
-    size_t length = parsed->length;
-    spool_id hash = 0;
-    for (size_t i = 0; i < length && text[i]; i++)
-        hash = spool_mix(hash, (unsigned char)text[i]);
-    if (hash != last_recorded && atomic_exchange(&last_recorded, hash) != hash)
-        record(text);
+    static _Atomic spool_id last;
+    if (parsed)
+        record_if_new(EVENT_SETTINGS, parsed->data, parsed->length, &last);
+}
+
+void pytorch_settings_poll_environment(void)
+{
+    static _Atomic spool_id last;
+    record_if_new(EVENT_SETTINGS_ASKED, environment(), SPOOL_LONGEST_TEXT, &last);
 }

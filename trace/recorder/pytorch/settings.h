@@ -8,3 +8,6 @@ void pytorch_settings_start(const struct module *c10_cuda, const struct pytorch_
 
 // Records the settings if they have changed. Cheap enough for every request.
 void pytorch_settings_poll(void);
+
+// Records what the environment asks for if that has changed. PyTorch reads it only once.
+void pytorch_settings_poll_environment(void);

@@ -1,14 +1,13 @@
-#include "trace/recorder/calls.h"
-
+// The driver calls that take or return memory.
 #include "lib/array.h"
 #include "lib/size.h"
+#include "trace/recorder/driver/calls.h"
 #include "trace/recorder/gpus.h"
 
 // A call that fails may have been given null pointers.
 #define RESULT(pointer) (succeeded ? (uint64_t)(uintptr_t) * (pointer) : 0)
 
-// Every call that frees takes the address or handle first.
-static bool read_first(const void *parameters, bool succeeded, struct spool_event *event)
+bool call_read_first(const void *parameters, bool succeeded, struct spool_event *event)
 {
     event->address = *(const uint64_t *)parameters;
     return event->address;
@@ -77,7 +76,7 @@ static bool read_free_async(const void *parameters, bool succeeded, struct spool
     const cuMemFreeAsync_params *call = parameters;
     if (call->hStream)
         event->stream = (uintptr_t)call->hStream;
-    return read_first(parameters, succeeded, event);
+    return call_read_first(parameters, succeeded, event);
 }
 
 static bool read_physical(const void *parameters, bool succeeded, struct spool_event *event)
@@ -105,11 +104,12 @@ static bool read_mapping(const void *parameters, bool succeeded, struct spool_ev
     return read_range(parameters, succeeded, event);
 }
 
-// A handle whose size the driver does not tell.
-static bool read_handle(const void *parameters, bool succeeded, struct spool_event *event)
+bool call_read_result(const void *parameters, bool succeeded, struct spool_event *event)
 {
-    event->address = RESULT(((const cuMemRetainAllocationHandle_params *)parameters)->handle);
-    event->context = 0;
+    event->address = RESULT(*(const uint64_t *const *)parameters);
+    // Libraries and memory pools belong to no context.
+    if (event->kind != KIND_STREAM && event->kind != KIND_EVENT && event->kind != KIND_GRAPH_EXEC)
+        event->context = 0;
     return true;
 }
 
@@ -225,17 +225,18 @@ static bool read_added_node_v2(const void *parameters, bool succeeded, struct sp
     return read_any_node(((const cuGraphAddNode_v2_params *)parameters)->nodeParams, succeeded, event);
 }
 
-#define TAKES(name, kind, read) [CUPTI_DRIVER_TRACE_CBID_##name] = {EVENT_ALLOCATE, kind, false, read}
-#define RETURNS(name, kind, read) [CUPTI_DRIVER_TRACE_CBID_##name] = {EVENT_FREE, kind, false, read}
+#define TAKES(name, kind, read) [CUPTI_DRIVER_TRACE_CBID_##name] = {EVENT_ALLOCATE, kind, read}
+#define RETURNS(name, kind, read) [CUPTI_DRIVER_TRACE_CBID_##name] = {EVENT_FREE, kind, read}
+// These take a microsecond, and their pool says when it has grown.
 #define ON_STREAM(name, type, read)                                                                          \
-    [CUPTI_DRIVER_TRACE_CBID_##name] = {type, KIND_ASYNC, false, read},                                      \
-    [CUPTI_DRIVER_TRACE_CBID_##name##_ptsz] = {type, KIND_ASYNC, true, read}
+    [CUPTI_DRIVER_TRACE_CBID_##name] = {type, KIND_ASYNC, read, MEASURE_NEVER},                              \
+    [CUPTI_DRIVER_TRACE_CBID_##name##_ptsz] = {type, KIND_ASYNC, read, MEASURE_NEVER, true}
 
 static const struct call calls[] = {
     TAKES(cuMemAlloc_v2, KIND_PLAIN, read_sized),
     TAKES(cuMemAllocPitch_v2, KIND_PITCHED, read_pitched),
     TAKES(cuMemAllocManaged, KIND_MANAGED, read_sized),
-    RETURNS(cuMemFree_v2, KIND_PLAIN, read_first),
+    RETURNS(cuMemFree_v2, KIND_PLAIN, call_read_first),
 
     ON_STREAM(cuMemAllocAsync, EVENT_ALLOCATE, read_async),
     ON_STREAM(cuMemAllocFromPoolAsync, EVENT_ALLOCATE, read_from_pool),
@@ -244,31 +245,31 @@ static const struct call calls[] = {
     TAKES(cuMemAddressReserve, KIND_RANGE, read_reserve),
     RETURNS(cuMemAddressFree, KIND_RANGE, read_range),
     TAKES(cuMemCreate, KIND_PHYSICAL, read_physical),
-    RETURNS(cuMemRelease, KIND_PHYSICAL, read_first),
-    [CUPTI_DRIVER_TRACE_CBID_cuMemRetainAllocationHandle] = {SPOOL_RETAIN, KIND_PHYSICAL, false, read_handle},
+    RETURNS(cuMemRelease, KIND_PHYSICAL, call_read_first),
+    CALL(cuMemRetainAllocationHandle) = {SPOOL_RETAIN, KIND_PHYSICAL, call_read_result, MEASURE_NEVER},
     TAKES(cuMemMap, KIND_MAPPING, read_mapping),
     RETURNS(cuMemUnmap, KIND_MAPPING, read_range),
 
     TAKES(cuMemAllocHost_v2, KIND_PINNED, read_sized),
     TAKES(cuMemHostAlloc, KIND_PINNED, read_sized),
     TAKES(cuMemHostAlloc_v2, KIND_PINNED, read_sized),
-    RETURNS(cuMemFreeHost, KIND_PINNED, read_first),
+    RETURNS(cuMemFreeHost, KIND_PINNED, call_read_first),
     TAKES(cuMemHostRegister, KIND_REGISTERED, read_range),
     TAKES(cuMemHostRegister_v2, KIND_REGISTERED, read_range),
-    RETURNS(cuMemHostUnregister, KIND_REGISTERED, read_first),
+    RETURNS(cuMemHostUnregister, KIND_REGISTERED, call_read_first),
 
     TAKES(cuArrayCreate_v2, KIND_ARRAY, read_array),
     TAKES(cuArray3DCreate_v2, KIND_ARRAY, read_array_3d),
     TAKES(cuMipmappedArrayCreate, KIND_ARRAY, read_mipmap),
-    RETURNS(cuArrayDestroy, KIND_ARRAY, read_first),
-    RETURNS(cuMipmappedArrayDestroy, KIND_ARRAY, read_first),
+    RETURNS(cuArrayDestroy, KIND_ARRAY, call_read_first),
+    RETURNS(cuMipmappedArrayDestroy, KIND_ARRAY, call_read_first),
 
     TAKES(cuIpcOpenMemHandle, KIND_IMPORTED, read_imported),
     TAKES(cuIpcOpenMemHandle_v2, KIND_IMPORTED, read_imported),
     TAKES(cuMemPoolImportPointer, KIND_IMPORTED, read_imported),
     TAKES(cuExternalMemoryGetMappedBuffer, KIND_IMPORTED, read_imported),
-    TAKES(cuMemImportFromShareableHandle, KIND_IMPORTED_HANDLE, read_handle),
-    RETURNS(cuIpcCloseMemHandle, KIND_IMPORTED, read_first),
+    TAKES(cuMemImportFromShareableHandle, KIND_IMPORTED_HANDLE, call_read_result),
+    RETURNS(cuIpcCloseMemHandle, KIND_IMPORTED, call_read_first),
 
     TAKES(cuGraphAddMemAllocNode, KIND_GRAPH_NODE, read_allocation_node),
     RETURNS(cuGraphAddMemFreeNode, KIND_GRAPH_NODE, read_free_node),
@@ -276,7 +277,7 @@ static const struct call calls[] = {
     TAKES(cuGraphAddNode_v2, KIND_GRAPH_NODE, read_added_node_v2),
 };
 
-const struct call *call_find(CUpti_CallbackId id)
+const struct call *memory_call(CUpti_CallbackId id)
 {
     return id < COUNT_OF(calls) && calls[id].read ? &calls[id] : NULL;
 }

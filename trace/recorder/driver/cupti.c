@@ -1,4 +1,4 @@
-#include "trace/recorder/cupti.h"
+#include "trace/recorder/driver/cupti.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "lib/array.h"
+#include "lib/size.h"
 #include "lib/text.h"
 #include "trace/recorder/modules.h"
 #include "trace/recorder/spool.h"
@@ -16,7 +17,14 @@ static const CUpti_CallbackId ignored_calls[] = {
     CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice,        CUPTI_DRIVER_TRACE_CBID_cuDeviceGetAttribute,
     CUPTI_DRIVER_TRACE_CBID_cuGetProcAddress,      CUPTI_DRIVER_TRACE_CBID_cuGetProcAddress_v2,
     CUPTI_DRIVER_TRACE_CBID_cuPointerGetAttribute, CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxGetState,
+#if CUDA_VERSION >= 13000
+    CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice_v2,
+#endif
 };
+
+static __typeof__(cuptiGetDeviceId) *get_device;
+static atomic_bool listening;
+static uint64_t context_cost;
 
 struct attempt {
     CUpti_CallbackFunc callback;
@@ -24,12 +32,28 @@ struct attempt {
     char cause[512]; // why the last one that loaded did not work
 };
 
+// CUPTI keeps buffers on the GPU for each context, for kernel timings that we never ask for. Told to, it
+// makes them only when they are needed.
+static uint64_t shed_buffers(void *library)
+{
+    __typeof__(cuptiActivityGetAttribute) *get = dlsym(library, "cuptiActivityGetAttribute");
+    __typeof__(cuptiActivitySetAttribute) *set = dlsym(library, "cuptiActivitySetAttribute");
+    size_t count = 0, size = 0, width = sizeof count;
+    if (!get || !set ||
+        set(CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_PRE_ALLOCATE_VALUE, &width, &count) == CUPTI_SUCCESS)
+        return 0;
+    bool known = get(CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_PRE_ALLOCATE_VALUE, &width, &count) == CUPTI_SUCCESS &&
+                 get(CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_SIZE, &width, &size) == CUPTI_SUCCESS;
+    return known ? count * round_up(size, 2 * MIB) : 0;
+}
+
 static CUptiResult subscribe(void *library, CUpti_CallbackFunc callback)
 {
     __typeof__(cuptiSubscribe) *join = dlsym(library, "cuptiSubscribe");
     __typeof__(cuptiEnableDomain) *enable_domain = dlsym(library, "cuptiEnableDomain");
     __typeof__(cuptiEnableCallback) *enable = dlsym(library, "cuptiEnableCallback");
-    if (!join || !enable_domain || !enable)
+    get_device = dlsym(library, "cuptiGetDeviceId");
+    if (!join || !enable_domain || !enable || !get_device)
         return CUPTI_ERROR_NOT_COMPATIBLE;
     CUpti_SubscriberHandle subscriber;
     CUptiResult status = join(&subscriber, callback, NULL);
@@ -38,6 +62,11 @@ static CUptiResult subscribe(void *library, CUpti_CallbackFunc callback)
     if (status == CUPTI_SUCCESS)
         status =
             enable(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
+    if (status == CUPTI_SUCCESS)
+        status = enable(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
+    if (status == CUPTI_SUCCESS)
+        context_cost = shed_buffers(library);
+    listening = status == CUPTI_SUCCESS;
     // One that stays enabled costs only time.
     for (size_t i = 0; status == CUPTI_SUCCESS && i < COUNT_OF(ignored_calls); i++)
         (void)enable(0, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, ignored_calls[i]);
@@ -109,4 +138,20 @@ void cupti_start(CUpti_CallbackFunc callback)
     }
     if (*attempt.cause)
         spool_warn(true, "driver calls are not recorded: %s", attempt.cause);
+}
+
+int16_t cupti_device_of(CUcontext context)
+{
+    uint32_t device;
+    return (int16_t)(get_device(context, &device) == CUPTI_SUCCESS ? (int)device : SPOOL_NO_DEVICE);
+}
+
+bool cupti_is_listening(void)
+{
+    return listening;
+}
+
+uint64_t cupti_context_cost(void)
+{
+    return context_cost;
 }

@@ -1,0 +1,29 @@
+// One diagnosis.
+#pragma once
+
+#include "lib/error.h"
+#include "trace/catalog.h"
+
+enum severity {
+    SEVERITY_ERROR,   // a failure that no retry or fallback overcame, whatever the exit status
+    SEVERITY_WARNING, // avoidable waste, or a hazard
+    SEVERITY_NOTE,
+};
+
+const char *severity_name(enum severity severity);
+
+struct finding {
+    const char *kind;
+    enum severity severity;
+    row_id gpu, line;
+    bool backward;
+    uint64_t bytes; // needed, wasted or held, as the kind has it
+    char *summary;  // names the call or kernel, and the user's line
+    // Growing arrays of sentences. A trial is a `gpumem replay` command that tests a fix.
+    char **evidence, **fixes, **trials;
+};
+
+void finding_free(struct finding *finding);
+
+// Appends to one of a finding's lists.
+#define FINDING_SAY(list, ...) arrput(list, heap_format(__VA_ARGS__))

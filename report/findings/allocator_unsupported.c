@@ -1,0 +1,46 @@
+// The program asked a pluggable allocator for something, and the call never returned.
+#include "report/findings/findings.h"
+
+static bool follow(void *context, const struct event *event)
+{
+    struct event **open = context;
+    if (event->type == EVENT_QUERY)
+        arrput(*open, *event);
+    for (ptrdiff_t i = arrlen(*open) - 1; event->type == EVENT_ANSWER && i >= 0; i--) {
+        if ((*open)[i].site->thread == event->site->thread && (*open)[i].text == event->text) {
+            arrdel(*open, i);
+            break;
+        }
+    }
+    return true;
+}
+
+bool find_allocator_unsupported(struct inquiry *inquiry)
+{
+    struct event *open = NULL;
+    bool ok = trace_scan_events(inquiry->trace, inquiry->gpu->gpu, follow, &open, inquiry->error);
+    FOR_EACH (query, open) {
+        const struct event *first = open;
+        while (first->text != query->text)
+            first++;
+        // PyTorch's own allocator answers everything, unless the trace ends first.
+        if (first != query || !query->text ||
+            !text_equal(inquiry->catalog->pools[query->site->pool].name, POOL_OWN))
+            continue;
+        struct finding *finding =
+            inquiry_add(inquiry, "allocator-unsupported", SEVERITY_ERROR, query->site, 0,
+                        "the pluggable allocator does not support %s, which was called at %s", query->text,
+                        site_text(inquiry->catalog, query->site).text);
+        if (text_equal(query->text, QUERY_LARGEST_BLOCK)) {
+            FINDING_SAY(finding->evidence,
+                        "cuDNN's benchmark asks for the largest free block, to size its trial workspaces.");
+            FINDING_SAY(finding->fixes, "torch.backends.cudnn.benchmark = False");
+            inquiry_offer_trial(inquiry, finding, "--strategy=caching");
+        }
+        FINDING_SAY(
+            finding->fixes,
+            "keep PyTorch's allocator, and give yours to it: torch.cuda.use_mem_pool(torch.cuda.MemPool(yours.allocator()))");
+    }
+    arrfree(open);
+    return ok;
+}

@@ -1,0 +1,135 @@
+#include "report/findings/findings.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+// A failure goes to the first that can explain it.
+static detector *const detectors[] = {
+    find_starved_outside_pool,
+    find_fragmentation,
+    find_out_of_capacity,
+    find_allocator_unsupported,
+    find_leak,
+    find_hidden_memory,
+    find_stream_cache,
+    find_setting_ignored,
+    find_other_process,
+    find_stray_context,
+    find_pinned_rounding,
+    find_unfreed,
+};
+
+static void put_gravest_first(struct report *report)
+{
+    struct finding *sorted = NULL;
+    for (enum severity severity = SEVERITY_ERROR; severity <= SEVERITY_NOTE; severity++)
+        FOR_EACH (finding, report->findings)
+            if (finding->severity == severity)
+                arrput(sorted, *finding);
+    arrfree(report->findings);
+    report->findings = sorted;
+}
+
+bool findings_detect(struct trace *trace, struct report *report, struct error *error)
+{
+    for (row_id gpu = 1; gpu < arrlen(report->gpus); gpu++) {
+        struct inquiry inquiry = {trace, report->catalog, report, &report->gpus[gpu], error};
+        for (size_t i = 0; i < COUNT_OF(detectors); i++)
+            if (!detectors[i](&inquiry))
+                return false;
+    }
+    put_gravest_first(report);
+    return true;
+}
+
+struct finding *inquiry_add(struct inquiry *inquiry, const char *kind, enum severity severity,
+                            const struct site *site, uint64_t bytes, const char *format, ...)
+{
+    char summary[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(summary, sizeof summary, format, arguments);
+    va_end(arguments);
+    arrput(inquiry->report->findings, ((struct finding){.kind = kind,
+                                                        .severity = severity,
+                                                        .gpu = inquiry->gpu->gpu,
+                                                        .line = site ? site->line : 0,
+                                                        .backward = site && site->backward,
+                                                        .bytes = bytes,
+                                                        .summary = heap_copy(summary)}));
+    return &arrlast(inquiry->report->findings);
+}
+
+bool inquiry_is_open(const struct inquiry *inquiry, const struct incident *incident)
+{
+    return incident->cause.site && !inquiry->explained[incident == &inquiry->gpu->starved_call];
+}
+
+void inquiry_close(struct inquiry *inquiry, const struct incident *incident)
+{
+    inquiry->explained[incident == &inquiry->gpu->starved_call] = true;
+}
+
+row_id inquiry_pool(const struct inquiry *inquiry, const char *name)
+{
+    const struct pool *pools = inquiry->catalog->pools;
+    for (row_id id = 1; id < arrlen(pools); id++)
+        if (pools[id].gpu == inquiry->gpu->gpu && text_equal(pools[id].name, name) &&
+            catalog_pool_counts(inquiry->catalog, id))
+            return id;
+    return 0;
+}
+
+void inquiry_offer_trial(const struct inquiry *inquiry, struct finding *finding, const char *options)
+{
+    const struct gpu *gpu = &inquiry->catalog->gpus[inquiry->gpu->gpu];
+    char which[64] = "";
+    if (arrlen(inquiry->catalog->gpus) > 2)
+        text_append(which, sizeof which, " --rank=%d --gpu=%d",
+                    replay_rank_of(inquiry->catalog, gpu->process), gpu->ordinal);
+    const char *path = inquiry->report->path, *quote = strpbrk(path, " \"$&();<>`|*?") ? "'" : "";
+    FINDING_SAY(finding->trials, "gpumem replay %s%s%s%s %s", quote, path, quote, which, options);
+    text_clean(arrlast(finding->trials));
+}
+
+struct line_text site_text(const struct catalog *catalog, const struct site *site)
+{
+    return line_text(catalog, site ? site->line : 0, site && site->backward);
+}
+
+const char *site_action(const struct site *site)
+{
+    return site->entry ? site->entry : site->call ? site->call : "a request";
+}
+
+struct line_text incident_status(const struct incident *incident)
+{
+    const struct event *seen = incident->report.site ? &incident->report : &incident->cause;
+    struct line_text status = {""};
+    if (seen->text)
+        text_append(status.text, sizeof status.text, "%s", seen->text);
+    else if (seen->status)
+        text_append(status.text, sizeof status.text, "status %d", seen->status);
+    return status;
+}
+
+void say_pool_state(const struct catalog *catalog, const struct pool_state *state, struct finding *finding)
+{
+    FINDING_SAY(finding->evidence, "%s held %s: %s live, %s idle and releasable, %s stuck in split segments.",
+                pool_title(&catalog->pools[state->pool]), size_text(state->level.reserved).text,
+                size_text(state->level.requested).text, size_text(state->releasable).text,
+                size_text(state->stuck).text);
+}
+
+void say_holders(const struct catalog *catalog, const char *heading, const struct holder *holders,
+                 struct finding *finding)
+{
+    if (!holders || (arrlen(holders) == 1 && !holders->line))
+        return;
+    char list[1200] = "";
+    for (ptrdiff_t i = 0; i < MIN(arrlen(holders), 3); i++)
+        text_append(list, sizeof list, "%s%s at %s", i ? ", " : "", size_text(holders[i].holding.bytes).text,
+                    line_text(catalog, holders[i].line, holders[i].backward).text);
+    FINDING_SAY(finding->evidence, "%s: %s.", heading, list);
+}

@@ -1,0 +1,54 @@
+// Each kind of finding is one file with one detector, and one row in findings.c.
+#pragma once
+
+#include "lib/containers.h"
+#include "lib/size.h"
+#include "lib/text.h"
+#include "replay/replay.h"
+#include "report/report.h"
+#include "trace/lines.h"
+
+// A detector looks at one GPU of one process at a time.
+struct inquiry {
+    struct trace *trace;
+    const struct catalog *catalog;
+    struct report *report;
+    const struct gpu_report *gpu;
+    struct error *error;
+    bool explained[2]; // whether an earlier detector has accounted for each of the two incidents
+};
+
+// False only where the trace cannot be read.
+typedef bool detector(struct inquiry *inquiry);
+
+detector find_starved_outside_pool, find_fragmentation, find_out_of_capacity, find_allocator_unsupported,
+    find_leak, find_hidden_memory, find_stream_cache, find_setting_ignored, find_other_process,
+    find_stray_context, find_pinned_rounding, find_unfreed;
+
+CHECKED bool findings_detect(struct trace *trace, struct report *report, struct error *error);
+
+// The pointer lasts until the next finding is added. `site` may be null.
+struct finding *inquiry_add(struct inquiry *inquiry, const char *kind, enum severity severity,
+                            const struct site *site, uint64_t bytes, const char *format, ...) PRINTF_LIKE(6);
+
+// Whether the incident happened and still wants a diagnosis; and marks it as having one.
+bool inquiry_is_open(const struct inquiry *inquiry, const struct incident *incident);
+void inquiry_close(struct inquiry *inquiry, const struct incident *incident);
+
+// The GPU's pool of this name, or 0.
+row_id inquiry_pool(const struct inquiry *inquiry, const char *name);
+
+// Adds the command that replays this GPU's trace with these options.
+void inquiry_offer_trial(const struct inquiry *inquiry, struct finding *finding, const char *options);
+
+// What findings say alike.
+struct line_text site_text(const struct catalog *catalog, const struct site *site);
+// "cublasCreate", "cuMemAlloc" or "a request"
+const char *site_action(const struct site *site);
+// "CUBLAS_STATUS_ALLOC_FAILED"
+struct line_text incident_status(const struct incident *incident);
+// "PyTorch's pool held 78.4 GiB: 41.0 GiB live, ..."
+void say_pool_state(const struct catalog *catalog, const struct pool_state *state, struct finding *finding);
+// "HEADING: 2 GiB at a.py:1, 1 GiB at b.py:2", where the trace has lines
+void say_holders(const struct catalog *catalog, const char *heading, const struct holder *holders,
+                 struct finding *finding);

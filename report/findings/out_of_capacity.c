@@ -1,0 +1,60 @@
+// A failure that nothing else explains: what was live did not leave room, under any allocator.
+#include "report/findings/findings.h"
+
+static void say_outside(const struct catalog *catalog, const struct ledger *ledger, struct finding *finding)
+{
+    char list[512] = "";
+    int named = 0;
+    FOR_EACH (account, ledger->accounts)
+        if (account->owner != OWNER_POOL && account->bytes >= (int64_t)(64 * MIB) && named++ < 4)
+            text_append(list, sizeof list, "%s%s %s", *list ? ", " : "", account_title(account, catalog),
+                        size_text((uint64_t)account->bytes).text);
+    if (ledger->others_bytes)
+        text_append(list, sizeof list, "%sother processes %s", *list ? ", " : "",
+                    size_text(ledger->others_bytes).text);
+    if (*list)
+        FINDING_SAY(finding->evidence, "Outside the pool: %s.", list);
+}
+
+static void explain(struct inquiry *inquiry, const struct incident *incident)
+{
+    const struct catalog *catalog = inquiry->catalog;
+    const struct event *cause = &incident->cause;
+    const struct site *site = incident->report.site ? incident->report.site : cause->site;
+    struct line_text status = incident_status(incident);
+    struct finding *finding = inquiry_add(
+        inquiry, "out-of-capacity", SEVERITY_ERROR, site, cause->size,
+        "out of memory%s%s: %s%s%s failed at %s, and no allocator setting makes room",
+        *status.text ? ", reported as " : "", status.text, site_action(site), cause->size ? " for " : "",
+        cause->size ? size_text(cause->size).text : "", site_text(catalog, site).text);
+    uint64_t limit = catalog->pools[site->pool].limit;
+    bool limited = limit && cause->free_bytes != UNKNOWN_BYTES && cause->free_bytes > cause->size;
+    if (cause->free_bytes != UNKNOWN_BYTES)
+        FINDING_SAY(finding->evidence, "The GPU had %s free%s%s.", size_text(cause->free_bytes).text,
+                    limited ? ", but the pool was limited to " : "", limited ? size_text(limit).text : "");
+    FOR_EACH (state, incident->moment.pools) {
+        if (!catalog_pool_counts(catalog, state->pool))
+            continue;
+        say_pool_state(catalog, state, finding);
+        say_holders(catalog, "Largest holders", state->holders, finding);
+    }
+    say_outside(catalog, &incident->moment.ledger, finding);
+    if (limited)
+        FINDING_SAY(finding->fixes, "raise the pool's limit");
+    if (!incident->moment.ledger.checks && !incident->moment.pools)
+        FINDING_SAY(
+            finding->fixes,
+            "this process held nothing yet, so others fill the GPU: see nvidia-smi, or set CUDA_VISIBLE_DEVICES");
+    else
+        FINDING_SAY(finding->fixes,
+                    "keep less live at once: shrink the batch or the largest holders, or use a larger GPU");
+}
+
+bool find_out_of_capacity(struct inquiry *inquiry)
+{
+    if (inquiry_is_open(inquiry, &inquiry->gpu->failed_request))
+        explain(inquiry, &inquiry->gpu->failed_request);
+    if (inquiry_is_open(inquiry, &inquiry->gpu->starved_call))
+        explain(inquiry, &inquiry->gpu->starved_call);
+    return true;
+}

@@ -1,0 +1,103 @@
+// A setting of PyTorch's allocator was asked for, and is not in effect.
+#include <ctype.h>
+#include <string.h>
+
+#include "report/findings/findings.h"
+
+#define EXPANDABLE "expandable_segments:True"
+
+struct history {
+    row_id pool;
+    char *parsed;      // every setting that the allocator ever took, between commas
+    const char *asked; // the last that the environment held
+    bool wants_pages;  // expandable segments are asked for now, in either way
+    bool mapped;
+    uint64_t segments_since, plain_since; // since the last asking; since expandable segments were asked for
+    const struct site *first_since;
+};
+
+// The caller frees it.
+static char *between_commas(const char *before, const char *settings)
+{
+    char *text = heap_format("%s%s,", before ? before : ",", settings ? settings : ""), *out = text;
+    for (const char *at = text; *at; at++)
+        if (!isspace((unsigned char)*at))
+            *out++ = *at;
+    *out = '\0';
+    return text;
+}
+
+static void follow_settings(struct history *history, const struct event *event)
+{
+    char *text = between_commas(NULL, event->text);
+    if (text_has(text, ",expandable_segments:"))
+        history->wants_pages = text_has(text, "," EXPANDABLE ",");
+    if (event->type == EVENT_SETTINGS_ASKED) {
+        history->asked = event->text;
+        history->segments_since = 0;
+    } else if (!text_has(history->parsed, text)) {
+        char *all = between_commas(history->parsed, event->text);
+        free(history->parsed);
+        history->parsed = all;
+    }
+    free(text);
+}
+
+static bool follow(void *context, const struct event *event)
+{
+    struct history *history = context;
+    if (event->site->pool != history->pool)
+        return true;
+    if (event->type == EVENT_SETTINGS || event->type == EVENT_SETTINGS_ASKED) {
+        follow_settings(history, event);
+    } else if (event_segment_change(event) > 0 && !event->site->private_pool && !event->site->restored) {
+        history->mapped |= event->type == EVENT_SEGMENT_MAP;
+        history->plain_since += history->wants_pages;
+        if (!history->segments_since++)
+            history->first_since = event->site;
+    }
+    return true;
+}
+
+static void list_ignored(const struct history *history, char *ignored, size_t size)
+{
+    char *asked = between_commas(NULL, history->asked), *rest;
+    for (char *item = strtok_r(asked, ",", &rest); item; item = strtok_r(NULL, ",", &rest)) {
+        char *marked = between_commas(NULL, item);
+        // The backend is chosen elsewhere, and pages show in the driver's calls.
+        if (!text_has(history->parsed, marked) && !text_starts(item, "backend:native") &&
+            !text_starts(item, "expandable_segments:"))
+            text_append(ignored, size, "%s%s", *ignored ? "," : "", item);
+        free(marked);
+    }
+    free(asked);
+}
+
+bool find_setting_ignored(struct inquiry *inquiry)
+{
+    struct history history = {.pool = inquiry_pool(inquiry, POOL_PYTORCH)};
+    if (!history.pool)
+        return true;
+    bool ok = trace_scan_events(inquiry->trace, inquiry->gpu->gpu, follow, &history, inquiry->error);
+    bool no_pages = history.plain_since && !history.mapped;
+    char ignored[1100] = "";
+    text_append(ignored, sizeof ignored, "%s", no_pages ? EXPANDABLE : "");
+    list_ignored(&history, ignored, sizeof ignored);
+    free(history.parsed);
+    if (!ok || !*ignored)
+        return ok;
+    struct finding *finding = inquiry_add(inquiry, "setting-ignored", SEVERITY_WARNING, history.first_since,
+                                          0, "%s was asked for, but is not in effect at %s", ignored,
+                                          site_text(inquiry->catalog, history.first_since).text);
+    if (no_pages)
+        FINDING_SAY(finding->evidence, "All %s segments since came from cuMemAlloc, and none from cuMemMap.",
+                    count_text(history.plain_since).text);
+    else
+        FINDING_SAY(finding->evidence,
+                    "The allocator never parsed it: PyTorch reads the environment once, as it starts.");
+    FINDING_SAY(finding->fixes, "set it before the program starts: export PYTORCH_CUDA_ALLOC_CONF=%s",
+                history.asked ? history.asked : ignored);
+    if (no_pages)
+        inquiry_offer_trial(inquiry, finding, "--config=" EXPANDABLE);
+    return true;
+}

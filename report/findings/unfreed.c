@@ -1,0 +1,56 @@
+// The program's own allocations and handles that were alive at exit. That alone is no leak.
+#include "report/findings/findings.h"
+
+enum {
+    MOST_LISTED = 5
+};
+
+// Frameworks keep their pools, streams and handles to the end, by design.
+static bool is_programs_own(const struct catalog *catalog, const struct site *site)
+{
+    static const char *const frameworks[] = {"-packages/", "/libtorch", "/libc10"};
+    bool memory = site->kind > KIND_REQUEST && site->kind < KIND_CONTEXT && site->kind != KIND_MAPPING &&
+                  !site->library;
+    bool handle = site_makes_handle(site) && site->kind != KIND_CONTEXT && site->kind != KIND_MODULE;
+    for (size_t i = 0; i < COUNT_OF(frameworks); i++)
+        if ((!memory && !handle) || stack_enters(catalog, site->native_stack, frameworks[i]))
+            return false;
+    return true;
+}
+
+bool find_unfreed(struct inquiry *inquiry)
+{
+    const struct catalog *catalog = inquiry->catalog;
+    const struct site *largest = NULL;
+    struct holder *holders = NULL;
+    struct holding memory = {0};
+    uint64_t handles = 0;
+    FOR_EACH (site, catalog->sites) {
+        struct holding held = inquiry->report->at_end[site - catalog->sites];
+        if (site->gpu != inquiry->gpu->gpu || !held.count || !catalog->run.finished ||
+            !is_programs_own(catalog, site))
+            continue;
+        held.bytes = site->kind == KIND_RANGE ? 0 : held.bytes;
+        holders_add(&holders, site, held);
+        memory.bytes += held.bytes;
+        *(kind_is_handle(site->kind) ? &handles : &memory.count) += held.count;
+        if (!largest || held.bytes > inquiry->report->at_end[largest - catalog->sites].bytes)
+            largest = site;
+    }
+    if (!largest)
+        return true;
+    holders_rank(&holders, catalog);
+    struct finding *finding =
+        inquiry_add(inquiry, "unfreed", SEVERITY_NOTE, largest, memory.bytes,
+                    "%s in %s allocation%s and %s handle%s was alive at exit, most from %s at %s",
+                    size_text(memory.bytes).text, count_text(memory.count).text, memory.count == 1 ? "" : "s",
+                    count_text(handles).text, handles == 1 ? "" : "s", site_action(largest),
+                    site_text(catalog, largest).text);
+    for (ptrdiff_t i = 0; i < MIN(arrlen(holders), MOST_LISTED); i++)
+        FINDING_SAY(finding->evidence, "%s in %s at %s", size_text(holders[i].holding.bytes).text,
+                    count_text(holders[i].holding.count).text,
+                    line_text(catalog, holders[i].line, false).text);
+    FINDING_SAY(finding->fixes, "free or destroy them before exit");
+    arrfree(holders);
+    return true;
+}

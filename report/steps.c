@@ -1,0 +1,123 @@
+#include "report/steps.h"
+
+#include <string.h>
+
+#include "lib/containers.h"
+#include "lib/size.h"
+#include "report/moment.h"
+#include "trace/lines.h"
+
+enum {
+    FEWEST_STEPS = 10,
+    // With nothing freed, a short loop is more likely a list being built.
+    FEWEST_KEEPING_STEPS = 16,
+};
+
+struct recurrence {
+    struct origin key;
+    uint64_t count, first, last; // among the allocations that follow the program
+    uint64_t freed, freed_by_last;
+    uint64_t size;
+    bool sizes_vary;
+};
+
+struct search {
+    const struct catalog *catalog;
+    bool *relevant; // by site
+    struct recurrence *recurrences;
+    uint64_t total;
+};
+
+bool site_follows_program(const struct catalog *catalog, const struct site *site)
+{
+    if (site->restored || site->kind == KIND_CONTEXT || site->kind == KIND_MODULE ||
+        site->kind == KIND_MAPPING || site->kind == KIND_RANGE)
+        return false;
+    if (kind_is_handle(site->kind))
+        return site_makes_handle(site) &&
+               !(site->kind == KIND_STREAM && stack_enters(catalog, site->native_stack, "/libc10_cuda."));
+    return site->kind && (site_requests(catalog, site) || (!site->pool && !site->library));
+}
+
+static struct origin origin_of(const struct allocation *allocation)
+{
+    const struct site *site = allocation->site;
+    return (struct origin){site->stack, site->native_stack, site->forward_stack, site->kind,
+                           site->stack || site->native_stack ? 0 : allocation->size};
+}
+
+bool loop_marks(const struct loop *loop, const struct event *event)
+{
+    if (event->type != EVENT_ALLOCATE || event->site->restored)
+        return false;
+    struct origin origin = origin_of(event->allocation);
+    return !memcmp(&origin, &loop->marker, sizeof origin);
+}
+
+static bool follow(void *context, const struct event *event)
+{
+    struct search *search = context;
+    if (!event->allocation || event->type == EVENT_COMPLETE ||
+        !search->relevant[event->allocation->site - search->catalog->sites])
+        return true;
+    struct origin origin = origin_of(event->allocation);
+    struct recurrence *seen = hmgetp_null(search->recurrences, origin);
+    if (!seen) {
+        hmputs(search->recurrences,
+               ((struct recurrence){.key = origin, .first = search->total, .size = event->size}));
+        seen = hmgetp(search->recurrences, origin);
+    }
+    if (event->type == EVENT_FREE) {
+        seen->freed++;
+        return true;
+    }
+    seen->count++;
+    seen->last = ++search->total;
+    seen->freed_by_last = seen->freed;
+    seen->sizes_vary |= event->size != seen->size && !kind_is_handle(event->site->kind);
+    return true;
+}
+
+// The allocations that its steps cover, the last step included; 0 where it marks no loop.
+static uint64_t span_of(const struct recurrence *seen, uint64_t total, bool temporaries)
+{
+    uint64_t span = (seen->last - seen->first) * (seen->count + 1) / seen->count;
+    if (temporaries)
+        return 2 * seen->freed_by_last >= seen->count && seen->count >= FEWEST_STEPS && 2 * span >= total
+                   ? span
+                   : 0;
+    return seen->count >= FEWEST_KEEPING_STEPS && !seen->sizes_vary && 10 * span >= 9 * total ? span : 0;
+}
+
+// Of those that cover about the most, the rarest is in the outermost loop.
+static struct loop choose(const struct search *search, bool temporaries)
+{
+    uint64_t widest = 0;
+    for (ptrdiff_t i = 0; i < hmlen(search->recurrences); i++)
+        widest = MAX(widest, span_of(&search->recurrences[i], search->total, temporaries));
+    struct loop loop = {0};
+    for (ptrdiff_t i = 0; widest && i < hmlen(search->recurrences); i++) {
+        const struct recurrence *seen = &search->recurrences[i];
+        uint64_t span = span_of(seen, search->total, temporaries);
+        if (5 * span >= 4 * widest && (!loop.steps || seen->count < loop.steps))
+            loop = (struct loop){seen->key, seen->count, 10 * (seen->first + span) >= 9 * search->total};
+    }
+    return loop;
+}
+
+bool loop_find(struct trace *trace, row_id gpu, struct loop *loop, struct error *error)
+{
+    const struct catalog *catalog = trace_catalog(trace);
+    struct search search = {.catalog = catalog,
+                            .relevant = heap_zeroed(arrlenu(catalog->sites), sizeof(bool))};
+    FOR_EACH (site, catalog->sites)
+        search.relevant[site - catalog->sites] = site->gpu == gpu && site_follows_program(catalog, site);
+    bool ok = trace_scan(trace, gpu, follow, &search, error);
+    // What is kept marks the steps only if nothing else does: a cache that fills would end the loop with it.
+    *loop = choose(&search, true);
+    if (!loop->steps)
+        *loop = choose(&search, false);
+    hmfree(search.recurrences);
+    free(search.relevant);
+    return ok;
+}

@@ -1,0 +1,206 @@
+"""Each finding and its absence, on the stand-in driver and on imports. test_real_traces.py has the real ones."""
+
+import shlex
+
+from histories import SnapshotCase, frames, freed, fresh, oom
+from recorded import StandinCase
+from support import BUILD, GIB, MIB, ROOT, line_of, main
+
+FILLED = "torch = Torch(); torch.init(); torch.free(torch.empty(free_bytes() - 24 * MIB), False)\n"
+
+
+class Starving(StandinCase):
+    def test_an_idle_pool_starves_a_handle(self):
+        self.record_source(FILLED + "handle('cusolverDnCreate')")
+        finding = self.finding(
+            "starved-outside-pool",
+            "error",
+            "CUSOLVER_STATUS_INTERNAL_ERROR",
+            "cusolverDnCreate needed 64 MiB",
+            "job.py:2",
+        )
+        self.assertIn("cuMemAlloc gave CUDA_ERROR_OUT_OF_MEMORY with 22 MiB free", finding["evidence"][0])
+        self.assertIn("torch.cuda.empty_cache()", finding["fixes"][0])
+        self.assertEqual(finding["replays"], ["gpumem replay trace.db --retry-outside"])
+        for device in ("sim", "cuda"):
+            failure = self.replay(device=device, status=1)["failure"]
+            self.assertEqual(
+                [failure[key] for key in ("call", "status_name", "real_call")],
+                ["cusolverDnCreate", "CUSOLVER_STATUS_INTERNAL_ERROR", device == "cuda"],
+            )
+            self.assertEqual(self.replay("--retry-outside", device=device)["recorded_failures_passed"], 1)
+
+    def test_headroom_is_offered_where_it_works(self):
+        self.record_source("""
+            torch = Torch(); torch.init(); handle("cublasCreate_v2")
+            torch.free(torch.empty(7 * 2**30), False); torch.empty(free_bytes() - 24 * MIB)
+            handle("cublasCreate_v2")
+        """)
+        finding = self.finding("starved-outside-pool", "error", "CUBLAS_STATUS_ALLOC_FAILED")
+        self.assertIn("gpumem replay trace.db --headroom=160MiB", finding["replays"])
+        self.assertIn("set_per_process_memory_fraction(0.967)", " ".join(finding["fixes"]))
+        for command in finding["replays"]:
+            self.assertIn("made for real: 2", self.gpumem(*shlex.split(command)[1:], "--device=cuda").stdout)
+
+    def test_a_line_that_pins_the_idle_segment_is_retried_whole(self):
+        self.record_source("""
+            import cupy
+            start(); big = cupy.empty(free_bytes() - 24 * MIB); cupy.release(big)
+            cupy.tell("malloc_postprocess", size=512, mem_ptr=big); handle("cusolverDnCreate")
+        """)
+        self.assertIn("free_all_blocks()", self.finding("starved-outside-pool", "error")["fixes"][0])
+        self.assertIn("must come before the line", self.gpumem("replay", "--retry-outside", "--device=cuda").stdout)
+
+    def test_lazy_loading_names_no_size(self):
+        self.record_source(FILLED + "handle('cusolverDnSetStream')")
+        finding = self.finding("starved-outside-pool", "error", "CUSOLVER_STATUS_INTERNAL_ERROR", "cusolverDnSetStream")
+        self.assertIn("cuLaunchKernel", finding["evidence"][0])
+        self.assertEqual(self.replay(device="cuda", status=1)["assumed_need_bytes"], 88 * MIB)
+
+    def test_a_librarys_own_thread(self):
+        self.record_source(FILLED + "handle('ncclCommInitRank')")
+        self.finding(
+            "starved-outside-pool", "error", "ncclUnhandledCudaError", "ncclCommInitRank needed 100 MiB", "job.py:2"
+        )
+
+    def test_one_block_however_the_library_is_linked(self):
+        source = ROOT / "tests" / "programs" / "starves.c"
+        for way, audit in (("lazy", "1"), ("now", "1"), ("now", "0"), ("no_plt", "1"), ("static", "1")):
+            with self.subTest(way, audit=audit):
+                self.record(BUILD / "tests" / f"starves_{way}", env={"GPUMEM_AUDIT": audit}, status=3)
+                status = (
+                    "CUBLAS_STATUS_ALLOC_FAILED"
+                    if way in ("lazy", "now") and audit == "1"
+                    else "CUDA_ERROR_OUT_OF_MEMORY"
+                )
+                finding = self.finding(
+                    "starved-outside-pool",
+                    "error",
+                    status,
+                    "cublasCreate",
+                    f"starves.c:{line_of(source, '// the handle')}",
+                )
+                self.assertIn(
+                    f"starves.c:{line_of(source, '// the cache')} at least 160 MiB smaller", finding["fixes"][0]
+                )
+                self.finding("unfreed", "note", "1 allocation")
+
+    def test_a_retry_or_a_fallback_is_no_error_but_going_on_is(self):
+        for source in (
+            "handle('cublasSgemm_v2')",
+            "while not handle('cublasCreate_v2'): torch.empty_cache()",
+            "kernel = Kernel(b'k', 0, 40 * MIB)\nwhile kernel.launch(): torch.empty_cache()",
+        ):
+            self.record_source(FILLED + source)
+            self.assertEqual((self.findings(), self.replay()["outcome"]), ([], "ok"))
+        self.record_source(FILLED + "handle('cublasCreate_v2')\ntorch.empty_cache()\nhandle('cublasCreate_v2')")
+        self.assertEqual(self.findings(), [("starved-outside-pool", "error")])
+
+    def test_a_full_gpu_is_out_of_capacity(self):
+        self.record_source(
+            "torch = Torch(); torch.init()\ntorch.empty(2**30)\ntorch.empty(2**30)\ntorch.empty(free_bytes() // 2)\n"
+            "torch.empty(free_bytes() - 24 * MIB)\nhandle('cublasCreate_v2')",
+            env={"STANDIN_OTHERS": str(12 * GIB)},
+        )
+        self.finding("out-of-capacity", "error", "cublasCreate", "job.py:6")
+        self.finding("other-process", "warning", "12 GiB")
+
+    def test_no_room_for_a_context(self):
+        self.record_source("start()", env={"STANDIN_OTHERS": str(16 * GIB - MIB)})
+        self.assertIn(
+            "others fill the GPU", self.finding("out-of-capacity", "error", "cuDevicePrimaryCtxRetain")["fixes"][0]
+        )
+
+
+class Requests(SnapshotCase):
+    def test_fragmentation_names_a_setting_that_works(self):
+        self.import_named("gpt2_capped.native")
+        (command,) = self.finding("fragmentation", "error", "expandable_segments:True gets past it")["replays"]
+        self.assertEqual(self.replay(*shlex.split(command)[2:])["outcome"], "ok")
+
+    def test_the_same_failure_is_capacity_where_nothing_is_idle(self):
+        pin = fresh(0, 200) + freed(0, 200) + fresh(0, 4, frames=frames(("job.py", 7)))[1:]
+        self.import_history(pin + oom(198, free_mib=100))
+        self.assertIn("196 MiB at job.py:7", self.finding("fragmentation", "error")["evidence"][1])
+        self.import_history(fresh(0, 200) + oom(198, free_mib=100))
+        self.assertEqual(self.findings(), [("out-of-capacity", "error")])
+
+    def test_healthy_imports(self):
+        for name in (
+            "gpt2_varlen.native",
+            "gpt2_capped.expandable",
+            "llama_generate.native",
+            "resnet_benchmark.native",
+            "cuda_graphs.native",
+            "side_stream.stacks",
+        ):
+            with self.subTest(name):
+                self.import_named(name)
+                report = self.report()
+                self.assertEqual(
+                    (self.findings(), report["peak_process_bytes"], report["unexplained_bytes"]), ([], None, None)
+                )
+
+    def test_a_leak_shows_with_no_stacks(self):
+        self.import_history([e for step in range(30) for e in fresh(0, 20) + fresh(100 + 12 * step, 12) + freed(0, 20)])
+        self.finding("leak", "warning", "12 MiB more with each of 30 steps")
+
+
+class Loops(StandinCase):
+    def loop(self, body, steps=40, before="pass", after="pass"):
+        self.record_source(
+            f"start(); kept = []; {before}\nfor step in range({steps}):\n    free(alloc(MIB))\n    {body}\n{after}"
+        )
+        return self.findings()
+
+    def test_leaks(self):
+        self.loop("kept.append(alloc(2 * MIB))", after="[free(address) for address in kept]")
+        self.finding("leak", "warning", "job.py:4 keeps 2 MiB more with each of 40 steps")
+        self.assertEqual(self.loop("step % 10 or alloc(2 * MIB)", steps=100), [("leak", "warning")])
+        self.loop("handle('cublasCreate_v2')", steps=12)
+        self.finding("leak", "warning", "cublasCreate at job.py:4", "cuBLAS handles")
+        self.record_source("start()\nfor step in range(30): make('cuStreamCreate', 0)")
+        self.finding("leak", "warning", "cuStreamCreate at job.py:2")
+
+    def test_what_is_no_leak(self):
+        for body in (
+            "step < 34 and alloc(2 * MIB)",
+            "kept.append(alloc(2 * MIB)); len(kept) > 20 and free(kept.pop(0))",
+            "kept.append(alloc(step * MIB + 1)); len(kept) > 1 and free(kept.pop(0))",
+            "kept.append(alloc(2 * MIB)); step % 10 == 9 and [free(kept.pop()) for _ in range(10)]",
+            "alloc(4)",
+        ):
+            self.assertEqual(self.loop(body), [], body)
+        self.assertEqual(self.loop("pass", before="[alloc(2 * MIB) for _ in range(30)]"), [])
+        self.finding("unfreed", "note", "60 MiB in 30 allocations", "job.py:1")
+
+
+class Others(StandinCase):
+    def test_stray_context(self):
+        self.record_source("start(0)\nstart(1); alloc(64 * MIB)", env={"STANDIN_GPUS": "2"})
+        self.finding("stray-context", "warning", "300 MiB on GPU 0", "job.py:1")
+        self.record_source("start(0); alloc(8 * MIB)\nstart(1); alloc(64 * MIB)", env={"STANDIN_GPUS": "2"})
+        self.assertEqual(self.findings(), [])
+
+    def test_settings_that_came_too_late(self):
+        source = """
+            torch = Torch(); torch.init(); os.environ["PYTORCH_CUDA_ALLOC_CONF"] = "max_split_size_mb:64"
+            torch.empty(MIB)
+        """
+        self.record_source(source)
+        self.finding("setting-ignored", "warning", "max_split_size_mb:64", "job.py:2")
+        self.record_source(source, env={"PYTORCH_CUDA_ALLOC_CONF": "max_split_size_mb: 64"})
+        self.assertEqual(self.findings(), [])
+
+    def test_queries(self):
+        self.record_source("torch = Torch(); torch.init(); torch.empty(MIB)\ntorch.cache_info()")
+        self.assertEqual((self.findings(), self.replay()["outcome"]), ([], "ok"))
+        self.assertEqual(self.replay("--strategy=cupy", status=1)["outcome"], "unsupported")
+        self.record_source(
+            "torch = Torch(); cuda.cuInit(0); torch.plug_in(); torch.init(); torch.empty(MIB)\ntorch.cache_info()"
+        )
+        self.finding("allocator-unsupported", "error", "cacheInfo", "job.py:2")
+
+
+if __name__ == "__main__":
+    main()

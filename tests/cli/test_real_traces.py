@@ -1,0 +1,75 @@
+"""Each finding and its absence, on traces that tests/gpu recorded on a real GPU. See tests/data/README.md."""
+
+import lzma
+import shlex
+
+from support import DATA, MIB, Case, main
+
+# The findings above notes, with what each one's summary says.
+EXPECTED = {
+    "starved_handle": [
+        ("starved-outside-pool", "error", "CUBLAS_STATUS_ALLOC_FAILED: cublasCreate needed 64 MiB", ".cpp:")
+    ],
+    "starved_plan": [("starved-outside-pool", "error", "CUFFT_", "starved_plan.py:7")],
+    "solver_starved": [("starved-outside-pool", "error", "CUSOLVER_STATUS_INTERNAL_ERROR: cusolverDnCreate")],
+    "fragmentation": [("fragmentation", "error", "500 MiB", "expandable_segments:True")],
+    "gpt2_capped": [("fragmentation", "error", "763 MiB", "(backward)")],
+    "out_of_capacity": [("out-of-capacity", "error", "out_of_capacity.py:7")],
+    "allocator_unsupported": [("allocator-unsupported", "error", "cacheInfo")],
+    "leak": [("leak", "warning", "leak.py:10 keeps 7.63 MiB more with each of 60 steps")],
+    "graph_leak": [("leak", "warning", "graph-exec handles"), ("hidden-memory", "warning", "graphs took")],
+    "hidden_stacks": [("hidden-memory", "warning", "kernel histogram", "hidden_stacks.cu:15")],
+    "stream_cache": [("stream-cache", "warning", "8 streams")],
+    "setting_ignored": [("setting-ignored", "warning", "expandable_segments:True", "setting_ignored.py:9")],
+    "cuda_graphs": [],
+    "every_library": [],
+    "one_rank_nccl": [],
+    "beside_another_process": [],
+    "cupy_retries_a_plan": [],
+}
+
+
+class RealTraces(Case):
+    def unpack(self, name):
+        (self.folder / "trace.db").write_bytes(lzma.decompress((DATA / "traces" / f"{name}.db.xz").read_bytes()))
+
+    def test_findings_and_a_ledger_that_closes(self):
+        for name, findings in EXPECTED.items():
+            with self.subTest(name):
+                self.unpack(name)
+                self.assertEqual(self.findings(), [finding[:2] for finding in findings])
+                for finding in findings:
+                    for command in self.finding(*finding)["replays"]:
+                        self.assertEqual(self.replay(*shlex.split(command)[2:])["outcome"], "ok")
+                self.assertLessEqual(self.report()["unexplained_bytes"], 8 * MIB)
+
+    def test_each_failure_comes_back_in_a_simulation(self):
+        outcomes = {
+            "starved-outside-pool": "oom",
+            "fragmentation": "oom",
+            "out-of-capacity": "oom",
+            "allocator-unsupported": "unsupported",
+        }
+        for name, findings in EXPECTED.items():
+            with self.subTest(name):
+                self.unpack(name)
+                self.assertEqual(
+                    self.replay(status=None)["outcome"], outcomes.get(findings[0][0], "ok") if findings else "ok"
+                )
+
+    def test_notes(self):
+        for name, kind in (
+            ("every_library", "pinned-rounding"),
+            ("beside_another_process", "other-process"),
+            ("hidden_stacks", "unfreed"),
+        ):
+            self.unpack(name)
+            self.finding(kind, "note")
+        self.unpack("cuda_graphs")
+        self.assertEqual(
+            {finding["kind"] for finding in self.report()["findings"]} & {"pinned-rounding", "unfreed"}, set()
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,46 @@
+#include "trace/collector/environment.h"
+
+#include "lib/containers.h"
+#include "lib/files.h"
+#include "lib/text.h"
+#include "trace/spool.h"
+
+// An audit library makes the loader lay out thread-local storage before it has seen the program's libraries,
+// so those with a static block, such as jemalloc, need room kept for them.
+#define ROOM_FOR_TLS "glibc.rtld.optional_static_tls=16384"
+
+static void put_first(char ***settings, const char *name, const char *value)
+{
+    const char *old = getenv(name);
+    arrput(*settings, heap_format("%s=%s%s%s", name, value, old && *old ? ":" : "", old ? old : ""));
+}
+
+static bool put_shipped_first(char ***settings, const char *name, const char *file, struct error *error)
+{
+    char *path;
+    if (!file_shipped(file, &path, error))
+        return false;
+    put_first(settings, name, path);
+    free(path);
+    return true;
+}
+
+bool environment_for(const char *spool_path, char ***settings, struct error *error)
+{
+    char *recorder;
+    if (!file_shipped("libgpumem-recorder.so", &recorder, error))
+        return false;
+    arrput(*settings, heap_format("CUDA_INJECTION64_PATH=%s", recorder));
+    arrput(*settings, heap_format("GPUMEM_RECORDER=%s", recorder));
+    arrput(*settings, heap_format(SPOOL_VARIABLE "=%s", spool_path));
+    free(recorder);
+    if (!put_shipped_first(settings, "PYTHONPATH", "shims", error))
+        return false;
+    if (!text_equal(getenv("GPUMEM_AUDIT"), "0")) {
+        if (!put_shipped_first(settings, "LD_AUDIT", "libgpumem-audit.so", error))
+            return false;
+        put_first(settings, "GLIBC_TUNABLES", ROOM_FOR_TLS);
+    }
+    arrput(*settings, NULL);
+    return true;
+}

@@ -1,0 +1,78 @@
+// An LD_AUDIT library. The loader asks it about every binding of a symbol, by linking or by dlsym, and for
+// the entry points of CUDA's libraries it answers with a thunk into the recorder. It is in every process of
+// the command, so it does nothing else, and loads the recorder only at the first such call.
+#include <dlfcn.h>
+#include <limits.h>
+#include <link.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+#include "lib/text.h"
+#include "trace/libraries.h"
+#include "trace/recorder/audit/binding.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+
+extern const char audit_thunks[], audit_first_call[], audit_pass_through[];
+void audit_load_recorder(void);
+
+struct binding audit_bindings[BINDING_COUNT];
+const void *_Atomic audit_target = audit_first_call;
+static atomic_size_t bound;
+
+void audit_load_recorder(void)
+{
+    Dl_info own;
+    char path[PATH_MAX];
+    void *recorder = NULL;
+    if (dladdr(audit_thunks, &own)) {
+        snprintf(path, sizeof path, "%.*slibgpumem-recorder.so",
+                 (int)(path_name(own.dli_fname) - own.dli_fname), own.dli_fname);
+        recorder = dlmopen(LM_ID_BASE, path, RTLD_NOW | RTLD_LOCAL);
+    }
+    const void *target = recorder ? dlsym(recorder, "gpumem_library_call") : NULL;
+    audit_target = target ? target : audit_pass_through;
+}
+
+// Under the first version of the interface, glibc misses eager bindings and slows down every lazy one.
+EXPORTED unsigned la_version(unsigned version)
+{
+    return version >= 2 ? 2 : 0;
+}
+
+EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t lmid, uintptr_t *cookie)
+{
+    const struct library *library = lmid == LM_ID_BASE ? library_of_file(map->l_name) : NULL;
+    *cookie = (uintptr_t)library;
+    return LA_FLG_BINDFROM | (library ? LA_FLG_BINDTO : 0);
+}
+
+static size_t binding_for(const struct library *library, const char *symbol, uintptr_t function)
+{
+    for (size_t i = 0; i < bound && i < BINDING_COUNT; i++)
+        if (audit_bindings[i].function == function && text_equal(audit_bindings[i].symbol, symbol))
+            return i;
+    size_t index = bound++;
+    if (index < BINDING_COUNT) {
+        struct binding *binding = &audit_bindings[index];
+        const struct creator *creator = library_creator(library, symbol);
+        binding->library = (uint8_t)(library - libraries);
+        binding->creator = creator ? (uint8_t)(creator - library->creators + 1) : 0;
+        binding->destroys = library_destroys(library, symbol);
+        text_append(binding->symbol, sizeof binding->symbol, "%s", symbol);
+        binding->function = function;
+    }
+    return index;
+}
+
+EXPORTED uintptr_t la_symbind64(Elf64_Sym *sym, unsigned ndx, uintptr_t *refcook, uintptr_t *defcook,
+                                unsigned *flags, const char *symname)
+{
+    // For dlsym the loader asks about any library's symbols. A library's calls of itself are left alone.
+    const struct library *library = *defcook && *defcook != *refcook ? library_of_symbol(symname) : NULL;
+    *flags |= LA_SYMB_NOPLTENTER | LA_SYMB_NOPLTEXIT;
+    if ((uintptr_t)library != *defcook || !library || ELF64_ST_TYPE(sym->st_info) != STT_FUNC)
+        return sym->st_value;
+    size_t index = binding_for(library, symname, sym->st_value);
+    return index < BINDING_COUNT ? (uintptr_t)(audit_thunks + index * THUNK_SIZE) : sym->st_value;
+}

@@ -1,0 +1,256 @@
+#include "trace/recorder/driver/callback.h"
+
+#include <errno.h>
+
+#include "lib/size.h"
+#include "lib/text.h"
+#include "trace/recorder/driver/calls.h"
+#include "trace/recorder/driver/cupti.h"
+#include "trace/recorder/driver/meter.h"
+#include "trace/recorder/gpus.h"
+#include "trace/recorder/library_calls.h"
+#include "trace/recorder/pytorch/adapter.h"
+#include "trace/recorder/shim_calls.h"
+#include "trace/recorder/spool.h"
+#include "trace/recorder/stacks.h"
+
+enum {
+    SEEN_SLOTS = 1 << 16
+};
+
+// The kernels and graphs that have been measured. Forgetting one only costs another measurement.
+static _Atomic spool_id seen[SEEN_SLOTS];
+// Rises when stacks or code may have been given back, so that every kernel is measured again.
+static atomic_uint generation;
+// A graph with allocation nodes can take memory at any launch.
+static atomic_bool graphs_allocate;
+
+static _Thread_local struct {
+    const void *measuring; // the parameters of the call that is being measured
+    int16_t device;
+    enum kind kind;
+    size_t stack_limit;
+    CUpti_CallbackId starved; // the last call to find no memory, until it succeeds
+} thread;
+
+static const struct call *call_of(CUpti_CallbackId id)
+{
+    const struct call *call = memory_call(id);
+    return call ? call : handle_call(id);
+}
+
+static bool read_call(const struct call *call, const CUpti_CallbackData *data, bool succeeded,
+                      struct spool_event *event)
+{
+    *event = (struct spool_event){.device = gpus_current(), .context = (uintptr_t)data->context};
+    if (!call)
+        return true;
+    event->record.type = call->type;
+    event->kind = call->kind;
+    event->stream = call->per_thread_stream ? (uintptr_t)CU_STREAM_PER_THREAD : 0;
+    return call->read(data->functionParams, succeeded, event);
+}
+
+static void record(struct spool_event *event, const CUpti_CallbackData *data, const char *text)
+{
+    struct native_stack stack;
+    stacks_attach_both(event, &stack);
+    gpus_announce(event->device);
+    bool takes = event->record.type == EVENT_ALLOCATE || event->record.type == EVENT_FAILURE;
+    if (takes && shim_calling() && kind_fills_pools(event->kind) && event->kind != KIND_ASYNC)
+        event->pool = shim_calling();
+    else if (takes &&
+             (event->kind == KIND_PLAIN || (event->kind >= KIND_PHYSICAL && event->kind <= KIND_MAPPING)) &&
+             pytorch_is_calling(&stack))
+        event->pool = SPOOL_PYTORCH;
+    event->in_request = shim_is_serving();
+    spool_event(event, data->functionName, text);
+}
+
+static bool is_new(CUpti_CallbackId id, const CUpti_CallbackData *data, uint64_t handle)
+{
+    spool_id key = spool_mix(spool_mix(spool_mix(id, handle), (uintptr_t)data->context), generation);
+    if (atomic_load_explicit(&seen[key % SEEN_SLOTS], memory_order_relaxed) == key)
+        return false;
+    atomic_store_explicit(&seen[key % SEEN_SLOTS], key, memory_order_relaxed);
+    return true;
+}
+
+static size_t stack_limit(void)
+{
+    size_t limit;
+    return gpus_driver.cuCtxGetLimit(&limit, CU_LIMIT_STACK_SIZE) == CUDA_SUCCESS ? limit : 0;
+}
+
+// This runs for every kernel launch, so the common way through it makes no driver call.
+static bool needs_measuring(CUpti_CallbackId id, const struct call *call, const CUpti_CallbackData *data)
+{
+    if (call->measure != MEASURE_FIRST)
+        return call->measure == MEASURE_ALWAYS;
+    struct spool_event event = {0};
+    call->read(data->functionParams, false, &event);
+    return is_new(id, data, event.address) || (call->kind == KIND_GRAPH_EXEC && graphs_allocate);
+}
+
+// A free is recorded on entry and an allocation on exit, or another thread could reuse the address in
+// between.
+static void on_enter(CUpti_CallbackId id, const struct call *call, const CUpti_CallbackData *data)
+{
+    bool frees = call->type == EVENT_FREE;
+    bool measured = !thread.measuring && needs_measuring(id, call, data);
+    struct spool_event event;
+    if ((!frees && !measured) || !read_call(call, data, frees, &event))
+        return;
+    if (measured) {
+        thread.measuring = data->functionParams;
+        thread.device = event.device;
+        thread.kind = event.kind;
+        thread.stack_limit = kind_is_handle(event.kind) ? stack_limit() : 0;
+        meter_begin(event.device);
+    }
+    if (!frees)
+        return;
+    generation += event.kind == KIND_MODULE;
+    if (event.kind == KIND_MEMORY_POOL)
+        meter_forget_pool((CUmemoryPool)event.address);
+    record(&event, data, NULL);
+}
+
+static int64_t end_measuring(const CUpti_CallbackData *data)
+{
+    if (thread.measuring != data->functionParams || !thread.measuring)
+        return 0;
+    thread.measuring = NULL;
+    bool launch = text_starts(data->functionName, "cuLaunch");
+    struct cause cause = {thread.kind, data->functionName, launch ? data->symbolName : NULL};
+    generation += cause.kind == KIND_STACKS;
+    if (thread.stack_limit && stack_limit() > thread.stack_limit)
+        cause.kind = KIND_STACKS;
+    return meter_end(thread.device, cause);
+}
+
+// After one of these the context is dead, and every later call returns it too.
+static bool is_fatal(CUresult status)
+{
+    return status == CUDA_ERROR_ILLEGAL_ADDRESS || status == CUDA_ERROR_LAUNCH_TIMEOUT ||
+           status == CUDA_ERROR_ASSERT || status == CUDA_ERROR_ECC_UNCORRECTABLE ||
+           (status >= CUDA_ERROR_HARDWARE_STACK_ERROR && status <= CUDA_ERROR_LAUNCH_FAILED);
+}
+
+static bool worth_recording(const struct call *call, CUresult status)
+{
+    static atomic_bool died;
+    if (is_fatal(status))
+        return !atomic_exchange(&died, true) || (call && call->type == EVENT_ALLOCATE);
+    return status == CUDA_ERROR_OUT_OF_MEMORY ||
+           (call && call->type != CALL_SILENT && status != CUDA_ERROR_DEINITIALIZED);
+}
+
+static void on_failure(CUpti_CallbackId id, const struct call *call, const CUpti_CallbackData *data,
+                       CUresult status)
+{
+    end_measuring(data);
+    struct spool_event event;
+    if (!worth_recording(call, status) || !read_call(call, data, false, &event))
+        return;
+    if (event.record.type != EVENT_ALLOCATE)
+        event.kind = KIND_NONE;
+    event.record.type = EVENT_FAILURE;
+    event.status = (int32_t)status;
+    event.free_bytes = gpus_free_bytes(event.device);
+    meter_check(event.device, false);
+    const char *name = NULL;
+    (void)gpus_driver.cuGetErrorName(status, &name);
+    record(&event, data, name);
+    if (status == CUDA_ERROR_OUT_OF_MEMORY && !event.pool) {
+        library_notice_starving();
+        // Whether an allocation is retried shows in the allocations that follow it.
+        thread.starved = event.kind ? 0 : id;
+    }
+}
+
+static void on_success(const struct call *call, const CUpti_CallbackData *data)
+{
+    struct spool_event event;
+    if (call->type == EVENT_FREE || call->type == CALL_SILENT || !read_call(call, data, true, &event)) {
+        end_measuring(data);
+        if (call->measure == MEASURE_TIMED)
+            meter_check(gpus_current(), true);
+        return;
+    }
+    CUmemoryPool pool;
+    if (event.kind == KIND_GRAPH_NODE)
+        graphs_allocate = true;
+    if (event.kind == KIND_ASYNC &&
+        gpus_driver.cuPointerGetAttribute(&pool, CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, event.address) ==
+            CUDA_SUCCESS)
+        meter_watch_pool(event.device, pool);
+    // A handle's size is what it was measured to cost. Memory must be in the spool before the check that sees
+    // it.
+    if (kind_is_handle(event.kind)) {
+        int64_t cost = end_measuring(data);
+        event.size = (uint64_t)MAX(cost, 0);
+    }
+    record(&event, data, NULL);
+    end_measuring(data);
+}
+
+static void on_call(CUpti_CallbackId id, const CUpti_CallbackData *data)
+{
+    const struct call *call = call_of(id);
+    if (data->callbackSite == CUPTI_API_ENTER) {
+        if (call)
+            on_enter(id, call, data);
+        return;
+    }
+    CUresult status = *(const CUresult *)data->functionReturnValue;
+    if (status != CUDA_SUCCESS) {
+        on_failure(id, call, data, status);
+        return;
+    }
+    if (call)
+        on_success(call, data);
+    if (id == thread.starved) {
+        thread.starved = 0;
+        record(&(struct spool_event){.record.type = SPOOL_OVERCOME, .device = gpus_current()}, data, NULL);
+    }
+}
+
+static void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *data)
+{
+    struct spool_event event = {.device = cupti_device_of(data->context),
+                                .kind = KIND_CONTEXT,
+                                .address = (uintptr_t)data->context,
+                                .context = (uintptr_t)data->context};
+    if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) {
+        event.record.type = EVENT_ALLOCATE;
+        int64_t cost = meter_new_context(event.device);
+        event.size = (uint64_t)MAX(cost, 0);
+        spool_event(&(struct spool_event){.record.type = EVENT_OVERHEAD,
+                                          .device = event.device,
+                                          .size = cupti_context_cost()},
+                    NULL, NULL);
+    } else if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) {
+        event.record.type = SPOOL_CONTEXT_END;
+        generation++;
+        meter_end_context(event.device);
+    } else {
+        return;
+    }
+    stacks_attach_both(&event, &(struct native_stack){0});
+    spool_event(&event, NULL, NULL);
+}
+
+void driver_on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data)
+{
+    if (recorder_busy)
+        return;
+    recorder_busy = true;
+    int saved_errno = errno;
+    if (domain == CUPTI_CB_DOMAIN_DRIVER_API)
+        on_call(id, data);
+    else if (domain == CUPTI_CB_DOMAIN_RESOURCE)
+        on_resource(id, data);
+    errno = saved_errno;
+    recorder_busy = false;
+}

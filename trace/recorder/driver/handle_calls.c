@@ -1,0 +1,128 @@
+// The driver calls that make and destroy handles, and those that take memory without saying so.
+#include "lib/array.h"
+#include "trace/recorder/driver/calls.h"
+
+static bool read_nothing(const void *parameters, bool succeeded, struct spool_event *event)
+{
+    return true;
+}
+
+// The kernel, where it is the second or third word of the parameters.
+static bool read_second(const void *parameters, bool succeeded, struct spool_event *event)
+{
+    return call_read_first((const uint64_t *)parameters + 1, succeeded, event);
+}
+
+static bool read_third(const void *parameters, bool succeeded, struct spool_event *event)
+{
+    return call_read_first((const uint64_t *)parameters + 2, succeeded, event);
+}
+
+static bool read_captured(const void *parameters, bool succeeded, struct spool_event *event)
+{
+    const cuStreamEndCapture_params *call = parameters;
+    event->address = succeeded && call->phGraph ? (uintptr_t)*call->phGraph : 0;
+    return !succeeded || event->address;
+}
+
+static bool read_extended_launch(const void *parameters, bool succeeded, struct spool_event *event)
+{
+    event->address = (uintptr_t)((const cuLaunchKernelEx_params *)parameters)->f;
+    return true;
+}
+
+static bool read_device(const void *parameters, bool succeeded, struct spool_event *event)
+{
+    event->device = (int16_t)((const cuDevicePrimaryCtxRetain_params *)parameters)->dev;
+    return true;
+}
+
+static bool read_limit(const void *parameters, bool succeeded, struct spool_event *event)
+{
+    if (((const cuCtxSetLimit_params *)parameters)->limit == CU_LIMIT_STACK_SIZE)
+        event->kind = KIND_STACKS;
+    return true;
+}
+
+#define MAKES(name, kind) [CUPTI_DRIVER_TRACE_CBID_##name] = {EVENT_ALLOCATE, kind, call_read_result}
+#define DESTROYS(name, kind) [CUPTI_DRIVER_TRACE_CBID_##name] = {EVENT_FREE, kind, call_read_first}
+#define COSTS(name, kind) [CUPTI_DRIVER_TRACE_CBID_##name] = {CALL_SILENT, kind, read_nothing}
+#define LAUNCHES(name, kind, read)                                                                           \
+    [CUPTI_DRIVER_TRACE_CBID_##name] = {CALL_SILENT, kind, read, MEASURE_FIRST},                             \
+    [CUPTI_DRIVER_TRACE_CBID_##name##_ptsz] = {CALL_SILENT, kind, read, MEASURE_FIRST}
+#define LOADS(name, read) [CUPTI_DRIVER_TRACE_CBID_##name] = {CALL_SILENT, KIND_MODULE, read, MEASURE_FIRST}
+#define WAITS(name) [CUPTI_DRIVER_TRACE_CBID_##name] = {CALL_SILENT, KIND_NONE, read_nothing, MEASURE_TIMED}
+
+// A context's own birth and end come as resource callbacks, however it was made.
+static const struct call calls[] = {
+    CALL(cuDevicePrimaryCtxRetain) = {CALL_SILENT, KIND_CONTEXT, read_device},
+    CALL(cuCtxSetLimit) = {CALL_SILENT, KIND_MODULE, read_limit},
+
+    MAKES(cuStreamCreate, KIND_STREAM),
+    MAKES(cuStreamCreateWithPriority, KIND_STREAM),
+    DESTROYS(cuStreamDestroy_v2, KIND_STREAM),
+    // Events live in host memory, and some programs make one for every step.
+    CALL(cuEventCreate) = {EVENT_ALLOCATE, KIND_EVENT, call_read_result, MEASURE_NEVER},
+    CALL(cuEventDestroy_v2) = {EVENT_FREE, KIND_EVENT, call_read_first, MEASURE_NEVER},
+    MAKES(cuMemPoolCreate, KIND_MEMORY_POOL),
+    DESTROYS(cuMemPoolDestroy, KIND_MEMORY_POOL),
+    COSTS(cuMemPoolTrimTo, KIND_MEMORY_POOL),
+
+    MAKES(cuModuleLoad, KIND_MODULE),
+    MAKES(cuModuleLoadData, KIND_MODULE),
+    MAKES(cuModuleLoadDataEx, KIND_MODULE),
+    MAKES(cuModuleLoadFatBinary, KIND_MODULE),
+    MAKES(cuLibraryLoadData, KIND_MODULE),
+    MAKES(cuLibraryLoadFromFile, KIND_MODULE),
+    DESTROYS(cuModuleUnload, KIND_MODULE),
+    DESTROYS(cuLibraryUnload, KIND_MODULE),
+    // Code is loaded lazily, by whichever of these first needs it.
+    COSTS(cuModuleGetFunction, KIND_MODULE),
+    COSTS(cuModuleGetGlobal_v2, KIND_MODULE),
+    COSTS(cuLibraryGetModule, KIND_MODULE),
+    COSTS(cuLibraryGetGlobal, KIND_MODULE),
+    COSTS(cuLibraryGetManaged, KIND_MODULE),
+    LOADS(cuKernelGetFunction, read_second),
+    LOADS(cuFuncLoad, call_read_first),
+    LOADS(cuFuncSetAttribute, call_read_first),
+    LOADS(cuFuncGetAttribute, read_third),
+    LOADS(cuKernelGetAttribute, read_third),
+    LOADS(cuKernelSetAttribute, read_second),
+    LOADS(cuOccupancyMaxActiveBlocksPerMultiprocessor, read_second),
+    LOADS(cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, read_second),
+    LAUNCHES(cuLaunchKernel, KIND_MODULE, call_read_first),
+    LAUNCHES(cuLaunchCooperativeKernel, KIND_MODULE, call_read_first),
+    LAUNCHES(cuLaunchKernelEx, KIND_MODULE, read_extended_launch),
+
+    MAKES(cuGraphCreate, KIND_GRAPH),
+    MAKES(cuGraphClone, KIND_GRAPH),
+    CALL(cuStreamEndCapture) = {EVENT_ALLOCATE, KIND_GRAPH, read_captured},
+    CALL(cuStreamEndCapture_ptsz) = {EVENT_ALLOCATE, KIND_GRAPH, read_captured},
+    DESTROYS(cuGraphDestroy, KIND_GRAPH),
+    MAKES(cuGraphInstantiate, KIND_GRAPH_EXEC),
+    MAKES(cuGraphInstantiate_v2, KIND_GRAPH_EXEC),
+    MAKES(cuGraphInstantiateWithFlags, KIND_GRAPH_EXEC),
+    MAKES(cuGraphInstantiateWithParams, KIND_GRAPH_EXEC),
+    MAKES(cuGraphInstantiateWithParams_ptsz, KIND_GRAPH_EXEC),
+    DESTROYS(cuGraphExecDestroy, KIND_GRAPH_EXEC),
+    COSTS(cuGraphUpload, KIND_GRAPH_EXEC),
+    COSTS(cuGraphUpload_ptsz, KIND_GRAPH_EXEC),
+    COSTS(cuDeviceGraphMemTrim, KIND_GRAPH_EXEC),
+    LAUNCHES(cuGraphLaunch, KIND_GRAPH_EXEC, call_read_first),
+
+    COSTS(cuMemSetAccess, KIND_MAPPING),
+    COSTS(cuCtxEnablePeerAccess, KIND_MAPPING),
+    WAITS(cuCtxSynchronize),
+    WAITS(cuStreamSynchronize),
+    WAITS(cuStreamSynchronize_ptsz),
+    WAITS(cuEventSynchronize),
+    WAITS(cuMemGetInfo_v2),
+#if CUDA_VERSION >= 13000
+    WAITS(cuCtxSynchronize_v2),
+#endif
+};
+
+const struct call *handle_call(CUpti_CallbackId id)
+{
+    return id < COUNT_OF(calls) && calls[id].read ? &calls[id] : NULL;
+}

@@ -1,0 +1,10 @@
+// Calls outside any pool that failed for want of GPU memory.
+#pragma once
+
+#include "trace/catalog.h"
+
+// Whether the event is such a failure, and was not recovered from.
+bool event_starves(const struct catalog *catalog, const struct event *event);
+
+// How much the call needed. Where it never said, that is an assumption.
+uint64_t starving_need(const struct event *event);
