@@ -145,7 +145,7 @@ static bool try_really(struct engine *engine, const struct site *site, uint64_t 
         device_leave_free(device, device_free_bytes(device));
         passed = device_try_outside(device, size);
     }
-    if (!passed)
+    if (!passed && device_fits(device, size))
         device_refused(device, size);
     device_set_outside(device, device->outside);
     return passed;

@@ -26,6 +26,7 @@ struct search {
     bool *relevant; // by site
     struct recurrence *recurrences;
     uint64_t total;
+    uint64_t last_rare; // the last allocation that is in no loop
 };
 
 bool site_follows_program(const struct catalog *catalog, const struct site *site)
@@ -79,14 +80,19 @@ static bool follow(void *context, const struct event *event)
 }
 
 // The allocations that its steps cover, the last step included; 0 where it marks no loop.
-static uint64_t span_of(const struct recurrence *seen, uint64_t total, bool temporaries)
+static uint64_t span_of(const struct search *search, const struct recurrence *seen, bool temporaries)
 {
+    uint64_t total = search->total;
     uint64_t span = (seen->last - seen->first) * (seen->count + 1) / seen->count;
     if (temporaries)
         return 2 * seen->freed_by_last >= seen->count && seen->count >= FEWEST_STEPS && 2 * span >= total
                    ? span
                    : 0;
-    return seen->count >= FEWEST_KEEPING_STEPS && !seen->sizes_vary && 10 * span >= 9 * total ? span : 0;
+    // A program that goes on to something else was building a list, such as a cache for each layer.
+    return seen->count >= FEWEST_KEEPING_STEPS && !seen->sizes_vary && seen->last > search->last_rare &&
+                   10 * span >= 9 * total
+               ? span
+               : 0;
 }
 
 // Of those that cover about the most, the rarest is in the outermost loop.
@@ -94,11 +100,11 @@ static struct loop choose(const struct search *search, bool temporaries)
 {
     uint64_t widest = 0;
     for (ptrdiff_t i = 0; i < hmlen(search->recurrences); i++)
-        widest = MAX(widest, span_of(&search->recurrences[i], search->total, temporaries));
+        widest = MAX(widest, span_of(search, &search->recurrences[i], temporaries));
     struct loop loop = {0};
     for (ptrdiff_t i = 0; widest && i < hmlen(search->recurrences); i++) {
         const struct recurrence *seen = &search->recurrences[i];
-        uint64_t span = span_of(seen, search->total, temporaries);
+        uint64_t span = span_of(search, seen, temporaries);
         if (5 * span >= 4 * widest && (!loop.steps || seen->count < loop.steps))
             loop = (struct loop){seen->key, seen->count, 10 * (seen->first + span) >= 9 * search->total};
     }
@@ -113,6 +119,9 @@ bool loop_find(struct trace *trace, row_id gpu, struct loop *loop, struct error 
     FOR_EACH (site, catalog->sites)
         search.relevant[site - catalog->sites] = site->gpu == gpu && site_follows_program(catalog, site);
     bool ok = trace_scan(trace, gpu, follow, &search, error);
+    for (ptrdiff_t i = 0; i < hmlen(search.recurrences); i++)
+        if (search.recurrences[i].count < FEWEST_STEPS)
+            search.last_rare = MAX(search.last_rare, search.recurrences[i].last);
     // What is kept marks the steps only if nothing else does: a cache that fills would end the loop with it.
     *loop = choose(&search, true);
     if (!loop->steps)

@@ -88,7 +88,7 @@ static struct finding *describe(struct inquiry *inquiry, const struct incident *
                     cause->text ? cause->text : "status 2", free_then, cause->site->thread);
     else
         FINDING_SAY(finding->evidence, "It failed%s (thread %d).", free_then, cause->site->thread);
-    FINDING_SAY(finding->evidence, "About %s of headroom would do%s.", size_text(headroom).text,
+    FINDING_SAY(finding->evidence, "It needs at least %s of headroom%s.", size_text(headroom).text,
                 cause->size ? "" : "; that is a guess, since the call never said how much it needed");
     inquiry_close(inquiry, incident);
     return finding;
@@ -159,6 +159,19 @@ static bool offer_fixes(struct inquiry *inquiry, const struct incident *incident
     return true;
 }
 
+// What a library holds with no handle yet is what the failing call had got before it failed.
+static uint64_t taken_so_far(const struct incident *incident)
+{
+    const char *library = incident->cause.site->library;
+    FOR_EACH (handles, incident->moment.handles)
+        if (handles->library == library)
+            return 0;
+    FOR_EACH (account, incident->moment.ledger.accounts)
+        if (library && account->library == library)
+            return (uint64_t)MAX(account->bytes, 0);
+    return 0;
+}
+
 static bool diagnose(struct inquiry *inquiry, const struct incident *incident)
 {
     const struct event *cause = &incident->cause;
@@ -166,7 +179,7 @@ static bool diagnose(struct inquiry *inquiry, const struct incident *incident)
         return true;
     uint64_t need = starving_need(cause);
     // The call that failed is seldom the last to need memory.
-    uint64_t headroom = round_up(need + MIN(need, GIB), 32 * MIB) + 32 * MIB;
+    uint64_t headroom = round_up(taken_so_far(incident) + need + MIN(need, GIB) + 16 * MIB, 32 * MIB);
     const struct pool_state *idle =
         idlest_pool(incident, cause->size ? MAX(excess(need, cause->free_bytes), 2 * MIB) : 16 * MIB);
     struct grab grab = {0};

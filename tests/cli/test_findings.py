@@ -171,6 +171,8 @@ class Loops(StandinCase):
             "alloc(4)",
         ):
             self.assertEqual(self.loop(body), [], body)
+        self.record_source("start(); cache = [alloc(2 * MIB) for layer in range(32)]\nalloc(512)")
+        self.assertEqual(self.findings(), [])
         self.assertEqual(self.loop("pass", before="[alloc(2 * MIB) for _ in range(30)]"), [])
         self.finding("unfreed", "note", "60 MiB in 30 allocations", "job.py:1")
 
