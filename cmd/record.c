@@ -17,13 +17,19 @@ enum {
 
 struct recording {
     const char *path;
+    bool sync;
     struct collector *collector;
     row_id last_note;
 };
 
 static bool take(void *settings, int option, const char *value, struct error *error)
 {
-    ((struct recording *)settings)->path = value;
+    struct recording *recording = settings;
+    if (option == 's') {
+        recording->sync = true;
+        return true;
+    }
+    recording->path = value;
     return *value || FAIL(error, "-o needs a file name");
 }
 
@@ -94,7 +100,7 @@ static int run(int count, char **arguments)
         text_append(line, sizeof line, "%s%s", word == command ? "" : " ", *word);
 
     struct error error;
-    if (!collector_start(recording.path, line, &recording.collector, &error))
+    if (!collector_start(recording.path, line, recording.sync, &recording.collector, &error))
         return cli_fail(&error);
     int status;
     if (!child_start(command, collector_environment(recording.collector), &status, &error)) {
@@ -115,12 +121,16 @@ static int run(int count, char **arguments)
 const struct verb record_verb = {
     .name = "record",
     .summary = "run a command and record its GPU memory",
-    .help = "usage: gpumem record [-o TRACE] -- COMMAND...\n\n"
-            "Runs COMMAND unchanged and records it, with all its threads and child processes.\n"
-            "Ends as COMMAND did.\n\n"
-            "  -o, --output=TRACE  where to write (default: trace.db); an older trace is kept as TRACE.old\n",
+    .help =
+        "usage: gpumem record [-o TRACE] [--sync] -- COMMAND...\n\n"
+        "Runs COMMAND unchanged and records it, with all its threads and child processes.\n"
+        "Ends as COMMAND did.\n\n"
+        "  -o, --output=TRACE  where to write (default: trace.db); an older trace is kept as TRACE.old\n"
+        "  --sync              wait after each launch, so that a fault on the GPU is pinned on its kernel; slow\n",
     .short_options = "+:o:",
-    .options = (const struct option[]){{"output", required_argument, NULL, 'o'}, HELP_OPTION, {0}},
+    .options =
+        (const struct option[]){
+            {"output", required_argument, NULL, 'o'}, {"sync", no_argument, NULL, 's'}, HELP_OPTION, {0}},
     .take = take,
     .run = run,
 };

@@ -21,6 +21,7 @@
     X(cuCtxGetDevice)                                                                                        \
     X(cuCtxGetLimit)                                                                                         \
     X(cuThreadExchangeStreamCaptureMode)                                                                     \
+    X(cuStreamSynchronize)                                                                                   \
     X(cuStreamIsCapturing)                                                                                   \
     X(cuPointerGetAttribute)                                                                                 \
     X(cuMemGetInfo)                                                                                          \

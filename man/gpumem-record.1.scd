@@ -6,7 +6,7 @@ gpumem-record - run a command and record its GPU memory
 
 # SYNOPSIS
 
-*gpumem record* [*-o* _TRACE_] *--* _COMMAND_...
+*gpumem record* [*-o* _TRACE_] [*--sync*] *--* _COMMAND_...
 
 # DESCRIPTION
 
@@ -27,6 +27,10 @@ trace lacks that layer.
 
 *-o*, *--output*=_TRACE_
 	Where to write. The default is trace.db. An older trace is kept as _TRACE_.old. Only you can read a trace.
+
+*--sync*
+	Wait after each launch and copy, so that a fault on the GPU is pinned on one kernel and one line. This is slow,
+	and hangs a thread whose kernels wait for each other, such as one that drives NCCL on several GPUs.
 
 # ENVIRONMENT
 

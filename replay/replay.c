@@ -18,12 +18,15 @@ int replay_rank_of(const struct catalog *catalog, row_id process)
 struct starving {
     const struct catalog *catalog;
     bool *gpus; // by row_id
+    const char *fault;
 };
 
 static bool note_starving(void *context, const struct event *event)
 {
     struct starving *starving = context;
     starving->gpus[event->site->gpu] |= event_starves(starving->catalog, event);
+    if (!starving->fault && event_is_fatal(event))
+        starving->fault = event->text;
     return true;
 }
 
@@ -70,6 +73,7 @@ static bool choose_pool(struct trace *trace, const struct replay_options *option
               choose_among(trace, options->rank, options->gpu, starving.gpus, &replay->plan.pool, error);
     const struct pool *pool = &catalog->pools[replay->plan.pool];
     replay->recording_failed = has_failed(pool, starving.gpus);
+    replay->recorded_fault = starving.fault;
     free(starving.gpus);
     if (ok && options->headroom && !options->capacity && !catalog->gpus[pool->gpu].total_bytes)
         return FAIL(error, "%s does not say how large the GPU was, so --headroom needs --capacity too",

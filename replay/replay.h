@@ -23,6 +23,7 @@ struct replay {
     struct plan plan;
     struct run_result result;
     bool recording_failed;
+    const char *recorded_fault; // the status of a fault on the GPU, which a replay does not repeat
     bool on_gpu;
     char gpu_name[128];
     char why_simulated[1024]; // where the choice was left to us

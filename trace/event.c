@@ -3,6 +3,7 @@
 #include <cuda.h>
 
 #include "lib/text.h"
+#include "trace/fatal.h"
 
 static const char *const kind_names[KIND_COUNT] = {
     [KIND_REQUEST] = "request",
@@ -50,6 +51,7 @@ static const char *const event_type_names[EVENT_TYPE_COUNT] = {
     [EVENT_QUERY] = "query",
     [EVENT_ANSWER] = "answer",
     [EVENT_OVERHEAD] = "overhead",
+    [EVENT_WORK] = "work",
 };
 
 static int index_of(const char *name, const char *const *names, int count)
@@ -97,4 +99,9 @@ int64_t event_segment_change(const struct event *event)
 bool event_out_of_memory(const struct event *event)
 {
     return event->type == EVENT_FAILURE && (event->status == 0 || event->status == CUDA_ERROR_OUT_OF_MEMORY);
+}
+
+bool event_is_fatal(const struct event *event)
+{
+    return event->type == EVENT_FAILURE && status_is_fatal(event->status);
 }

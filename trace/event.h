@@ -64,6 +64,8 @@ enum event_type {
     EVENT_QUERY,           // the program called the pool's method `text`
     EVENT_ANSWER,          // that returned; for the largest free block, with `size`
     EVENT_OVERHEAD,        // `size` bytes of the context are the recorder's own
+    EVENT_WORK, // a launch or copy that was unfinished at a fault; `size` older ones on its stream were not
+                // kept
     EVENT_TYPE_COUNT,
 };
 
@@ -141,3 +143,6 @@ int64_t event_segment_change(const struct event *event);
 
 // A failure for want of memory: a pool's, which has no status, or CUDA_ERROR_OUT_OF_MEMORY.
 bool event_out_of_memory(const struct event *event);
+
+// A driver call reported a fault on the GPU.
+bool event_is_fatal(const struct event *event);

@@ -10,13 +10,14 @@
 #include "trace/event.h"
 
 #define SPOOL_VARIABLE "GPUMEM_SPOOL"
+#define SPOOL_SYNC_VARIABLE "GPUMEM_SYNC"
 #define SPOOL_HEADER_FILE "header"
 #define SPOOL_MAGIC UINT64_C(0x316c6f6f70736d67) // "gmspool1"
 
 enum {
     SPOOL_CHUNK_SIZE = 1 << 20,
     SPOOL_ALIGNMENT = 8,
-    SPOOL_LONGEST_TEXT = 1024,
+    SPOOL_LONGEST_TEXT = 2048,
     SPOOL_DEEPEST_STACK = 512,
     SPOOL_NO_DEVICE = -1,
 };
@@ -46,6 +47,7 @@ struct spool_header {
 enum spool_type {
     SPOOL_FRAME = 128,
     SPOOL_STACK,
+    SPOOL_NAME,        // a kernel's: a frame's record with one string. Work refers to it by its `address`
     SPOOL_NOTE,        // text; `status` is 1 where events are missing
     SPOOL_GPU,         // call: its name, text: its UUID, size: its memory
     SPOOL_CONTEXT_END, // `context` is gone, and all its memory with it

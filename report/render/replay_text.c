@@ -83,6 +83,10 @@ static void print_caveats(FILE *out, const struct replay *replay)
             "note: the trace starts with memory in use, and this strategy laid it out anew, so the result is approximate\n",
             out);
     const struct run_result *result = &replay->result;
+    if (replay->recorded_fault)
+        fprintf(out,
+                "warning: the recording ended in %s, which this cannot reproduce: a replay runs no kernels\n",
+                replay->recorded_fault);
     if (result->outside_retries)
         fprintf(out, "note: retries outside the pool, after it released its idle memory: %s\n",
                 count_text(result->outside_retries).text);

@@ -46,10 +46,10 @@ def free_bytes():
 
 
 class Kernel(ctypes.Structure):
-    _fields_ = [("name", ctypes.c_char_p), ("stack", ctypes.c_long), ("code", ctypes.c_long)]
+    _fields_ = [("name", ctypes.c_char_p), ("stack", ctypes.c_long), ("code", ctypes.c_long), ("fault", ctypes.c_long)]
 
-    def launch(self):
-        return call(cuda, "cuLaunchKernel", ctypes.byref(self), *[0] * 10)
+    def launch(self, stream=0):
+        return call(cuda, "cuLaunchKernel", ctypes.byref(self), *[0] * 7, stream, 0, 0)
 
 
 def handle(name):

@@ -14,6 +14,7 @@ static struct CUctx_st contexts[STANDIN_MOST_GPUS];
 static _Thread_local CUcontext current;
 static _Atomic(CUstream) capturing;
 static size_t stack_limit = 1024;
+static CUresult fault;
 
 int standin_gpu_of(CUcontext context)
 {
@@ -43,6 +44,7 @@ CUresult cuGetErrorName(CUresult error, const char **pStr)
     *pStr = error == CUDA_ERROR_OUT_OF_MEMORY     ? "CUDA_ERROR_OUT_OF_MEMORY"
             : error == CUDA_ERROR_INVALID_VALUE   ? "CUDA_ERROR_INVALID_VALUE"
             : error == CUDA_ERROR_ILLEGAL_ADDRESS ? "CUDA_ERROR_ILLEGAL_ADDRESS"
+            : error == CUDA_ERROR_ASSERT          ? "CUDA_ERROR_ASSERT"
             : error == CUDA_ERROR_NO_DEVICE       ? "CUDA_ERROR_NO_DEVICE"
                                                   : NULL;
     return *pStr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
@@ -140,6 +142,7 @@ static CUresult launch(CUfunction kernel)
     if (status == CUDA_SUCCESS) {
         stack_limit = limit;
         kernel->code = 0;
+        fault = fault ? fault : (CUresult)kernel->fault;
     }
     return status;
 }
@@ -151,7 +154,7 @@ TRACED(cuDevicePrimaryCtxRetain, (CUcontext *pctx, CUdevice dev), retain(pctx, d
 TRACED(cuDevicePrimaryCtxRelease_v2, (CUdevice dev), release(dev), dev)
 TRACED(cuStreamCreate, (CUstream *phStream, unsigned Flags), standin_take(phStream, 0, STREAM_BYTES), phStream, Flags)
 TRACED(cuStreamDestroy_v2, (CUstream hStream), GIVE(hStream), hStream)
-TRACED(cuStreamSynchronize, (CUstream hStream), CUDA_SUCCESS, hStream)
+TRACED(cuStreamSynchronize, (CUstream hStream), standin_kill(fault), hStream)
 TRACED(cuStreamBeginCapture_v2, (CUstream hStream, CUstreamCaptureMode mode), set_capture(hStream, NULL), hStream, mode)
 TRACED(cuStreamEndCapture, (CUstream hStream, CUgraph *phGraph), set_capture(NULL, phGraph), hStream, phGraph)
 TRACED(cuGraphCreate, (CUgraph *phGraph, unsigned flags), standin_take(phGraph, 0, 0), phGraph, flags)
@@ -161,4 +164,4 @@ TRACED(cuGraphInstantiateWithFlags, (CUgraphExec *phGraphExec, CUgraph hGraph, u
 TRACED(cuGraphLaunch, (CUgraphExec hGraphExec, CUstream hStream), CUDA_SUCCESS, hGraphExec, hStream)
 TRACED(cuGraphExecDestroy, (CUgraphExec hGraphExec), GIVE(hGraphExec), hGraphExec)
 TRACED(cuLaunchKernel, (CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ, unsigned blockDimX, unsigned blockDimY,
-                        unsigned blockDimZ, unsigned sharedMemBytes, CUstream hStream, void **kernelParams, void **extra), launch(f), f)
+                        unsigned blockDimZ, unsigned sharedMemBytes, CUstream hStream, void **kernelParams, void **extra), launch(f), .f = f, .hStream = hStream)

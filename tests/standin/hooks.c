@@ -7,6 +7,13 @@
 #include "standin.h"
 
 static _Atomic CUpti_CallbackFunc subscriber;
+static _Atomic CUresult sticky;
+
+CUresult standin_kill(CUresult status)
+{
+    sticky = status;
+    return status;
+}
 
 uint64_t standin_setting(const char *variable, uint64_t otherwise)
 {
@@ -72,7 +79,7 @@ CUresult standin_enter(CUpti_CallbackId id, const char *name, const void *parame
         fclose(log);
     }
     notify(CUPTI_API_ENTER, id, name, parameters, NULL);
-    return injected_failure(name);
+    return sticky ? sticky : injected_failure(name);
 }
 
 CUresult standin_leave(CUpti_CallbackId id, const char *name, const void *parameters, CUresult status)

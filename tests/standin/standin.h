@@ -26,6 +26,7 @@ struct CUfunc_st {
     const char *name;
     uint64_t stack; // bytes for each of 100,000 threads
     uint64_t code;  // loaded at its first launch
+    uint64_t fault; // the status that the next synchronisation finds
 };
 
 // contexts.c
@@ -33,6 +34,8 @@ int standin_gpu_of(CUcontext context);
 
 // hooks.c
 void standin_inject(void);
+// Every later call fails so.
+CUresult standin_kill(CUresult status);
 bool standin_subscribe(CUpti_CallbackFunc callback);
 uint64_t standin_setting(const char *variable, uint64_t otherwise);
 void standin_resource(CUpti_CallbackId id, CUcontext context);

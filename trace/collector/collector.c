@@ -87,7 +87,7 @@ static bool make_trace(struct collector *collector, const char *command, struct 
     return writer_commit(collector->writer, error);
 }
 
-bool collector_start(const char *trace_path, const char *command, struct collector **started,
+bool collector_start(const char *trace_path, const char *command, bool sync, struct collector **started,
                      struct error *error)
 {
     char *absolute;
@@ -98,7 +98,7 @@ bool collector_start(const char *trace_path, const char *command, struct collect
     collector->spool_path = heap_format("%s.spool", absolute);
     collector->symbols = symbols_create();
     sh_new_arena(collector->adopted);
-    if (environment_for(collector->spool_path, &collector->environment, error) &&
+    if (environment_for(collector->spool_path, sync, &collector->environment, error) &&
         make_spool(collector, error) && make_trace(collector, command, error)) {
         *started = collector;
         return true;

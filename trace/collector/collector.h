@@ -7,8 +7,9 @@
 struct collector;
 
 // Makes the spool and a draft of the trace. An older trace is not touched yet.
-CHECKED bool collector_start(const char *trace_path, const char *command, struct collector **collector,
-                             struct error *error);
+// With `sync`, the recorder waits for each launch.
+CHECKED bool collector_start(const char *trace_path, const char *command, bool sync,
+                             struct collector **collector, struct error *error);
 
 // What the command's environment needs, as a null-ended list of NAME=VALUE.
 char *const *collector_environment(const struct collector *collector);

@@ -40,8 +40,24 @@ static bool define_stack(struct names *names, const struct spool_stack *defined)
     return true;
 }
 
+static bool define_kernel(struct names *names, const struct spool_frame *defined)
+{
+    const char *symbol;
+    if (!record_texts(&defined->record, sizeof *defined, &symbol, 1))
+        return false;
+    hmput(names->kernels, defined->id, symbols_plain_name(writer_catalog(names->writer), symbol));
+    return true;
+}
+
+const char *names_kernel(struct names *names, spool_id id)
+{
+    return hmget(names->kernels, id);
+}
+
 bool names_define(void *names, const struct spool_record *record)
 {
+    if (record->type == SPOOL_NAME)
+        return define_kernel(names, (const struct spool_frame *)record);
     if (record->type == SPOOL_FRAME)
         return define_frame(names, (const struct spool_frame *)record);
     return record->type == SPOOL_STACK && define_stack(names, (const struct spool_stack *)record);
@@ -58,4 +74,5 @@ void names_free(struct names *names)
         arrfree(names->frames[i].value);
     hmfree(names->frames);
     hmfree(names->stacks);
+    hmfree(names->kernels);
 }

@@ -16,6 +16,10 @@ struct names {
         spool_id key;
         row_id value;
     } * stacks;
+    struct {
+        spool_id key;
+        const char *value;
+    } * kernels;
 };
 
 // A record_visitor for the log of names.
@@ -23,5 +27,8 @@ bool names_define(void *names, const struct spool_record *record);
 
 // 0 for none.
 row_id names_stack(struct names *names, spool_id id);
+
+// Null for none.
+const char *names_kernel(struct names *names, spool_id id);
 
 void names_free(struct names *names);

@@ -93,7 +93,7 @@ static int holds_offset(const void *offset, const void *element)
     return at < function->start ? -1 : at - function->start >= function->size;
 }
 
-static const char *function_text(struct catalog *catalog, const char *name)
+const char *symbols_plain_name(struct catalog *catalog, const char *name)
 {
     char *plain = demangle(name);
     const char *text = catalog_text(catalog, plain);
@@ -156,7 +156,7 @@ static void add_source(struct catalog *catalog, Dwarf_Die *unit, struct frame *f
         const char *name = attribute_text(&scopes[i], DW_AT_linkage_name);
         arrput(*frames, *frame);
         arrlast(*frames).function =
-            function_text(catalog, name ? name : attribute_text(&scopes[i], DW_AT_name));
+            symbols_plain_name(catalog, name ? name : attribute_text(&scopes[i], DW_AT_name));
         frame->file = file_text(
             catalog, unit, dwarf_filesrc(files, attribute_number(&scopes[i], DW_AT_call_file), NULL, NULL));
         frame->line = (int64_t)attribute_number(&scopes[i], DW_AT_call_line);
@@ -175,7 +175,7 @@ void symbols_look_up(struct symbols *symbols, struct catalog *catalog, const cha
             ? bsearch(&offset, binary->functions, arrlenu(binary->functions), sizeof *function, holds_offset)
             : NULL;
     if (function)
-        frame.function = function_text(catalog, function->name);
+        frame.function = symbols_plain_name(catalog, function->name);
     Dwarf_Die unit;
     if (binary->dwarf && find_unit(binary->dwarf, offset, &unit))
         add_source(catalog, &unit, &frame, frames);

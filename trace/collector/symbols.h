@@ -12,3 +12,6 @@ void symbols_free(struct symbols *symbols);
 // Their texts belong to the catalog.
 void symbols_look_up(struct symbols *symbols, struct catalog *catalog, const char *module, uint64_t offset,
                      struct frame **frames);
+
+// A function's or a kernel's name, demangled and shortened, as the catalog's text.
+const char *symbols_plain_name(struct catalog *catalog, const char *name);

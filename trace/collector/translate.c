@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "lib/containers.h"
-#include "lib/demangle.h"
 #include "lib/size.h"
 #include "lib/text.h"
 #include "trace/collector/log.h"
@@ -261,10 +260,12 @@ static void pass_on(struct translator *translator, const struct incoming *incomi
                           .status = spooled->status,
                           .text = incoming->text};
     struct site site = site_of(translator, incoming);
-    char *kernel = event.type == EVENT_CHECK ? demangle(event.text) : NULL;
-    if (kernel)
-        event.text = catalog_text(catalog, kernel);
-    free(kernel);
+    if (event.type == EVENT_CHECK)
+        event.text = symbols_plain_name(catalog, event.text);
+    if (event.type == EVENT_WORK) {
+        event.text = names_kernel(&translator->names, event.address);
+        event.address = 0;
+    }
     if (site.gpu || spooled->pool != SPOOL_PYTORCH || incoming->call) {
         writer_event(writer, writer_site(writer, site), event);
         return;

@@ -14,6 +14,7 @@
 
 #include "trace/recorder/driver/callback.h"
 #include "trace/recorder/driver/cupti.h"
+#include "trace/recorder/driver/work.h"
 #include "trace/recorder/gpus.h"
 #include "trace/recorder/pytorch/adapter.h"
 #include "trace/recorder/spool.h"
@@ -41,6 +42,7 @@ static void start_with_cuda(void)
 {
     if (!recorder_start() || !spool_open() || !gpus_start())
         return;
+    work_start();
     cupti_start(driver_on_callback);
     pytorch_notice();
 }

@@ -211,14 +211,22 @@ bool spool_open(void)
     return usable;
 }
 
-void spool_event(struct spool_event *event, const char *call, const char *text)
+int32_t spool_thread(void)
 {
     if (!own_thread)
         own_thread = (int32_t)syscall(SYS_gettid);
-    event->thread = own_thread;
-    event->time_us = clock_now_us();
+    return own_thread;
+}
+
+void spool_event(struct spool_event *event, const char *call, const char *text)
+{
+    bool current = event->record.type != EVENT_WORK;
+    if (current) {
+        event->thread = spool_thread();
+        event->time_us = clock_now_us();
+    }
     struct part texts[] = {text_part(call), text_part(text),
-                           text_part(event->kind == KIND_REQUEST ? NULL : library_running())};
+                           text_part(current && event->kind != KIND_REQUEST ? library_running() : NULL)};
     append(LOG_EVENTS, &event->record, sizeof *event, texts, COUNT_OF(texts));
 }
 
@@ -242,6 +250,13 @@ void spool_frame(spool_id id, bool native, uint64_t position, const char *file, 
 {
     struct spool_frame frame = {.record.type = SPOOL_FRAME, .id = id, .position = position, .native = native};
     append(LOG_NAMES, &frame.record, sizeof frame, (struct part[]){text_part(file), text_part(function)}, 2);
+    known[id % KNOWN_SLOTS] = id;
+}
+
+void spool_name(spool_id id, const char *name)
+{
+    struct spool_frame named = {.record.type = SPOOL_NAME, .id = id};
+    append(LOG_NAMES, &named.record, sizeof named, (struct part[]){text_part(name)}, 1);
     known[id % KNOWN_SLOTS] = id;
 }
 

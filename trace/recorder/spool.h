@@ -10,7 +10,9 @@ bool spool_start(void);
 // Makes the files now, and not at the first event. False where they cannot be made.
 bool spool_open(void);
 
-// Stamps the event with its thread and time. The strings may be null.
+int32_t spool_thread(void);
+
+// Stamps the event with this thread and time, unless it is work from the past. The strings may be null.
 void spool_event(struct spool_event *event, const char *call, const char *text);
 
 // Tells the user now, and the trace's readers later. A gap means that events will be missing.
@@ -19,6 +21,7 @@ void spool_warn(bool gap, const char *format, ...) PRINTF_LIKE(2);
 // Whether this frame or stack is in the spool. It may forget one: defining it again is harmless.
 bool spool_knows(spool_id id);
 void spool_frame(spool_id id, bool native, uint64_t position, const char *file, const char *function);
+void spool_name(spool_id id, const char *name);
 void spool_stack(spool_id id, const spool_id *frames, size_t depth);
 
 static inline spool_id spool_mix(spool_id hash, uint64_t value)

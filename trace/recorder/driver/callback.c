@@ -4,9 +4,11 @@
 
 #include "lib/size.h"
 #include "lib/text.h"
+#include "trace/fatal.h"
 #include "trace/recorder/driver/calls.h"
 #include "trace/recorder/driver/cupti.h"
 #include "trace/recorder/driver/meter.h"
+#include "trace/recorder/driver/work.h"
 #include "trace/recorder/gpus.h"
 #include "trace/recorder/library_calls.h"
 #include "trace/recorder/pytorch/adapter.h"
@@ -110,7 +112,10 @@ static void on_enter(CUpti_CallbackId id, const struct call *call, const CUpti_C
     }
     if (!frees)
         return;
-    generation += event.kind == KIND_MODULE;
+    if (event.kind == KIND_MODULE) {
+        generation++;
+        work_forget_names();
+    }
     if (event.kind == KIND_MEMORY_POOL)
         meter_forget_pool((CUmemoryPool)event.address);
     record(&event, data, NULL);
@@ -129,21 +134,17 @@ static int64_t end_measuring(const CUpti_CallbackData *data)
     return meter_end(thread.device, cause);
 }
 
-// After one of these the context is dead, and every later call returns it too.
-static bool is_fatal(CUresult status)
-{
-    return status == CUDA_ERROR_ILLEGAL_ADDRESS || status == CUDA_ERROR_LAUNCH_TIMEOUT ||
-           status == CUDA_ERROR_ASSERT || status == CUDA_ERROR_ECC_UNCORRECTABLE ||
-           (status >= CUDA_ERROR_HARDWARE_STACK_ERROR && status <= CUDA_ERROR_LAUNCH_FAILED);
-}
-
-static bool worth_recording(const struct call *call, CUresult status)
+// Only the first fault is news. Allocations that repeat it are kept, since they get the blame.
+static bool worth_recording(const struct call *call, const CUpti_CallbackData *data, CUresult status)
 {
     static atomic_bool died;
-    if (is_fatal(status))
-        return !atomic_exchange(&died, true) || (call && call->type == EVENT_ALLOCATE);
-    return status == CUDA_ERROR_OUT_OF_MEMORY ||
-           (call && call->type != CALL_SILENT && status != CUDA_ERROR_DEINITIALIZED);
+    if (!status_is_fatal(status))
+        return status == CUDA_ERROR_OUT_OF_MEMORY ||
+               (call && call->type != CALL_SILENT && status != CUDA_ERROR_DEINITIALIZED);
+    if (atomic_exchange(&died, true))
+        return call && call->type == EVENT_ALLOCATE;
+    work_record_suspects(data->context, cupti_device_of(data->context));
+    return true;
 }
 
 static void on_failure(CUpti_CallbackId id, const struct call *call, const CUpti_CallbackData *data,
@@ -151,8 +152,13 @@ static void on_failure(CUpti_CallbackId id, const struct call *call, const CUpti
 {
     end_measuring(data);
     struct spool_event event;
-    if (!worth_recording(call, status) || !read_call(call, data, false, &event))
+    if (!worth_recording(call, data, status))
         return;
+    if (!read_call(call, data, false, &event))
+        event.record.type = CALL_SILENT;
+    // A dead context may not even say which GPU it is on.
+    if (event.device == SPOOL_NO_DEVICE && data->context)
+        event.device = cupti_device_of(data->context);
     if (event.record.type != EVENT_ALLOCATE)
         event.kind = KIND_NONE;
     event.record.type = EVENT_FAILURE;
@@ -199,6 +205,7 @@ static void on_call(CUpti_CallbackId id, const CUpti_CallbackData *data)
 {
     const struct call *call = call_of(id);
     if (data->callbackSite == CUPTI_API_ENTER) {
+        work_on_enter(id);
         if (call)
             on_enter(id, call, data);
         return;
@@ -210,6 +217,9 @@ static void on_call(CUpti_CallbackId id, const CUpti_CallbackData *data)
     }
     if (call)
         on_success(call, data);
+    status = work_on_success(id, data);
+    if (status_is_fatal(status))
+        on_failure(id, call, data, status);
     if (id == thread.starved) {
         thread.starved = 0;
         record(&(struct spool_event){.record.type = SPOOL_OVERCOME, .device = gpus_current()}, data, NULL);
@@ -233,6 +243,7 @@ static void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *data)
     } else if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) {
         event.record.type = SPOOL_CONTEXT_END;
         generation++;
+        work_forget_names();
         meter_end_context(event.device);
     } else {
         return;

@@ -1,0 +1,185 @@
+// A fault on the GPU. It is asynchronous and sticky: whichever call comes next reports it, and so does every
+// later one. A device-side assert comes the same way, and is told apart only by its status.
+#include "report/findings/findings.h"
+
+enum {
+    MOST_LISTED = 5
+};
+
+// Work of one kernel or call from one line.
+struct suspect {
+    const struct site *site;
+    const char *kernel;
+    uint64_t count;
+    int64_t last_us;
+};
+
+struct crash {
+    struct event first;
+    struct suspect *suspects;
+    uint64_t forgotten;       // older work that the recorder no longer had
+    struct event repeated_by; // the first allocation to fail after it
+    struct event returned;    // the last memory to go back to the driver before it
+    const struct site *managed;
+    uint64_t live_managed;
+};
+
+static void add_suspect(struct crash *fault, const struct event *event)
+{
+    fault->forgotten += event->size;
+    FOR_EACH (known, fault->suspects) {
+        if (known->kernel == event->text && known->site->call == event->site->call &&
+            known->site->line == event->site->line) {
+            known->count++;
+            known->last_us = MAX(known->last_us, event->time_us);
+            return;
+        }
+    }
+    arrput(fault->suspects, ((struct suspect){event->site, event->text, 1, event->time_us}));
+}
+
+static bool follow(void *context, const struct event *event)
+{
+    struct crash *fault = context;
+    if (event_is_fatal(event)) {
+        *(fault->first.site ? &fault->repeated_by : &fault->first) = *event;
+        return !fault->repeated_by.site;
+    }
+    if (event->type == EVENT_WORK)
+        add_suspect(fault, event);
+    if (!event->allocation || fault->first.site)
+        return true;
+    const struct site *origin = event->allocation->site;
+    if (origin->kind == KIND_MANAGED && event->type != EVENT_FREE) {
+        fault->live_managed += event->type == EVENT_ALLOCATE ? event->size : -event->size;
+        fault->managed = origin;
+    }
+    if (event->type == EVENT_FREE && (kind_fills_pools(origin->kind) || origin->kind == KIND_MAPPING) &&
+        origin->kind != KIND_PHYSICAL && !origin->library)
+        fault->returned = *event;
+    return true;
+}
+
+// The program's own kernels are tried far less than its libraries', and the driver checks a copy's bounds.
+static int distrust(const struct suspect *suspect)
+{
+    static const char *const well_tried[] = {"at::",  "c10::", "cub::",   "thrust::", "cutlass",
+                                             "cudnn", "cupy_", "nccl",    "nvjet",    "sm8",
+                                             "sm9",   "sm1",   "ampere_", NULL};
+    if (!suspect->kernel)
+        return text_starts(suspect->site->call, "cuGraph") ? 2 : 0;
+    return suspect->site->library || text_starts_any(suspect->kernel, well_tried) ? 1 : 3;
+}
+
+static int most_suspect_first(const void *a, const void *b)
+{
+    int order = COMPARE(distrust(b), distrust(a));
+    return order ? order
+                 : COMPARE(((const struct suspect *)b)->last_us, ((const struct suspect *)a)->last_us);
+}
+
+static bool is_nameless(const struct catalog *catalog, const struct site *site)
+{
+    return !catalog->frames[site->line].file && !catalog->frames[site->line].function;
+}
+
+static struct line_text suspect_text(const struct catalog *catalog, const struct suspect *suspect)
+{
+    struct line_text text = {""};
+    text_append(text.text, sizeof text.text, "%s%.100s", suspect->kernel ? "kernel " : "",
+                suspect->kernel ? suspect->kernel : site_action(suspect->site));
+    if (!is_nameless(catalog, suspect->site))
+        text_append(text.text, sizeof text.text, " at %s", site_text(catalog, suspect->site).text);
+    return text;
+}
+
+static void say_suspects(const struct catalog *catalog, const struct crash *fault, struct finding *finding)
+{
+    ptrdiff_t count = arrlen(fault->suspects);
+    if (count > 1)
+        FINDING_SAY(finding->evidence,
+                    "Issued since the last successful synchronisation, most suspect first:");
+    for (ptrdiff_t i = 0; count > 1 && i < MIN(count, MOST_LISTED); i++)
+        FINDING_SAY(finding->evidence, "  %s (%s×)", suspect_text(catalog, &fault->suspects[i]).text,
+                    count_text(fault->suspects[i].count).text);
+    if (count > MOST_LISTED)
+        FINDING_SAY(finding->evidence, "  and %td more", count - MOST_LISTED);
+    if (fault->forgotten)
+        FINDING_SAY(finding->evidence, "%s older launches and copies were not kept.",
+                    count_text(fault->forgotten).text);
+    if (count && is_nameless(catalog, fault->suspects->site))
+        FINDING_SAY(finding->evidence,
+                    "The program's frames have no names, as in JIT-compiled code, so go by the kernel's.");
+    if (count != 1 || fault->forgotten)
+        FINDING_SAY(finding->fixes, "to narrow it to one kernel: gpumem record --sync -- %s",
+                    catalog->run.command ? catalog->run.command : "COMMAND");
+}
+
+static void say_surroundings(const struct inquiry *inquiry, const struct crash *fault,
+                             struct finding *finding)
+{
+    const struct catalog *catalog = inquiry->catalog;
+    if (fault->returned.site)
+        FINDING_SAY(finding->evidence,
+                    "The last memory to go back to the driver before it was %s, by %s at %s.",
+                    size_text(fault->returned.size).text, site_action(fault->returned.site),
+                    site_text(catalog, fault->returned.site).text);
+    bool pooled =
+        inquiry->report->kinds[KIND_REQUEST].allocations || inquiry->report->kinds[KIND_ASYNC].allocations;
+    if (fault->live_managed && pooled)
+        FINDING_SAY(finding->evidence,
+                    "%s of managed memory was live among the pool's allocations, the latest from %s.",
+                    size_text(fault->live_managed).text, site_text(catalog, fault->managed).text);
+}
+
+static void describe(struct inquiry *inquiry, const struct crash *fault)
+{
+    const struct catalog *catalog = inquiry->catalog;
+    const struct event *first = &fault->first;
+    bool asserted = text_equal(first->text, "CUDA_ERROR_ASSERT");
+    bool sure = arrlen(fault->suspects) == 1 && !fault->forgotten;
+    const struct suspect *prime = arrlen(fault->suspects) ? fault->suspects : NULL;
+    struct finding *finding = inquiry_add(inquiry, asserted ? "device-assert" : "illegal-address",
+                                          SEVERITY_ERROR, prime ? prime->site : first->site, 0, "%s%s%s",
+                                          first->text ? first->text : "a fault on the GPU",
+                                          sure    ? " in "
+                                          : prime ? "; the chief suspect is "
+                                                  : ", with no unfinished work on record",
+                                          prime ? suspect_text(catalog, prime).text : "");
+    if (sure)
+        FINDING_SAY(finding->evidence, "Nothing else was issued since the last successful synchronisation.");
+    if (!prime || first->site->call != prime->site->call || first->site->line != prime->site->line)
+        FINDING_SAY(finding->evidence, "%s at %s only reported it.", site_action(first->site),
+                    site_text(catalog, first->site).text);
+    if (fault->repeated_by.site)
+        FINDING_SAY(finding->evidence, "Every later call repeats it, so %s at %s is not at fault.",
+                    site_action(fault->repeated_by.site), site_text(catalog, fault->repeated_by.site).text);
+    say_suspects(catalog, fault, finding);
+    if (!asserted)
+        say_surroundings(inquiry, fault, finding);
+    FINDING_SAY(
+        finding->fixes, "%s",
+        asserted
+            ? "read the assertion's text on standard error: most often an index or a label is out of range"
+            : "check its indices, and that each pointer that it gets is still allocated");
+}
+
+static bool stop_at_fault(void *found, const struct event *event)
+{
+    *(bool *)found = event_is_fatal(event);
+    return !*(bool *)found;
+}
+
+bool find_illegal_address(struct inquiry *inquiry)
+{
+    // Most traces have none, and that shows without reading their allocations.
+    bool faulted = false;
+    struct crash fault = {0};
+    bool ok = trace_scan_events(inquiry->trace, inquiry->gpu->gpu, stop_at_fault, &faulted, inquiry->error) &&
+              (!faulted || trace_scan(inquiry->trace, inquiry->gpu->gpu, follow, &fault, inquiry->error));
+    ARRAY_SORT(fault.suspects, most_suspect_first);
+    if (ok && fault.first.site)
+        describe(inquiry, &fault);
+    arrfree(fault.suspects);
+    return ok;
+}

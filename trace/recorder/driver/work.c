@@ -1,0 +1,267 @@
+#include "trace/recorder/driver/work.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "lib/array.h"
+#include "lib/clock.h"
+#include "lib/size.h"
+#include "lib/text.h"
+#include "trace/recorder/driver/calls.h"
+#include "trace/recorder/gpus.h"
+#include "trace/recorder/spool.h"
+#include "trace/recorder/stacks.h"
+
+enum {
+    KEPT_PER_STREAM = 128,
+    MOST_STREAMS = 64,
+    NO_STREAM = -1,
+    STREAM_IN_CONFIG = -2,
+};
+
+enum action {
+    ISSUES = 1,
+    WAITS_FOR_STREAM,
+    WAITS_FOR_CONTEXT,
+    BEGINS_CAPTURE,
+    ENDS_CAPTURE,
+};
+
+#define ON_STREAM(name, action)                                                                              \
+    [CUPTI_DRIVER_TRACE_CBID_##name] = {action, false, offsetof(name##_params, hStream)},                    \
+    [CUPTI_DRIVER_TRACE_CBID_##name##_ptsz] = {action, true, offsetof(name##_ptsz_params, hStream)}
+#define ON_DEFAULT(name, action)                                                                             \
+    [CUPTI_DRIVER_TRACE_CBID_##name] = {action, false, NO_STREAM},                                           \
+    [CUPTI_DRIVER_TRACE_CBID_##name##_ptds] = {action, true, NO_STREAM}
+
+static const struct work_call {
+    uint8_t action;
+    bool per_thread_stream;
+    int16_t stream_at; // in its parameters
+} calls[] = {
+    ON_STREAM(cuLaunchKernel, ISSUES),
+    ON_STREAM(cuLaunchCooperativeKernel, ISSUES),
+    CALL(cuLaunchKernelEx) = {ISSUES, false, STREAM_IN_CONFIG},
+    CALL(cuLaunchKernelEx_ptsz) = {ISSUES, true, STREAM_IN_CONFIG},
+    ON_STREAM(cuGraphLaunch, ISSUES),
+    ON_STREAM(cuMemcpyAsync, ISSUES),
+    ON_STREAM(cuMemcpyHtoDAsync_v2, ISSUES),
+    ON_STREAM(cuMemcpyDtoHAsync_v2, ISSUES),
+    ON_STREAM(cuMemcpyDtoDAsync_v2, ISSUES),
+    ON_STREAM(cuMemcpy2DAsync_v2, ISSUES),
+    ON_STREAM(cuMemcpy3DAsync_v2, ISSUES),
+    ON_STREAM(cuMemcpyPeerAsync, ISSUES),
+    ON_STREAM(cuMemsetD8Async, ISSUES),
+    ON_STREAM(cuMemsetD16Async, ISSUES),
+    ON_STREAM(cuMemsetD32Async, ISSUES),
+    ON_DEFAULT(cuMemcpy, ISSUES),
+    ON_DEFAULT(cuMemcpyHtoD_v2, ISSUES),
+    ON_DEFAULT(cuMemcpyDtoD_v2, ISSUES),
+    ON_DEFAULT(cuMemsetD8_v2, ISSUES),
+    ON_DEFAULT(cuMemsetD16_v2, ISSUES),
+    ON_DEFAULT(cuMemsetD32_v2, ISSUES),
+    ON_DEFAULT(cuMemcpyDtoH_v2, WAITS_FOR_STREAM),
+    ON_STREAM(cuStreamSynchronize, WAITS_FOR_STREAM),
+    ON_STREAM(cuStreamQuery, WAITS_FOR_STREAM),
+    CALL(cuCtxSynchronize) = {WAITS_FOR_CONTEXT, false, NO_STREAM},
+#if CUDA_VERSION >= 13000
+    CALL(cuCtxSynchronize_v2) = {WAITS_FOR_CONTEXT, false, NO_STREAM},
+#endif
+    ON_STREAM(cuStreamBeginCapture_v2, BEGINS_CAPTURE),
+    ON_STREAM(cuStreamBeginCaptureToGraph, BEGINS_CAPTURE),
+    ON_STREAM(cuStreamEndCapture, ENDS_CAPTURE),
+};
+
+struct item {
+    uint64_t order;
+    int64_t time_us;
+    spool_id kernel, stack, native_stack;
+    const char *call;
+    int32_t thread;
+};
+
+static struct history {
+    CUcontext context;
+    CUstream stream;
+    int32_t thread;        // for a thread's own default stream
+    uint64_t issued, done; // counts of items
+    struct item items[KEPT_PER_STREAM];
+} histories[MOST_STREAMS];
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic uint64_t issued;
+static atomic_uint captures, unloads;
+static bool wait_for_each;
+// A wait covers only what was issued before it began.
+static _Thread_local uint64_t issued_before_wait;
+
+static const struct work_call *call_of(CUpti_CallbackId id)
+{
+    return id < COUNT_OF(calls) && calls[id].action ? &calls[id] : NULL;
+}
+
+static CUstream stream_of(const struct work_call *call, const void *parameters)
+{
+    CUstream stream = NULL;
+    if (call->stream_at == STREAM_IN_CONFIG)
+        stream = ((const cuLaunchKernelEx_params *)parameters)->config->hStream;
+    else if (call->stream_at != NO_STREAM)
+        stream = *(const CUstream *)((const char *)parameters + call->stream_at);
+    return !stream && call->per_thread_stream ? CU_STREAM_PER_THREAD
+           : stream == CU_STREAM_LEGACY       ? NULL
+                                              : stream;
+}
+
+static bool belongs(const struct history *history, CUcontext context, CUstream stream)
+{
+    return history->context == context && history->stream == stream &&
+           (stream != CU_STREAM_PER_THREAD || history->thread == spool_thread());
+}
+
+static uint64_t last_order(const struct history *history)
+{
+    return history->issued == history->done ? 0
+                                            : history->items[(history->issued - 1) % KEPT_PER_STREAM].order;
+}
+
+// A new stream takes the place of one with nothing unfinished, or else of the one longest quiet.
+static struct history *history_of(CUcontext context, CUstream stream)
+{
+    static struct history *last = histories;
+    if (belongs(last, context, stream))
+        return last;
+    struct history *quietest = histories;
+    for (last = histories; last < histories + MOST_STREAMS; last++) {
+        if (belongs(last, context, stream))
+            return last;
+        quietest = last_order(last) < last_order(quietest) ? last : quietest;
+    }
+    last = quietest;
+    last->context = context;
+    last->stream = stream;
+    last->thread = spool_thread();
+    last->issued = last->done = 0;
+    return last;
+}
+
+static uint64_t oldest_kept(const struct history *history)
+{
+    return MAX(history->done, excess(history->issued, KEPT_PER_STREAM));
+}
+
+static void finish(CUcontext context, CUstream stream, bool all_streams, uint64_t up_to)
+{
+    pthread_mutex_lock(&lock);
+    for (struct history *history = histories; history < histories + MOST_STREAMS; history++) {
+        if (all_streams ? history->context != context : !belongs(history, context, stream))
+            continue;
+        uint64_t done = history->issued;
+        while (done > oldest_kept(history) && history->items[(done - 1) % KEPT_PER_STREAM].order > up_to)
+            done--;
+        history->done = done;
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+static spool_id kernel_of(const CUpti_CallbackData *data, const struct work_call *call)
+{
+    if (!text_starts(data->functionName, "cuLaunch") || !data->symbolName)
+        return 0;
+    const void *function = call->stream_at == STREAM_IN_CONFIG
+                               ? ((const cuLaunchKernelEx_params *)data->functionParams)->f
+                               : ((const cuLaunchKernel_params *)data->functionParams)->f;
+    spool_id id = spool_mix(spool_mix(SPOOL_NAME, (uintptr_t)function), unloads);
+    if (!spool_knows(id))
+        spool_name(id, data->symbolName);
+    return id;
+}
+
+// Captured work does not run until its graph is launched.
+static bool is_captured(CUstream stream)
+{
+    CUstreamCaptureStatus status;
+    return captures && stream && gpus_driver.cuStreamIsCapturing(stream, &status) == CUDA_SUCCESS &&
+           status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+static CUresult issue(const struct work_call *call, const CUpti_CallbackData *data, CUstream stream)
+{
+    if (is_captured(stream))
+        return CUDA_SUCCESS;
+    struct spool_event here = {0};
+    stacks_attach(&here);
+    struct item item = {0,
+                        clock_now_us(),
+                        kernel_of(data, call),
+                        here.stack,
+                        here.native_stack,
+                        data->functionName,
+                        spool_thread()};
+    pthread_mutex_lock(&lock);
+    struct history *history = history_of(data->context, stream);
+    item.order = ++issued;
+    history->items[history->issued++ % KEPT_PER_STREAM] = item;
+    pthread_mutex_unlock(&lock);
+    // Waiting on any stream would break a capture that is under way.
+    if (!wait_for_each || captures)
+        return CUDA_SUCCESS;
+    CUresult status = gpus_driver.cuStreamSynchronize(stream);
+    if (status == CUDA_SUCCESS)
+        finish(data->context, stream, false, item.order);
+    return status;
+}
+
+void work_start(void)
+{
+    wait_for_each = getenv(SPOOL_SYNC_VARIABLE);
+}
+
+void work_on_enter(CUpti_CallbackId id)
+{
+    const struct work_call *call = call_of(id);
+    if (call && call->action != ISSUES)
+        issued_before_wait = issued;
+    // A capture ends even where the call fails.
+    if (call && call->action == ENDS_CAPTURE && captures)
+        captures--;
+}
+
+CUresult work_on_success(CUpti_CallbackId id, const CUpti_CallbackData *data)
+{
+    const struct work_call *call = call_of(id);
+    if (!call)
+        return CUDA_SUCCESS;
+    CUstream stream = stream_of(call, data->functionParams);
+    if (call->action == ISSUES)
+        return issue(call, data, stream);
+    if (call->action == WAITS_FOR_STREAM || call->action == WAITS_FOR_CONTEXT)
+        finish(data->context, stream, call->action == WAITS_FOR_CONTEXT, issued_before_wait);
+    captures += call->action == BEGINS_CAPTURE;
+    return CUDA_SUCCESS;
+}
+
+void work_forget_names(void)
+{
+    unloads++;
+}
+
+void work_record_suspects(CUcontext context, int16_t device)
+{
+    pthread_mutex_lock(&lock);
+    for (const struct history *history = histories; history < histories + MOST_STREAMS; history++) {
+        for (uint64_t at = oldest_kept(history); history->context == context && at < history->issued; at++) {
+            const struct item *item = &history->items[at % KEPT_PER_STREAM];
+            struct spool_event event = {.record.type = EVENT_WORK,
+                                        .device = device,
+                                        .time_us = item->time_us,
+                                        .thread = item->thread,
+                                        .stream = (uintptr_t)history->stream,
+                                        .address = item->kernel,
+                                        .stack = item->stack,
+                                        .native_stack = item->native_stack,
+                                        .size = at == oldest_kept(history) ? at - history->done : 0};
+            spool_event(&event, item->call, NULL);
+        }
+    }
+    pthread_mutex_unlock(&lock);
+}
