@@ -17,7 +17,7 @@ enum {
 
 struct recording {
     const char *path;
-    bool sync;
+    struct recording_modes modes;
     struct collector *collector;
     row_id last_note;
 };
@@ -25,8 +25,8 @@ struct recording {
 static bool take(void *settings, int option, const char *value, struct error *error)
 {
     struct recording *recording = settings;
-    if (option == 's') {
-        recording->sync = true;
+    if (option != 'o') {
+        *(option == 's' ? &recording->modes.sync : &recording->modes.access) = true;
         return true;
     }
     recording->path = value;
@@ -100,7 +100,7 @@ static int run(int count, char **arguments)
         text_append(line, sizeof line, "%s%s", word == command ? "" : " ", *word);
 
     struct error error;
-    if (!collector_start(recording.path, line, recording.sync, &recording.collector, &error))
+    if (!collector_start(recording.path, line, recording.modes, &recording.collector, &error))
         return cli_fail(&error);
     int status;
     if (!child_start(command, collector_environment(recording.collector), &status, &error)) {
@@ -122,15 +122,18 @@ const struct verb record_verb = {
     .name = "record",
     .summary = "run a command and record its GPU memory",
     .help =
-        "usage: gpumem record [-o TRACE] [--sync] -- COMMAND...\n\n"
+        "usage: gpumem record [-o TRACE] [--access] [--sync] -- COMMAND...\n\n"
         "Runs COMMAND unchanged and records it, with all its threads and child processes.\n"
         "Ends as COMMAND did.\n\n"
         "  -o, --output=TRACE  where to write (default: trace.db); an older trace is kept as TRACE.old\n"
+        "  --access            also record the pointers that each launch and copy uses, to find stale ones; slow\n"
         "  --sync              wait after each launch, so that a fault on the GPU is pinned on its kernel; slow\n",
     .short_options = "+:o:",
-    .options =
-        (const struct option[]){
-            {"output", required_argument, NULL, 'o'}, {"sync", no_argument, NULL, 's'}, HELP_OPTION, {0}},
+    .options = (const struct option[]){{"output", required_argument, NULL, 'o'},
+                                       {"access", no_argument, NULL, 'a'},
+                                       {"sync", no_argument, NULL, 's'},
+                                       HELP_OPTION,
+                                       {0}},
     .take = take,
     .run = run,
 };

@@ -22,6 +22,14 @@
     X(cuCtxGetLimit)                                                                                         \
     X(cuThreadExchangeStreamCaptureMode)                                                                     \
     X(cuStreamSynchronize)                                                                                   \
+    X(cuMemPoolCreate)                                                                                       \
+    X(cuMemPoolSetAttribute)                                                                                 \
+    X(cuMemPoolTrimTo)                                                                                       \
+    X(cuMemAllocFromPoolAsync)                                                                               \
+    X(cuMemFreeAsync)                                                                                        \
+    X(cuModuleLoadData)                                                                                      \
+    X(cuModuleGetFunction)                                                                                   \
+    X(cuLaunchKernel)                                                                                        \
     X(cuStreamIsCapturing)                                                                                   \
     X(cuPointerGetAttribute)                                                                                 \
     X(cuMemGetInfo)                                                                                          \

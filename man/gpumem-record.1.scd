@@ -6,7 +6,7 @@ gpumem-record - run a command and record its GPU memory
 
 # SYNOPSIS
 
-*gpumem record* [*-o* _TRACE_] [*--sync*] *--* _COMMAND_...
+*gpumem record* [*-o* _TRACE_] [*--access*] [*--sync*] *--* _COMMAND_...
 
 # DESCRIPTION
 
@@ -27,6 +27,11 @@ trace lacks that layer.
 
 *-o*, *--output*=_TRACE_
 	Where to write. The default is trace.db. An older trace is kept as _TRACE_.old. Only you can read a trace.
+
+*--access*
+	Also record the pointers that each launch, copy and graph uses, and the line of each free, so that stale
+	pointers are found and can be replayed. This is slower, and the trace is about fifteen times as large. It needs
+	a driver for CUDA 12.4 or later.
 
 *--sync*
 	Wait after each launch and copy, so that a fault on the GPU is pinned on one kernel and one line. This is slow,

@@ -11,7 +11,8 @@ gpumem-replay - try a trace under another allocator or a smaller GPU
 # DESCRIPTION
 
 Sends one pool's requests from _TRACE_ (by default trace.db) to a strategy, repeats the memory outside the pool
-as it was, and sets the result beside the recorded run. It runs none of the program's kernels.
+as it was, and sets the result beside the recorded run. It runs none of the program's kernels, but repeats
+the accesses of a trace from *record --access*.
 
 Requests and library calls that failed are replayed too; on a GPU, by the real library where that can be done.
 One that the program recovered from never ends a replay. Where the
@@ -21,7 +22,8 @@ rest of the job fits. See replay.md in the documentation.
 # OPTIONS
 
 *--strategy*=_NAME_
-	*direct* (one driver call for each request), *caching* (PyTorch's default), *expandable* or *cupy*. Naming one starts
+	*direct* (one driver call for each request), *caching* (PyTorch's default), *expandable*, *cupy*,
+	*async* (the driver's stream-ordered pool) or *guard* (makes stale accesses fault). Naming one starts
 	from its defaults. With none, the recorded allocator runs with its recorded settings.
 
 *--config*=_KEY_:_VALUE_,...
@@ -59,13 +61,16 @@ rest of the job fits. See replay.md in the documentation.
 # JSON
 
 *outcome*, *device*
-	*ok*, *oom* (which includes a starved library call) or *unsupported*; *sim* or *cuda*.
+	*ok*, *oom* (which includes a starved library call), *illegal-address* or *unsupported*; *sim* or *cuda*.
 
 *requests*, *peak_requested_bytes*, *peak_reserved_bytes*, *final_reserved_bytes*
 	Of the replay. *recorded* has those of the recording.
 
 *failure*
 	Null, or the request or call, its line and status, and the state of the pool.
+
+*silent_accesses*, *faults_under*
+	How many stale accesses passed without a fault, and the strategies under which one does fault.
 
 *repeats_recording*
 	The pool was as in the recording at every request.

@@ -8,7 +8,8 @@
 
 const char *outcome_name(enum outcome outcome)
 {
-    return outcome == OUTCOME_OK ? "ok" : outcome == OUTCOME_OOM ? "oom" : "unsupported";
+    static const char *const names[] = {"ok", "oom", "illegal-address", "unsupported"};
+    return names[outcome];
 }
 
 static void take_status(struct run_result *result, const struct event *event)
@@ -145,6 +146,7 @@ static bool on_request(struct engine *engine, const struct event *event)
         return engine_end(engine, OUTCOME_OOM, event);
     engine->result->requests++;
     engine_hold(engine, event->allocation, grant);
+    probes_note_grant(engine, grant);
     compare_with_recording(engine, event, &grant);
     return true;
 }
@@ -200,6 +202,9 @@ static void on_release(struct engine *engine, const struct event *event)
     // A private pool gives nothing back while its owner lives.
     if (event->site->private_pool && strategy->close_private_pool)
         strategy->close_private_pool(engine->pool, event->site->private_pool);
+    // The driver's pool shrinks when the program trims it or waits, and only that shows.
+    if (strategy->is_the_drivers && text_equal(engine->catalog->pools[event->site->pool].name, POOL_OWN))
+        engine_trim(engine, 0);
 }
 
 void engine_trim(struct engine *engine, uint64_t private_pool)
@@ -297,7 +302,7 @@ static bool on_event(void *context, const struct event *event)
         checkpoint_gather(&engine->checkpoint, event);
         return !event_segment_change(event) || on_growth(engine, event);
     }
-    return checkpoint_restore(engine) && outside_follow(engine, event) &&
+    return checkpoint_restore(engine) && probes_follow(engine, event) && outside_follow(engine, event) &&
            (!ours || on_pool_event(engine, event)) && !engine->device.broken &&
            (engine->result->exact || !engine->until_inexact);
 }
@@ -336,6 +341,10 @@ bool engine_run(struct trace *trace, const struct plan *plan, struct backend *ba
     device->headroom = plan->headroom;
     device->limit_fixed = plan->pool_limit;
     device->limit = plan->pool_limit ? plan->pool_limit : SIZE_UNLIMITED;
+    engine.tracker = plan->probes ? access_tracker_create() : NULL;
+    device->tracks_pages = plan->probes && !backend->real;
+    if (plan->probes && backend->real)
+        device_touch(device, 0, 0);
     engine.pool = plan->strategy->create(device);
 
     bool ok = strategy_configure(plan->strategy, engine.pool, plan->config, error) &&
@@ -360,6 +369,9 @@ bool engine_run(struct trace *trace, const struct plan *plan, struct backend *ba
     device_destroy(device);
     outside_free(&engine.surroundings);
     checkpoint_free(&engine.checkpoint);
+    if (engine.tracker)
+        access_tracker_free(engine.tracker);
+    arrfree(engine.placed);
     arrfree(engine.served);
     arrfree(engine.pending);
     arrfree(engine.due);

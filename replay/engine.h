@@ -15,12 +15,14 @@ struct plan {
     uint64_t headroom;  // kept out of the pool's reach
     bool retry_outside; // a call that finds no memory outside the pool has the pool release its idle memory
     bool one_stream;    // as if all requests came on the default stream
+    bool probes;        // repeat the recorded accesses
     int64_t until;      // only whether it gets past this event matters; 0 for the whole trace
 };
 
 enum outcome {
     OUTCOME_OK,
     OUTCOME_OOM,
+    OUTCOME_ILLEGAL_ADDRESS,
     OUTCOME_UNSUPPORTED, // the program asked for something that the strategy lacks
 };
 
@@ -36,6 +38,7 @@ struct run_result {
     bool exact;               // at every request the pool was as it was in the recording
     bool approximate;         // a checkpoint's blocks were asked for anew
     uint64_t failures_passed; // requests and calls that failed for good in the recording, and not here
+    uint64_t silent_accesses; // stale or overrunning, and no fault under this strategy
     uint64_t outside_retries;
     bool redid_line;                     // a retry had to start its line again
     uint64_t assumed_need;               // of a failed call that never said how much it needed
@@ -49,6 +52,10 @@ struct run_result {
         bool real_call; // the library's own entry point failed
         int status;
         char status_name[80];
+        // Of an access that faulted.
+        char kernel[128];
+        int parameter;
+        row_id allocated_at, freed_at;
     } failure;
 };
 

@@ -5,6 +5,7 @@
 #include "lib/containers.h"
 #include "lib/text.h"
 #include "replay/real.h"
+#include "trace/accesses.h"
 #include "trace/starving.h"
 
 int replay_rank_of(const struct catalog *catalog, row_id process)
@@ -127,7 +128,7 @@ static bool simulate_in_best_order(struct trace *trace, struct replay *replay, e
     *placement = PLACE_RECORDED;
     if (!engine_run(trace, plan, backend_sim(), *placement, !same_allocator, &replay->result, error))
         return false;
-    if (replay->result.exact)
+    if (replay->result.exact || replay->result.outcome == OUTCOME_ILLEGAL_ADDRESS)
         return true;
 
     // From 2.13 on, PyTorch breaks ties by the age of segments, and then their addresses do not matter.
@@ -141,6 +142,25 @@ static bool simulate_in_best_order(struct trace *trace, struct replay *replay, e
     *placement = PLACE_BY_BACKEND;
     return simulate(trace, plan, PLACE_DESCENDING, &replay->result, error) &&
            weigh_order(trace, replay, PLACE_DESCENDING, error);
+}
+
+static bool compare_strategies(struct trace *trace, struct replay *replay, struct error *error)
+{
+    if (!replay->result.silent_accesses && replay->result.outcome != OUTCOME_ILLEGAL_ADDRESS)
+        return true;
+    for (unsigned i = 0; strategies[i]; i++) {
+        struct plan plan = {.pool = replay->plan.pool,
+                            .strategy = strategies[i],
+                            .capacity = CAPACITY_UNLIMITED,
+                            .pool_limit = CAPACITY_UNLIMITED,
+                            .probes = true,
+                            .until = INT64_MAX};
+        struct run_result result;
+        if (!simulate(trace, &plan, PLACE_DESCENDING, &result, error))
+            return false;
+        replay->faults_under |= (unsigned)(result.outcome == OUTCOME_ILLEGAL_ADDRESS) << i;
+    }
+    return true;
 }
 
 bool replay_run(struct trace *trace, const struct replay_options *options, struct replay *replay,
@@ -159,7 +179,9 @@ bool replay_run(struct trace *trace, const struct replay_options *options, struc
         !strategy_named(options->strategy ? options->strategy
                                           : trace_catalog(trace)->pools[plan->pool].strategy,
                         &plan->strategy, error) ||
-        !simulate_in_best_order(trace, replay, &placement, error))
+        !trace_has_accesses(trace, trace_catalog(trace)->pools[plan->pool].gpu, &plan->probes, error) ||
+        !simulate_in_best_order(trace, replay, &placement, error) ||
+        !compare_strategies(trace, replay, error))
         return false;
     if (options->device == DEVICE_SIM || real_replay(trace_path(trace), options, placement, replay, error))
         return true;
@@ -183,4 +205,11 @@ bool replay_gets_past(struct trace *trace, struct plan plan, int64_t event, bool
         return false;
     *passes = result.outcome == OUTCOME_OK;
     return true;
+}
+
+enum outcome replay_recorded_outcome(const struct replay *replay)
+{
+    return replay->recorded_fault     ? OUTCOME_ILLEGAL_ADDRESS
+           : replay->recording_failed ? OUTCOME_OOM
+                                      : OUTCOME_OK;
 }

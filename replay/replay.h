@@ -23,7 +23,8 @@ struct replay {
     struct plan plan;
     struct run_result result;
     bool recording_failed;
-    const char *recorded_fault; // the status of a fault on the GPU, which a replay does not repeat
+    const char *recorded_fault; // the status of a fault on the GPU
+    unsigned faults_under; // where an access is stale: a bit for each of `strategies` that it faults under
     bool on_gpu;
     char gpu_name[128];
     char why_simulated[1024]; // where the choice was left to us
@@ -37,6 +38,8 @@ struct replay {
 
 CHECKED bool replay_run(struct trace *trace, const struct replay_options *options, struct replay *replay,
                         struct error *error);
+
+enum outcome replay_recorded_outcome(const struct replay *replay);
 
 // What --rank calls the process. Where a job has no launcher, its processes count in the order in which they
 // started.

@@ -3,6 +3,7 @@
 
 #include "replay/device/handles.h"
 #include "replay/engine.h"
+#include "trace/accesses.h"
 
 // A request that the strategy has served.
 struct served {
@@ -61,6 +62,10 @@ struct engine {
     struct level recorded;
     bool recorded_release; // since the last request
     enum event_type recorded_growth;
+    struct access_tracker *tracker; // null where accesses are not repeated
+    struct placed {
+        uint64_t address, real;
+    } * placed; // each request's, by its tag less one
     struct checkpoint checkpoint;
     struct surroundings surroundings;
 };
@@ -85,3 +90,9 @@ void checkpoint_free(struct checkpoint *checkpoint);
 // Follows any event on the GPU. False where the replay has ended.
 bool outside_follow(struct engine *engine, const struct event *event);
 void outside_free(struct surroundings *around);
+
+// probes.c
+// Follows any event on the GPU, before the rest of the engine does. False where the replay has ended.
+bool probes_follow(struct engine *engine, const struct event *event);
+// The request just followed was served so.
+void probes_note_grant(struct engine *engine, struct grant grant);

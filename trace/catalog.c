@@ -140,7 +140,9 @@ void catalog_tally(struct catalog *catalog, const struct event *event)
     struct pool *pool = &catalog->pools[site->pool];
     if (event->type == EVENT_SEGMENT_MAP && text_equal(pool->name, POOL_PYTORCH))
         pool->strategy = "expandable";
-    else if (event->type == EVENT_SETTINGS)
+    else if (event->type == EVENT_ALLOCATE && is_own(pool) && (site->kind != KIND_ASYNC || !pool->requests))
+        pool->strategy = site->kind == KIND_ASYNC ? "async" : "direct";
+    if (event->type == EVENT_SETTINGS)
         pool->settings = event->text;
     else if (event->type == EVENT_LIMIT)
         pool->limit = event->size;

@@ -52,6 +52,11 @@ static const char *const event_type_names[EVENT_TYPE_COUNT] = {
     [EVENT_ANSWER] = "answer",
     [EVENT_OVERHEAD] = "overhead",
     [EVENT_WORK] = "work",
+    [EVENT_ACCESS] = "access",
+    [EVENT_CAPTURE] = "capture",
+    [EVENT_GRAPH] = "graph",
+    [EVENT_GRAPH_LAUNCH] = "graph-launch",
+    [EVENT_ORDER] = "order",
 };
 
 static int index_of(const char *name, const char *const *names, int count)

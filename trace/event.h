@@ -66,6 +66,13 @@ enum event_type {
     EVENT_OVERHEAD,        // `size` bytes of the context are the recorder's own
     EVENT_WORK, // a launch or copy that was unfinished at a fault; `size` older ones on its stream were not
                 // kept
+    // With `record --access`. In the first two, `status` is a kernel's parameter from 1 and `size` that
+    // parameter's size (0 where it is all pointers), or `status` is 0 and `size` the length of a copy.
+    EVENT_ACCESS,  // work used the memory at `address`
+    EVENT_CAPTURE, // the thread's last graph will use it at each launch
+    EVENT_GRAPH,   // the executable graph at `address` is given the captures that follow
+    EVENT_GRAPH_LAUNCH,
+    EVENT_ORDER, // the site's stream waited for another, or the host did
     EVENT_TYPE_COUNT,
 };
 
@@ -134,6 +141,14 @@ static inline bool kind_is_handle(enum kind kind)
 {
     return kind >= KIND_CONTEXT && kind <= KIND_HANDLE;
 }
+
+// In a struct up to this size, a pointer to the start of an allocation is taken as meant.
+#define ACCESS_SMALL_STRUCT 128
+// The stream of an order event where the host waited.
+#define ORDER_ALL_STREAMS UINT64_MAX
+
+// The module of a frame that lies in none, as a JIT compiler's does.
+#define GENERATED_CODE "[generated code]"
 
 // The query that asks a pool for its largest free block.
 #define QUERY_LARGEST_BLOCK "cacheInfo"

@@ -113,3 +113,11 @@ const char *library_status_name(const struct library *library, int status)
         known++;
     return known->name;
 }
+
+bool kernel_is_well_tried(const char *kernel)
+{
+    static const char *const prefixes[] = {
+        "at::", "at_cuda", "c10::", "cub::", "thrust::", "cutlass", "cublas",        "cudnn", "cupy_",
+        "nccl", "nvjet",   "sm8",   "sm9",   "sm1",      "ampere_", "pytorch_flash", "fmha_", NULL};
+    return text_starts_any(kernel, prefixes);
+}

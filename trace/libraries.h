@@ -43,3 +43,6 @@ bool library_destroys(const struct library *library, const char *symbol);
 
 // Whether the symbol is the function that programs call by this name: cublasCreate_v2 is cublasCreate.
 bool symbol_is(const char *symbol, const char *name);
+
+// Whether a kernel of this name comes from a framework or one of these libraries, and not from the program.
+bool kernel_is_well_tried(const char *kernel);

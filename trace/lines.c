@@ -53,6 +53,8 @@ static enum owner native_owner(const struct frame *frame)
     static const char *const headers[] = {
         "/usr/include/", "/include/c++/",   "/include/crt/",   "/include/ATen/",
         "/include/c10/", "/include/torch/", "/cuda_runtime.h", NULL};
+    if (text_equal(frame->module, GENERATED_CODE))
+        return OWNER_USER;
     if (text_starts_any(path_name(frame->module), modules) || text_starts_any(frame->function, functions) ||
         text_has_any(frame->file, headers) || (!frame->file && !*frame->module))
         return OWNER_RUNTIME;

@@ -11,6 +11,7 @@
 
 #define SPOOL_VARIABLE "GPUMEM_SPOOL"
 #define SPOOL_SYNC_VARIABLE "GPUMEM_SYNC"
+#define SPOOL_ACCESS_VARIABLE "GPUMEM_ACCESS"
 #define SPOOL_HEADER_FILE "header"
 #define SPOOL_MAGIC UINT64_C(0x316c6f6f70736d67) // "gmspool1"
 
@@ -47,7 +48,7 @@ struct spool_header {
 enum spool_type {
     SPOOL_FRAME = 128,
     SPOOL_STACK,
-    SPOOL_NAME,        // a kernel's: a frame's record with one string. Work refers to it by its `address`
+    SPOOL_NAME,        // a kernel's: a frame's record with one string.
     SPOOL_NOTE,        // text; `status` is 1 where events are missing
     SPOOL_GPU,         // call: its name, text: its UUID, size: its memory
     SPOOL_CONTEXT_END, // `context` is gone, and all its memory with it
@@ -94,6 +95,7 @@ struct spool_event {
         uint64_t private_pool; // in the pool layer
         uint64_t context;      // of a driver allocation
         uint64_t physical;     // behind a mapping
+        spool_id kernel;       // of work or an access
     };
     uint64_t free_bytes;
     spool_id stack, native_stack, forward_stack;

@@ -11,7 +11,7 @@
 #define CONTEXT_ALLOWANCE GIB
 
 struct ballast {
-    CUdeviceptr address;
+    CUmemGenericAllocationHandle handle; // unmapped, so that it cannot land on an address that was freed
     uint64_t size;
 };
 
@@ -21,6 +21,8 @@ struct cuda_backend {
     CUdevice device;
     struct ballast *ballast; // stands for the memory outside the pool, and for what a smaller GPU lacks
     uint64_t ballast_size;
+    CUmemoryPool pool;
+    CUfunction probe;
 };
 
 #define CALL(gpu, error, function, ...)                                                                      \
@@ -97,13 +99,16 @@ static bool hold(struct cuda_backend *gpu, uint64_t wanted, struct error *error)
     while (gpu->ballast_size > wanted) {
         struct ballast last = arrpop(gpu->ballast);
         gpu->ballast_size -= last.size;
-        if (!CALL(gpu, error, cuMemFree, last.address))
+        if (!CALL(gpu, error, cuMemRelease, last.handle))
             return false;
     }
+    CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                      .location = {CU_MEM_LOCATION_TYPE_DEVICE, gpu->device}};
     // The driver will not hand out its last few pages, so we take what we can.
     struct ballast more = {.size = wanted - gpu->ballast_size};
     for (int tries = 0; more.size && tries < 8 && !error->fault; tries++, more.size -= PAGE) {
-        if (taken(gpu, gpu->cuda.cuMemAlloc(&more.address, more.size), "cuMemAlloc", error)) {
+        if (taken(gpu, gpu->cuda.cuMemCreate(&more.handle, more.size, &properties, 0), "cuMemCreate",
+                  error)) {
             arrput(gpu->ballast, more);
             gpu->ballast_size += more.size;
             break;
@@ -124,10 +129,73 @@ static bool leave_free(struct backend *backend, uint64_t bytes, bool *enough, st
     return hold(gpu, round_up(excess(available, bytes), PAGE), error);
 }
 
+static bool pool_size(struct cuda_backend *gpu, uint64_t *reserved, struct error *error)
+{
+    return CALL(gpu, error, cuMemPoolGetAttribute, gpu->pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, reserved);
+}
+
+// The pool keeps all that it gets, as frameworks tell it to. Every request goes on one stream.
+static bool pool_allocate(struct backend *backend, uint64_t size, uint64_t *address, uint64_t *reserved,
+                          struct error *error)
+{
+    struct cuda_backend *gpu = gpu_of(backend);
+    CUmemPoolProps properties = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                 .location = {CU_MEM_LOCATION_TYPE_DEVICE, gpu->device}};
+    if (!gpu->pool && (!CALL(gpu, error, cuMemPoolCreate, &gpu->pool, &properties) ||
+                       !CALL(gpu, error, cuMemPoolSetAttribute, gpu->pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
+                             &(cuuint64_t){UINT64_MAX})))
+        return false;
+    CUdeviceptr pointer = 0;
+    bool ok = taken(gpu, gpu->cuda.cuMemAllocFromPoolAsync(&pointer, size, gpu->pool, NULL),
+                    "cuMemAllocFromPoolAsync", error);
+    *address = pointer;
+    return ok && pool_size(gpu, reserved, error);
+}
+
+static bool pool_free(struct backend *backend, uint64_t address, struct error *error)
+{
+    return CALL(gpu_of(backend), error, cuMemFreeAsync, address, NULL);
+}
+
+static bool pool_trim(struct backend *backend, uint64_t *reserved, struct error *error)
+{
+    struct cuda_backend *gpu = gpu_of(backend);
+    *reserved = 0;
+    return !gpu->pool || (CALL(gpu, error, cuStreamSynchronize, NULL) &&
+                          CALL(gpu, error, cuMemPoolTrimTo, gpu->pool, 0) && pool_size(gpu, reserved, error));
+}
+
+// With no address it only loads the kernel. That must come first, or its code could land on an address that
+// was freed.
+static bool touch(struct backend *backend, uint64_t address, int *fault, struct error *error)
+{
+    static const char source[] = ".version 6.0\n.target sm_50\n.address_size 64\n"
+                                 ".visible .entry probe(.param .u64 address) {\n"
+                                 "  .reg .u64 %at; .reg .u16 %byte;\n"
+                                 "  ld.param.u64 %at, [address];\n"
+                                 "  ld.volatile.global.u8 %byte, [%at];\n"
+                                 "  st.volatile.global.u8 [%at], %byte;\n"
+                                 "  ret;\n}\n";
+    struct cuda_backend *gpu = gpu_of(backend);
+    CUmodule module;
+    if (!gpu->probe && (!CALL(gpu, error, cuModuleLoadData, &module, source) ||
+                        !CALL(gpu, error, cuModuleGetFunction, &gpu->probe, module, "probe")))
+        return false;
+    if (!address)
+        return true;
+    if (!CALL(gpu, error, cuLaunchKernel, gpu->probe, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&address}, NULL))
+        return false;
+    CUresult status = gpu->cuda.cuStreamSynchronize(NULL);
+    *fault = status == CUDA_ERROR_ILLEGAL_ADDRESS ? (int)status : 0;
+    return *fault || cuda_check(&gpu->cuda, status, "the probe kernel", error);
+}
+
 // Releasing the context frees all that is left in it.
 static void close_gpu(struct backend *backend)
 {
     struct cuda_backend *gpu = gpu_of(backend);
+    FOR_EACH (ballast, gpu->ballast)
+        (void)gpu->cuda.cuMemRelease(ballast->handle);
     (void)gpu->cuda.cuDevicePrimaryCtxRelease(gpu->device);
     arrfree(gpu->ballast);
     free(gpu);
@@ -149,7 +217,8 @@ bool backend_cuda_open(int ordinal, bool only_if_idle, struct gpu_state *state, 
                        struct error *error)
 {
     struct cuda_backend gpu = {
-        .base = {true, 0, allocate, free_segment, reserve, unreserve, map, unmap, leave_free, close_gpu},
+        .base = {true, 0, allocate, free_segment, reserve, unreserve, map, unmap, leave_free, pool_allocate,
+                 pool_free, pool_trim, touch, close_gpu},
         .device = ordinal,
     };
     int count;

@@ -17,6 +17,7 @@ void device_init(struct device *device, struct backend *backend, enum placement 
 
 void device_destroy(struct device *device)
 {
+    hmfree(device->pages);
     hmfree(device->segments);
     arrfree(device->reservations);
 }
@@ -108,8 +109,21 @@ bool device_refused(struct device *device, uint64_t size)
     return false;
 }
 
-static bool take(struct device *device, uint64_t size)
+static void count_pages(struct device *device, uint64_t address, uint64_t size, int change)
 {
+    for (uint64_t page = address / ALIGNMENT; device->tracks_pages && page * ALIGNMENT < address + size;
+         page++) {
+        int users = hmget(device->pages, page) + change;
+        if (users)
+            hmput(device->pages, page, users);
+        else
+            (void)hmdel(device->pages, page);
+    }
+}
+
+static bool take(struct device *device, uint64_t address, uint64_t size)
+{
+    count_pages(device, address, size, 1);
     device->reserved += size;
     device->padding += driver_footprint(size) - size;
     device->peak_reserved = MAX(device->peak_reserved, device->reserved);
@@ -117,8 +131,9 @@ static bool take(struct device *device, uint64_t size)
     return true;
 }
 
-static void give_back(struct device *device, uint64_t size)
+static void give_back(struct device *device, uint64_t address, uint64_t size)
 {
+    count_pages(device, address, size, -1);
     device->reserved -= size;
     device->padding -= driver_footprint(size) - size;
     device->returns++;
@@ -138,14 +153,14 @@ bool device_allocate(struct device *device, uint64_t size, uint64_t *address)
         return device_refused(device, size);
     *address = segment.key = place_segment(device, segment.real, size);
     hmputs(device->segments, segment);
-    return take(device, size);
+    return take(device, *address, size);
 }
 
 void device_free(struct device *device, uint64_t address)
 {
     struct range segment = hmgets(device->segments, address);
     (void)hmdel(device->segments, address);
-    give_back(device, segment.size);
+    give_back(device, address, segment.size);
     if (!device->broken)
         outcome(device, device->backend->free(device->backend, segment.real, &device->error));
 }
@@ -196,12 +211,12 @@ bool device_map(struct device *device, uint64_t address, uint64_t size, uint64_t
     if (!outcome(device, device->backend->map(device->backend, real_address(device, address), size, page,
                                               &device->error)))
         return device_refused(device, size);
-    return take(device, size);
+    return take(device, address, size);
 }
 
 void device_unmap(struct device *device, uint64_t address, uint64_t size)
 {
-    give_back(device, size);
+    give_back(device, address, size);
     if (!device->broken)
         outcome(device,
                 device->backend->unmap(device->backend, real_address(device, address), size, &device->error));
@@ -211,4 +226,64 @@ void device_wait_for_frees(struct device *device)
 {
     if (device->complete_frees)
         device->complete_frees(device->context);
+}
+
+uint64_t device_real_address(struct device *device, uint64_t address)
+{
+    if (!device->backend->real)
+        return address;
+    if (hmgeti(device->segments, address) >= 0)
+        return hmgets(device->segments, address).real;
+    for (ptrdiff_t i = 0; i < hmlen(device->segments); i++)
+        if (address - device->segments[i].key < device->segments[i].size)
+            return device->segments[i].real + (address - device->segments[i].key);
+    // What lies in no segment or reservation came from the driver's own pool.
+    return arrlen(device->reservations) ? real_address(device, address) : address;
+}
+
+bool device_touch(struct device *device, uint64_t address, uint64_t real)
+{
+    if (!device->backend->real)
+        return hmgeti(device->pages, address / ALIGNMENT) >= 0;
+    return outcome(device, device->backend->touch(device->backend, real, &device->fault, &device->error)) &&
+           !device->fault;
+}
+
+static void resize_pool(struct device *device, uint64_t reserved)
+{
+    device->takes += reserved > device->reserved;
+    device->returns += reserved < device->reserved;
+    device->reserved = reserved;
+    device->peak_reserved = MAX(device->peak_reserved, reserved);
+}
+
+bool device_pool_allocate(struct device *device, uint64_t size, uint64_t *address)
+{
+    uint64_t reserved;
+    if (device->broken || !outcome(device, device->backend->pool_allocate(device->backend, size, address,
+                                                                          &reserved, &device->error)))
+        return device_fits(device, size) && device_refused(device, size);
+    // The driver decides how far its pool grows, so we can only undo what is too much.
+    uint64_t growth = excess(reserved, device->reserved);
+    if (growth && (!device_within_limit(device, growth) || !pool_fits(device, growth))) {
+        device_pool_free(device, *address);
+        device_pool_trim(device);
+        return false;
+    }
+    resize_pool(device, reserved);
+    return true;
+}
+
+void device_pool_free(struct device *device, uint64_t address)
+{
+    if (!device->broken)
+        outcome(device, device->backend->pool_free(device->backend, address, &device->error));
+}
+
+void device_pool_trim(struct device *device)
+{
+    uint64_t reserved;
+    if (!device->broken &&
+        outcome(device, device->backend->pool_trim(device->backend, &reserved, &device->error)))
+        resize_pool(device, reserved);
 }

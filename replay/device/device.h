@@ -17,6 +17,14 @@ struct backend {
     bool (*unmap)(struct backend *backend, uint64_t address, uint64_t size, struct error *error);
     // Holds all that is free but `bytes`. `enough` says whether the GPU has that many to leave.
     bool (*leave_free)(struct backend *backend, uint64_t bytes, bool *enough, struct error *error);
+    // The rest only a real one has. Each of the driver's own pool gives what that then reserves.
+    bool (*pool_allocate)(struct backend *backend, uint64_t size, uint64_t *address, uint64_t *reserved,
+                          struct error *error);
+    bool (*pool_free)(struct backend *backend, uint64_t address, struct error *error);
+    bool (*pool_trim)(struct backend *backend, uint64_t *reserved, struct error *error);
+    // Reads and writes a byte with a kernel; address 0 only makes that ready. `fault` is the status that
+    // kills the context, or 0.
+    bool (*touch)(struct backend *backend, uint64_t address, int *fault, struct error *error);
     void (*close)(struct backend *backend);
 };
 
@@ -63,6 +71,12 @@ struct device {
     bool broken;
     struct error error;
 
+    int fault;         // the real status of an illegal access, which ends the replay
+    bool tracks_pages; // so that a simulation can tell what is mapped
+    struct {
+        uint64_t key;
+        int value; // how many segments or mappings lie in the page
+    } * pages;
     bool backend_has_capacity;
     uint64_t lanes[PLACEMENT_LANES], seed;
     struct range {
@@ -91,6 +105,11 @@ bool device_try_outside(struct device *device, uint64_t size);
 // The backend had no memory. That is a true lack only if it could offer the whole capacity. Always false.
 bool device_refused(struct device *device, uint64_t size);
 
+// Where the backend has memory that a strategy has just handed out.
+uint64_t device_real_address(struct device *device, uint64_t address);
+// False where that faults.
+bool device_touch(struct device *device, uint64_t address, uint64_t real_address);
+
 // For strategies. False is out of memory.
 bool device_within_limit(const struct device *device, uint64_t size);
 CHECKED bool device_allocate(struct device *device, uint64_t size, uint64_t *address);
@@ -103,6 +122,10 @@ void device_unreserve(struct device *device, uint64_t address);
 CHECKED bool device_map(struct device *device, uint64_t address, uint64_t size, uint64_t page);
 void device_unmap(struct device *device, uint64_t address, uint64_t size);
 void device_wait_for_frees(struct device *device);
+// The driver's stream-ordered pool, on a real backend.
+CHECKED bool device_pool_allocate(struct device *device, uint64_t size, uint64_t *address);
+void device_pool_free(struct device *device, uint64_t address);
+void device_pool_trim(struct device *device);
 
 struct backend *backend_sim(void);
 

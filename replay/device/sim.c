@@ -35,6 +35,6 @@ static void close_sim(struct backend *backend)
 struct backend *backend_sim(void)
 {
     static struct backend sim = {false,      4096 * GIB, take,       free_segment, take,
-                                 free_range, map,        free_range, leave_free,   close_sim};
+                                 free_range, map,        free_range, leave_free,   .close = close_sim};
     return &sim;
 }

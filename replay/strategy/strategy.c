@@ -2,8 +2,13 @@
 
 #include "lib/text.h"
 
-const struct strategy *const strategies[] = {&direct_strategy, &caching_strategy, &expandable_strategy,
-                                             &cupy_strategy, NULL};
+const struct strategy *const strategies[] = {&direct_strategy,
+                                             &caching_strategy,
+                                             &expandable_strategy,
+                                             &cupy_strategy,
+                                             &async_strategy,
+                                             &guard_strategy,
+                                             NULL};
 
 bool strategy_named(const char *name, const struct strategy **strategy, struct error *error)
 {

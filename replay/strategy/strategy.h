@@ -33,6 +33,8 @@ struct setting {
 struct strategy {
     const char *name, *summary;
     const struct setting *settings; // ends with a null key
+    bool keeps_addresses;           // its reservations last as long as it does
+    bool is_the_drivers;            // on a real GPU the driver is the pool, so `sim` can only model it
     void *(*create)(struct device *device);
     // Frees its records. The device's memory goes with the device.
     void (*destroy)(void *pool);
@@ -55,7 +57,8 @@ struct strategy {
     bool (*restore)(void *pool, struct saved_segment *segment);
 };
 
-extern const struct strategy direct_strategy, caching_strategy, expandable_strategy, cupy_strategy;
+extern const struct strategy direct_strategy, caching_strategy, expandable_strategy, cupy_strategy,
+    async_strategy, guard_strategy;
 
 // Ends with null.
 extern const struct strategy *const strategies[];

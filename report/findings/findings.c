@@ -6,10 +6,19 @@
 
 // A failure goes to the first that can explain it.
 static detector *const detectors[] = {
-    find_illegal_address, find_starved_outside_pool,  find_fragmentation,
-    find_out_of_capacity, find_allocator_unsupported, find_leak,
-    find_hidden_memory,   find_stream_cache,          find_setting_ignored,
-    find_other_process,   find_stray_context,         find_pinned_rounding,
+    find_illegal_address,
+    find_stale_pointer,
+    find_starved_outside_pool,
+    find_fragmentation,
+    find_out_of_capacity,
+    find_allocator_unsupported,
+    find_leak,
+    find_hidden_memory,
+    find_stream_cache,
+    find_setting_ignored,
+    find_other_process,
+    find_stray_context,
+    find_pinned_rounding,
     find_unfreed,
 };
 

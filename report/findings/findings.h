@@ -21,9 +21,9 @@ struct inquiry {
 // False only where the trace cannot be read.
 typedef bool detector(struct inquiry *inquiry);
 
-detector find_illegal_address, find_starved_outside_pool, find_fragmentation, find_out_of_capacity,
-    find_allocator_unsupported, find_leak, find_hidden_memory, find_stream_cache, find_setting_ignored,
-    find_other_process, find_stray_context, find_pinned_rounding, find_unfreed;
+detector find_stale_pointer, find_illegal_address, find_starved_outside_pool, find_fragmentation,
+    find_out_of_capacity, find_allocator_unsupported, find_leak, find_hidden_memory, find_stream_cache,
+    find_setting_ignored, find_other_process, find_stray_context, find_pinned_rounding, find_unfreed;
 
 CHECKED bool findings_detect(struct trace *trace, struct report *report, struct error *error);
 

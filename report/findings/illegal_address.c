@@ -63,12 +63,9 @@ static bool follow(void *context, const struct event *event)
 // The program's own kernels are tried far less than its libraries', and the driver checks a copy's bounds.
 static int distrust(const struct suspect *suspect)
 {
-    static const char *const well_tried[] = {"at::",  "c10::", "cub::",   "thrust::", "cutlass",
-                                             "cudnn", "cupy_", "nccl",    "nvjet",    "sm8",
-                                             "sm9",   "sm1",   "ampere_", NULL};
     if (!suspect->kernel)
         return text_starts(suspect->site->call, "cuGraph") ? 2 : 0;
-    return suspect->site->library || text_starts_any(suspect->kernel, well_tried) ? 1 : 3;
+    return suspect->site->library || kernel_is_well_tried(suspect->kernel) ? 1 : 3;
 }
 
 static int most_suspect_first(const void *a, const void *b)
@@ -161,7 +158,7 @@ static void describe(struct inquiry *inquiry, const struct crash *fault)
         finding->fixes, "%s",
         asserted
             ? "read the assertion's text on standard error: most often an index or a label is out of range"
-            : "check its indices, and that each pointer that it gets is still allocated");
+            : "check its indices; `gpumem record --access` shows whether its pointers were live");
 }
 
 static bool stop_at_fault(void *found, const struct event *event)

@@ -11,6 +11,15 @@ static void add_failure(cJSON *failure, const struct catalog *catalog, const str
     json_text(failure, "driver_call", site->call);
     json_count_or_null(failure, "status", result->failure.status, (unsigned)result->failure.status);
     json_text(failure, "status_name", *result->failure.status_name ? result->failure.status_name : NULL);
+    if (result->outcome == OUTCOME_ILLEGAL_ADDRESS) {
+        json_text(failure, "kernel", *result->failure.kernel ? result->failure.kernel : NULL);
+        json_count_or_null(failure, "parameter", result->failure.parameter,
+                           (unsigned)result->failure.parameter);
+        json_line(cJSON_AddObjectToObject(failure, "allocated"), catalog,
+                  catalog->sites[result->failure.allocated_at].line, false);
+        json_line(cJSON_AddObjectToObject(failure, "freed"), catalog,
+                  catalog->sites[result->failure.freed_at].line, false);
+    }
     cJSON_AddBoolToObject(failure, "real_call", result->failure.real_call);
     json_address(failure, "stream", site->stream);
     json_line(failure, catalog, site->line, site->backward);
@@ -21,9 +30,9 @@ static void add_failure(cJSON *failure, const struct catalog *catalog, const str
     json_count(failure, "outside_bytes", result->failure.outside);
 }
 
-static void add_recorded(cJSON *recorded, const struct pool *pool, bool failed)
+static void add_recorded(cJSON *recorded, const struct pool *pool, enum outcome outcome)
 {
-    json_text(recorded, "outcome", outcome_name(failed ? OUTCOME_OOM : OUTCOME_OK));
+    json_text(recorded, "outcome", outcome_name(outcome));
     json_text(recorded, "strategy", pool->strategy);
     json_text(recorded, "config", pool->settings);
     json_count(recorded, "requests", pool->requests);
@@ -58,6 +67,11 @@ void render_replay_json(FILE *out, const struct catalog *catalog, const struct r
     cJSON_AddBoolToObject(document, "repeats_recording", result->exact);
     cJSON_AddBoolToObject(document, "approximate", result->approximate);
     json_count(document, "recorded_failures_passed", result->failures_passed);
+    cJSON *faulting = cJSON_AddArrayToObject(document, "faults_under");
+    for (unsigned i = 0; strategies[i]; i++)
+        if (replay->faults_under >> i & 1)
+            cJSON_AddItemToArray(faulting, cJSON_CreateString(strategies[i]->name));
+    json_count(document, "silent_accesses", result->silent_accesses);
     json_count(document, "outside_retries", result->outside_retries);
     json_count_or_null(document, "assumed_need_bytes", result->assumed_need, result->assumed_need);
     json_count(document, "real_handles", result->real_handles);
@@ -70,7 +84,7 @@ void render_replay_json(FILE *out, const struct catalog *catalog, const struct r
         add_order(cJSON_AddObjectToObject(document, "address_order"), replay);
     else
         cJSON_AddNullToObject(document, "address_order");
-    add_recorded(cJSON_AddObjectToObject(document, "recorded"), pool, replay->recording_failed);
+    add_recorded(cJSON_AddObjectToObject(document, "recorded"), pool, replay_recorded_outcome(replay));
     json_gpu(cJSON_GetObjectItem(document, "recorded"), catalog, pool->gpu);
     json_text(cJSON_GetObjectItem(document, "recorded"), "fault", replay->recorded_fault);
     json_text(document, "why_simulated", *replay->why_simulated ? replay->why_simulated : NULL);

@@ -1,3 +1,4 @@
+#include "lib/text.h"
 #include "report/render/render.h"
 #include "report/render/text.h"
 
@@ -26,6 +27,24 @@ static void print_failure(FILE *out, const struct catalog *catalog, const struct
         fprintf(out, "  The GPU had %s free of %s, with %s in use outside the pool.\n",
                 size_text(excess(result->capacity, result->failure.outside + result->last.reserved)).text,
                 size_text(result->capacity).text, size_text(result->failure.outside).text);
+}
+
+static void print_fault(FILE *out, const struct catalog *catalog, const struct run_result *result)
+{
+    const struct site *sites = catalog->sites, *site = &sites[result->failure.site];
+    if (result->failure.parameter)
+        fprintf(out, "illegal-address: parameter %d of kernel %s", result->failure.parameter,
+                result->failure.kernel);
+    else
+        fputs("illegal-address: a copy", out);
+    fprintf(out, " at %s faults%s\n", line_text(catalog, site->line, site->backward).text,
+            result->failure.real_call ? ", with a real status 700" : "");
+    fprintf(out, "  It uses %s that was allocated at %s", size_text(result->failure.size).text,
+            line_text(catalog, sites[result->failure.allocated_at].line, false).text);
+    if (result->failure.freed_at)
+        fprintf(out, " and freed at %s",
+                line_text(catalog, sites[result->failure.freed_at].line, false).text);
+    fputs(".\n", out);
 }
 
 static void print_success(FILE *out, const struct run_result *result, const struct pool *recorded)
@@ -58,8 +77,7 @@ static void print_table(FILE *out, const struct replay *replay, const struct poo
     const struct run_result *result = &replay->result;
     print_row(out, "", "recorded", replay->on_gpu ? "replayed" : "simulated");
     print_row(out, "strategy", recorded->strategy, replay->plan.strategy->name);
-    print_row(out, "outcome", outcome_name(replay->recording_failed ? OUTCOME_OOM : OUTCOME_OK),
-              outcome_name(result->outcome));
+    print_row(out, "outcome", outcome_name(replay_recorded_outcome(replay)), outcome_name(result->outcome));
     print_row(out, "requests served", count_text(recorded->requests).text, count_text(result->requests).text);
     print_row(out, "peak requested", size_text(recorded->peak.requested).text,
               size_text(result->peak.requested).text);
@@ -67,6 +85,15 @@ static void print_table(FILE *out, const struct replay *replay, const struct poo
               size_text(result->peak.reserved).text);
     print_row(out, "  in bytes", count_text(recorded->peak.reserved).text,
               count_text(result->peak.reserved).text);
+}
+
+static struct line_text strategy_names(unsigned set)
+{
+    struct line_text names = {""};
+    for (unsigned i = 0; strategies[i]; i++)
+        if (set >> i & 1)
+            text_append(names.text, sizeof names.text, "%s%s", *names.text ? ", " : "", strategies[i]->name);
+    return *names.text ? names : (struct line_text){"none"};
 }
 
 static void print_caveats(FILE *out, const struct replay *replay)
@@ -83,10 +110,23 @@ static void print_caveats(FILE *out, const struct replay *replay)
             "note: the trace starts with memory in use, and this strategy laid it out anew, so the result is approximate\n",
             out);
     const struct run_result *result = &replay->result;
-    if (replay->recorded_fault)
-        fprintf(out,
-                "warning: the recording ended in %s, which this cannot reproduce: a replay runs no kernels\n",
-                replay->recorded_fault);
+    if (replay->recorded_fault && result->outcome != OUTCOME_ILLEGAL_ADDRESS && !result->silent_accesses)
+        fprintf(
+            out,
+            "warning: the recording ended in %s, which this cannot reproduce: a replay runs no kernels, %s\n",
+            replay->recorded_fault,
+            replay->plan.probes ? "and every recorded pointer was live, so a kernel's own indexing went wrong"
+                                : "and repeats only the pointers of `record --access`");
+    if (result->silent_accesses)
+        fprintf(out, "warning: stale or overrunning accesses that pass in silence under '%s': %s\n",
+                replay->plan.strategy->name, count_text(result->silent_accesses).text);
+    if (replay->faults_under)
+        fprintf(out, "note: in simulations it faults under %s, and passes in silence under %s\n",
+                strategy_names(replay->faults_under).text, strategy_names(~replay->faults_under).text);
+    if (replay->plan.strategy->is_the_drivers && !replay->on_gpu)
+        fputs(
+            "note: this is a model of the driver's pool, and can be off by 15%; --device=cuda runs the real one\n",
+            out);
     if (result->outside_retries)
         fprintf(out, "note: retries outside the pool, after it released its idle memory: %s\n",
                 count_text(result->outside_retries).text);
@@ -109,6 +149,8 @@ void render_replay_text(FILE *out, const struct catalog *catalog, const struct r
     const struct pool *recorded = &catalog->pools[replay->plan.pool];
     if (replay->result.outcome == OUTCOME_OK)
         print_success(out, &replay->result, recorded);
+    else if (replay->result.outcome == OUTCOME_ILLEGAL_ADDRESS)
+        print_fault(out, catalog, &replay->result);
     else if (replay->result.outcome == OUTCOME_UNSUPPORTED)
         fprintf(out,
                 "unsupported: the program asks for the largest free block at %s, which '%s' cannot tell\n",

@@ -1,7 +1,7 @@
 """Faults on the stand-in GPU, where a kernel is told which status to leave behind."""
 
 from recorded import StandinCase
-from support import main
+from support import BUILD, main
 
 JOB = """
     start(); stream = make("cuStreamCreate", 0); wait = lambda stream=0: call(cuda, "cuStreamSynchronize", stream)
@@ -56,9 +56,82 @@ class Faults(StandinCase):
         self.fault('call(cuda, "cuStreamBeginCapture_v2", stream, 0); late.launch(stream)')
         self.finding("illegal-address", "error", "in kernel bad")
 
+    def test_code_with_no_names_goes_by_the_kernel(self):
+        self.record(BUILD / "tests" / "generated_code")
+        finding = self.finding("illegal-address", "error")
+        self.assertEqual(finding["summary"], "CUDA_ERROR_ILLEGAL_ADDRESS in kernel broadcast")
+        self.assertIn("frames have no names", finding["evidence"][-1])
+
     def test_an_assert_is_no_memory_fault(self):
         self.fault("pass", status=710)
         self.assertEqual(self.findings(), [("device-assert", "error")])
+
+
+class Accesses(StandinCase):
+    def access(self, source):
+        start = "torch = Torch(); torch.init(); use = Kernel(b'use'); x = torch.empty(10 * MIB)\n"
+        self.gpumem("record", "--access", "--", *self.program(start + source))
+        return self.findings()
+
+    def outcomes(self, *strategies):
+        """The same on both devices."""
+        both = [
+            [self.replay(f"--strategy={s}", device=device, status=None)["outcome"] for s in strategies]
+            for device in ("sim", "cuda")
+        ]
+        self.assertEqual(both[0], both[1])
+        return both[0]
+
+    def test_memory_in_the_cache_is_stale_but_faults_only_under_guard(self):
+        self.access("torch.free(x, False)\nuse.launch(words=[x + 64])")
+        self.finding(
+            "stale-pointer",
+            "warning",
+            "parameter 1 of kernel use at job.py:3",
+            "pool memory",
+            "allocated at job.py:1 and freed at job.py:2",
+        )
+        self.assertEqual(
+            self.outcomes("caching", "expandable", "guard", "direct"),
+            ["ok", "ok", "illegal-address", "illegal-address"],
+        )
+        replay = self.replay()
+        self.assertEqual((replay["silent_accesses"], replay["faults_under"]), (1, ["direct", "guard"]))
+        failure = self.replay("--strategy=guard", device="cuda", status=1)["failure"]
+        self.assertEqual((failure["status"], failure["kernel"], failure["freed"]["line"]), (700, "use", 2))
+
+    def test_returned_memory_explains_a_fault_even_from_a_large_struct(self):
+        source = "torch.free(x, False); torch.empty_cache()\nuse.fault = {}; use.launch(words=[x] + [0] * {})"
+        source += "\ncuda.cuStreamSynchronize(0)"
+        self.assertEqual(
+            self.access(source.format(700, 99)), [("illegal-address", "error"), ("stale-pointer", "error")]
+        )
+        self.assertEqual(self.access(source.format(0, 99)), [])
+        self.assertEqual(self.access(source.format(0, 3)), [("stale-pointer", "warning")])
+        self.assertEqual(self.outcomes("caching", "expandable", "async"), ["illegal-address"] * 3)
+
+    def test_a_copy_past_the_end(self):
+        self.access("call(cuda, 'cuMemcpyDtoD_v2', x + 9 * MIB, torch.empty(20 * MIB), 2 * MIB)")
+        self.finding("stale-pointer", "warning", "cuMemcpyDtoD at job.py:2", "runs 1 MiB past its end")
+        self.assertEqual(self.outcomes("guard"), ["illegal-address"])
+
+    def test_another_stream_must_wait(self):
+        source = "a, b = make('cuStreamCreate', 0), make('cuStreamCreate', 0)\n"
+        source += "y = make('cuMemAllocAsync', MIB, a)\n{}\nuse.launch(b, [y])"
+        self.access(source.format("pass"))
+        self.finding("stale-pointer", "warning", "async memory", "before that allocation is ordered")
+        for order in ("call(cuda, 'cuStreamWaitEvent', b, 1, 0)", "call(cuda, 'cuStreamSynchronize', a)"):
+            self.assertEqual(self.access(source.format(order)), [])
+
+    def test_a_frameworks_functor_is_no_pointer_but_its_array_is(self):
+        source = "torch.free(x, False); Kernel(b'_ZN2at6native4fillEv').launch(words={})"
+        self.assertEqual(self.access(source.format("[x + 0x38e4]")), [])
+        self.assertEqual(self.access(source.format("[x + 0x38e4] * 2")), [("stale-pointer", "warning")])
+
+    def test_what_only_looks_stale(self):
+        for words in ("[x]", "[x + 10 * MIB]", "[x, 7, y + 24]"):
+            self.assertEqual(self.access(f"y = torch.empty(MIB); torch.free(y, False)\nuse.launch(words={words})"), [])
+            self.assertEqual(self.outcomes("guard"), ["ok"])
 
 
 if __name__ == "__main__":

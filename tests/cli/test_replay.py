@@ -22,6 +22,15 @@ class Truth(SnapshotCase):
                 truth = int(row["peak_reserved_bytes"])
                 self.assertAlmostEqual(replay["peak_reserved_bytes"], truth, delta=0.063 * truth if timing else 0)
 
+    def test_the_model_of_the_drivers_pool_is_within_its_stated_error(self):
+        with (SNAPSHOTS / "truth.csv").open() as file:
+            rows = [row for row in csv.DictReader(file) if "Async" in row["config"]]
+        self.assertEqual(len(rows), 4)
+        for row in rows:
+            self.import_named(row["workload"] + ".native")
+            peak = self.replay("--strategy=async")["peak_reserved_bytes"]
+            self.assertAlmostEqual(peak / int(row["peak_reserved_bytes"]), 1, delta=0.15)
+
     def test_each_snapshot_repeats_itself(self):
         for path in sorted(SNAPSHOTS.glob("*.xz")):
             with self.subTest(path.name):

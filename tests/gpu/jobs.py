@@ -81,6 +81,15 @@ def fills_the_gpu():
     del kept
 
 
+def compiled_with_workers():
+    model = torch.nn.Sequential(torch.nn.Linear(512, 512), torch.nn.GELU(), torch.nn.Linear(512, 8)).cuda()
+    compiled, optimizer = torch.compile(model, mode="reduce-overhead"), torch.optim.Adam(model.parameters())
+    for batch in torch.utils.data.DataLoader(torch.randn(640, 512), batch_size=32, num_workers=2, pin_memory=True):
+        compiled(batch.cuda()).sum().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+
 def workspace_search():
     torch.backends.cudnn.benchmark = True
     torch.cuda.set_per_process_memory_fraction(200 * MIB / torch.cuda.mem_get_info()[1])

@@ -21,6 +21,17 @@ class Models(GpuCase):
         self.model("gpt2_capped")
         self.assertEqual(self.replay(device="cuda", status=1)["requests"], 1241)
 
+    def test_async_model(self):
+        self.record_python(
+            WORKLOADS / "models.py", "side_stream", env={"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}
+        )
+        real, model = self.replay(device="cuda"), self.replay()
+        self.assertEqual((real["strategy"], real["requests"]), ("async", 3111))
+        for replay in (real, model):
+            self.assertAlmostEqual(
+                replay["peak_reserved_bytes"] / replay["recorded"]["peak_reserved_bytes"], 1, delta=0.15
+            )
+
     def test_resnet_benchmark(self):
         self.model("resnet_benchmark")
 

@@ -46,10 +46,20 @@ def free_bytes():
 
 
 class Kernel(ctypes.Structure):
-    _fields_ = [("name", ctypes.c_char_p), ("stack", ctypes.c_long), ("code", ctypes.c_long), ("fault", ctypes.c_long)]
+    _fields_ = [
+        ("name", ctypes.c_char_p),
+        ("stack", ctypes.c_long),
+        ("code", ctypes.c_long),
+        ("fault", ctypes.c_long),
+        ("size", ctypes.c_long),
+    ]
 
-    def launch(self, stream=0):
-        return call(cuda, "cuLaunchKernel", ctypes.byref(self), *[0] * 7, stream, 0, 0)
+    def launch(self, stream=0, words=()):
+        """Its one parameter is these words."""
+        self.size = 8 * len(words)
+        parameter = (ctypes.c_long * len(words))(*words)
+        parameters = ctypes.byref(ctypes.c_long(ctypes.addressof(parameter)))
+        return call(cuda, "cuLaunchKernel", ctypes.byref(self), *[0] * 7, stream, parameters, 0)
 
 
 def handle(name):

@@ -85,6 +85,11 @@ CUresult cuMemPoolGetAttribute(CUmemoryPool pool, CUmemPool_attribute attr, void
     return attr == CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
+CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute attr, void *value)
+{
+    return CUDA_SUCCESS;
+}
+
 #define GIVE(handle) standin_give((uintptr_t)(handle))
 
 // clang-format off
@@ -132,3 +137,6 @@ TRACED(cuGraphAddMemAllocNode, (CUgraphNode *phGraphNode, CUgraph hGraph, const 
        standin_take(&nodeParams->dptr, nodeParams->bytesize, 0), phGraphNode, hGraph, dependencies, numDependencies, nodeParams)
 TRACED(cuGraphAddMemFreeNode, (CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies, size_t numDependencies, CUdeviceptr dptr),
        standin_give(dptr), phGraphNode, hGraph, dependencies, numDependencies, dptr)
+
+TRACED(cuMemPoolTrimTo, (CUmemoryPool pool, size_t minBytesToKeep), CUDA_SUCCESS, pool, minBytesToKeep)
+TRACED(cuMemcpyDtoD_v2, (CUdeviceptr dstDevice, CUdeviceptr srcDevice, size_t ByteCount), CUDA_SUCCESS, dstDevice, srcDevice, ByteCount)

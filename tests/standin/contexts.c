@@ -135,8 +135,31 @@ CUresult cuCtxGetLimit(size_t *pvalue, CUlimit limit)
     return CUDA_SUCCESS;
 }
 
-static CUresult launch(CUfunction kernel)
+// The only code that is ever loaded is the replay's probe.
+static struct CUfunc_st probe = {"probe"};
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image)
 {
+    return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
+{
+    *hfunc = &probe;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetParamInfo(CUfunction func, size_t paramIndex, size_t *paramOffset, size_t *paramSize)
+{
+    *paramOffset = 0;
+    *paramSize = func->parameter_size;
+    return !paramIndex && *paramSize ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+static CUresult launch(CUfunction kernel, void *const *parameters)
+{
+    if (kernel == &probe && !standin_is_mapped(*(const uint64_t *)*parameters))
+        fault = CUDA_ERROR_ILLEGAL_ADDRESS;
     size_t limit = kernel->stack > stack_limit ? kernel->stack : stack_limit;
     CUresult status = standin_charge((int64_t)((limit - stack_limit) * 100000 + kernel->code));
     if (status == CUDA_SUCCESS) {
@@ -145,6 +168,11 @@ static CUresult launch(CUfunction kernel)
         fault = fault ? fault : (CUresult)kernel->fault;
     }
     return status;
+}
+
+CUresult standin_launch(CUfunction kernel)
+{
+    return cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL);
 }
 
 #define GIVE(handle) standin_give((uintptr_t)(handle))
@@ -164,4 +192,5 @@ TRACED(cuGraphInstantiateWithFlags, (CUgraphExec *phGraphExec, CUgraph hGraph, u
 TRACED(cuGraphLaunch, (CUgraphExec hGraphExec, CUstream hStream), CUDA_SUCCESS, hGraphExec, hStream)
 TRACED(cuGraphExecDestroy, (CUgraphExec hGraphExec), GIVE(hGraphExec), hGraphExec)
 TRACED(cuLaunchKernel, (CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ, unsigned blockDimX, unsigned blockDimY,
-                        unsigned blockDimZ, unsigned sharedMemBytes, CUstream hStream, void **kernelParams, void **extra), launch(f), .f = f, .hStream = hStream)
+                        unsigned blockDimZ, unsigned sharedMemBytes, CUstream hStream, void **kernelParams, void **extra), launch(f, kernelParams), .f = f, .kernelParams = kernelParams, .hStream = hStream)
+TRACED(cuStreamWaitEvent, (CUstream hStream, CUevent hEvent, unsigned Flags), CUDA_SUCCESS, hStream, hEvent, Flags)

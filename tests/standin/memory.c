@@ -107,6 +107,23 @@ CUresult standin_give(uint64_t address)
     return unlock(release(address));
 }
 
+static int holds(const void *address, const void *element)
+{
+    const struct record *record = element;
+    uint64_t at = *(const uint64_t *)address;
+    return at < record->address ? -1
+                                : at - record->address >= (record->size + 2 * MIB - 1) / (2 * MIB) * 2 * MIB;
+}
+
+bool standin_is_mapped(uint64_t address)
+{
+    pthread_mutex_lock(&lock);
+    struct record **allocation = tfind(&address, &allocations, holds);
+    bool mapped = (allocation && (*allocation)->cost) || tfind(&address, &mappings, holds);
+    pthread_mutex_unlock(&lock);
+    return mapped;
+}
+
 uint64_t standin_size(uint64_t address)
 {
     pthread_mutex_lock(&lock);

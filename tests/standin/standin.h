@@ -24,13 +24,15 @@ enum {
 // A test makes its own kernels.
 struct CUfunc_st {
     const char *name;
-    uint64_t stack; // bytes for each of 100,000 threads
-    uint64_t code;  // loaded at its first launch
-    uint64_t fault; // the status that the next synchronisation finds
+    uint64_t stack;          // bytes for each of 100,000 threads
+    uint64_t code;           // loaded at its first launch
+    uint64_t fault;          // the status that the next synchronisation finds
+    uint64_t parameter_size; // of its one parameter; 0 for none
 };
 
 // contexts.c
 int standin_gpu_of(CUcontext context);
+CUresult standin_launch(CUfunction kernel);
 
 // hooks.c
 void standin_inject(void);
@@ -63,6 +65,7 @@ CUresult standin_charge(int64_t bytes);
 // Gives an address or a handle for `size` bytes, of which `cost` are on the current GPU.
 CUresult standin_take(void *result, uint64_t size, uint64_t cost);
 CUresult standin_give(uint64_t address);
+bool standin_is_mapped(uint64_t address);
 uint64_t standin_size(uint64_t address);
 CUresult standin_map(uint64_t address, uint64_t size, uint64_t handle);
 CUresult standin_unmap(uint64_t address, uint64_t size);

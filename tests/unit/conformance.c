@@ -50,7 +50,8 @@ static void check_grant(const struct load *load, const struct held *fresh)
     const struct device *device = &load->device;
     uint64_t start = fresh->grant.address, size = fresh->request.size;
     assert_int_equal(start % 256, 0);
-    assert_true(inside(device->segments, hmlenu(device->segments), start, size) ||
+    assert_true((load->strategy->is_the_drivers && device->backend->real) ||
+                inside(device->segments, hmlenu(device->segments), start, size) ||
                 inside(device->reservations, arrlenu(device->reservations), start, size));
     FOR_EACH (other, load->held)
         assert_true(start + size <= other->grant.address ||
@@ -111,7 +112,7 @@ static struct score run(const struct strategy *strategy, const char *config, str
     trim(&load, PRIVATE_POOLS);
     assert_false(load.device.broken);
     assert_int_equal(load.device.reserved, 0);
-    assert_int_equal(arrlen(load.device.reservations), 0);
+    assert_true(strategy->keeps_addresses || !arrlen(load.device.reservations));
     assert_true(load.refusals > 0);
     strategy->destroy(load.pool);
     device_destroy(&load.device);
@@ -130,7 +131,8 @@ static void conforms(const struct strategy *strategy, const char *config)
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
         struct score simulated = run(strategy, config, backend_sim(), seed),
                      real = run(strategy, config, gpu, seed);
-        assert_memory_equal(&simulated, &real, sizeof real);
+        if (!strategy->is_the_drivers)
+            assert_memory_equal(&simulated, &real, sizeof real);
         // The first run leaves the ballast, and no later one may leave more.
         assert_int_equal(cuda.cuMemGetInfo(seed ? &free_after : &free_before, &total), CUDA_SUCCESS);
         assert_in_range(seed ? free_after : free_before, free_before, CAPACITY + 128 * MIB);

@@ -15,7 +15,6 @@
 #include "lib/containers.h"
 #include "lib/files.h"
 #include "lib/text.h"
-#include "trace/collector/environment.h"
 #include "trace/collector/log.h"
 #include "trace/collector/translate.h"
 
@@ -87,8 +86,8 @@ static bool make_trace(struct collector *collector, const char *command, struct 
     return writer_commit(collector->writer, error);
 }
 
-bool collector_start(const char *trace_path, const char *command, bool sync, struct collector **started,
-                     struct error *error)
+bool collector_start(const char *trace_path, const char *command, struct recording_modes modes,
+                     struct collector **started, struct error *error)
 {
     char *absolute;
     if (!file_absolute(trace_path, &absolute, error))
@@ -98,7 +97,7 @@ bool collector_start(const char *trace_path, const char *command, bool sync, str
     collector->spool_path = heap_format("%s.spool", absolute);
     collector->symbols = symbols_create();
     sh_new_arena(collector->adopted);
-    if (environment_for(collector->spool_path, sync, &collector->environment, error) &&
+    if (environment_for(collector->spool_path, modes, &collector->environment, error) &&
         make_spool(collector, error) && make_trace(collector, command, error)) {
         *started = collector;
         return true;

@@ -3,12 +3,12 @@
 
 #include "lib/error.h"
 #include "trace/catalog.h"
+#include "trace/collector/environment.h"
 
 struct collector;
 
 // Makes the spool and a draft of the trace. An older trace is not touched yet.
-// With `sync`, the recorder waits for each launch.
-CHECKED bool collector_start(const char *trace_path, const char *command, bool sync,
+CHECKED bool collector_start(const char *trace_path, const char *command, struct recording_modes modes,
                              struct collector **collector, struct error *error);
 
 // What the command's environment needs, as a null-ended list of NAME=VALUE.

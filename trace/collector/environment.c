@@ -25,7 +25,8 @@ static bool put_shipped_first(char ***settings, const char *name, const char *fi
     return true;
 }
 
-bool environment_for(const char *spool_path, bool sync, char ***settings, struct error *error)
+bool environment_for(const char *spool_path, struct recording_modes modes, char ***settings,
+                     struct error *error)
 {
     char *recorder;
     if (!file_shipped("libgpumem-recorder.so", &recorder, error))
@@ -34,7 +35,9 @@ bool environment_for(const char *spool_path, bool sync, char ***settings, struct
     arrput(*settings, heap_format("GPUMEM_RECORDER=%s", recorder));
     arrput(*settings, heap_format(SPOOL_VARIABLE "=%s", spool_path));
     free(recorder);
-    if (sync)
+    if (modes.access)
+        arrput(*settings, heap_copy(SPOOL_ACCESS_VARIABLE "=1"));
+    if (modes.sync)
         arrput(*settings, heap_copy(SPOOL_SYNC_VARIABLE "=1"));
     if (!put_shipped_first(settings, "PYTHONPATH", "shims", error))
         return false;

@@ -3,5 +3,11 @@
 
 #include "lib/error.h"
 
+struct recording_modes {
+    bool sync;   // wait after each launch
+    bool access; // record the pointers that work uses
+};
+
 // Appends NAME=VALUE strings and then a null to a growing array. The caller frees them, even on failure.
-CHECKED bool environment_for(const char *spool_path, bool sync, char ***settings, struct error *error);
+CHECKED bool environment_for(const char *spool_path, struct recording_modes modes, char ***settings,
+                             struct error *error);

@@ -103,6 +103,12 @@ static row_id site_row(struct translator *translator, const struct incoming *inc
     return writer_site(translator->names.writer, site_of(translator, incoming));
 }
 
+// A pool's frees have stacks only with --access.
+static row_id free_site(struct translator *translator, const struct incoming *incoming)
+{
+    return incoming->spooled->stack || incoming->spooled->native_stack ? site_row(translator, incoming) : 0;
+}
+
 // Physical memory is freed with its last handle, but lasts until its last mapping goes too.
 static void count_references(struct translator *translator, uint64_t handle, struct references change,
                              row_id site, int64_t time_us)
@@ -197,7 +203,7 @@ static void free_memory(struct translator *translator, const struct incoming *in
 {
     const struct spool_event *spooled = incoming->spooled;
     struct place place = place_for(translator, spooled);
-    row_id site = spooled->stack || spooled->native_stack ? site_row(translator, incoming) : 0;
+    row_id site = free_site(translator, incoming);
     if (spooled->kind == KIND_REQUEST) {
         writer_free(translator->names.writer, place, site, incoming->time_us);
     } else if (spooled->kind == KIND_MAPPING) {
@@ -262,10 +268,8 @@ static void pass_on(struct translator *translator, const struct incoming *incomi
     struct site site = site_of(translator, incoming);
     if (event.type == EVENT_CHECK)
         event.text = symbols_plain_name(catalog, event.text);
-    if (event.type == EVENT_WORK) {
-        event.text = names_kernel(&translator->names, event.address);
-        event.address = 0;
-    }
+    if (event.type == EVENT_WORK || event.type == EVENT_ACCESS || event.type == EVENT_CAPTURE)
+        event.text = names_kernel(&translator->names, spooled->kernel);
     if (site.gpu || spooled->pool != SPOOL_PYTORCH || incoming->call) {
         writer_event(writer, writer_site(writer, site), event);
         return;
@@ -300,7 +304,8 @@ bool translate_event(void *context, const struct spool_record *record)
         free_memory(translator, &incoming);
         return true;
     case EVENT_COMPLETE:
-        writer_release(writer, place_for(translator, spooled), 0, incoming.time_us);
+        writer_release(writer, place_for(translator, spooled), free_site(translator, &incoming),
+                       incoming.time_us);
         return true;
     case SPOOL_RETAIN:
         count_references(translator, spooled->address, (struct references){.handles = 1}, 0,

@@ -12,6 +12,7 @@
 #include <errno.h>
 #include <pthread.h>
 
+#include "trace/recorder/driver/access.h"
 #include "trace/recorder/driver/callback.h"
 #include "trace/recorder/driver/cupti.h"
 #include "trace/recorder/driver/work.h"
@@ -43,6 +44,7 @@ static void start_with_cuda(void)
     if (!recorder_start() || !spool_open() || !gpus_start())
         return;
     work_start();
+    access_start();
     cupti_start(driver_on_callback);
     pytorch_notice();
 }

@@ -1,5 +1,6 @@
 #include "trace/recorder/shim_calls.h"
 
+#include "trace/recorder/driver/access.h"
 #include "trace/recorder/gpus.h"
 #include "trace/recorder/spool.h"
 #include "trace/recorder/stacks.h"
@@ -46,6 +47,8 @@ void gpumem_pool_event(int pool, int type, int device, uint64_t address, uint64_
         now.stage = OUTSIDE;
         event.free_bytes = type == EVENT_FAILURE ? gpus_free_bytes(device) : 0;
         gpus_announce(device);
+        stacks_attach(&event);
+    } else if (type == EVENT_COMPLETE && access_is_on()) {
         stacks_attach(&event);
     }
     spool_event(&event, NULL, NULL);

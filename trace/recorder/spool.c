@@ -253,11 +253,15 @@ void spool_frame(spool_id id, bool native, uint64_t position, const char *file, 
     known[id % KNOWN_SLOTS] = id;
 }
 
-void spool_name(spool_id id, const char *name)
+spool_id spool_name(const char *name)
 {
-    struct spool_frame named = {.record.type = SPOOL_NAME, .id = id};
-    append(LOG_NAMES, &named.record, sizeof named, (struct part[]){text_part(name)}, 1);
-    known[id % KNOWN_SLOTS] = id;
+    struct spool_frame named = {.record.type = SPOOL_NAME, .id = SPOOL_NAME};
+    for (const char *at = name; *at; at++)
+        named.id = spool_mix(named.id, (unsigned char)*at);
+    if (!spool_knows(named.id))
+        append(LOG_NAMES, &named.record, sizeof named, (struct part[]){text_part(name)}, 1);
+    known[named.id % KNOWN_SLOTS] = named.id;
+    return named.id;
 }
 
 void spool_stack(spool_id id, const spool_id *frames, size_t depth)

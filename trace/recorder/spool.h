@@ -21,7 +21,7 @@ void spool_warn(bool gap, const char *format, ...) PRINTF_LIKE(2);
 // Whether this frame or stack is in the spool. It may forget one: defining it again is harmless.
 bool spool_knows(spool_id id);
 void spool_frame(spool_id id, bool native, uint64_t position, const char *file, const char *function);
-void spool_name(spool_id id, const char *name);
+spool_id spool_name(const char *name);
 void spool_stack(spool_id id, const spool_id *frames, size_t depth);
 
 static inline spool_id spool_mix(spool_id hash, uint64_t value)

@@ -60,7 +60,7 @@ static spool_id define_frame(uintptr_t address)
     struct module module;
     char path[PATH_MAX];
     if (!module_at(address, &module))
-        spool_frame(id, true, address, "[generated code]", NULL);
+        spool_frame(id, true, address, GENERATED_CODE, NULL);
     else if (realpath(*module.path ? module.path : "/proc/self/exe", path))
         spool_frame(id, true, address - module.base, path, NULL);
     else

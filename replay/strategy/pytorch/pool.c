@@ -74,7 +74,7 @@ static struct block *grow(struct pytorch_pool *pool, struct cache *cache, uint64
     if (!device_within_limit(pool->device, segment))
         return NULL;
     if (pool->settings.expandable)
-        return expandable_grow(pool, cache, size);
+        return arena_grow(&cache->arena, pool->device, cache_page(pool, cache), size);
     return device_allocate(pool->device, segment, &address)
                ? arena_add(&cache->arena, address, segment, BLOCK_FREE)
                : NULL;

@@ -2,7 +2,7 @@
 // switch between them as it runs.
 #pragma once
 
-#include "replay/strategy/blocks.h"
+#include "replay/strategy/pages.h"
 #include "replay/strategy/strategy.h"
 #include "trace/pytorch_rules.h"
 
@@ -67,8 +67,5 @@ void pytorch_trim(void *pool, uint64_t private_pool);
 // expandable.c
 // Of the blocks from the best fit on, the one to take.
 struct block *expandable_choose(const struct pytorch_pool *pool, struct block *best_fit);
-// Maps what is lacking for a free block of this size. Null is out of memory.
-struct block *expandable_grow(struct pytorch_pool *pool, struct cache *cache, uint64_t size);
-void expandable_shrink(struct pytorch_pool *pool, struct cache *cache, struct block *block);
 struct block *expandable_restore(struct pytorch_pool *pool, struct cache *cache,
                                  const struct saved_segment *segment);

@@ -78,7 +78,7 @@ static void trim_cache(struct pytorch_pool *pool, struct cache *cache)
     for (struct block *block = arena_best_fit(&cache->arena, 0), *next; block; block = next) {
         next = block_next(block);
         if (block->expandable)
-            expandable_shrink(pool, cache, block);
+            block_unmap_pages(block, pool->device, cache_page(pool, cache));
         else if (block_is_whole(block))
             release(pool, block);
     }

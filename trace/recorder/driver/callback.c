@@ -5,6 +5,7 @@
 #include "lib/size.h"
 #include "lib/text.h"
 #include "trace/fatal.h"
+#include "trace/recorder/driver/access.h"
 #include "trace/recorder/driver/calls.h"
 #include "trace/recorder/driver/cupti.h"
 #include "trace/recorder/driver/meter.h"
@@ -185,6 +186,9 @@ static void on_success(const struct call *call, const CUpti_CallbackData *data)
         return;
     }
     CUmemoryPool pool;
+    if ((event.kind >= KIND_PLAIN && event.kind <= KIND_GRAPH_NODE) || event.kind == KIND_MAPPING ||
+        event.kind == KIND_IMPORTED)
+        access_note_memory(event.address, event.size);
     if (event.kind == KIND_GRAPH_NODE)
         graphs_allocate = true;
     if (event.kind == KIND_ASYNC &&
@@ -217,6 +221,8 @@ static void on_call(CUpti_CallbackId id, const CUpti_CallbackData *data)
     }
     if (call)
         on_success(call, data);
+    if (access_is_on())
+        access_follow(data);
     status = work_on_success(id, data);
     if (status_is_fatal(status))
         on_failure(id, call, data, status);

@@ -7,8 +7,10 @@
 #include "lib/clock.h"
 #include "lib/size.h"
 #include "lib/text.h"
+#include "trace/recorder/driver/access.h"
 #include "trace/recorder/driver/calls.h"
 #include "trace/recorder/gpus.h"
+#include "trace/recorder/pytorch/autograd.h"
 #include "trace/recorder/spool.h"
 #include "trace/recorder/stacks.h"
 
@@ -75,9 +77,10 @@ static const struct work_call {
 struct item {
     uint64_t order;
     int64_t time_us;
-    spool_id kernel, stack, native_stack;
+    spool_id kernel, stack, native_stack, forward_stack;
     const char *call;
     int32_t thread;
+    bool backward;
 };
 
 static struct history {
@@ -170,10 +173,17 @@ static spool_id kernel_of(const CUpti_CallbackData *data, const struct work_call
     const void *function = call->stream_at == STREAM_IN_CONFIG
                                ? ((const cuLaunchKernelEx_params *)data->functionParams)->f
                                : ((const cuLaunchKernel_params *)data->functionParams)->f;
-    spool_id id = spool_mix(spool_mix(SPOOL_NAME, (uintptr_t)function), unloads);
-    if (!spool_knows(id))
-        spool_name(id, data->symbolName);
-    return id;
+    // Names run to a thousand letters, so each thread remembers its latest kernels by their handles.
+    static _Thread_local struct {
+        spool_id handle, name;
+    } latest[256];
+    spool_id handle = spool_mix(spool_mix(SPOOL_NAME, (uintptr_t)function), unloads);
+    __auto_type slot = &latest[handle % COUNT_OF(latest)];
+    if (slot->handle != handle || !spool_knows(slot->name)) {
+        slot->handle = handle;
+        slot->name = spool_name(data->symbolName);
+    }
+    return slot->name;
 }
 
 // Captured work does not run until its graph is launched.
@@ -184,19 +194,35 @@ static bool is_captured(CUstream stream)
            status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
+static void record_accesses(const CUpti_CallbackData *data, CUstream stream, spool_id kernel,
+                            struct spool_event *here)
+{
+    if (!access_is_on())
+        return;
+    here->device = gpus_current();
+    here->stream = (uintptr_t)stream;
+    here->kernel = kernel;
+    if (!here->stack && !here->native_stack)
+        stacks_attach(here);
+    access_record_work(data, here);
+}
+
 static CUresult issue(const struct work_call *call, const CUpti_CallbackData *data, CUstream stream)
 {
     if (is_captured(stream))
         return CUDA_SUCCESS;
     struct spool_event here = {0};
     stacks_attach(&here);
-    struct item item = {0,
-                        clock_now_us(),
-                        kernel_of(data, call),
-                        here.stack,
-                        here.native_stack,
-                        data->functionName,
-                        spool_thread()};
+    autograd_attribute(&here);
+    struct item item = {.time_us = clock_now_us(),
+                        .kernel = kernel_of(data, call),
+                        .stack = here.stack,
+                        .native_stack = here.native_stack,
+                        .forward_stack = here.forward_stack,
+                        .call = data->functionName,
+                        .thread = spool_thread(),
+                        .backward = here.backward};
+    record_accesses(data, stream, item.kernel, &here);
     pthread_mutex_lock(&lock);
     struct history *history = history_of(data->context, stream);
     item.order = ++issued;
@@ -234,6 +260,8 @@ CUresult work_on_success(CUpti_CallbackId id, const CUpti_CallbackData *data)
     CUstream stream = stream_of(call, data->functionParams);
     if (call->action == ISSUES)
         return issue(call, data, stream);
+    if (text_starts(data->functionName, "cuMemcpy"))
+        record_accesses(data, stream, 0, &(struct spool_event){0});
     if (call->action == WAITS_FOR_STREAM || call->action == WAITS_FOR_CONTEXT)
         finish(data->context, stream, call->action == WAITS_FOR_CONTEXT, issued_before_wait);
     captures += call->action == BEGINS_CAPTURE;
@@ -256,9 +284,11 @@ void work_record_suspects(CUcontext context, int16_t device)
                                         .time_us = item->time_us,
                                         .thread = item->thread,
                                         .stream = (uintptr_t)history->stream,
-                                        .address = item->kernel,
+                                        .kernel = item->kernel,
                                         .stack = item->stack,
                                         .native_stack = item->native_stack,
+                                        .forward_stack = item->forward_stack,
+                                        .backward = item->backward,
                                         .size = at == oldest_kept(history) ? at - history->done : 0};
             spool_event(&event, item->call, NULL);
         }

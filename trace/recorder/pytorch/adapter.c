@@ -5,6 +5,7 @@
 
 #include "lib/size.h"
 #include "lib/text.h"
+#include "trace/recorder/driver/access.h"
 #include "trace/recorder/gpus.h"
 #include "trace/recorder/pytorch/autograd.h"
 #include "trace/recorder/pytorch/layout.h"
@@ -131,6 +132,9 @@ static void on_entry(const void *storage, const struct entry *entry)
         pytorch_settings_poll();
         if (entry->action == ACTION_SEGMENT_ALLOC || entry->action == ACTION_SEGMENT_MAP)
             pytorch_settings_poll_environment();
+        stacks_attach(&event);
+        autograd_attribute(&event);
+    } else if (entry->action == ACTION_FREE_REQUESTED && access_is_on()) {
         stacks_attach(&event);
         autograd_attribute(&event);
     }

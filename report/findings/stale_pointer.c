@@ -1,0 +1,119 @@
+// Work used memory that was freed, too short or not yet allocated. This needs `record --access`.
+#include "report/findings/findings.h"
+#include "trace/accesses.h"
+
+enum {
+    MOST_REPORTED = 4
+};
+
+struct search {
+    struct access_tracker *tracker;
+    struct access *sure; // the first of each sort
+    // The latest use of returned memory that no wait has cleared. A fault makes it sure, whatever its grade.
+    struct access unfinished;
+    bool faulted;
+};
+
+static bool alike(const struct access *a, const struct access *b)
+{
+    return a->state == b->state && a->site->line == b->site->line &&
+           a->allocation.site->line == b->allocation.site->line;
+}
+
+static void keep(struct search *search, const struct access *access)
+{
+    FOR_EACH (known, search->sure)
+        if (alike(known, access))
+            return;
+    if (arrlen(search->sure) < MOST_REPORTED)
+        arrput(search->sure, *access);
+}
+
+static bool follow(void *context, const struct event *event)
+{
+    struct search *search = context;
+    const struct access *accesses = access_tracker_follow(search->tracker, event);
+    FOR_EACH (access, accesses) {
+        if (access->state != ACCESS_FINE && access->sure)
+            keep(search, access);
+        if (access->state == ACCESS_RETURNED && (access->sure || !search->unfinished.sure))
+            search->unfinished = *access;
+    }
+    if (event->type == EVENT_ORDER && text_starts(event->site->call, "cuCtxSynchronize"))
+        search->unfinished = (struct access){0};
+    search->faulted = event_is_fatal(event);
+    return !search->faulted;
+}
+
+static struct line_text user_text(const struct catalog *catalog, const struct access *access)
+{
+    struct line_text text = {""};
+    if (access->parameter)
+        text_append(text.text, sizeof text.text, "parameter %d of kernel %.100s", access->parameter,
+                    access->kernel ? access->kernel : "?");
+    else
+        text_append(text.text, sizeof text.text, "%s",
+                    text_starts(access->site->call, "cuGraph") ? "a copy" : site_action(access->site));
+    text_append(text.text, sizeof text.text, "%s at %s",
+                text_starts(access->site->call, "cuGraph") ? ", in the graph launched" : "",
+                site_text(catalog, access->site).text);
+    return text;
+}
+
+static void describe(struct inquiry *inquiry, const struct access *access, bool caused_fault)
+{
+    static const char *const what[] = {
+        [ACCESS_CACHED] =
+            "It was in the pool's cache and still mapped, so nothing faults: whoever gets it next is corrupted.",
+        [ACCESS_RETURNED] =
+            "It had gone back to the driver, so using it faults unless something else is mapped there.",
+        [ACCESS_OVERRUN] = "Inside a pool that never faults, and overwrites or reads the next block.",
+        [ACCESS_UNORDERED] = "It was allocated on another stream, and nothing made this one wait for that.",
+    };
+    const struct catalog *catalog = inquiry->catalog;
+    const struct site *maker = access->allocation.site;
+    char wrong[400] = "";
+    if (access->state == ACCESS_OVERRUN)
+        text_append(wrong, sizeof wrong, ", and runs %s past its end",
+                    size_text(access->offset + 1 - access->allocation.size).text);
+    else if (access->state == ACCESS_UNORDERED)
+        text_append(wrong, sizeof wrong, ", before that allocation is ordered");
+    else
+        text_append(wrong, sizeof wrong, " and freed at %s", site_text(catalog, access->free_site).text);
+    struct finding *finding = inquiry_add(
+        inquiry, "stale-pointer", caused_fault ? SEVERITY_ERROR : SEVERITY_WARNING, access->site,
+        access->allocation.size, "%s uses %s of %s memory that was allocated at %s%s",
+        user_text(catalog, access).text, size_text(access->allocation.size).text,
+        maker->kind == KIND_REQUEST ? "pool" : kind_name(maker->kind), site_text(catalog, maker).text, wrong);
+    FINDING_SAY(finding->evidence, "%s", what[access->state]);
+    if (caused_fault)
+        FINDING_SAY(finding->evidence, "The GPU faulted before that work was known to be done.");
+    FINDING_SAY(
+        finding->fixes, "%s",
+        access->state == ACCESS_OVERRUN ? "correct the copy's size or offset"
+        : access->state == ACCESS_UNORDERED
+            ? "record an event after the allocation, and cudaStreamWaitEvent on it"
+            : "keep the memory alive for as long as that work can run: a raw pointer or a graph does not");
+    if (access->state != ACCESS_UNORDERED)
+        inquiry_offer_trial(inquiry, finding, "--strategy=guard");
+}
+
+bool find_stale_pointer(struct inquiry *inquiry)
+{
+    bool any;
+    if (!trace_has_accesses(inquiry->trace, inquiry->gpu->gpu, &any, inquiry->error))
+        return false;
+    if (!any)
+        return true;
+    struct search search = {.tracker = access_tracker_create()};
+    bool ok = trace_scan(inquiry->trace, inquiry->gpu->gpu, follow, &search, inquiry->error);
+    const struct access *culprit = search.faulted && search.unfinished.site ? &search.unfinished : NULL;
+    if (culprit)
+        describe(inquiry, culprit, true);
+    FOR_EACH (access, search.sure)
+        if (!culprit || !alike(access, culprit))
+            describe(inquiry, access, false);
+    arrfree(search.sure);
+    access_tracker_free(search.tracker);
+    return ok;
+}
