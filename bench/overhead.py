@@ -69,9 +69,10 @@ def compare(gpumem: str, rounds: int, ways: list[str], folder: str) -> None:
     for _ in range(1 + rounds):
         for index in random.sample(range(len(copies)), len(copies)):
             seconds[index].append(take_turn(copies[index]))
-    for way, copy, own in zip(ways, copies, seconds):
+    for way, own in zip(ways, seconds):
         ratio = statistics.median(mine / plain for mine, plain in zip(own[1:], seconds[0][1:]))
         print(f"{way:10} {ratio:7.3f} times, {statistics.median(own[1:]) * 1e3:8.1f} ms a step", flush=True)
+    for copy in copies:
         copy.communicate()
 
 

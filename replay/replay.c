@@ -148,6 +148,7 @@ static bool compare_strategies(struct trace *trace, struct replay *replay, struc
 {
     if (!replay->result.silent_accesses && replay->result.outcome != OUTCOME_ILLEGAL_ADDRESS)
         return true;
+    // Nothing but a fault may end these runs: no lack of memory, and no query.
     for (unsigned i = 0; strategies[i]; i++) {
         struct plan plan = {.pool = replay->plan.pool,
                             .strategy = strategies[i],

@@ -179,13 +179,6 @@ static enum access_state state_of(struct access_tracker *tracker, const struct s
     return is_unordered(tracker, span, user) ? ACCESS_UNORDERED : ACCESS_FINE;
 }
 
-// Whether the low half is 0, or a round float such as 1.0 or -0.125.
-static bool could_be_a_number(uint64_t word)
-{
-    uint32_t magnitude = (uint32_t)word & 0x7fffffff;
-    return !magnitude || (magnitude % 0x10000 == 0 && magnitude >= 0x38000000 && magnitude <= 0x48000000);
-}
-
 static bool is_sure(struct access_tracker *tracker, const struct span *span, const struct event *use)
 {
     if (!use->status)
@@ -195,9 +188,10 @@ static bool is_sure(struct access_tracker *tracker, const struct span *span, con
     if (own_temporary || is_past_an_end(tracker, use->address))
         return false;
     bool exact = use->size <= ACCESS_SMALL_STRUCT && use->address == span->allocation.address;
-    // Frameworks pass small functors by value: a number, and padding that often keeps half of an old pointer.
+    // Frameworks pass small functors by value, with numbers such as 2.0 in them.
+    bool round_number = word_could_be_number(use->address) && use->address % 0x10000 == 0;
     if (use->site->library || kernel_is_well_tried(use->text))
-        return !use->size || (exact && !could_be_a_number(use->address));
+        return use->size ? exact && !round_number : exact || !round_number;
     return use->size <= sizeof(uint64_t) || exact;
 }
 

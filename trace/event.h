@@ -144,6 +144,14 @@ static inline bool kind_is_handle(enum kind kind)
 
 // In a struct up to this size, a pointer to the start of an allocation is taken as meant.
 #define ACCESS_SMALL_STRUCT 128
+// Whether a pointer's low half could be a small integer or an everyday float. The padding after such a number
+// often keeps the high half of an old pointer, and the two then point somewhere.
+static inline bool word_could_be_number(uint64_t word)
+{
+    uint32_t magnitude = (uint32_t)word & 0x7fffffff;
+    return magnitude < 1 << 20 || (magnitude >= 0x30000000 && magnitude <= 0x4c000000);
+}
+
 // The stream of an order event where the host waited.
 #define ORDER_ALL_STREAMS UINT64_MAX
 

@@ -126,7 +126,12 @@ class Accesses(StandinCase):
     def test_a_frameworks_functor_is_no_pointer_but_its_array_is(self):
         source = "torch.free(x, False); Kernel(b'_ZN2at6native4fillEv').launch(words={})"
         self.assertEqual(self.access(source.format("[x + 0x38e4]")), [])
-        self.assertEqual(self.access(source.format("[x + 0x38e4] * 2")), [("stale-pointer", "warning")])
+        self.assertEqual(self.access(source.format("[x + 0x3900] * 2")), [("stale-pointer", "warning")])
+
+    def test_a_float_beside_half_an_old_pointer(self):
+        for number in (0x3F8E38E4, 0x40000000):
+            source = f"y = torch.empty(9 * 2**30); torch.free(y, False); word = (y >> 32) + 1 << 32 | {number}"
+            self.assertEqual(self.access(source + "\nKernel(b'_ZN2at6native4fillEv').launch(words=[word, x])"), [])
 
     def test_what_only_looks_stale(self):
         for words in ("[x]", "[x + 10 * MIB]", "[x, 7, y + 24]"):

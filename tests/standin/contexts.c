@@ -158,7 +158,7 @@ CUresult cuFuncGetParamInfo(CUfunction func, size_t paramIndex, size_t *paramOff
 
 static CUresult launch(CUfunction kernel, void *const *parameters)
 {
-    if (kernel == &probe && !standin_is_mapped(*(const uint64_t *)*parameters))
+    if (kernel == &probe && parameters && !standin_is_mapped(*(const uint64_t *)*parameters))
         fault = CUDA_ERROR_ILLEGAL_ADDRESS;
     size_t limit = kernel->stack > stack_limit ? kernel->stack : stack_limit;
     CUresult status = standin_charge((int64_t)((limit - stack_limit) * 100000 + kernel->code));

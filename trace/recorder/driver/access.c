@@ -11,9 +11,10 @@
 #include "trace/recorder/stacks.h"
 
 enum {
-    REGION_BITS = 28,
+    REGION_BITS = 21,
     ADDRESS_BITS = 48,
     WORD = 8,
+    ALLOCATION_ALIGNMENT = 256,
 };
 
 static bool recording;
@@ -94,12 +95,17 @@ static uint64_t word_at(const char *bytes, size_t at)
     return word;
 }
 
+static bool looks_like_pointer(uint64_t word)
+{
+    return could_point(word) && (word % ALLOCATION_ALIGNMENT == 0 || !word_could_be_number(word));
+}
+
 // A struct that is all pointers is as good as pointers. In any other, a word may be padding or left over.
 static void record_parameter(const struct use *use, const char *bytes, size_t size, size_t number)
 {
     bool all_point = size > WORD && size % WORD == 0 && size <= ACCESS_SMALL_STRUCT;
     for (size_t at = 0; at + WORD <= size; at += WORD)
-        all_point &= could_point(word_at(bytes, at));
+        all_point &= looks_like_pointer(word_at(bytes, at));
     for (size_t at = 0; at + WORD <= size; at += WORD)
         record(use, word_at(bytes, at), all_point ? 0 : size, number);
 }
