@@ -21,6 +21,13 @@ EXPECTED = {
     "hidden_stacks": [("hidden-memory", "warning", "kernel histogram", "hidden_stacks.cu:15")],
     "stream_cache": [("stream-cache", "warning", "8 streams")],
     "setting_ignored": [("setting-ignored", "warning", "expandable_segments:True", "setting_ignored.py:9")],
+    "bad_index": [("illegal-address", "error", "in kernel scatter", "bad_index.cu:24")],
+    "device_assert": [("device-assert", "error", "device_assert.py:7")],
+    "stale_tensor": [("stale-pointer", "warning", "parameter 1 of kernel twice", "freed at")],
+    "access_sticky_error": [("illegal-address", "error", "in kernel scale"), ("stale-pointer", "error", "async")],
+    "access_stale_graph": [("illegal-address", "error", "cuGraphLaunch"), ("stale-pointer", "error", "in the graph")],
+    "access_cuda_graphs": [],
+    "workspace_search": [],
     "cuda_graphs": [],
     "every_library": [],
     "one_rank_nccl": [],
@@ -40,22 +47,21 @@ class RealTraces(Case):
                 self.assertEqual(self.findings(), [finding[:2] for finding in findings])
                 for finding in findings:
                     for command in self.finding(*finding)["replays"]:
-                        self.assertEqual(self.replay(*shlex.split(command)[2:])["outcome"], "ok")
+                        outcome = "illegal-address" if "guard" in command else "ok"
+                        self.assertEqual(self.replay(*shlex.split(command)[2:], status=None)["outcome"], outcome)
                 self.assertLessEqual(self.report()["unexplained_bytes"], 8 * MIB)
 
     def test_each_failure_comes_back_in_a_simulation(self):
         outcomes = {
-            "starved-outside-pool": "oom",
-            "fragmentation": "oom",
-            "out-of-capacity": "oom",
-            "allocator-unsupported": "unsupported",
+            "oom": "starved_handle starved_plan solver_starved fragmentation gpt2_capped out_of_capacity",
+            "unsupported": "allocator_unsupported",
+            "illegal-address": "access_sticky_error access_stale_graph",
         }
-        for name, findings in EXPECTED.items():
+        for name in EXPECTED:
             with self.subTest(name):
                 self.unpack(name)
-                self.assertEqual(
-                    self.replay(status=None)["outcome"], outcomes.get(findings[0][0], "ok") if findings else "ok"
-                )
+                expected = next((outcome for outcome, names in outcomes.items() if name in names.split()), "ok")
+                self.assertEqual(self.replay(status=None)["outcome"], expected)
 
     def test_notes(self):
         for name, kind in (
