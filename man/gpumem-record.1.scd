@@ -30,7 +30,7 @@ trace lacks that layer.
 
 *--access*
 	Also record the pointers that each launch, copy and graph uses, and the line of each free, so that stale
-	pointers are found and can be replayed. This is slower, and the trace is ten to fifteen times as large. It needs
+	pointers are found and can be replayed. This is slower, and the trace is about ten times as large. It needs
 	a driver for CUDA 12.4 or later.
 
 *--sync*

@@ -7,7 +7,7 @@ add_subdirectory(standin)
 # It links the stand-in but keeps no path to it, so it runs on a real driver too.
 add_executable(allocations ../samples/allocations.c)
 target_link_libraries(allocations PRIVATE standin_cuda)
-target_compile_options(allocations PRIVATE -g -O0)
+target_compile_options(allocations PRIVATE -g -O0 -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=${PROJECT_SOURCE_DIR}/)
 set_target_properties(allocations PROPERTIES SKIP_BUILD_RPATH ON)
 
 # One C program, with its library linked in each of the ways that hide calls differently.

@@ -21,7 +21,7 @@ EXPECTED = {
     "hidden_stacks": [("hidden-memory", "warning", "kernel histogram", "hidden_stacks.cu:15")],
     "stream_cache": [("stream-cache", "warning", "8 streams")],
     "setting_ignored": [("setting-ignored", "warning", "expandable_segments:True", "setting_ignored.py:9")],
-    "bad_index": [("illegal-address", "error", "in kernel scatter", "bad_index.cu:24")],
+    "bad_index": [("illegal-address", "error", "in kernel scatter", "bad_index.cu:25")],
     "device_assert": [("device-assert", "error", "device_assert.py:7")],
     "stale_tensor": [("stale-pointer", "warning", "parameter 1 of kernel twice", "freed at")],
     "access_sticky_error": [("illegal-address", "error", "in kernel scale"), ("stale-pointer", "error", "async")],
