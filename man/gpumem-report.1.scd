@@ -15,8 +15,8 @@ line and a fix. Then comes the ledger, which gives each byte of the process an o
 the documentation explain both.
 
 Last are the requested and reserved peaks, the allocator that was in effect, a
-timeline that advances by requests, and the lines that hold the most at the peak. The pool that failed, or else peaked highest, is shown
-in full, and the others on a line each. A trace that is still being recorded can be read.
+timeline that advances by requests, and the lines that hold the most at the peak. The pool that failed, or else
+peaked highest, is shown in full, and the others on a line each. A trace that is still being recorded can be read.
 
 A line is the innermost frame outside installed packages or, where there is none, the innermost outside the
 allocating framework. A request in a backward pass is shown at its forward line, marked "(backward)", or as
