@@ -72,6 +72,8 @@ foreach(shim ${shims})
 endforeach()
 add_dependencies(gpumem gpumem-recorder gpumem-audit)
 
+include(cmake/Page.cmake OPTIONAL)
+include(cmake/Plugins.cmake OPTIONAL)
 include(cmake/Install.cmake)
 if(BUILD_TESTING)
     add_subdirectory(tests)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cmd/cli.h"
+#include "cmd/open.h"
 #include "lib/text.h"
 #include "report/render/render.h"
 
@@ -68,7 +69,7 @@ static int run(int count, char **arguments)
     const char *path = cli_trace_operand(&replay_verb, cli_parse(&replay_verb, count, arguments, &settings));
     struct error error;
     struct trace *trace;
-    if (!trace_open(path, &trace, &error))
+    if (!cli_open_trace(path, &trace, &error))
         return cli_fail(&error);
     struct replay replay;
     bool ok = replay_run(trace, &settings.options, &replay, &error);

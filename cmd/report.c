@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cmd/cli.h"
+#include "cmd/open.h"
 #include "lib/files.h"
 #include "lib/output.h"
 #include "lib/text.h"
@@ -57,7 +58,7 @@ static int run(int count, char **arguments)
     const char *path = cli_trace_operand(&report_verb, cli_parse(&report_verb, count, arguments, &settings));
     struct error error;
     struct trace *trace;
-    if (!trace_open(path, &trace, &error))
+    if (!cli_open_trace(path, &trace, &error))
         return cli_fail(&error);
     struct report report;
     bool ok = report_build(trace, &settings.options, &report, &error) && print(&report, &settings, &error);

@@ -48,6 +48,12 @@ if(GPUMEM_SANITIZE)
     list(APPEND environment GPUMEM_SANITIZER_RUNTIME=${runtime})
 endif()
 
+# Each file here builds what one area's tests need.
+file(GLOB areas CONFIGURE_DEPENDS cmake/*.cmake)
+foreach(area ${areas})
+    include(${area})
+endforeach()
+
 file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} cli/test_*.py gpu/test_*.py)
 foreach(script ${scripts})
     string(REPLACE .py "" name ${script})

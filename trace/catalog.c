@@ -14,6 +14,7 @@ void catalog_init(struct catalog *catalog)
     arrput(catalog->stacks, (struct stack){0});
     arrput(catalog->sites, (struct site){0});
     arrput(catalog->notes, (struct note){0});
+    arrput(catalog->facts, (struct fact){0});
     sh_new_arena(catalog->texts);
 }
 
@@ -26,6 +27,7 @@ void catalog_free(struct catalog *catalog)
     arrfree(catalog->stacks);
     arrfree(catalog->sites);
     arrfree(catalog->notes);
+    arrfree(catalog->facts);
     shfree(catalog->texts);
 }
 
@@ -65,6 +67,15 @@ bool catalog_note_repeats(const struct catalog *catalog, row_id note)
     return first != note;
 }
 
+const char *catalog_fact(const struct catalog *catalog, row_id process, const char *kind, const char *name)
+{
+    const char *value = NULL;
+    FOR_EACH (fact, catalog->facts)
+        if (fact->process == process && text_equal(fact->kind, kind) && text_equal(fact->name, name))
+            value = fact->value;
+    return value;
+}
+
 int frame_compare_lines(const struct frame *a, const struct frame *b)
 {
     // The catalog has one copy of each text.
@@ -81,6 +92,8 @@ const char *pool_title(const struct pool *pool)
         return "The program's own allocations";
     return text_equal(pool->name, POOL_PYTORCH) ? "PyTorch's pool"
            : text_equal(pool->name, POOL_CUPY)  ? "CuPy's pool"
+           : text_equal(pool->name, POOL_RMM)   ? "RMM's pool"
+           : text_equal(pool->name, POOL_JAX)   ? "JAX's pool"
                                                 : pool->name;
 }
 

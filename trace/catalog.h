@@ -7,6 +7,8 @@
 #define SOURCE_RECORDING "recording"
 #define POOL_PYTORCH "pytorch"
 #define POOL_CUPY "cupy"
+#define POOL_RMM "rmm"
+#define POOL_JAX "jax"
 // The program's own driver allocations. They are its requests where it has no other pool on that GPU.
 #define POOL_OWN "driver"
 
@@ -48,6 +50,7 @@ struct pool {
     uint64_t failures; // of requests, not recovered from
     struct level peak, last;
     int64_t peak_event; // where peak.requested was first reached
+    bool opaque;        // its requests were not seen, so what it has in use is known only from samples
 };
 
 // Hashed whole, so it has no padding. A Python frame has no module.
@@ -69,6 +72,17 @@ struct note {
     const char *text;
 };
 
+#define FACT_ENVIRONMENT "environment" // a variable from the documented list
+#define FACT_DRIVER "driver"           // "version" and "cuda"
+#define FACT_LIBRARY "library"         // a loaded CUDA library, such as "cuBLAS", and its version
+#define FACT_PACKAGE "package"         // an imported Python package, and its version
+
+// What a process ran with.
+struct fact {
+    row_id process;
+    const char *kind, *name, *value;
+};
+
 struct catalog {
     struct run run;
     struct process *processes;
@@ -78,6 +92,7 @@ struct catalog {
     struct stack *stacks;
     struct site *sites;
     struct note *notes;
+    struct fact *facts;
     struct {
         char *key;
         char value;
@@ -95,6 +110,9 @@ bool catalog_complete(const struct catalog *catalog);
 
 // Every rank of a job has the same notes.
 bool catalog_note_repeats(const struct catalog *catalog, row_id note);
+
+// The process's last value for it, or null.
+const char *catalog_fact(const struct catalog *catalog, row_id process, const char *kind, const char *name);
 
 // Orders frames so that those on one source line are equal.
 int frame_compare_lines(const struct frame *a, const struct frame *b);

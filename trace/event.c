@@ -57,6 +57,9 @@ static const char *const event_type_names[EVENT_TYPE_COUNT] = {
     [EVENT_GRAPH] = "graph",
     [EVENT_GRAPH_LAUNCH] = "graph-launch",
     [EVENT_ORDER] = "order",
+    [EVENT_PHASE_BEGIN] = "phase-begin",
+    [EVENT_PHASE_END] = "phase-end",
+    [EVENT_SAMPLE] = "sample",
 };
 
 static int index_of(const char *name, const char *const *names, int count)

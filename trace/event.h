@@ -73,6 +73,10 @@ enum event_type {
     EVENT_GRAPH,   // the executable graph at `address` is given the captures that follow
     EVENT_GRAPH_LAUNCH,
     EVENT_ORDER, // the site's stream waited for another, or the host did
+    // An NVTX range named `text`. `address` pairs its two events within the process.
+    EVENT_PHASE_BEGIN,
+    EVENT_PHASE_END,
+    EVENT_SAMPLE, // an opaque pool said that it has `size` bytes in use, and has had at most `address`
     EVENT_TYPE_COUNT,
 };
 

@@ -88,6 +88,7 @@ static void load_pool(struct row *row)
     pool.last.requested = bytes(row);
     pool.last.reserved = bytes(row);
     pool.peak_event = integer(row);
+    pool.opaque = integer(row);
     arrput(row->catalog->pools, pool);
 }
 
@@ -138,6 +139,15 @@ static void load_note(struct row *row)
     arrput(row->catalog->notes, note);
 }
 
+static void load_fact(struct row *row)
+{
+    struct fact fact = {.process = REQUIRED(row, processes)};
+    fact.kind = required_text(row);
+    fact.name = required_text(row);
+    fact.value = required_text(row);
+    arrput(row->catalog->facts, fact);
+}
+
 #define TABLE(name, columns, load)                                                                           \
     {                                                                                                        \
         name, "SELECT id, " columns " FROM " name " ORDER BY id", load                                       \
@@ -152,7 +162,7 @@ static const struct table {
     TABLE("gpus", "process, ordinal, uuid, name, total_bytes", load_gpu),
     TABLE("pools",
           "gpu, name, strategy, settings, limit_bytes, requests, failures, peak_requested_bytes, "
-          "peak_reserved_bytes, final_requested_bytes, final_reserved_bytes, peak_event",
+          "peak_reserved_bytes, final_requested_bytes, final_reserved_bytes, peak_event, opaque",
           load_pool),
     TABLE("frames", "file, line, function, module, module_offset", load_frame),
     TABLE("stacks", "caller, frame", load_stack),
@@ -162,6 +172,7 @@ static const struct table {
         "forward_stack, line, backward, restored",
         load_site),
     TABLE("notes", "process, gap, text", load_note),
+    TABLE("facts", "process, kind, name, value", load_fact),
 };
 
 static bool load_table(struct database *database, const struct table *table, struct catalog *catalog,

@@ -27,11 +27,12 @@ static bool save_gpu(struct database *database, row_id id, const struct gpu *gpu
 static bool save_pool(struct database *database, row_id id, const struct pool *pool, struct error *error)
 {
     return DATABASE_RUN(
-        database, error, "REPLACE INTO pools VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", SQL_INTEGER(id),
-        SQL_INTEGER(pool->gpu), SQL_TEXT(pool->name), SQL_TEXT(pool->strategy), SQL_TEXT(pool->settings),
-        SQL_NONZERO(pool->limit), SQL_INTEGER(pool->requests), SQL_INTEGER(pool->failures),
-        SQL_INTEGER(pool->peak.requested), SQL_INTEGER(pool->peak.reserved),
-        SQL_INTEGER(pool->last.requested), SQL_INTEGER(pool->last.reserved), SQL_INTEGER(pool->peak_event));
+        database, error, "REPLACE INTO pools VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        SQL_INTEGER(id), SQL_INTEGER(pool->gpu), SQL_TEXT(pool->name), SQL_TEXT(pool->strategy),
+        SQL_TEXT(pool->settings), SQL_NONZERO(pool->limit), SQL_INTEGER(pool->requests),
+        SQL_INTEGER(pool->failures), SQL_INTEGER(pool->peak.requested), SQL_INTEGER(pool->peak.reserved),
+        SQL_INTEGER(pool->last.requested), SQL_INTEGER(pool->last.reserved), SQL_INTEGER(pool->peak_event),
+        SQL_INTEGER(pool->opaque));
 }
 
 static bool save_frame(struct database *database, row_id id, const struct frame *frame, struct error *error)
@@ -64,6 +65,13 @@ static bool save_note(struct database *database, row_id id, const struct note *n
                         SQL_NONZERO(note->process), SQL_INTEGER(note->gap), SQL_TEXT(note->text));
 }
 
+static bool save_fact(struct database *database, row_id id, const struct fact *fact, struct error *error)
+{
+    return DATABASE_RUN(database, error, "INSERT INTO facts VALUES (?, ?, ?, ?, ?)", SQL_INTEGER(id),
+                        SQL_INTEGER(fact->process), SQL_TEXT(fact->kind), SQL_TEXT(fact->name),
+                        SQL_TEXT(fact->value));
+}
+
 bool catalog_save(struct database *database, const struct catalog *catalog, struct saved_rows *saved,
                   struct error *error)
 {
@@ -82,5 +90,7 @@ bool catalog_save(struct database *database, const struct catalog *catalog, stru
         ok = save_site(database, id, &catalog->sites[id], error);
     for (row_id id = saved->notes + 1; ok && id < arrlen(catalog->notes); saved->notes = id++)
         ok = save_note(database, id, &catalog->notes[id], error);
+    for (row_id id = saved->facts + 1; ok && id < arrlen(catalog->facts); saved->facts = id++)
+        ok = save_fact(database, id, &catalog->facts[id], error);
     return ok;
 }

@@ -66,7 +66,7 @@ CHECKED bool database_number(struct database *database, const char *sql, int64_t
 
 // How many rows of each table that only grows are in the file already.
 struct saved_rows {
-    row_id frames, stacks, sites, notes;
+    row_id frames, stacks, sites, notes, facts;
 };
 
 CHECKED bool catalog_save(struct database *database, const struct catalog *catalog, struct saved_rows *saved,

@@ -33,7 +33,7 @@ CREATE TABLE gpus (               -- one process's use of one GPU
 CREATE TABLE pools (
     id                    INTEGER PRIMARY KEY,
     gpu                   INTEGER NOT NULL REFERENCES gpus,
-    name                  TEXT NOT NULL,    -- 'pytorch', 'cupy', or 'driver' for the program's own allocations
+    name                  TEXT NOT NULL,    -- 'pytorch', 'cupy', 'rmm', 'jax', or 'driver' for the program's own allocations
     strategy              TEXT NOT NULL,    -- the allocator in effect, going by its segments
     settings              TEXT,
     limit_bytes           INTEGER,
@@ -43,7 +43,8 @@ CREATE TABLE pools (
     peak_reserved_bytes   INTEGER NOT NULL,
     final_requested_bytes INTEGER NOT NULL,
     final_reserved_bytes  INTEGER NOT NULL,
-    peak_event            INTEGER NOT NULL  -- where peak_requested_bytes was first reached
+    peak_event            INTEGER NOT NULL, -- where peak_requested_bytes was first reached
+    opaque                INTEGER NOT NULL  -- 1 where its requests were not seen
 );
 
 CREATE TABLE frames (
@@ -111,6 +112,14 @@ CREATE TABLE notes (
     process INTEGER REFERENCES processes,
     gap     INTEGER NOT NULL,     -- 1 where it tells of missing events
     text    TEXT NOT NULL
+);
+
+CREATE TABLE facts (              -- what each process ran with
+    id      INTEGER PRIMARY KEY,
+    process INTEGER NOT NULL REFERENCES processes,
+    kind    TEXT NOT NULL,        -- 'environment', 'driver', 'library' or 'package'
+    name    TEXT NOT NULL,
+    value   TEXT NOT NULL
 );
 
 CREATE VIEW places AS             -- sites, spelled out

@@ -139,6 +139,8 @@ row_id writer_pool(struct writer *writer, row_id gpu, const char *name)
             return id;
     const char *strategy = text_equal(name, POOL_PYTORCH) ? "caching"
                            : text_equal(name, POOL_CUPY)  ? "cupy"
+                           : text_equal(name, POOL_RMM)   ? "rmm-pool"
+                           : text_equal(name, POOL_JAX)   ? "bfc"
                                                           : "direct";
     arrput(catalog->pools,
            ((struct pool){.gpu = gpu, .name = catalog_text(catalog, name), .strategy = strategy}));
@@ -190,6 +192,16 @@ void writer_note(struct writer *writer, row_id process, bool gap, const char *fo
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     arrput(writer->catalog.notes, ((struct note){process, gap, catalog_text(&writer->catalog, text)}));
+}
+
+void writer_fact(struct writer *writer, struct fact fact)
+{
+    struct catalog *catalog = &writer->catalog;
+    fact.kind = catalog_text(catalog, fact.kind);
+    fact.name = catalog_text(catalog, fact.name);
+    fact.value = catalog_text(catalog, fact.value);
+    if (catalog_fact(catalog, fact.process, fact.kind, fact.name) != fact.value)
+        arrput(catalog->facts, fact);
 }
 
 static void tally_life(struct writer *writer, enum event_type type, const struct life *life)

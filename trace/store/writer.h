@@ -27,6 +27,9 @@ row_id writer_site(struct writer *writer, struct site site);
 
 void writer_note(struct writer *writer, row_id process, bool gap, const char *format, ...) PRINTF_LIKE(4);
 
+// One that the process has already is not stored again.
+void writer_fact(struct writer *writer, struct fact fact);
+
 // Names a live allocation. A space is a set of addresses or handles that cannot collide.
 struct place {
     uint64_t address;
