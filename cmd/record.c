@@ -25,10 +25,11 @@ struct recording {
 static bool take(void *settings, int option, const char *value, struct error *error)
 {
     struct recording *recording = settings;
-    if (option != 'o') {
-        *(option == 's' ? &recording->modes.sync : &recording->modes.access) = true;
+    recording->modes.access |= option == 'a';
+    recording->modes.sync |= option == 's';
+    recording->modes.jax_requests |= option == 'j';
+    if (option != 'o')
         return true;
-    }
     recording->path = value;
     return *value || FAIL(error, "-o needs a file name");
 }
@@ -122,16 +123,18 @@ const struct verb record_verb = {
     .name = "record",
     .summary = "run a command and record its GPU memory",
     .help =
-        "usage: gpumem record [-o TRACE] [--access] [--sync] -- COMMAND...\n\n"
+        "usage: gpumem record [-o TRACE] [--access] [--sync] [--jax-requests] -- COMMAND...\n\n"
         "Runs COMMAND unchanged and records it, with all its threads and child processes.\n"
         "Ends as COMMAND did.\n\n"
         "  -o, --output=TRACE  where to write (default: trace.db); an older trace is kept as TRACE.old\n"
         "  --access            also record the pointers that each launch and copy uses, to find stale ones; slow\n"
-        "  --sync              wait after each launch, so that a fault on the GPU is pinned on its kernel; slow\n",
+        "  --sync              wait after each launch, so that a fault on the GPU is pinned on its kernel; slow\n"
+        "  --jax-requests      show each of JAX's requests, by changing JAX's allocator\n",
     .short_options = "+:o:",
     .options = (const struct option[]){{"output", required_argument, NULL, 'o'},
                                        {"access", no_argument, NULL, 'a'},
                                        {"sync", no_argument, NULL, 's'},
+                                       {"jax-requests", no_argument, NULL, 'j'},
                                        HELP_OPTION,
                                        {0}},
     .take = take,

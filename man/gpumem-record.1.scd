@@ -6,7 +6,7 @@ gpumem-record - run a command and record its GPU memory
 
 # SYNOPSIS
 
-*gpumem record* [*-o* _TRACE_] [*--access*] [*--sync*] *--* _COMMAND_...
+*gpumem record* [*-o* _TRACE_] [*--access*] [*--sync*] [*--jax-requests*] *--* _COMMAND_...
 
 # DESCRIPTION
 
@@ -36,6 +36,11 @@ trace lacks that layer.
 *--sync*
 	Wait after each launch and copy, so that a fault on the GPU is pinned on one kernel and one line. This is slow,
 	and hangs a thread whose kernels wait for each other, such as one that drives NCCL on several GPUs.
+
+*--jax-requests*
+	Show each of JAX's requests, by changing JAX's allocator. The job may run slower and hold other amounts of
+	memory than it does alone, and the report says so. By default JAX's pool stays as it is, and only its bytes
+	in use are sampled.
 
 # ENVIRONMENT
 

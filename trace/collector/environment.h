@@ -4,8 +4,9 @@
 #include "lib/error.h"
 
 struct recording_modes {
-    bool sync;   // wait after each launch
-    bool access; // record the pointers that work uses
+    bool sync;         // wait after each launch
+    bool access;       // record the pointers that work uses
+    bool jax_requests; // see each of JAX's requests, by changing its allocator
 };
 
 // Appends NAME=VALUE strings and then a null to a growing array. The caller frees them, even on failure.
