@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/litter.h"
+
 static void (*exhausted)(void);
 
 void heap_on_exhaustion(void (*handler)(void))
@@ -16,6 +18,7 @@ static void *checked(void *memory)
 {
     if (memory)
         return memory;
+    litter_sweep();
     if (exhausted)
         exhausted();
     abort();

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <zlib.h>
 #include <zstd.h>
 
@@ -121,13 +122,13 @@ bool input_open(const char *path, struct input **input, struct error *error)
 {
     FILE *file = fopen(path, "rbe");
     if (!file)
-        return FAIL_ERRNO(error, "cannot be opened");
+        return FAIL_ERRNO(error, "cannot read %s", path);
     *input = HEAP_NEW(struct input);
     (*input)->file = file;
     if (read_packed(*input, error) && choose_unpacker(*input, error))
         return true;
     input_close(*input);
-    return false;
+    return FAIL_WITHIN(error, "%s", path);
 }
 
 void input_close(struct input *input)
@@ -137,6 +138,12 @@ void input_close(struct input *input)
     ZSTD_freeDStream(input->zstd);
     fclose(input->file);
     free(input);
+}
+
+bool input_is_plain_file(const struct input *input)
+{
+    struct stat status;
+    return input->unpack == copy_plain && fstat(fileno(input->file), &status) == 0 && S_ISREG(status.st_mode);
 }
 
 static bool refill(struct input *input, struct error *error)
@@ -184,6 +191,11 @@ bool input_read(struct input *input, void *out, size_t size, struct error *error
         done += taken;
     }
     return true;
+}
+
+bool input_finish(struct input *input, struct error *error)
+{
+    return refill(input, error);
 }
 
 uint64_t input_offset(const struct input *input)

@@ -8,14 +8,21 @@
 
 struct input;
 
+// Of these, only input_open names the file in its error.
 CHECKED bool input_open(const char *path, struct input **input, struct error *error);
 void input_close(struct input *input);
+
+// Whether it is a regular file and is not packed, so that others can read it in place.
+bool input_is_plain_file(const struct input *input);
 
 // Shows the bytes that come next without taking them. None are left where *size is 0.
 CHECKED bool input_peek(struct input *input, const uint8_t **bytes, size_t *size, struct error *error);
 
 // Fails where the file ends first.
 CHECKED bool input_read(struct input *input, void *out, size_t size, struct error *error);
+
+// Call after the last read, so that the unpacker reaches its checksum.
+CHECKED bool input_finish(struct input *input, struct error *error);
 
 // How many unpacked bytes have been taken.
 uint64_t input_offset(const struct input *input);

@@ -300,10 +300,7 @@ static bool run(struct machine *machine)
     if (arrlen(machine->stack) != 1)
         return damaged(machine);
     machine->pickle->root = machine->stack[0];
-    // Reading on makes the unpacker reach its checksum.
-    const uint8_t *rest;
-    size_t size;
-    return input_peek(machine->input, &rest, &size, machine->error);
+    return input_finish(machine->input, machine->error);
 }
 
 bool pickle_load(struct input *input, struct pickle **pickle, struct error *error)

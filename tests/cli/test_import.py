@@ -1,17 +1,23 @@
 import gzip
+import json
 import lzma
 import os
 import pickle
 import unittest
 
 from histories import SNAPSHOTS, SnapshotCase, entry, frames, freed, fresh, load, oom
-from support import MIB, REFERENCE, main
+from support import GPUMEM, MIB, REFERENCE, main
 
 PUBLIC = REFERENCE / "snapshots" / "public"
 
 
 def reserved(snapshot):
     return sum(segment["total_size"] for segment in snapshot["segments"])
+
+
+def zstd(data):
+    """A frame of one raw block, which needs no compressor."""
+    return b"\x28\xb5\x2f\xfd\x00\x38" + (len(data) << 3 | 1).to_bytes(3, "little") + data
 
 
 class Shapes(SnapshotCase):
@@ -52,15 +58,6 @@ class Shapes(SnapshotCase):
             self.gpumem("import", "packed")
             self.assertEqual(self.report()["peak_reserved_bytes"], 929_038_336)
 
-    def test_zstd(self):
-        # A frame of one raw block, which needs no compressor.
-        data = pickle.dumps({"segments": [], "device_traces": [fresh(0, 20)]})
-        (self.folder / "packed").write_bytes(
-            b"\x28\xb5\x2f\xfd\x00\x38" + (len(data) << 3 | 1).to_bytes(3, "little") + data
-        )
-        self.gpumem("import", "packed")
-        self.assertEqual(self.report()["requests"], 1)
-
     @unittest.skipUnless(PUBLIC.is_dir(), "needs GPUMEM_REFERENCE")
     def test_other_peoples_snapshots(self):
         for name in ("midrun_training", "old_state_only"):
@@ -74,6 +71,32 @@ class Shapes(SnapshotCase):
         self.assertLessEqual(
             (self.folder / "trace.db").stat().st_size, 24 * self.query("SELECT last_event FROM run")[0][0]
         )
+
+
+class Directly(SnapshotCase):
+    def setUp(self):
+        super().setUp()
+        self.temporary = self.folder / "temporary"
+        self.temporary.mkdir()
+        self.env["TMPDIR"] = str(self.temporary)
+
+    def test_every_packing_of_a_snapshot_and_of_a_trace(self):
+        self.import_history(fresh(0, 100) + oom(50, free_mib=20))
+        for source in ("snapshot.pickle", "trace.db"):
+            for pack in (bytes, gzip.compress, lzma.compress, zstd):
+                with self.subTest(source, pack=pack):
+                    (self.folder / "mine").write_bytes(pack((self.folder / source).read_bytes()))
+                    self.assertEqual(self.report("mine")["peak_reserved_bytes"], 100 * MIB)
+                    self.assertEqual(self.replay("mine", status=1)["capacity_bytes"], 120 * MIB)
+                    self.assert_refused("replay", "mine", "--gpu=7", says="mine has no such rank")
+        self.assertCountEqual(os.listdir(self.folder), ["mine", "snapshot.pickle", "temporary", "trace.db"])
+        self.assertEqual(os.listdir(self.temporary), [])
+
+    def test_a_pipe(self):
+        self.import_history(fresh(0, 20))
+        for source in ("snapshot.pickle", "trace.db"):
+            done = self.run_program("sh", "-c", f"cat {source} | '{GPUMEM}' report --format=json /dev/stdin")
+            self.assertEqual(json.loads(done.stdout)["requests"], 1)
 
 
 class Inference(SnapshotCase):
@@ -154,7 +177,7 @@ class BadInput(SnapshotCase):
                 done = self.gpumem("import", "bad", status=2)
                 self.assertRegex(done.stderr, "^gpumem: bad: ")
                 self.assertIn(cause, done.stderr)
-        self.assert_refused("import", "missing", says="missing: cannot be opened")
+        self.assert_refused("import", "missing", says="cannot read missing: No such file")
         self.assert_refused("import", "bad", "-o", "./bad", says="both the input and the trace")
         self.assertEqual(sorted(os.listdir(folder)), ["bad", "snapshot.pickle", "trace.db"])
         self.assertEqual(self.report()["requests"], 1)

@@ -28,13 +28,15 @@ static bool choose(struct input *input, const struct importer **chosen, struct e
     }
     if (!size)
         return FAIL(error, "it is empty");
-    if (starts_with(start, size, "SQLite format 3"))
+    if (trace_recognises(start, size))
         return FAIL(error, "it is an SQLite file; a gpumem trace needs no import");
     if (starts_with(start, size, "PK\3\4"))
         return FAIL(error, "it is a zip archive, such as torch.save writes; gpumem imports %s", known);
     if (starts_with(start, size, "version https://git-lfs"))
         return FAIL(error, "it is a Git LFS pointer; fetch the file itself with `git lfs pull`");
-    return FAIL(error, "it is not %s, plain or packed with gzip, xz or zstd", known);
+    return FAIL(error,
+                "it is not an SQLite file, as a trace is, and not %s, plain or packed with gzip, xz or zstd",
+                known);
 }
 
 static bool convert(struct input *input, const char *path, struct writer *writer, struct error *error)
@@ -51,17 +53,25 @@ static bool convert(struct input *input, const char *path, struct writer *writer
     return writer_commit(writer, error) && writer_publish(writer, error);
 }
 
+bool import_input(struct input *input, const char *path, const char *trace_path, struct writer **writer,
+                  struct error *error)
+{
+    if (!writer_create(trace_path, writer, error))
+        return false;
+    if (convert(input, path, *writer, error))
+        return true;
+    writer_close(*writer);
+    return false;
+}
+
 bool import_file(const char *path, const char *trace_path, struct writer **writer, struct error *error)
 {
     if (file_same(path, trace_path))
         return FAIL(error, "%s would be both the input and the trace: choose another name with -o", path);
     struct input *input;
     if (!input_open(path, &input, error))
-        return FAIL_WITHIN(error, "%s", path);
-    bool created = writer_create(trace_path, writer, error);
-    bool ok = created && convert(input, path, *writer, error);
-    if (created && !ok)
-        writer_close(*writer);
+        return false;
+    bool ok = import_input(input, path, trace_path, writer, error);
     input_close(input);
     return ok;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/input.h"
+#include "trace/store/reader.h"
 #include "trace/store/writer.h"
 
 struct importer {
@@ -16,3 +17,9 @@ extern const struct importer snapshot_importer;
 // On success the trace is in place, and the caller closes the writer. On failure nothing has been written.
 CHECKED bool import_file(const char *path, const char *trace_path, struct writer **writer,
                          struct error *error);
+// The same from a file that is open already.
+CHECKED bool import_input(struct input *input, const char *path, const char *trace_path,
+                          struct writer **writer, struct error *error);
+
+// Opens a trace or any file that can be imported, plain or packed, and leaves nothing behind.
+CHECKED bool import_open(const char *path, struct trace **trace, struct error *error);

@@ -21,9 +21,7 @@ static bool failed(struct database *database, struct error *error)
     const char *cause = sqlite3_errmsg(database->connection);
     switch (sqlite3_errcode(database->connection)) {
     case SQLITE_NOTADB:
-        return FAIL(error,
-                    "%s is not a gpumem trace: it is not an SQLite file (a snapshot needs `gpumem import`)",
-                    database->path);
+        return FAIL(error, "%s is not a gpumem trace: it is not an SQLite file", database->path);
     case SQLITE_CORRUPT:
     case SQLITE_ERROR:
         return FAIL(error, "%s is damaged or cut short: %s", database->path, cause);
@@ -59,8 +57,10 @@ bool database_connect(struct database *database, const char *path, struct error 
 
 bool database_add_schema(struct database *database, struct error *error)
 {
-    char *script = heap_format("BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d; %s COMMIT;",
-                               APPLICATION_ID, FORMAT_VERSION, schema);
+    // A draft is thrown away where anything fails, so it needs no journal on disk.
+    char *script = heap_format(
+        "PRAGMA journal_mode = MEMORY; BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d; %s COMMIT;",
+        APPLICATION_ID, FORMAT_VERSION, schema);
     int status = sqlite3_exec(database->connection, script, NULL, NULL, NULL);
     free(script);
     return status == SQLITE_OK || failed(database, error);
@@ -76,11 +76,17 @@ static bool check_file(const char *path, struct error *error)
     return status.st_size || FAIL(error, "%s is not a gpumem trace: it is empty", path);
 }
 
-bool database_open(struct database *database, const char *path, struct error *error)
+bool database_check_format(const char *name, int64_t application, int64_t version, struct error *error)
 {
-    *database = (struct database){0};
-    if (!check_file(path, error) || !connect(database, path, SQLITE_OPEN_READONLY, error))
-        return false;
+    if (application != APPLICATION_ID)
+        return FAIL(error, "%s is not a gpumem trace: it is another program's database", name);
+    return version <= FORMAT_VERSION ||
+           FAIL(error, "%s has trace format %" PRId64 ", and this gpumem reads up to %d: upgrade gpumem",
+                name, version, FORMAT_VERSION);
+}
+
+static bool guard(struct database *database, struct error *error)
+{
     sqlite3 *connection = database->connection;
     sqlite3_limit(connection, SQLITE_LIMIT_LENGTH, LONGEST_ROW);
     // We read tables only, so a view in a table's place never runs.
@@ -89,15 +95,26 @@ bool database_open(struct database *database, const char *path, struct error *er
         sqlite3_db_config(connection, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL) != SQLITE_OK)
         return failed(database, error);
     int64_t application, version;
-    if (!database_number(database, "PRAGMA application_id", &application, error) ||
-        !database_number(database, "PRAGMA user_version", &version, error))
-        return false;
-    if (application != APPLICATION_ID)
-        return FAIL(error, "%s is not a gpumem trace: it is another program's database", path);
-    if (version > FORMAT_VERSION)
-        return FAIL(error, "%s has trace format %" PRId64 ", and this gpumem reads up to %d: upgrade gpumem",
-                    path, version, FORMAT_VERSION);
-    return true;
+    return database_number(database, "PRAGMA application_id", &application, error) &&
+           database_number(database, "PRAGMA user_version", &version, error) &&
+           database_check_format(database->path, application, version, error);
+}
+
+bool database_open(struct database *database, const char *path, struct error *error)
+{
+    *database = (struct database){0};
+    return check_file(path, error) && connect(database, path, SQLITE_OPEN_READONLY, error) &&
+           guard(database, error);
+}
+
+bool database_open_image(struct database *database, const char *name, struct image image, struct error *error)
+{
+    int64_t size = (int64_t)image.size;
+    return connect(database, name, SQLITE_OPEN_READWRITE | SQLITE_OPEN_MEMORY, error) &&
+           (sqlite3_deserialize(database->connection, "main", image.bytes, size, size,
+                                SQLITE_DESERIALIZE_READONLY) == SQLITE_OK ||
+            failed(database, error)) &&
+           guard(database, error);
 }
 
 void database_close(struct database *database)

@@ -23,11 +23,23 @@ struct database {
     } * statements;
 };
 
+// A whole database file in memory.
+struct image {
+    void *bytes;
+    size_t size;
+};
+
 // Close the database whether or not these succeed.
 CHECKED bool database_connect(struct database *database, const char *path, struct error *error);
 // Read-only, and on guard: a trace is untrusted input.
 CHECKED bool database_open(struct database *database, const char *path, struct error *error);
+CHECKED bool database_open_image(struct database *database, const char *name, struct image image,
+                                 struct error *error);
 void database_close(struct database *database);
+
+// Whether these numbers from a file's header are those of a trace that this release reads.
+CHECKED bool database_check_format(const char *name, int64_t application, int64_t version,
+                                   struct error *error);
 
 CHECKED bool database_add_schema(struct database *database, struct error *error);
 

@@ -1,15 +1,25 @@
 // Reads a trace as one stream of events. Memory grows with the live allocations, not with the trace.
 #pragma once
 
-#include "lib/error.h"
+#include "lib/input.h"
 #include "trace/catalog.h"
 
 struct trace;
 
 // A trace that is still being recorded reads as it stood at this moment.
 CHECKED bool trace_open(const char *path, struct trace **trace, struct error *error);
+// Opens a temporary copy of the file `name`. The caller may remove the copy at once.
+CHECKED bool trace_open_copy(const char *path, const char *name, struct trace **trace, struct error *error);
+// The same trace again, for another thread or a forked child. Close it before the original.
+CHECKED bool trace_reopen(const struct trace *original, struct trace **trace, struct error *error);
 void trace_close(struct trace *trace);
 
+// Whether a file that starts so is an SQLite file.
+bool trace_recognises(const uint8_t *start, size_t size);
+// Writes the trace in the file `name` to a new file.
+CHECKED bool trace_unpack(struct input *input, const char *name, const char *path, struct error *error);
+
+// The file that the user named, for messages. It need not be one that trace_open takes.
 const char *trace_path(const struct trace *trace);
 const struct catalog *trace_catalog(const struct trace *trace);
 

@@ -1,0 +1,67 @@
+// Opens a file that is no plain trace, through a temporary trace that loses its name as soon as it is whole.
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "lib/array.h"
+#include "lib/files.h"
+#include "lib/heap.h"
+#include "lib/litter.h"
+#include "trace/import/import.h"
+
+static bool make_folder(char **folder, struct error *error)
+{
+    const char *places[] = {getenv("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        if (!places[i] || !*places[i])
+            continue;
+        *folder = heap_format("%s/gpumem.XXXXXX", places[i]);
+        if (mkdtemp(*folder))
+            return true;
+        free(*folder);
+    }
+    return FAIL_MACHINE(error, "there is no folder for a temporary file: set TMPDIR to one");
+}
+
+static bool convert(struct input *input, const char *path, const char *copy, struct error *error)
+{
+    struct writer *writer;
+    if (!import_input(input, path, copy, &writer, error))
+        return false;
+    writer_close(writer);
+    return true;
+}
+
+static bool open_copy(struct input *input, const char *path, bool is_trace, struct trace **trace,
+                      struct error *error)
+{
+    char *folder;
+    if (!make_folder(&folder, error))
+        return FAIL_WITHIN(error, "%s", path);
+    litter_add(folder);
+    char *copy = heap_format("%s/trace.db", folder);
+    litter_add(copy);
+    bool ok = (is_trace ? trace_unpack(input, path, copy, error) : convert(input, path, copy, error)) &&
+              trace_open_copy(copy, path, trace, error);
+    unlink(copy);
+    rmdir(folder);
+    litter_forget(copy);
+    litter_forget(folder);
+    free(copy);
+    free(folder);
+    return ok;
+}
+
+bool import_open(const char *path, struct trace **trace, struct error *error)
+{
+    struct input *input;
+    if (!input_open(path, &input, error))
+        return false;
+    const uint8_t *start;
+    size_t size;
+    bool ok = input_peek(input, &start, &size, error) || FAIL_WITHIN(error, "%s", path);
+    bool is_trace = ok && trace_recognises(start, size), in_place = is_trace && input_is_plain_file(input);
+    ok = ok && (in_place || open_copy(input, path, is_trace, trace, error));
+    // Closing any descriptor of a file drops SQLite's locks on it, so this comes first.
+    input_close(input);
+    return in_place ? trace_open(path, trace, error) : ok;
+}

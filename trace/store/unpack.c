@@ -1,0 +1,64 @@
+// A trace that is packed, or comes through a pipe, cannot be read in place.
+#include <stdio.h>
+#include <string.h>
+
+#include "lib/size.h"
+#include "trace/store/database.h"
+#include "trace/store/reader.h"
+
+// SQLite's file header, whose numbers are big-endian.
+#define MAGIC "SQLite format 3"
+enum {
+    HEADER_SIZE = 100,
+    PAGE_SIZE_AT = 16,
+    PAGE_COUNT_AT = 28,
+    VERSION_AT = 60,
+    APPLICATION_AT = 68,
+};
+
+bool trace_recognises(const uint8_t *start, size_t size)
+{
+    return size >= sizeof MAGIC && !memcmp(start, MAGIC, sizeof MAGIC);
+}
+
+static uint32_t number_at(const uint8_t *bytes, size_t size)
+{
+    uint32_t number = 0;
+    for (size_t i = 0; i < size; i++)
+        number = number << 8 | bytes[i];
+    return number;
+}
+
+// Stops at the size that the header states, so that what follows a trace cannot fill the disk.
+static bool copy_pages(struct input *input, const uint8_t *header, FILE *out, struct error *error)
+{
+    uint64_t page_size = number_at(header + PAGE_SIZE_AT, 2);
+    uint64_t left =
+        excess((page_size == 1 ? 65536 : page_size) * number_at(header + PAGE_COUNT_AT, 4), HEADER_SIZE);
+    fwrite(header, HEADER_SIZE, 1, out);
+    uint8_t buffer[1 << 16];
+    for (size_t size; left && !ferror(out); left -= size) {
+        size = MIN(left, sizeof buffer);
+        if (!input_read(input, buffer, size, error))
+            return false;
+        fwrite(buffer, size, 1, out);
+    }
+    return input_finish(input, error);
+}
+
+bool trace_unpack(struct input *input, const char *name, const char *path, struct error *error)
+{
+    uint8_t header[HEADER_SIZE];
+    if (!input_read(input, header, sizeof header, error))
+        return FAIL_WITHIN(error, "%s", name);
+    if (!database_check_format(name, number_at(header + APPLICATION_AT, 4), number_at(header + VERSION_AT, 4),
+                               error))
+        return false;
+    FILE *out = fopen(path, "wxe");
+    bool read = !out || copy_pages(input, header, out, error);
+    bool written = out && !ferror(out);
+    written &= out && fclose(out) == 0;
+    if (!read)
+        return FAIL_WITHIN(error, "%s", name);
+    return written || FAIL_ERRNO(error, "%s: cannot unpack it to %s", name, path);
+}
