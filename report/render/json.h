@@ -27,3 +27,6 @@ void json_gpu(cJSON *object, const struct catalog *catalog, row_id gpu);
 void json_notes(cJSON *object, const struct catalog *catalog);
 
 void json_ledger(cJSON *object, const struct catalog *catalog, const struct gpu_report *gpu);
+
+// The whole report. The caller frees it.
+cJSON *json_report(const struct report *report);

@@ -81,7 +81,7 @@ static void add_kinds(cJSON *object, const struct report *report)
     }
 }
 
-void render_report_json(FILE *out, const struct report *report)
+cJSON *json_report(const struct report *report)
 {
     const struct catalog *catalog = report->catalog;
     cJSON *document = json_start();
@@ -107,5 +107,10 @@ void render_report_json(FILE *out, const struct report *report)
     FOR_EACH (pool, report->pools)
         add_pool(json_append_object(pools), catalog, pool);
     add_kinds(cJSON_AddObjectToObject(document, "driver_memory"), report);
-    json_finish(out, document);
+    return document;
+}
+
+void render_report_json(FILE *out, const struct report *report)
+{
+    json_finish(out, json_report(report));
 }
