@@ -4,14 +4,16 @@ CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc)
 WITH_DEPS = scripts/with-deps
 
-.PHONY: all setup test demo dist lint clean
+.PHONY: all setup configure test demo dist wheel deb lint clean
 
-all: setup
-	$(WITH_DEPS) cmake -B $(BUILD) $(CMAKE_FLAGS)
+all: configure
 	$(WITH_DEPS) cmake --build $(BUILD) -j $(JOBS)
 
 setup:
 	@scripts/setup
+
+configure: setup
+	$(WITH_DEPS) cmake -B $(BUILD) $(CMAKE_FLAGS)
 
 test: all
 	$(WITH_DEPS) ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure
@@ -19,8 +21,12 @@ test: all
 demo: all
 	@$(WITH_DEPS) scripts/demo $(BUILD)
 
-dist: all
-	$(WITH_DEPS) cmake --build $(BUILD) --target dist
+dist wheel: configure
+	@scripts/setup dist
+	$(WITH_DEPS) cmake --build $(BUILD) -j $(JOBS) --target $@
+
+deb: all
+	$(WITH_DEPS) cpack --config $(BUILD)/CPackConfig.cmake -B $(BUILD)
 
 lint: all
 	@scripts/setup lint

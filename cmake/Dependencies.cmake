@@ -45,11 +45,9 @@ find_dependency_in(stb stb/stb_ds.h libstb-dev)
 find_dependency_in(tree bsd/sys/tree.h libbsd-dev)
 
 add_library(dependencies INTERFACE)
-target_link_libraries(dependencies INTERFACE cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(dependencies INTERFACE cuda_headers Threads::Threads ${CMAKE_DL_LIBS} m)
 foreach(name sqlite cjson dw elf zlib lzma zstd stb tree)
     target_link_libraries(dependencies INTERFACE dependency::${name})
 endforeach()
 
-# The recorder loads it at run time, and falls back on glibc's slower unwinder.
-find_library(GPUMEM_UNWIND_LIBRARY libunwind.so.8)
 find_program(GPUMEM_SCDOC scdoc)

@@ -1,3 +1,7 @@
+# `installed` builds all that an installation holds.
+add_custom_target(installed)
+add_dependencies(installed gpumem)
+
 install(TARGETS gpumem RUNTIME DESTINATION bin)
 install(TARGETS gpumem-recorder gpumem-audit LIBRARY DESTINATION lib/gpumem)
 install(FILES ${shims} DESTINATION lib/gpumem/shims)
@@ -15,14 +19,6 @@ if(GPUMEM_SCDOC)
         list(APPEND pages ${page})
     endforeach()
     add_custom_target(man ALL DEPENDS ${pages})
+    add_dependencies(installed man)
     install(FILES ${pages} DESTINATION share/man/man1)
-endif()
-
-add_custom_target(dist
-    COMMAND ${PROJECT_SOURCE_DIR}/scripts/dist ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR}
-            gpumem-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR} ${GPUMEM_UNWIND_LIBRARY}
-    VERBATIM)
-add_dependencies(dist gpumem)
-if(GPUMEM_SCDOC)
-    add_dependencies(dist man)
 endif()
