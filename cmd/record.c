@@ -8,6 +8,7 @@
 #include "lib/size.h"
 #include "lib/text.h"
 #include "trace/collector/collector.h"
+#include "trace/collector/launchers.h"
 
 enum {
     POLL_MS = 20,
@@ -101,6 +102,14 @@ static int run(int count, char **arguments)
         text_append(line, sizeof line, "%s%s", word == command ? "" : " ", *word);
 
     struct error error;
+    static char *path;
+    if (!launcher_trace_path(recording.path, &path, &error))
+        cli_usage_error(&record_verb, "%s", error.message);
+    recording.path = path;
+    char *advice = launcher_advice(command);
+    if (advice)
+        cli_say("warning: %s", advice);
+    free(advice);
     if (!collector_start(recording.path, line, recording.modes, &recording.collector, &error))
         return cli_fail(&error);
     int status;
@@ -127,6 +136,8 @@ const struct verb record_verb = {
         "Runs COMMAND unchanged and records it, with all its threads and child processes.\n"
         "Ends as COMMAND did.\n\n"
         "  -o, --output=TRACE  where to write (default: trace.db); an older trace is kept as TRACE.old\n"
+        "                      %h is the host, %p the pid, %r the rank, and %j the job and its restart count;\n"
+        "                      under srun or mpirun each rank gets a file of its own: trace.0.db, ...\n"
         "  --access            also record the pointers that each launch and copy uses, to find stale ones; slow\n"
         "  --sync              wait after each launch, so that a fault on the GPU is pinned on its kernel; slow\n"
         "  --jax-requests      show each of JAX's requests, by changing JAX's allocator\n",
