@@ -41,7 +41,8 @@ foreach(source ${unit_tests})
     set_tests_properties(unit/${name} PROPERTIES ENVIRONMENT LD_LIBRARY_PATH=$<TARGET_FILE_DIR:standin_cuda>:$ENV{LD_LIBRARY_PATH})
 endforeach()
 
-set(environment GPUMEM_BUILD=${PROJECT_BINARY_DIR} PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR} PYTHONDONTWRITEBYTECODE=1)
+set(environment GPUMEM_BUILD=${PROJECT_BINARY_DIR} PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}:${GPUMEM_DEPS}/testing
+    PYTHONDONTWRITEBYTECODE=1)
 if(GPUMEM_SANITIZE)
     # A Python that loads the sanitized recorder needs the runtime first.
     execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libasan.so OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
@@ -57,7 +58,7 @@ endforeach()
 file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} cli/test_*.py gpu/test_*.py)
 foreach(script ${scripts})
     string(REPLACE .py "" name ${script})
-    add_test(NAME ${name} COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/${script})
+    add_test(NAME ${name} COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/${script} --verbose)
     set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77)
     if(name MATCHES ^gpu/)
         set_tests_properties(${name} PROPERTIES LABELS gpu RESOURCE_LOCK gpu)
