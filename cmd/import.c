@@ -29,11 +29,13 @@ static int run(int count, char **arguments)
 
 const struct verb import_verb = {
     .name = "import",
-    .summary = "make a trace from a PyTorch memory snapshot",
-    .help = "usage: gpumem import FILE [-o TRACE]\n\n"
-            "Makes a trace from a snapshot written by torch.cuda.memory._dump_snapshot(), plain or packed\n"
-            "with gzip, xz or zstd. Nothing in the pickle is run.\n\n"
-            "  -o, --output=TRACE  where to write (default: trace.db); an older trace is kept as TRACE.old\n",
+    .summary = "make a trace from a PyTorch memory snapshot or an RMM log",
+    .help =
+        "usage: gpumem import FILE [-o TRACE]\n\n"
+        "Makes a trace from a snapshot written by torch.cuda.memory._dump_snapshot(), or from the\n"
+        "CSV log of RMM's logging adaptor. The content decides which, and it may be packed with gzip, xz or\n"
+        "zstd. Nothing in a pickle is run. The other verbs take these files too, and import them each time.\n\n"
+        "  -o, --output=TRACE  where to write (default: trace.db); an older trace is kept as TRACE.old\n",
     .short_options = ":o:",
     .options = (const struct option[]){{"output", required_argument, NULL, 'o'}, HELP_OPTION, {0}},
     .take = take,

@@ -176,6 +176,11 @@ bool input_peek(struct input *input, const uint8_t **bytes, size_t *size, struct
     return true;
 }
 
+void input_skip(struct input *input, size_t size)
+{
+    input->plain.at += size;
+}
+
 bool input_read(struct input *input, void *out, size_t size, struct error *error)
 {
     for (size_t done = 0; done < size;) {

@@ -14,6 +14,9 @@ static bool in_convolution(const struct catalog *catalog, const struct site *sit
 bool failure_recovered(const struct catalog *catalog, const struct site *failed, const struct site *next,
                        bool freed_between)
 {
+    // In an RMM log every request looks alike, and only its size can show a retry.
+    if (!failed->stack && !failed->native_stack && text_equal(catalog->pools[failed->pool].name, POOL_RMM))
+        return false;
     bool same_line = failed->line == next->line;
     bool same_call = failed->stack ? failed->stack == next->stack : failed->native_stack && same_line;
     // An exception frees tensors as it unwinds; a fallback inside one operation does not.

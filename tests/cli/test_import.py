@@ -155,7 +155,7 @@ class BadInput(SnapshotCase):
         self.import_history(fresh(0, 20))
         cases = [
             (b"", "is empty"),
-            (b"Thread,Time\n", "not a PyTorch memory snapshot"),
+            (b"Thread,Time\n", "not an SQLite file, a pickle or a log"),
             (b"PK\3\4", "zip archive"),
             ((folder / "trace.db").read_bytes(), "needs no import"),
             (good[:-9], "cut short"),

@@ -2,25 +2,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "lib/array.h"
-#include "lib/files.h"
 #include "lib/heap.h"
 #include "lib/litter.h"
+#include "lib/temporary.h"
 #include "trace/import/import.h"
-
-static bool make_folder(char **folder, struct error *error)
-{
-    const char *places[] = {getenv("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"};
-    for (size_t i = 0; i < COUNT_OF(places); i++) {
-        if (!places[i] || !*places[i])
-            continue;
-        *folder = heap_format("%s/gpumem.XXXXXX", places[i]);
-        if (mkdtemp(*folder))
-            return true;
-        free(*folder);
-    }
-    return FAIL_MACHINE(error, "there is no folder for a temporary file: set TMPDIR to one");
-}
 
 static bool convert(struct input *input, const char *path, const char *copy, struct error *error)
 {
@@ -35,19 +20,16 @@ static bool open_copy(struct input *input, const char *path, bool is_trace, stru
                       struct error *error)
 {
     char *folder;
-    if (!make_folder(&folder, error))
+    if (!temporary_folder(&folder, error))
         return FAIL_WITHIN(error, "%s", path);
-    litter_add(folder);
     char *copy = heap_format("%s/trace.db", folder);
     litter_add(copy);
     bool ok = (is_trace ? trace_unpack(input, path, copy, error) : convert(input, path, copy, error)) &&
               trace_open_copy(copy, path, trace, error);
     unlink(copy);
-    rmdir(folder);
     litter_forget(copy);
-    litter_forget(folder);
     free(copy);
-    free(folder);
+    temporary_folder_remove(folder);
     return ok;
 }
 

@@ -6,12 +6,19 @@
 #include "lib/files.h"
 #include "lib/text.h"
 
-static const struct importer *const importers[] = {&snapshot_importer};
+static const struct importer *const importers[] = {&snapshot_importer, &rmm_importer};
 
-static bool starts_with(const uint8_t *start, size_t size, const char *magic)
-{
-    return size >= strlen(magic) && !memcmp(start, magic, strlen(magic));
-}
+#define TAKEN                                                                                                \
+    "gpumem takes its own traces, PyTorch memory snapshots (pickles) and RMM logs (CSV), plain or packed with gzip, xz or zstd"
+
+// What people bring by mistake.
+static const struct {
+    const char *magic, *advice;
+} mistakes[] = {
+    {"PK\3\4", "it is a zip archive, such as torch.save or a spreadsheet writes; " TAKEN},
+    {"BZh", "it is packed with bzip2; unpack it first"},
+    {"version https://git-lfs", "it is a Git LFS pointer; fetch the file itself with `git lfs pull`"},
+};
 
 static bool choose(struct input *input, const struct importer **chosen, struct error *error)
 {
@@ -19,24 +26,19 @@ static bool choose(struct input *input, const struct importer **chosen, struct e
     size_t size;
     if (!input_peek(input, &start, &size, error))
         return false;
-    char known[256] = "";
-    for (size_t i = 0; i < COUNT_OF(importers); i++) {
-        *chosen = importers[i];
-        if (importers[i]->recognises(start, size))
-            return true;
-        text_append(known, sizeof known, "%s%s", i ? " or " : "", importers[i]->description);
-    }
     if (!size)
         return FAIL(error, "it is empty");
     if (trace_recognises(start, size))
         return FAIL(error, "it is an SQLite file; a gpumem trace needs no import");
-    if (starts_with(start, size, "PK\3\4"))
-        return FAIL(error, "it is a zip archive, such as torch.save writes; gpumem imports %s", known);
-    if (starts_with(start, size, "version https://git-lfs"))
-        return FAIL(error, "it is a Git LFS pointer; fetch the file itself with `git lfs pull`");
-    return FAIL(error,
-                "it is not an SQLite file, as a trace is, and not %s, plain or packed with gzip, xz or zstd",
-                known);
+    for (size_t i = 0; i < COUNT_OF(mistakes); i++)
+        if (size >= strlen(mistakes[i].magic) && !memcmp(start, mistakes[i].magic, strlen(mistakes[i].magic)))
+            return FAIL(error, "%s", mistakes[i].advice);
+    for (size_t i = 0; i < COUNT_OF(importers); i++) {
+        *chosen = importers[i];
+        if (importers[i]->recognises(start, size))
+            return true;
+    }
+    return FAIL(error, "it is not an SQLite file, a pickle or a log: " TAKEN);
 }
 
 static bool convert(struct input *input, const char *path, struct writer *writer, struct error *error)

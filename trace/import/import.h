@@ -7,12 +7,11 @@
 
 struct importer {
     const char *name; // stored as the trace's source
-    const char *description;
     bool (*recognises)(const uint8_t *start, size_t size);
     bool (*import)(struct input *input, struct writer *writer, struct error *error);
 };
 
-extern const struct importer snapshot_importer;
+extern const struct importer snapshot_importer, rmm_importer;
 
 // On success the trace is in place, and the caller closes the writer. On failure nothing has been written.
 CHECKED bool import_file(const char *path, const char *trace_path, struct writer **writer,

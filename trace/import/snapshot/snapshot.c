@@ -181,7 +181,6 @@ static bool recognises(const uint8_t *start, size_t size)
 
 const struct importer snapshot_importer = {
     .name = "pytorch-snapshot",
-    .description = "a PyTorch memory snapshot (a binary pickle)",
     .recognises = recognises,
     .import = import,
 };
