@@ -31,3 +31,11 @@ bool output_finish(struct output *output, struct error *error)
     free(output->draft);
     return ok;
 }
+
+void output_abandon(struct output *output)
+{
+    fclose(output->file);
+    if (output->draft)
+        unlink(output->draft);
+    free(output->draft);
+}

@@ -13,3 +13,5 @@ struct output {
 
 CHECKED bool output_open(struct output *output, const char *path, struct error *error);
 CHECKED bool output_finish(struct output *output, struct error *error);
+// Closes it, and leaves what was at the path before.
+void output_abandon(struct output *output);
