@@ -71,6 +71,7 @@ foreach(shim ${shims})
     cmake_path(GET shim FILENAME name)
     configure_file(${shim} shims/${name} COPYONLY)
 endforeach()
+configure_file(report/doctor/probe.py probe.py COPYONLY)
 add_dependencies(gpumem gpumem-recorder gpumem-audit)
 
 include(cmake/Page.cmake OPTIONAL)
