@@ -131,6 +131,8 @@ void level_apply(struct level *level, const struct catalog *catalog, const struc
 {
     int64_t change = event_segment_change(event);
     level->reserved = change < 0 ? excess(level->reserved, event->size) : level->reserved + (uint64_t)change;
+    if (event->type == EVENT_SAMPLE)
+        level->requested = event->size;
     if (!event->allocation || event->type == EVENT_FREE || !site_requests(catalog, event->allocation->site))
         return;
     // The driver's stream-ordered pool reports its growth as segments, like any other pool.
@@ -155,6 +157,9 @@ void catalog_tally(struct catalog *catalog, const struct event *event)
         pool->strategy = "expandable";
     else if (event->type == EVENT_ALLOCATE && is_own(pool) && (site->kind != KIND_ASYNC || !pool->requests))
         pool->strategy = site->kind == KIND_ASYNC ? "async" : "direct";
+    else if (event->type == EVENT_SETTINGS && text_equal(pool->name, POOL_RMM))
+        pool->strategy = text_has(event->text, "arena_size") ? "rmm-arena" : "rmm-pool";
+    pool->opaque |= event->type == EVENT_SAMPLE;
     if (event->type == EVENT_SETTINGS)
         pool->settings = event->text;
     else if (event->type == EVENT_LIMIT)
@@ -165,8 +170,9 @@ void catalog_tally(struct catalog *catalog, const struct event *event)
         pool->failures += site_requests(catalog, site);
     level_apply(&pool->last, catalog, event);
     pool->peak.reserved = MAX(pool->peak.reserved, pool->last.reserved);
-    if (pool->last.requested > pool->peak.requested) {
-        pool->peak.requested = pool->last.requested;
+    uint64_t highest = event->type == EVENT_SAMPLE ? MIN(event->address, SIZE_LARGEST) : pool->last.requested;
+    if (highest > pool->peak.requested) {
+        pool->peak.requested = highest;
         pool->peak_event = event->number;
     }
 }

@@ -75,7 +75,7 @@ struct note {
 #define FACT_ENVIRONMENT "environment" // a variable from the documented list
 #define FACT_DRIVER "driver"           // "version" and "cuda"
 #define FACT_LIBRARY "library"         // a loaded CUDA library, such as "cuBLAS", and its version
-#define FACT_PACKAGE "package"         // an imported Python package, and its version
+#define FACT_PACKAGE "package"         // an installed Python package, and its version
 
 // What a process ran with.
 struct fact {

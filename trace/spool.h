@@ -12,6 +12,7 @@
 #define SPOOL_VARIABLE "GPUMEM_SPOOL"
 #define SPOOL_SYNC_VARIABLE "GPUMEM_SYNC"
 #define SPOOL_ACCESS_VARIABLE "GPUMEM_ACCESS"
+#define SPOOL_JAX_VARIABLE "GPUMEM_JAX_REQUESTS"
 #define SPOOL_HEADER_FILE "header"
 #define SPOOL_MAGIC UINT64_C(0x316c6f6f70736d67) // "gmspool1"
 
@@ -55,6 +56,13 @@ enum spool_type {
     SPOOL_RETAIN,      // one more reference to the physical memory at `address`
     SPOOL_ASYNC_POOL,  // the driver's pool at `address` now reserves `size` bytes
     SPOOL_OVERCOME,    // this thread's call or entry point has succeeded after all
+    SPOOL_FACT,        // status: its kind, call: its name, text: its value
+};
+
+enum spool_fact {
+    SPOOL_FACT_ENVIRONMENT,
+    SPOOL_FACT_DRIVER,
+    SPOOL_FACT_LIBRARY,
 };
 
 struct spool_record {
@@ -84,6 +92,9 @@ enum spool_pool {
     SPOOL_PYTORCH,
     SPOOL_CUPY,
     SPOOL_OWN,
+    SPOOL_RMM,
+    SPOOL_JAX,
+    SPOOL_POOL_COUNT,
 };
 
 // Three strings follow: the call, the event's text, and the library entry point that was running.
@@ -103,5 +114,6 @@ struct spool_event {
     int16_t device;
     uint8_t kind, pool, backward;
     uint8_t space;      // keeps the handles of different libraries apart
-    uint8_t in_request; // to a pool that a shim watches
+    uint8_t in_request; // to a pool that tells of no segments
+    uint8_t is_segment; // of such a pool
 };

@@ -34,9 +34,13 @@ bool environment_for(const char *spool_path, struct recording_modes modes, char 
     arrput(*settings, heap_format("CUDA_INJECTION64_PATH=%s", recorder));
     arrput(*settings, heap_format("GPUMEM_RECORDER=%s", recorder));
     arrput(*settings, heap_format(SPOOL_VARIABLE "=%s", spool_path));
+    if (!getenv("NVTX_INJECTION64_PATH"))
+        arrput(*settings, heap_format("NVTX_INJECTION64_PATH=%s", recorder));
     free(recorder);
     if (modes.access)
         arrput(*settings, heap_copy(SPOOL_ACCESS_VARIABLE "=1"));
+    if (modes.jax_requests)
+        arrput(*settings, heap_copy(SPOOL_JAX_VARIABLE "=1"));
     if (modes.sync)
         arrput(*settings, heap_copy(SPOOL_SYNC_VARIABLE "=1"));
     if (!put_shipped_first(settings, "PYTHONPATH", "shims", error))

@@ -6,6 +6,7 @@
 #include "lib/size.h"
 #include "lib/text.h"
 #include "trace/collector/log.h"
+#include "trace/collector/packages.h"
 #include "trace/lines.h"
 
 // A spooled event, with what has been worked out about it.
@@ -91,10 +92,12 @@ static struct site site_of(struct translator *translator, const struct incoming 
     // A library's stream-ordered memory comes from the same pool as the program's.
     bool own = spooled->pool == SPOOL_OWN || spooled->record.type == SPOOL_ASYNC_POOL ||
                (takes && (!site.library || site.kind == KIND_ASYNC));
+    static const char *const pools[SPOOL_POOL_COUNT] = {
+        [SPOOL_CUPY] = POOL_CUPY, [SPOOL_RMM] = POOL_RMM, [SPOOL_JAX] = POOL_JAX};
     if (site.gpu && spooled->pool == SPOOL_PYTORCH)
         site.pool = pytorch_pool(translator, site.gpu, incoming->time_us);
-    else if (site.gpu && (own || spooled->pool == SPOOL_CUPY))
-        site.pool = writer_pool(writer, site.gpu, spooled->pool == SPOOL_CUPY ? POOL_CUPY : POOL_OWN);
+    else if (site.gpu && (own || spooled->pool))
+        site.pool = writer_pool(writer, site.gpu, pools[spooled->pool] ? pools[spooled->pool] : POOL_OWN);
     return site;
 }
 
@@ -103,10 +106,13 @@ static row_id site_row(struct translator *translator, const struct incoming *inc
     return writer_site(translator->names.writer, site_of(translator, incoming));
 }
 
-// A pool's frees have stacks only with --access.
+// A pool's frees have stacks only with --access. To RMM, the stream of a free matters.
 static row_id free_site(struct translator *translator, const struct incoming *incoming)
 {
-    return incoming->spooled->stack || incoming->spooled->native_stack ? site_row(translator, incoming) : 0;
+    const struct spool_event *spooled = incoming->spooled;
+    return spooled->stack || spooled->native_stack || spooled->pool == SPOOL_RMM
+               ? site_row(translator, incoming)
+               : 0;
 }
 
 // Physical memory is freed with its last handle, but lasts until its last mapping goes too.
@@ -136,28 +142,29 @@ static struct place place_for(const struct translator *translator, const struct 
     return place;
 }
 
-// A shim sees no segments, so they are the driver allocations made on its pool's behalf.
-static void take_shim_segment(struct translator *translator, const struct incoming *incoming)
+// Where a pool tells of no segments, they are the driver allocations made on its behalf.
+static void take_segment(struct translator *translator, const struct incoming *incoming)
 {
     const struct spool_event *spooled = incoming->spooled;
     struct site site = site_of(translator, incoming);
     site.kind = KIND_NONE;
-    hmput(translator->shim_segments, spooled->address, site);
-    writer_event(translator->names.writer, writer_site(translator->names.writer, site),
+    row_id row = writer_site(translator->names.writer, site);
+    hmput(translator->segments, spooled->address, row);
+    writer_event(translator->names.writer, row,
                  (struct event){.type = EVENT_SEGMENT_ALLOCATE,
                                 .time_us = incoming->time_us,
                                 .address = spooled->address,
                                 .size = spooled->size});
 }
 
-static void return_shim_segment(struct translator *translator, const struct incoming *incoming,
-                                struct place place)
+static void return_segment(struct translator *translator, const struct incoming *incoming, struct place place)
 {
     struct writer *writer = translator->names.writer;
-    if (place.space != KIND_PLAIN || hmgeti(translator->shim_segments, place.address) < 0)
+    if ((place.space != KIND_PLAIN && place.space != KIND_MAPPING) ||
+        hmgeti(translator->segments, place.address) < 0)
         return;
-    row_id site = writer_site(writer, hmget(translator->shim_segments, place.address));
-    (void)hmdel(translator->shim_segments, place.address);
+    row_id site = hmget(translator->segments, place.address);
+    (void)hmdel(translator->segments, place.address);
     writer_event(writer, site,
                  (struct event){.type = EVENT_SEGMENT_FREE,
                                 .time_us = incoming->time_us,
@@ -177,8 +184,12 @@ static void allocate(struct translator *translator, const struct incoming *incom
         hmput(translator->physical, spooled->address, (struct references){.handles = 1});
     else if (spooled->kind != KIND_REQUEST && spooled->context)
         hmput(translator->ties, place, spooled->context);
-    if (spooled->pool == SPOOL_CUPY && spooled->kind != KIND_REQUEST)
-        take_shim_segment(translator, incoming);
+    if (spooled->kind == KIND_CONTEXT) {
+        struct site site = site_of(translator, incoming);
+        packages_record(translator->names.writer, &site);
+    }
+    if (spooled->is_segment)
+        take_segment(translator, incoming);
     if (spooled->kind == KIND_MAPPING)
         count_references(translator, spooled->physical, (struct references){.mappings = 1}, 0,
                          incoming->time_us);
@@ -192,6 +203,7 @@ static void unmap(struct translator *translator, const struct incoming *incoming
     for (uint64_t size; place.address - spooled->address < spooled->size &&
                         (size = writer_held(translator->names.writer, place));
          place.address += size) {
+        return_segment(translator, incoming, place);
         writer_release(translator->names.writer, place, site, incoming->time_us);
         count_references(translator, hmget(translator->ties, place), (struct references){.mappings = -1},
                          site, incoming->time_us);
@@ -212,7 +224,7 @@ static void free_memory(struct translator *translator, const struct incoming *in
         count_references(translator, spooled->address, (struct references){.handles = -1}, site,
                          incoming->time_us);
     } else {
-        return_shim_segment(translator, incoming, place);
+        return_segment(translator, incoming, place);
         writer_release(translator->names.writer, place, site, incoming->time_us);
         (void)hmdel(translator->ties, place);
     }
@@ -251,6 +263,19 @@ static void describe_gpu(struct translator *translator, const struct incoming *i
     catalog->gpus[id].name = catalog_text(catalog, incoming->call);
     catalog->gpus[id].uuid = catalog_text(catalog, incoming->text);
     catalog->gpus[id].total_bytes = MIN(incoming->spooled->size, SIZE_LARGEST);
+}
+
+static bool add_fact(struct translator *translator, const struct incoming *incoming)
+{
+    static const char *const kinds[] = {[SPOOL_FACT_ENVIRONMENT] = FACT_ENVIRONMENT,
+                                        [SPOOL_FACT_DRIVER] = FACT_DRIVER,
+                                        [SPOOL_FACT_LIBRARY] = FACT_LIBRARY};
+    size_t kind = (uint32_t)incoming->spooled->status;
+    if (kind >= COUNT_OF(kinds) || !incoming->call || !incoming->text)
+        return false;
+    writer_fact(translator->names.writer,
+                (struct fact){translator->process, kinds[kind], incoming->call, incoming->text});
+    return true;
 }
 
 static void pass_on(struct translator *translator, const struct incoming *incoming)
@@ -292,7 +317,7 @@ bool translate_event(void *context, const struct spool_record *record)
     const struct spool_event *spooled = (const void *)record;
     const char *texts[3];
     if (!record_texts(record, sizeof *spooled, texts, COUNT_OF(texts)) || spooled->kind >= KIND_COUNT ||
-        spooled->time_us < 0)
+        spooled->pool >= SPOOL_POOL_COUNT || spooled->time_us < 0)
         return false;
     struct incoming incoming = {spooled, texts[0], texts[1], texts[2],
                                 MAX(spooled->time_us - writer_catalog(writer)->run.started_us, 0)};
@@ -323,6 +348,8 @@ bool translate_event(void *context, const struct spool_record *record)
     case SPOOL_GPU:
         describe_gpu(translator, &incoming);
         return true;
+    case SPOOL_FACT:
+        return add_fact(translator, &incoming);
     case SPOOL_NOTE:
         writer_note(writer, translator->process, spooled->status, "%s", incoming.text ? incoming.text : "");
         return true;
@@ -336,7 +363,7 @@ bool translate_event(void *context, const struct spool_record *record)
 void translator_free(struct translator *translator)
 {
     names_free(&translator->names);
-    hmfree(translator->shim_segments);
+    hmfree(translator->segments);
     hmfree(translator->ties);
     hmfree(translator->physical);
     hmfree(translator->async_pools);

@@ -10,8 +10,8 @@ struct translator {
     const char *settings[2]; // PyTorch's, in effect and asked for, for the pools still to come
     struct {
         uint64_t key; // its address
-        struct site value;
-    } * shim_segments;
+        row_id value; // its site
+    } * segments;
     struct {
         struct place key;
         uint64_t value; // the context that owns it; for a mapping, the physical memory behind it

@@ -1,5 +1,5 @@
 // The recorder: a guest in the user's process, loaded by the CUDA driver through CUDA_INJECTION64_PATH,
-// or before that by the audit library or a Python shim.
+// or before that by the audit library, NVTX or a Python shim.
 //
 // The rules that all of this folder keeps:
 //   - Need only libc, and export only entry points. Install no signal handler and start no thread.
@@ -11,11 +11,14 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdlib.h>
 
+#include "lib/text.h"
 #include "trace/recorder/driver/access.h"
 #include "trace/recorder/driver/callback.h"
 #include "trace/recorder/driver/cupti.h"
 #include "trace/recorder/driver/work.h"
+#include "trace/recorder/facts.h"
 #include "trace/recorder/gpus.h"
 #include "trace/recorder/pytorch/adapter.h"
 #include "trace/recorder/spool.h"
@@ -28,8 +31,16 @@ static bool recording;
 static void start(void)
 {
     recording = spool_start();
-    if (recording)
-        stacks_start();
+    if (!recording)
+        return;
+    stacks_start();
+    const char *injected = getenv("CUDA_INJECTION64_PATH");
+    if (injected && !text_ends(injected, "/libgpumem-recorder.so"))
+        spool_warn(
+            true,
+            "driver calls and PyTorch's requests are not recorded: CUDA loads one tool, and %s took gpumem's "
+            "place, as Nsight Systems and Nsight Compute do. Run the two one after the other",
+            path_name(injected));
 }
 
 bool recorder_start(void)
@@ -43,6 +54,7 @@ static void start_with_cuda(void)
 {
     if (!recorder_start() || !spool_open() || !gpus_start())
         return;
+    facts_record_start();
     work_start();
     access_start();
     cupti_start(driver_on_callback);

@@ -24,6 +24,19 @@ int16_t gpus_current(void)
                                                                                     : SPOOL_NO_DEVICE);
 }
 
+int16_t gpus_holding(uint64_t address)
+{
+    unsigned type = 0;
+    int device = SPOOL_NO_DEVICE;
+    if (!started ||
+        gpus_driver.cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address) != CUDA_SUCCESS ||
+        type == CU_MEMORYTYPE_HOST ||
+        gpus_driver.cuPointerGetAttribute(&device, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address) !=
+            CUDA_SUCCESS)
+        return SPOOL_NO_DEVICE;
+    return (int16_t)device;
+}
+
 uint64_t gpus_announce(int device)
 {
     if (!started || device < 0 || device >= MOST_GPUS)

@@ -18,6 +18,9 @@ bool gpus_start(void);
 // The current context's GPU, or SPOOL_NO_DEVICE.
 int16_t gpus_current(void);
 
+// The GPU that has the memory at this address; SPOOL_NO_DEVICE for the host's.
+int16_t gpus_holding(uint64_t address);
+
 // Describes the GPU in the spool, the first time, and gives its memory; 0 where that is unknown.
 uint64_t gpus_announce(int device);
 

@@ -7,6 +7,7 @@
 #include "trace/recorder/driver/cupti.h"
 #include "trace/recorder/driver/meter.h"
 #include "trace/recorder/entry.h"
+#include "trace/recorder/facts.h"
 #include "trace/recorder/gpus.h"
 #include "trace/recorder/spool.h"
 #include "trace/recorder/stacks.h"
@@ -132,8 +133,10 @@ void library_leave(struct binding *binding, const uint64_t *arguments, int statu
             record((struct spool_event){.record.type = SPOOL_OVERCOME}, NULL);
         if (running.failed == binding)
             running.failed = NULL;
-        if (binding->creator)
+        if (binding->creator) {
             record_handles(library, &library->creators[binding->creator - 1], arguments);
+            facts_record_library(library, binding->function);
+        }
     }
     running.outermost = NULL;
 }

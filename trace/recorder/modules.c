@@ -1,5 +1,6 @@
 #include "trace/recorder/modules.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -99,19 +100,30 @@ static size_t symbol_count(const struct module *module)
     return last + 1;
 }
 
-struct symbol module_symbol(const struct module *module, const char *prefix)
+static struct symbol find_symbol(const struct module *module, const char *prefix, size_t length,
+                                 const char *pattern)
 {
     const ElfW(Sym) *symbols = dynamic_table(module, DT_SYMTAB);
     const char *names = dynamic_table(module, DT_STRTAB);
     size_t count = symbols && names ? symbol_count(module) : 0;
-    size_t length = strlen(prefix);
     for (const ElfW(Sym) *symbol = symbols; count--; symbol++) {
-        if (strncmp(names + symbol->st_name, prefix, length) != 0)
+        if (strncmp(names + symbol->st_name, prefix, length) != 0 ||
+            (pattern && fnmatch(pattern, names + symbol->st_name, 0) != 0))
             continue;
         void *address = symbol->st_shndx == SHN_UNDEF ? NULL : (void *)(module->base + symbol->st_value);
         return (struct symbol){names + symbol->st_name, address, symbol->st_size};
     }
     return (struct symbol){0};
+}
+
+struct symbol module_symbol(const struct module *module, const char *prefix)
+{
+    return find_symbol(module, prefix, strlen(prefix), NULL);
+}
+
+struct symbol module_symbol_like(const struct module *module, const char *pattern)
+{
+    return find_symbol(module, pattern, strcspn(pattern, "*?"), pattern);
 }
 
 bool module_patch(void **slot, void *value)
@@ -124,13 +136,8 @@ bool module_patch(void **slot, void *value)
     return true;
 }
 
-struct redirection {
-    const char *name;
-    void *replacement;
-};
-
 static void redirect_table(const struct module *module, int table_tag, int size_tag,
-                           const struct redirection *redirection)
+                           const struct redirection *redirections)
 {
     const ElfW(Sym) *symbols = dynamic_table(module, DT_SYMTAB);
     const char *names = dynamic_table(module, DT_STRTAB);
@@ -139,21 +146,31 @@ static void redirect_table(const struct module *module, int table_tag, int size_
     // The relative ones come first, and are most of them.
     for (size_t i = table_tag == DT_RELA ? dynamic_value(module, DT_RELACOUNT) : 0; i < count; i++) {
         uint64_t type = ELF64_R_TYPE(table[i].r_info);
-        if ((type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) &&
-            !strcmp(names + symbols[ELF64_R_SYM(table[i].r_info)].st_name, redirection->name))
-            module_patch((void **)(module->base + table[i].r_offset), redirection->replacement);
+        if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT && type != R_X86_64_64)
+            continue;
+        const char *name = names + symbols[ELF64_R_SYM(table[i].r_info)].st_name;
+        for (const struct redirection *wanted = redirections; wanted->name; wanted++)
+            if (*name == *wanted->name && !strcmp(name, wanted->name))
+                module_patch((void **)(module->base + table[i].r_offset), wanted->replacement);
     }
 }
 
-static int redirect_module(struct dl_phdr_info *info, size_t size, void *redirection)
+void module_redirect(const struct module *module, const struct redirection *redirections)
+{
+    redirect_table(module, DT_JMPREL, DT_PLTRELSZ, redirections);
+    redirect_table(module, DT_RELA, DT_RELASZ, redirections);
+}
+
+static int redirect_module(struct dl_phdr_info *info, size_t size, void *redirections)
 {
     struct module module = describe(info);
-    redirect_table(&module, DT_JMPREL, DT_PLTRELSZ, redirection);
-    redirect_table(&module, DT_RELA, DT_RELASZ, redirection);
+    // CUPTI calls its own entry points.
+    if (!text_starts(path_name(module.path), "libcupti"))
+        module_redirect(&module, redirections);
     return 0;
 }
 
-void modules_redirect(const char *name, void *replacement)
+void modules_redirect(const struct redirection *redirections)
 {
-    dl_iterate_phdr(redirect_module, &(struct redirection){name, replacement});
+    dl_iterate_phdr(redirect_module, (void *)redirections);
 }

@@ -30,8 +30,19 @@ struct symbol {
 // The first dynamic symbol whose name starts with `prefix`.
 struct symbol module_symbol(const struct module *module, const char *prefix);
 
+// The first whose whole name fits a pattern with * and ?.
+struct symbol module_symbol_like(const struct module *module, const char *pattern);
+
 // Writes a pointer into a loaded module, even where the loader has made it read-only.
 bool module_patch(void **slot, void *value);
 
-// Sends every loaded module's calls of an exported function to `replacement`.
-void modules_redirect(const char *name, void *replacement);
+struct redirection {
+    const char *name;
+    void *replacement;
+};
+
+// Sends a module's calls of exported functions, through its vtables too, to their replacements. The list ends
+// with a null name.
+void module_redirect(const struct module *module, const struct redirection *redirections);
+// The same for every loaded module.
+void modules_redirect(const struct redirection *redirections);

@@ -1,61 +1,46 @@
-#include "trace/recorder/shim_calls.h"
-
-#include "trace/recorder/driver/access.h"
-#include "trace/recorder/gpus.h"
+// What the Python shims call: see shims/.
+#include "trace/recorder/entry.h"
+#include "trace/recorder/jax/adapter.h"
+#include "trace/recorder/pools.h"
+#include "trace/recorder/rmm/adapter.h"
 #include "trace/recorder/spool.h"
-#include "trace/recorder/stacks.h"
 
-enum stage {
-    OUTSIDE,
-    SERVING,
-    GROWING,
-};
-
-static _Thread_local struct {
-    enum spool_pool pool;
-    enum stage stage;
-} now;
-
-enum spool_pool shim_calling(void)
+EXPORTED void gpumem_pool_stage(int pool, int stage)
 {
-    return now.stage == GROWING ? now.pool : SPOOL_NO_POOL;
+    pool_call = (struct pool_call){.pool = pool, .stage = stage};
 }
 
-bool shim_is_serving(void)
+EXPORTED void gpumem_pool_event(int pool, int type, int device, uint64_t address, uint64_t size,
+                                uint64_t stream)
 {
-    return now.stage != OUTSIDE;
+    if (type == EVENT_ALLOCATE || type == EVENT_FAILURE)
+        pool_call.stage = STAGE_OUTSIDE;
+    if (type == EVENT_LIMIT)
+        pool_record_limit(pool, (int16_t)device, size);
+    else if (type == EVENT_SAMPLE)
+        pool_record_sample(pool, (int16_t)device, size, address);
+    else
+        pool_record_request(type, (struct pool_request){pool, (int16_t)device, address, size, stream});
 }
 
-void gpumem_pool_stage(int pool, int stage)
+EXPORTED void gpumem_pool_settings(int pool, int device, const char *settings)
 {
-    now.pool = pool;
-    now.stage = stage;
+    pool_record_settings(pool, (int16_t)device, settings);
 }
 
-void gpumem_pool_event(int pool, int type, int device, uint64_t address, uint64_t size, uint64_t stream)
-{
-    if (!recorder_start())
-        return;
-    struct spool_event event = {.record.type = (uint32_t)type,
-                                .pool = (uint8_t)pool,
-                                .device = (int16_t)device,
-                                .address = address,
-                                .size = size,
-                                .stream = stream,
-                                .kind = type == EVENT_LIMIT ? KIND_NONE : KIND_REQUEST};
-    if (type == EVENT_ALLOCATE || type == EVENT_FAILURE) {
-        now.stage = OUTSIDE;
-        event.free_bytes = type == EVENT_FAILURE ? gpus_free_bytes(device) : 0;
-        gpus_announce(device);
-        stacks_attach(&event);
-    } else if (type == EVENT_COMPLETE && access_is_on()) {
-        stacks_attach(&event);
-    }
-    spool_event(&event, NULL, NULL);
-}
-
-void gpumem_warn(const char *text)
+EXPORTED void gpumem_watch_rmm(const char *extension)
 {
     if (recorder_start())
-        spool_warn(true, "%s", text);
+        rmm_watch(extension);
+}
+
+EXPORTED int gpumem_watch_jax(int with_requests)
+{
+    return recorder_start() && jax_watch(with_requests);
+}
+
+EXPORTED void gpumem_warn(int gap, const char *text)
+{
+    if (recorder_start())
+        spool_warn(gap, "%s", text);
 }

@@ -9,11 +9,14 @@
 #include "trace/recorder/driver/calls.h"
 #include "trace/recorder/driver/cupti.h"
 #include "trace/recorder/driver/meter.h"
+#include "trace/recorder/driver/sharing.h"
 #include "trace/recorder/driver/work.h"
 #include "trace/recorder/gpus.h"
+#include "trace/recorder/jax/adapter.h"
 #include "trace/recorder/library_calls.h"
+#include "trace/recorder/pools.h"
 #include "trace/recorder/pytorch/adapter.h"
-#include "trace/recorder/shim_calls.h"
+#include "trace/recorder/rmm/adapter.h"
 #include "trace/recorder/spool.h"
 #include "trace/recorder/stacks.h"
 
@@ -54,19 +57,34 @@ static bool read_call(const struct call *call, const CUpti_CallbackData *data, b
     return call->read(data->functionParams, succeeded, event);
 }
 
+// Finds the pool, if any, on whose behalf this memory is taken.
+static void find_pool(struct spool_event *event, const struct native_stack *stack)
+{
+    bool paged = event->kind >= KIND_PHYSICAL && event->kind <= KIND_MAPPING;
+    if (!paged && event->kind != KIND_PLAIN && event->kind != KIND_MANAGED)
+        return;
+    bool tells_segments = false;
+    if (pool_call.stage == STAGE_GROWING)
+        event->pool = pool_call.pool;
+    else if (event->kind != KIND_MANAGED && pytorch_is_calling(stack, &tells_segments))
+        event->pool = SPOOL_PYTORCH;
+    else if (!library_running() && jax_is_calling(stack))
+        event->pool = SPOOL_JAX;
+    // Pages are a segment once they have an address.
+    event->is_segment = event->pool && !tells_segments && event->record.type == EVENT_ALLOCATE &&
+                        (!paged || event->kind == KIND_MAPPING);
+    if (event->is_segment && pool_call.on_segment)
+        pool_call.on_segment(event->device, event->size);
+}
+
 static void record(struct spool_event *event, const CUpti_CallbackData *data, const char *text)
 {
     struct native_stack stack;
     stacks_attach_both(event, &stack);
     gpus_announce(event->device);
-    bool takes = event->record.type == EVENT_ALLOCATE || event->record.type == EVENT_FAILURE;
-    if (takes && shim_calling() && kind_fills_pools(event->kind) && event->kind != KIND_ASYNC)
-        event->pool = shim_calling();
-    else if (takes &&
-             (event->kind == KIND_PLAIN || (event->kind >= KIND_PHYSICAL && event->kind <= KIND_MAPPING)) &&
-             pytorch_is_calling(&stack))
-        event->pool = SPOOL_PYTORCH;
-    event->in_request = shim_is_serving();
+    if (event->record.type == EVENT_ALLOCATE || event->record.type == EVENT_FAILURE)
+        find_pool(event, &stack);
+    event->in_request = pool_call.stage != STAGE_OUTSIDE;
     spool_event(event, data->functionName, text);
 }
 
@@ -221,6 +239,8 @@ static void on_call(CUpti_CallbackId id, const CUpti_CallbackData *data)
     }
     if (call)
         on_success(call, data);
+    if (id == CUPTI_DRIVER_TRACE_CBID_cuStreamGetId || id == CUPTI_DRIVER_TRACE_CBID_cuStreamGetId_ptsz)
+        rmm_notice_stream((uintptr_t)((const cuStreamGetId_params *)data->functionParams)->hStream);
     if (access_is_on())
         access_follow(data);
     status = work_on_success(id, data);
@@ -234,6 +254,8 @@ static void on_call(CUpti_CallbackId id, const CUpti_CallbackData *data)
 
 static void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *data)
 {
+    if (id != CUPTI_CBID_RESOURCE_CONTEXT_CREATED && id != CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING)
+        return;
     struct spool_event event = {.device = cupti_device_of(data->context),
                                 .kind = KIND_CONTEXT,
                                 .address = (uintptr_t)data->context,
@@ -246,13 +268,11 @@ static void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *data)
                                           .device = event.device,
                                           .size = cupti_context_cost()},
                     NULL, NULL);
-    } else if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) {
+    } else {
         event.record.type = SPOOL_CONTEXT_END;
         generation++;
         work_forget_names();
         meter_end_context(event.device);
-    } else {
-        return;
     }
     stacks_attach_both(&event, &(struct native_stack){0});
     spool_event(&event, NULL, NULL);
@@ -270,4 +290,5 @@ void driver_on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_Callbac
         on_resource(id, data);
     errno = saved_errno;
     recorder_busy = false;
+    sharing_forward(domain, id, data);
 }

@@ -8,6 +8,7 @@
 #include "lib/array.h"
 #include "lib/size.h"
 #include "lib/text.h"
+#include "trace/recorder/driver/sharing.h"
 #include "trace/recorder/modules.h"
 #include "trace/recorder/spool.h"
 
@@ -64,8 +65,10 @@ static CUptiResult subscribe(void *library, CUpti_CallbackFunc callback)
             enable(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
     if (status == CUPTI_SUCCESS)
         status = enable(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
-    if (status == CUPTI_SUCCESS)
+    if (status == CUPTI_SUCCESS) {
         context_cost = shed_buffers(library);
+        sharing_start(library, subscriber);
+    }
     listening = status == CUPTI_SUCCESS;
     // One that stays enabled costs only time.
     for (size_t i = 0; status == CUPTI_SUCCESS && i < COUNT_OF(ignored_calls); i++)

@@ -6,8 +6,10 @@
 #include "lib/size.h"
 #include "lib/text.h"
 #include "trace/recorder/driver/access.h"
+#include "trace/recorder/driver/sharing.h"
 #include "trace/recorder/gpus.h"
 #include "trace/recorder/pytorch/autograd.h"
+#include "trace/recorder/pytorch/fallback.h"
 #include "trace/recorder/pytorch/layout.h"
 #include "trace/recorder/pytorch/pluggable.h"
 #include "trace/recorder/pytorch/settings.h"
@@ -51,6 +53,7 @@ static _Atomic enum state {
     BUSY, // another thread is hooking it
     HOOKED,
     ATTACHED,
+    FALLEN_BACK,
     REFUSED,
 } state;
 
@@ -207,6 +210,24 @@ static void on_end_pool(void *self, int8_t device, struct pool_id pool)
 
 #define WRAP(method, wrapper) (original.method = *layout.method, module_patch(layout.method, wrapper))
 
+static enum state fall_back(const char *cause)
+{
+    if (!pytorch_fallback_start(&c10_cuda)) {
+        spool_warn(true,
+                   "PyTorch's requests are not recorded, only its driver calls: gpumem does not know this "
+                   "PyTorch (%s)",
+                   cause);
+        return REFUSED;
+    }
+    spool_warn(
+        false,
+        "PyTorch's requests are recorded as the blocks that they got, with no limits, private pools or "
+        "deferred frees, so replays are less exact (%s)",
+        cause);
+    autograd_start();
+    return FALLEN_BACK;
+}
+
 static enum state hook(void)
 {
     struct error error;
@@ -215,16 +236,16 @@ static enum state hook(void)
     enum pytorch_verdict verdict = pytorch_layout_find(&c10_cuda, &layout, &error);
     if (verdict == PYTORCH_NOT_READY)
         return UNSEEN;
+    sharing_offer();
     // The program may yet swap it in.
     pluggable_watch(&layout);
-    if (verdict == PYTORCH_UNKNOWN)
-        spool_warn(true,
-                   "PyTorch's requests are not recorded, only its driver calls: gpumem does not know this "
-                   "PyTorch (%s)",
-                   error.message);
     const char *uncached = getenv("PYTORCH_NO_CUDA_MEMORY_CACHING");
-    if (verdict != PYTORCH_KNOWN || (uncached && !text_equal(uncached, "0")))
+    if (verdict == PYTORCH_OTHER_BACKEND || (uncached && !text_equal(uncached, "0")))
         return REFUSED;
+    if (verdict == PYTORCH_UNKNOWN)
+        return fall_back(error.message);
+    if (text_equal(getenv("GPUMEM_PYTORCH_TRACKER"), "0"))
+        return fall_back("GPUMEM_PYTORCH_TRACKER is 0");
     bool wrapped =
         WRAP(init, on_init) && WRAP(empty_cache, on_empty_cache) && WRAP(set_fraction, on_set_fraction);
     if (wrapped && layout.cache_info)
@@ -244,12 +265,13 @@ void pytorch_notice(void)
         state = hook();
 }
 
-bool pytorch_is_calling(const struct native_stack *stack)
+bool pytorch_is_calling(const struct native_stack *stack, bool *tells_segments)
 {
     pytorch_notice();
     enum state now = state;
-    if ((now != HOOKED && now != ATTACHED) || !native_stack_enters(stack, &c10_cuda))
+    if (now < HOOKED || now == REFUSED || !native_stack_enters(stack, &c10_cuda))
         return false;
     attach();
+    *tells_segments = now != FALLEN_BACK;
     return true;
 }

@@ -70,7 +70,7 @@ void autograd_start(void)
         return;
     torch.current_node = module_symbol(&cpu, "_ZN5torch8autograd16get_current_nodeEv").address;
     if (torch.current_node)
-        modules_redirect(NEXT_SEQUENCE, on_new_node);
+        modules_redirect((struct redirection[]){{NEXT_SEQUENCE, on_new_node}, {0}});
 }
 
 void autograd_attribute(struct spool_event *event)

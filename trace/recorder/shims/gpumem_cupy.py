@@ -1,35 +1,19 @@
-"""Records the requests to CuPy's memory pool, on every thread.
-
-Every Python process of the command loads this, so it imports nothing until CuPy does.
-"""
+"""Records the requests to CuPy's memory pool, on every thread."""
 
 from __future__ import annotations
 
-import os
 import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-    from importlib.machinery import ModuleSpec
+    from collections.abc import Callable
     from types import ModuleType
     from typing import Any
 
-HOOK_MODULE = "cupy.cuda.memory_hook"
-
-# From trace/spool.h, trace/event.h and shim_calls.c.
+# From trace/spool.h, trace/event.h and pools.h.
 CUPY = 2
 ALLOCATE, COMPLETE, FAILURE, LIMIT = 0, 2, 3, 10
 SERVING, GROWING = 1, 2
-
-
-def load_recorder() -> Any:
-    import ctypes
-
-    # PyDLL keeps the GIL, so that events stay in the order of the pool's own steps.
-    recorder = ctypes.PyDLL(os.environ["GPUMEM_RECORDER"])
-    recorder.gpumem_pool_event.argtypes = [ctypes.c_int] * 3 + [ctypes.c_uint64] * 3
-    return recorder
 
 
 def make_hook(base: Any, recorder: Any) -> Any:
@@ -71,7 +55,7 @@ def make_hook(base: Any, recorder: Any) -> Any:
     return Hook
 
 
-def run_hooked(module: ModuleType, run: Callable[[ModuleType], None]) -> None:
+def run_hooked(module: ModuleType, run: Callable[[ModuleType], None], recorder: Any) -> None:
     """Runs CuPy's hook module so that every thread has our hook.
 
     CuPy keeps its hooks in a threading.local. Given a subclass of ours, Python calls its __init__ on each
@@ -79,7 +63,6 @@ def run_hooked(module: ModuleType, run: Callable[[ModuleType], None]) -> None:
     """
     import threading
 
-    recorder = load_recorder()
     plain = threading.local
     hooks: list[Any] = []
     made: list[object] = []
@@ -99,25 +82,4 @@ def run_hooked(module: ModuleType, run: Callable[[ModuleType], None]) -> None:
         hooks.append(make_hook(module.MemoryHook, recorder))
         hooks[0]().__enter__()
     else:
-        recorder.gpumem_warn(b"CuPy's requests are not recorded, only its driver calls: gpumem does not know this CuPy")
-
-
-class Finder:
-    """Lets the other finders find CuPy's hook module, and steps in as it is run."""
-
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name != HOOK_MODULE or "GPUMEM_RECORDER" not in os.environ:
-            return None
-        import importlib.util
-
-        sys.meta_path.remove(self)
-        spec = importlib.util.find_spec(name)
-        loader: Any = spec and spec.loader
-        if loader:
-            run = loader.exec_module
-            loader.exec_module = lambda module: run_hooked(module, run)
-        return spec
-
-
-def watch_imports() -> None:
-    sys.meta_path.insert(0, Finder())
+        recorder.gpumem_warn(1, b"CuPy's requests are not recorded, only its driver calls: gpumem does not know this CuPy")

@@ -9,7 +9,7 @@ import sys
 here = os.path.dirname(os.path.abspath(__file__))
 try:
     if sys.version_info >= (3, 9):  # noqa: UP036
-        __import__("gpumem_cupy").watch_imports()
+        __import__("gpumem_imports").watch_imports()
 finally:
     sys.path[:] = [folder for folder in sys.path if os.path.abspath(folder) != here]
     own = sys.modules.pop("sitecustomize")

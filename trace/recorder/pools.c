@@ -1,0 +1,61 @@
+#include "trace/recorder/pools.h"
+
+#include <errno.h>
+
+#include "trace/recorder/driver/access.h"
+#include "trace/recorder/entry.h"
+#include "trace/recorder/gpus.h"
+#include "trace/recorder/pytorch/autograd.h"
+#include "trace/recorder/spool.h"
+#include "trace/recorder/stacks.h"
+
+_Thread_local struct pool_call pool_call;
+
+static void record(struct spool_event *event, const char *text)
+{
+    int saved_errno = errno;
+    if (recorder_start()) {
+        if (event->record.type == EVENT_FAILURE)
+            event->free_bytes = gpus_free_bytes(event->device);
+        gpus_announce(event->device);
+        if (event->record.type != EVENT_COMPLETE || access_is_on()) {
+            stacks_attach(event);
+            autograd_attribute(event);
+        }
+        spool_event(event, NULL, text);
+    }
+    errno = saved_errno;
+}
+
+static struct spool_event event_of(enum event_type type, enum spool_pool pool, int16_t device, uint64_t size)
+{
+    return (struct spool_event){.record.type = type, .pool = (uint8_t)pool, .device = device, .size = size};
+}
+
+void pool_record_request(enum event_type type, struct pool_request request)
+{
+    struct spool_event event = event_of(type, request.pool, request.device, request.size);
+    event.kind = KIND_REQUEST;
+    event.address = request.address;
+    event.stream = request.stream;
+    record(&event, NULL);
+}
+
+void pool_record_limit(enum spool_pool pool, int16_t device, uint64_t bytes)
+{
+    struct spool_event event = event_of(EVENT_LIMIT, pool, device, bytes);
+    record(&event, NULL);
+}
+
+void pool_record_settings(enum spool_pool pool, int16_t device, const char *settings)
+{
+    struct spool_event event = event_of(EVENT_SETTINGS, pool, device, 0);
+    record(&event, settings);
+}
+
+void pool_record_sample(enum spool_pool pool, int16_t device, uint64_t in_use, uint64_t peak)
+{
+    struct spool_event event = event_of(EVENT_SAMPLE, pool, device, in_use);
+    event.address = peak;
+    record(&event, NULL);
+}

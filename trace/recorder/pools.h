@@ -1,0 +1,30 @@
+// The pool layer for pools that tell of no segments: theirs are what the driver gives while they grow.
+#pragma once
+
+#include "trace/spool.h"
+
+// The values are known to the shims.
+enum pool_stage {
+    STAGE_OUTSIDE,
+    STAGE_SERVING, // inside a request, so a segment that is freed now goes in a retry
+    STAGE_GROWING,
+};
+
+// What a pool is doing on this thread.
+extern _Thread_local struct pool_call {
+    enum spool_pool pool;
+    enum pool_stage stage;
+    void (*on_segment)(int16_t device, uint64_t size); // just before it is recorded; may be null
+} pool_call;
+
+struct pool_request {
+    enum spool_pool pool;
+    int16_t device;
+    uint64_t address, size, stream;
+};
+
+// `type` is EVENT_ALLOCATE, EVENT_FAILURE or EVENT_COMPLETE.
+void pool_record_request(enum event_type type, struct pool_request request);
+void pool_record_limit(enum spool_pool pool, int16_t device, uint64_t bytes);
+void pool_record_settings(enum spool_pool pool, int16_t device, const char *settings);
+void pool_record_sample(enum spool_pool pool, int16_t device, uint64_t in_use, uint64_t peak);

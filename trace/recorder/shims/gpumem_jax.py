@@ -1,0 +1,75 @@
+"""Starts the recorder's JAX adapter as the GPU client is made, and tells it the pool's settings."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import ModuleType
+    from typing import Any
+
+# From trace/spool.h and trace/event.h.
+JAX = 5
+SAMPLE = 27
+
+UNSEEN = b"this build of JAX has no symbols for its pool, so "
+
+
+def statistics(client: Any) -> dict[int, dict[str, int]]:
+    found = {device.local_hardware_id: device.memory_stats() for device in client.local_devices()}
+    return {device: figures for device, figures in found.items() if figures}
+
+
+def record_samples(client: Any, recorder: Any) -> None:
+    for device, figures in statistics(client).items():
+        recorder.gpumem_pool_event(JAX, SAMPLE, device, figures["peak_bytes_in_use"], figures["bytes_in_use"], 0)
+
+
+def record_last_samples(recorder: Any) -> None:
+    # The client is looked up anew, since keeping it would keep its memory.
+    client = getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", {}).get("cuda")
+    if client:
+        record_samples(client, recorder)
+
+
+def record_settings(client: Any, options: dict[str, Any], recorder: Any) -> None:
+    settings = f"preallocate:{str(bool(options.get('preallocate', True))).lower()}"
+    if "memory_fraction" in options:
+        settings += f",mem_fraction:{options['memory_fraction']}"
+    for device, figures in statistics(client).items():
+        recorder.gpumem_pool_settings(JAX, device, f"{settings},memory_limit:{figures['bytes_limit']}".encode())
+
+
+def make_recorded(make: Callable[[dict[str, Any]], Any], options: dict[str, Any], recorder: Any) -> Any:
+    import atexit
+
+    with_requests = "GPUMEM_JAX_REQUESTS" in os.environ
+    if not recorder.gpumem_watch_jax(with_requests):
+        if with_requests:
+            recorder.gpumem_warn(0, UNSEEN + b"--jax-requests changed its allocator to 'platform': try --strategy=bfc")
+            return make({**options, "allocator": "platform"})
+        recorder.gpumem_warn(0, UNSEEN + b"its bytes in use are sampled only at the start and the end")
+    client = make(options)
+    record_settings(client, options, recorder)
+    if not with_requests:
+        record_samples(client, recorder)
+        atexit.register(record_last_samples, recorder)
+    return client
+
+
+def run_hooked(module: ModuleType, run: Callable[[ModuleType], None], recorder: Any) -> None:
+    run(module)
+    plain = getattr(module, "make_c_api_client", None)
+    if not plain:
+        return
+
+    def make_c_api_client(plugin_name: str, options: dict[str, Any] | None = None, *rest: Any, **named: Any) -> Any:
+        # With any other allocator, the driver sees each request.
+        if plugin_name != "cuda" or (options or {}).get("allocator", "default") not in ("default", "bfc"):
+            return plain(plugin_name, options, *rest, **named)
+        return make_recorded(lambda chosen: plain(plugin_name, chosen, *rest, **named), options or {}, recorder)
+
+    vars(module)["make_c_api_client"] = make_c_api_client
