@@ -97,6 +97,11 @@ const char *pool_title(const struct pool *pool)
                                                 : pool->name;
 }
 
+bool pool_is_sized_once(const struct pool *pool)
+{
+    return text_equal(pool->name, POOL_RMM) || text_equal(pool->name, POOL_JAX);
+}
+
 bool catalog_pool_counts(const struct catalog *catalog, row_id pool)
 {
     const struct pool *asked = &catalog->pools[pool];

@@ -120,6 +120,9 @@ int frame_compare_lines(const struct frame *a, const struct frame *b);
 // "PyTorch's pool"
 const char *pool_title(const struct pool *pool);
 
+// Whether the pool is given a size at the start and keeps what it takes, as RMM's and JAX's do.
+bool pool_is_sized_once(const struct pool *pool);
+
 // Whether the pool's allocations are the program's requests on its GPU.
 bool catalog_pool_counts(const struct catalog *catalog, row_id pool);
 

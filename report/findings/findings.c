@@ -105,6 +105,11 @@ const char *site_action(const struct site *site)
     return site->entry ? site->entry : site->call ? site->call : "a request";
 }
 
+const struct site *incident_site(const struct incident *incident)
+{
+    return incident->report.site ? incident->report.site : incident->cause.site;
+}
+
 struct line_text incident_status(const struct incident *incident)
 {
     const struct event *seen = incident->report.site ? &incident->report : &incident->cause;
@@ -118,8 +123,16 @@ struct line_text incident_status(const struct incident *incident)
 
 void say_pool_state(const struct catalog *catalog, const struct pool_state *state, struct finding *finding)
 {
+    const struct pool *pool = &catalog->pools[state->pool];
+    if (pool_is_sized_once(pool)) {
+        FINDING_SAY(finding->evidence, "%s held %s: %s in use%s, and %s idle that it keeps.",
+                    pool_title(pool), size_text(state->level.reserved).text,
+                    size_text(state->level.requested).text, pool->opaque ? " by its own count" : "",
+                    size_text(state->releasable + state->stuck).text);
+        return;
+    }
     FINDING_SAY(finding->evidence, "%s held %s: %s live, %s idle and releasable, %s stuck in split segments.",
-                pool_title(&catalog->pools[state->pool]), size_text(state->level.reserved).text,
+                pool_title(pool), size_text(state->level.reserved).text,
                 size_text(state->level.requested).text, size_text(state->releasable).text,
                 size_text(state->stuck).text);
 }

@@ -41,10 +41,16 @@ row_id inquiry_pool(const struct inquiry *inquiry, const char *name);
 // Adds the command that replays this GPU's trace with these options.
 void inquiry_offer_trial(const struct inquiry *inquiry, struct finding *finding, const char *options);
 
+// Adds a size for the pool that leaves `finding->bytes` to the call that starved, where there is one.
+CHECKED bool offer_pool_size(struct inquiry *inquiry, const struct incident *incident,
+                             const struct pool_state *state, struct finding *finding);
+
 // What findings say alike.
 struct line_text site_text(const struct catalog *catalog, const struct site *site);
 // "cublasCreate", "cuMemAlloc" or "a request"
 const char *site_action(const struct site *site);
+// The call that the user saw fail.
+const struct site *incident_site(const struct incident *incident);
 // "CUBLAS_STATUS_ALLOC_FAILED"
 struct line_text incident_status(const struct incident *incident);
 // "PyTorch's pool held 78.4 GiB: 41.0 GiB live, ..."

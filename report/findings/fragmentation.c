@@ -24,7 +24,7 @@ static bool explain_failure(struct inquiry *inquiry, const struct incident *inci
     const struct pool_state *state = moment_pool(&incident->moment, cause->site->pool);
     const char *remedy = NULL;
     bool passes = false;
-    if (!state || text_equal(pool->name, POOL_OWN))
+    if (!state || pool->opaque || text_equal(pool->name, POOL_OWN))
         return true;
     for (size_t i = 0; text_equal(pool->name, POOL_PYTORCH) && !passes && i < COUNT_OF(pytorch_remedies);
          i++) {
@@ -34,7 +34,7 @@ static bool explain_failure(struct inquiry *inquiry, const struct incident *inci
         remedy = passes ? plan.config : NULL;
     }
     // With no pool at all, nothing is lost between blocks.
-    if (!passes &&
+    if (!passes && (!pool_is_sized_once(pool) || state->releasable + state->stuck >= cause->size) &&
         !replay_gets_past(inquiry->trace, (struct plan){.pool = state->pool, .strategy = &direct_strategy},
                           cause->number, &passes, inquiry->error))
         return false;
@@ -58,6 +58,9 @@ static bool explain_failure(struct inquiry *inquiry, const struct incident *inci
         FINDING_SAY(
             finding->fixes,
             "cupy.cuda.set_allocator(cupy.cuda.MemoryAsyncPool().malloc), or allocate long-lived arrays first");
+    else if (pool_is_sized_once(pool))
+        FINDING_SAY(finding->fixes,
+                    "enlarge the pool, or allocate long-lived arrays first; gpumem tune tries its settings");
     else
         FINDING_SAY(
             finding->fixes,

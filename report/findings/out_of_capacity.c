@@ -20,15 +20,23 @@ static void explain(struct inquiry *inquiry, const struct incident *incident)
 {
     const struct catalog *catalog = inquiry->catalog;
     const struct event *cause = &incident->cause;
-    const struct site *site = incident->report.site ? incident->report.site : cause->site;
+    const struct site *site = incident_site(incident);
     struct line_text status = incident_status(incident);
-    struct finding *finding = inquiry_add(
-        inquiry, "out-of-capacity", SEVERITY_ERROR, site, cause->size,
-        "out of memory%s%s: %s%s%s failed at %s, and no allocator setting makes room",
-        *status.text ? ", reported as " : "", status.text, site_action(site), cause->size ? " for " : "",
-        cause->size ? size_text(cause->size).text : "", site_text(catalog, site).text);
-    uint64_t limit = catalog->pools[site->pool].limit;
-    bool limited = limit && cause->free_bytes != UNKNOWN_BYTES && cause->free_bytes > cause->size;
+    const struct pool *pool = &catalog->pools[site->pool];
+    // RMM and JAX take their limit as one of their settings.
+    bool sized = site->kind == KIND_REQUEST && pool_is_sized_once(pool);
+    bool limited =
+        (pool->limit || sized) && cause->free_bytes != UNKNOWN_BYTES && cause->free_bytes > cause->size;
+    struct finding *finding =
+        inquiry_add(inquiry, "out-of-capacity", SEVERITY_ERROR, site, cause->size,
+                    "out of memory%s%s: %s%s%s failed at %s%s", *status.text ? ", reported as " : "",
+                    status.text, site_action(site), cause->size ? " for " : "",
+                    cause->size ? size_text(cause->size).text : "", site_text(catalog, site).text,
+                    sized && limited ? ", since the pool may not grow"
+                    : pool->opaque   ? ""
+                                     : ", and no allocator setting makes room");
+    const struct pool_state *own = moment_pool(&incident->moment, site->pool);
+    uint64_t limit = sized && own ? own->level.reserved : pool->limit;
     if (cause->free_bytes != UNKNOWN_BYTES)
         FINDING_SAY(finding->evidence, "The GPU had %s free%s%s.", size_text(cause->free_bytes).text,
                     limited ? ", but the pool was limited to " : "", limited ? size_text(limit).text : "");
@@ -40,7 +48,14 @@ static void explain(struct inquiry *inquiry, const struct incident *incident)
     }
     say_outside(catalog, &incident->moment.ledger, finding);
     if (limited)
-        FINDING_SAY(finding->fixes, "raise the pool's limit");
+        FINDING_SAY(finding->fixes, "raise the pool's limit%s",
+                    !sized                             ? ""
+                    : text_equal(pool->name, POOL_JAX) ? ": XLA_PYTHON_CLIENT_MEM_FRACTION"
+                                                       : ": maximum_pool_size, or arena_size");
+    if (pool->opaque)
+        FINDING_SAY(
+            finding->fixes,
+            "see which lines hold the pool, and whether it is fragmented: gpumem record --jax-requests");
     if (!incident->moment.ledger.checks && !incident->moment.pools)
         FINDING_SAY(
             finding->fixes,

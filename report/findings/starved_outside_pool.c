@@ -73,7 +73,7 @@ static const struct pool_state *idlest_pool(const struct incident *incident, uin
 static struct finding *describe(struct inquiry *inquiry, const struct incident *incident, uint64_t headroom)
 {
     const struct event *cause = &incident->cause;
-    const struct site *site = incident->report.site ? incident->report.site : cause->site;
+    const struct site *site = incident_site(incident);
     struct line_text status = incident_status(incident);
     struct finding *finding = inquiry_add(
         inquiry, "starved-outside-pool", SEVERITY_ERROR, site, headroom,
@@ -128,7 +128,9 @@ static bool offer_fixes(struct inquiry *inquiry, const struct incident *incident
 {
     const struct pool *pool = &inquiry->catalog->pools[state->pool];
     const struct event *cause = &incident->cause;
-    const struct site *site = incident->report.site ? incident->report.site : cause->site;
+    const struct site *site = incident_site(incident);
+    if (pool_is_sized_once(pool))
+        return offer_pool_size(inquiry, incident, state, finding);
     uint64_t headroom = finding->bytes;
     bool by_retry = state->releasable + cause->free_bytes >= starving_need(cause), by_headroom = false;
     bool replayable = cause->site->kind != KIND_REQUEST && !text_equal(pool->name, POOL_OWN) &&
@@ -202,7 +204,8 @@ static bool diagnose(struct inquiry *inquiry, const struct incident *incident)
     }
     if (idle) {
         say_pool_state(inquiry->catalog, idle, finding);
-        say_holders(inquiry->catalog, "Idle memory pinned by small live blocks", idle->pins, finding);
+        if (!pool_is_sized_once(&inquiry->catalog->pools[idle->pool]))
+            say_holders(inquiry->catalog, "Idle memory pinned by small live blocks", idle->pins, finding);
     }
     if (idle && !offer_fixes(inquiry, incident, idle, finding))
         return false;

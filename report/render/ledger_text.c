@@ -35,7 +35,11 @@ static void print_account(FILE *out, const struct catalog *catalog, const struct
 {
     char remark[400] = "";
     const struct pool_state *state = moment_pool(moment, account->pool);
-    if (state && state->level.reserved > state->level.requested)
+    const struct pool *pool = &catalog->pools[account->pool];
+    if (state && pool_is_sized_once(pool))
+        text_append(remark, sizeof remark, "%s%s in use", pool->opaque ? "opaque, " : "",
+                    size_text(state->level.requested).text);
+    else if (state && state->level.reserved > state->level.requested)
         text_append(remark, sizeof remark, "%s live, %s releasable, %s stuck",
                     size_text(state->level.requested).text, size_text(state->releasable).text,
                     size_text(state->stuck).text);

@@ -70,6 +70,8 @@ CUresult cuPointerGetAttribute(void *data, CUpointer_attribute attribute, CUdevi
 {
     if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
         *(int *)data = standin_gpu();
+    else if (attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
+        *(unsigned *)data = CU_MEMORYTYPE_DEVICE;
     else if (attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE)
         *(size_t *)data = standin_size(ptr);
     else if (attribute == CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE)

@@ -1,0 +1,65 @@
+"""What else a real PyTorch job may use: its profiler, NVTX, and the recorder's fallback hook."""
+
+import json
+
+from gpu import GpuCase, needs
+from support import MIB, ROOT, main
+
+PROFILED = """if True:
+    import torch
+    x = torch.ones(1024, 1024, device="cuda")
+    for _ in range(2):
+        with torch.profiler.profile() as profile:
+            (x @ x).sum().item()
+            torch.empty(100 * 2**20, dtype=torch.uint8, device="cuda")
+        print(sum(event.device_type == torch.autograd.DeviceType.CUDA for event in profile.events()))
+    kept = torch.empty(300 * 2**20, dtype=torch.uint8, device="cuda")"""
+
+
+@needs("torch")
+class Neighbours(GpuCase):
+    def test_the_profiler_and_the_recorder_both_see_everything(self):
+        for teardown in ("0", "1"):
+            settings = {"TEARDOWN_CUPTI": teardown}
+            done = self.record_python("-c", PROFILED, env=settings)
+            self.assertTrue(all(int(count) >= 3 for count in done.stdout.split()), done.stdout + done.stderr)
+            for view in ("requests", "driver_allocations"):
+                sizes = self.query(f"SELECT DISTINCT size FROM {view} WHERE pool = 'pytorch' AND size >= ?", 100 * MIB)
+                self.assertEqual(sizes, [(100 * MIB,), (300 * MIB,)])
+            self.assertTrue(self.report()["complete"])
+
+    def test_phases_and_versions(self):
+        source = """if True:
+            import torch
+            with torch.cuda.nvtx.range("forward"):
+                x = torch.ones(64, 64, device="cuda")
+                torch.cuda.nvtx.range_end(torch.cuda.nvtx.range_start("inner"))
+                x @ x
+            print(torch.__version__.split("+")[0])"""
+        version = self.record_python("-c", source).stdout.strip()
+        self.assertEqual(
+            self.query("SELECT type, text FROM events WHERE type LIKE 'phase%'"),
+            [("phase-begin", "forward"), ("phase-begin", "inner"), ("phase-end", None), ("phase-end", None)],
+        )
+        facts = {(kind, name): value for kind, name, value in self.query("SELECT kind, name, value FROM facts")}
+        self.assertEqual(facts["package", "torch"].split("+")[0], version)
+        for fact in (("driver", "version"), ("driver", "cuda"), ("library", "cuBLAS")):
+            self.assertRegex(facts[fact], r"^\d+\.\d+")
+
+    def test_the_fallback_hook(self):
+        job = ROOT / "samples" / "train.py"
+        source = (
+            f"import json, runpy, torch; runpy.run_path('{job}', run_name='__main__');"
+            "print(json.dumps(torch.cuda.memory_stats()))"
+        )
+        done = self.record_python("-c", source, env={"GPUMEM_PYTORCH_TRACKER": "0"})
+        stats, report = json.loads(done.stdout.splitlines()[-1]), self.report()
+        self.assertEqual(
+            [report[key] for key in ("requests", "peak_requested_bytes", "peak_reserved_bytes")],
+            [stats[key] for key in ("allocation.all.allocated", "allocated_bytes.all.peak", "reserved_bytes.all.peak")],
+        )
+        self.assert_ledger_closes()
+
+
+if __name__ == "__main__":
+    main()

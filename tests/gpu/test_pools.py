@@ -1,0 +1,110 @@
+"""RMM's, JAX's and CuPy's real pools, against their own statistics."""
+
+import json
+
+from gpu import HERE, GpuCase, needs
+from support import GIB, line_of, main
+
+JOBS = HERE / "pool_jobs.py"
+GROWING = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+SMALL = {"XLA_PYTHON_CLIENT_MEM_FRACTION": "0.03"}
+
+
+def place(marker):
+    return f"pool_jobs.py:{line_of(JOBS, marker)}"
+
+
+def figures(done):
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+class PoolCase(GpuCase):
+    def assert_near(self, ours, theirs, what):
+        print(f"{self._testMethodName}: {what} {ours:,} against {theirs:,} ({ours / theirs - 1:+.2%})")
+        self.assertLessEqual(abs(ours - theirs), theirs * 0.02, what)
+
+    def assert_matches(self, theirs, pool, strategy):
+        report = self.report()
+        self.assertEqual([(found["pool"], found["strategy"]) for found in report["pools"]], [(pool, strategy)])
+        self.assertGreaterEqual(report["requests"], 500)
+        self.assert_near(report["requests"], theirs["requests"], "requests")
+        self.assert_near(report["peak_requested_bytes"], theirs["in_use"], "peak in use")
+        self.assertEqual(report["peak_reserved_bytes"], theirs["reserved"])
+        for device in ("sim", "cuda"):
+            self.assert_near(self.replay(device=device)["peak_reserved_bytes"], theirs["reserved"], f"{device} replay")
+        self.assertTrue(report["complete"])
+        self.assertEqual(self.findings(), [])
+        self.assert_ledger_closes()
+
+
+@needs("cupy")
+class CuPy(PoolCase):
+    def test_cupy_pool(self):
+        self.assert_matches(figures(self.record_python(JOBS, "cupy_pool")), "cupy", "cupy")
+
+
+@needs("rmm")
+class Rmm(PoolCase):
+    def test_rmm_pool(self):
+        theirs = figures(self.record_python(JOBS, "rmm_pool"))
+        self.assert_matches(theirs, "rmm", "rmm-pool")
+        self.assertEqual(self.report()["peak_requested_bytes"], theirs["in_use"])
+        self.assertEqual(
+            self.query("SELECT count(DISTINCT stream), count(DISTINCT line) FROM requests"),
+            [(2, 1)],
+        )
+
+    def test_rmm_pool_with_a_maximum(self):
+        self.assert_matches(figures(self.record_python(JOBS, "rmm_pool", 2 * GIB)), "rmm", "rmm-pool")
+
+    def test_rmm_arena(self):
+        self.assert_matches(figures(self.record_python(JOBS, "rmm_arena")), "rmm", "rmm-arena")
+
+    def test_rmm_log(self):
+        theirs = figures(self.run_program(*self.python(JOBS, "rmm_logged", "log.csv")))
+        report = self.report("log.dev0.csv")
+        self.assertEqual((report["requests"], report["peak_requested_bytes"]), (theirs["requests"], theirs["in_use"]))
+
+    def test_rmm_overflows(self):
+        self.record_python(JOBS, "rmm_overflows", status=1)
+        self.finding("out-of-capacity", "error", place("# overflows"), "the pool may not grow")
+        self.assertEqual(self.replay(status=1)["requests"], 2)
+
+    @needs("torch")
+    def test_rmm_serves_pytorch(self):
+        self.record_python(JOBS, "rmm_serves_pytorch", status=1)
+        self.finding("allocator-unsupported", "error", "cacheInfo", place("# asks"))
+        self.assertEqual([pool["pool"] for pool in self.report()["pools"]], ["rmm"])
+
+
+@needs("jax")
+class Jax(PoolCase):
+    def assert_matches_a_plain_run(self, settings):
+        theirs = figures(self.run_program(*self.python(JOBS, "jax_pool"), env=settings))
+        self.gpumem("record", "--jax-requests", *self.python(JOBS, "jax_pool"), env=settings)
+        self.assert_matches(theirs, "jax", "bfc")
+
+    def test_jax_growing(self):
+        self.assert_matches_a_plain_run(GROWING)
+
+    def test_jax_preallocated(self):
+        self.assert_matches_a_plain_run(SMALL)
+
+    def test_jax_opaque(self):
+        theirs = figures(self.record_python(JOBS, "jax_pool", env=GROWING))
+        report = self.report()
+        self.assertEqual(
+            (report["requests"], report["peak_requested_bytes"], report["peak_reserved_bytes"]),
+            (0, theirs["in_use"], theirs["reserved"]),
+        )
+        self.assertIn("opaque", self.gpumem("report").stdout)
+        self.assert_refused("replay", says="--jax-requests")
+        self.assert_ledger_closes()
+
+    def test_jax_overflows(self):
+        self.record_python(JOBS, "jax_overflows", env=SMALL, status=1)
+        self.finding("out-of-capacity", "error", place("# too many"))
+
+
+if __name__ == "__main__":
+    main()
