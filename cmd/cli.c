@@ -95,14 +95,16 @@ bool cli_number(const char *value, int *number, struct error *error)
 void cli_say_written(const char *path, const struct catalog *catalog)
 {
     uint64_t requests = 0, peak = 0;
+    bool reserved = true;
     for (row_id pool = 1; pool < arrlen(catalog->pools); pool++) {
         if (catalog_pool_counts(catalog, pool)) {
             requests += catalog->pools[pool].requests;
-            peak = MAX(peak, catalog->pools[pool].peak.reserved);
+            reserved &= pool_shows_segments(&catalog->pools[pool]);
+            peak = MAX(peak, MAX(catalog->pools[pool].peak.reserved, catalog->pools[pool].peak.requested));
         }
     }
     bool usual = text_equal(path, DEFAULT_TRACE);
-    cli_say("wrote %s: %s request%s, at most %s reserved. Next: gpumem report%s%s", path,
-            count_text(requests).text, requests == 1 ? "" : "s", size_text(peak).text, usual ? "" : " ",
-            usual ? "" : path);
+    cli_say("wrote %s: %s request%s, at most %s %s. Next: gpumem report%s%s", path, count_text(requests).text,
+            requests == 1 ? "" : "s", size_text(peak).text, reserved ? "reserved" : "requested",
+            usual ? "" : " ", usual ? "" : path);
 }

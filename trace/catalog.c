@@ -102,6 +102,11 @@ bool pool_is_sized_once(const struct pool *pool)
     return text_equal(pool->name, POOL_RMM) || text_equal(pool->name, POOL_JAX);
 }
 
+bool pool_shows_segments(const struct pool *pool)
+{
+    return pool->peak.reserved || !pool->peak.requested;
+}
+
 bool catalog_pool_counts(const struct catalog *catalog, row_id pool)
 {
     const struct pool *asked = &catalog->pools[pool];

@@ -123,6 +123,9 @@ const char *pool_title(const struct pool *pool);
 // Whether the pool is given a size at the start and keeps what it takes, as RMM's and JAX's do.
 bool pool_is_sized_once(const struct pool *pool);
 
+// A log has requests, but does not show what its pool reserved.
+bool pool_shows_segments(const struct pool *pool);
+
 // Whether the pool's allocations are the program's requests on its GPU.
 bool catalog_pool_counts(const struct catalog *catalog, row_id pool);
 

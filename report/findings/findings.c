@@ -124,6 +124,11 @@ struct line_text incident_status(const struct incident *incident)
 void say_pool_state(const struct catalog *catalog, const struct pool_state *state, struct finding *finding)
 {
     const struct pool *pool = &catalog->pools[state->pool];
+    if (!pool_shows_segments(pool)) {
+        FINDING_SAY(finding->evidence, "%s had %s in use.", pool_title(pool),
+                    size_text(state->level.requested).text);
+        return;
+    }
     if (pool_is_sized_once(pool)) {
         FINDING_SAY(finding->evidence, "%s held %s: %s in use%s, and %s idle that it keeps.",
                     pool_title(pool), size_text(state->level.reserved).text,

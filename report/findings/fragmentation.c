@@ -24,7 +24,7 @@ static bool explain_failure(struct inquiry *inquiry, const struct incident *inci
     const struct pool_state *state = moment_pool(&incident->moment, cause->site->pool);
     const char *remedy = NULL;
     bool passes = false;
-    if (!state || pool->opaque || text_equal(pool->name, POOL_OWN))
+    if (!state || pool->opaque || !pool_shows_segments(pool) || text_equal(pool->name, POOL_OWN))
         return true;
     for (size_t i = 0; text_equal(pool->name, POOL_PYTORCH) && !passes && i < COUNT_OF(pytorch_remedies);
          i++) {

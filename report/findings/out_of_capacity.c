@@ -32,9 +32,9 @@ static void explain(struct inquiry *inquiry, const struct incident *incident)
                     "out of memory%s%s: %s%s%s failed at %s%s", *status.text ? ", reported as " : "",
                     status.text, site_action(site), cause->size ? " for " : "",
                     cause->size ? size_text(cause->size).text : "", site_text(catalog, site).text,
-                    sized && limited ? ", since the pool may not grow"
-                    : pool->opaque   ? ""
-                                     : ", and no allocator setting makes room");
+                    sized && limited                             ? ", since the pool may not grow"
+                    : pool->opaque || !pool_shows_segments(pool) ? ""
+                                                                 : ", and no allocator setting makes room");
     const struct pool_state *own = moment_pool(&incident->moment, site->pool);
     uint64_t limit = sized && own ? own->level.reserved : pool->limit;
     if (cause->free_bytes != UNKNOWN_BYTES)
@@ -56,6 +56,10 @@ static void explain(struct inquiry *inquiry, const struct incident *incident)
         FINDING_SAY(
             finding->fixes,
             "see which lines hold the pool, and whether it is fragmented: gpumem record --jax-requests");
+    if (!pool_shows_segments(pool))
+        FINDING_SAY(
+            finding->fixes,
+            "a log shows neither the pool's size nor the GPU's: try them with gpumem tune --capacity=SIZE");
     if (!incident->moment.ledger.checks && !incident->moment.pools)
         FINDING_SAY(
             finding->fixes,
