@@ -1,0 +1,122 @@
+#include "trace/export/export.h"
+
+#include <unistd.h>
+
+#include "cmd/cli.h"
+#include "cmd/open.h"
+#include "lib/array.h"
+#include "lib/files.h"
+#include "lib/output.h"
+#include "lib/text.h"
+#include "replay/reproducer/reproducer.h"
+
+#define FORMAT_NAMES "perfetto, snapshot, csv, reproducer and trace"
+
+static const struct format {
+    const char *name;
+    bool (*write)(struct trace *trace, FILE *out, struct error *error);
+    bool binary;
+    const char *next; // what to do with the file
+} formats[] = {
+    {"perfetto", export_perfetto, true, "open it at https://ui.perfetto.dev"},
+    {"snapshot", export_snapshot, true, "drop it on https://pytorch.org/memory_viz"},
+    {"csv", export_csv, false, "it has one row for each event"},
+    {"reproducer", reproducer_write, false, "its first lines say how to build it"},
+    {"trace", export_trace, true, "every gpumem verb reads it"},
+};
+
+struct settings {
+    const struct format *format;
+    bool anonymize;
+    const char *output; // null for standard output
+};
+
+static bool take(void *context, int option, const char *value, struct error *error)
+{
+    struct settings *settings = context;
+    if (option == 'a')
+        return settings->anonymize = true;
+    if (option == 'o') {
+        settings->output = text_equal(value, "-") ? NULL : value;
+        return *value || FAIL(error, "-o needs a file name");
+    }
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        settings->format = &formats[i];
+        if (text_equal(value, formats[i].name))
+            return true;
+    }
+    return FAIL(error, "unknown format '%s'; the formats are " FORMAT_NAMES, value);
+}
+
+static bool convert(struct trace *trace, const struct settings *settings, FILE *out, struct error *error)
+{
+    if (settings->format->binary && isatty(fileno(out)))
+        return FAIL(error, "--format=%s is binary, and is not written to a terminal: name a file with -o",
+                    settings->format->name);
+    if (!settings->anonymize)
+        return settings->format->write(trace, out, error);
+    struct trace *anonymous;
+    if (!trace_anonymized(trace, &anonymous, error))
+        return false;
+    bool ok = settings->format->write(anonymous, out, error);
+    trace_close(anonymous);
+    return ok;
+}
+
+static bool deliver(struct trace *trace, const struct settings *settings, struct error *error)
+{
+    if (file_same(settings->output ? settings->output : "/dev/stdout", trace_path(trace)))
+        return FAIL(error, "the export would overwrite %s, which it is made from", trace_path(trace));
+    if (!settings->output)
+        return convert(trace, settings, stdout, error);
+    struct output output;
+    if (!output_open(&output, settings->output, error))
+        return false;
+    if (!convert(trace, settings, output.file, error)) {
+        output_abandon(&output);
+        return false;
+    }
+    if (!output_finish(&output, error))
+        return false;
+    cli_say("wrote %s: %s", settings->output, settings->format->next);
+    return true;
+}
+
+static int run(int count, char **arguments)
+{
+    struct settings settings = {0};
+    const char *path = cli_trace_operand(&export_verb, cli_parse(&export_verb, count, arguments, &settings));
+    if (!settings.format)
+        cli_usage_error(&export_verb, "export needs --format; the formats are " FORMAT_NAMES);
+    struct error error;
+    struct trace *trace;
+    if (!cli_open_trace(path, &trace, &error))
+        return cli_fail(&error);
+    if (!catalog_complete(trace_catalog(trace)))
+        cli_say("warning: %s is incomplete, so its export is too", path);
+    bool ok = deliver(trace, &settings, &error);
+    trace_close(trace);
+    return ok ? EXIT_FINE : cli_fail(&error);
+}
+
+const struct verb export_verb = {
+    .name = "export",
+    .summary = "write a trace for Perfetto, PyTorch's viewer, a spreadsheet or a bug report",
+    .help = "usage: gpumem export [TRACE] --format=FORMAT [--anonymize] [-o FILE]\n\n"
+            "Writes TRACE (default: trace.db) for another program, or for sharing.\n\n"
+            "  --format=FORMAT    perfetto    counters, lifetimes, failures and NVTX ranges, for Perfetto\n"
+            "                     snapshot    a memory snapshot, for PyTorch's viewer\n"
+            "                     csv         one row for each event\n"
+            "                     reproducer  one C file that fails as the job did\n"
+            "                     trace       a compact copy of the trace itself\n"
+            "  --anonymize        leave out folders, host and user names, and the command line\n"
+            "  -o, --output=FILE  write there, and not to standard output\n",
+    .short_options = ":o:",
+    .options = (const struct option[]){{"format", required_argument, NULL, 'f'},
+                                       {"anonymize", no_argument, NULL, 'a'},
+                                       {"output", required_argument, NULL, 'o'},
+                                       HELP_OPTION,
+                                       {0}},
+    .take = take,
+    .run = run,
+};

@@ -1,0 +1,15 @@
+// A trace in other programs' formats. Each streams: memory grows with the live allocations, not with the
+// trace. A failed write ends the export early, and is left in `out` for the caller to find.
+#pragma once
+
+#include <stdio.h>
+
+#include "trace/store/reader.h"
+
+CHECKED bool export_perfetto(struct trace *trace, FILE *out, struct error *error);
+CHECKED bool export_snapshot(struct trace *trace, FILE *out, struct error *error);
+CHECKED bool export_csv(struct trace *trace, FILE *out, struct error *error);
+CHECKED bool export_trace(struct trace *trace, FILE *out, struct error *error);
+
+// Opens a copy of the trace that says nothing of who ran it or where. Close it with trace_close.
+CHECKED bool trace_anonymized(struct trace *trace, struct trace **anonymous, struct error *error);

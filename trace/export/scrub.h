@@ -1,0 +1,33 @@
+// Takes paths, and the names of people and machines, out of text.
+#pragma once
+
+#include "trace/catalog.h"
+
+struct scrubber {
+    struct secret {
+        char *key;
+        const char *value;  // what is said in its place
+    } * known;              // by text
+    struct secret *secrets; // the same, longest first
+    struct {
+        char *key;
+        char value;
+    } * folders;  // in the order of their numbers
+    char *result; // a growing array
+};
+
+// Learns what to hide from the catalog's commands, hosts, facts and paths.
+void scrubber_init(struct scrubber *scrubber, const struct catalog *catalog);
+void scrubber_free(struct scrubber *scrubber);
+
+// Each result lasts until the next call. Null stays null.
+
+// "[path]", "[host]", "[user]" and "[command]" stand where those were.
+const char *scrub_text(struct scrubber *scrubber, const char *text);
+// For a word that gpumem goes by, which must stay even where a user or a host shares it: only paths go.
+const char *scrub_term(struct scrubber *scrubber, const char *text);
+// A file keeps its name, and in an installed package its place there. Other folders become numbers.
+const char *scrub_file(struct scrubber *scrubber, const char *path);
+
+// Whether an environment variable of this name tells who ran the job or where, whatever its value looks like.
+bool variable_identifies(const char *name);
