@@ -2,10 +2,10 @@
 #include <unistd.h>
 
 #include "cmd/cli.h"
+#include "cmd/recover.h"
 #include "lib/child.h"
 #include "lib/clock.h"
 #include "lib/containers.h"
-#include "lib/size.h"
 #include "lib/text.h"
 #include "trace/collector/collector.h"
 #include "trace/collector/launchers.h"
@@ -14,6 +14,9 @@ enum {
     POLL_MS = 20,
     // How long CUDA processes get to end after the command has.
     GRACE_US = 5000000,
+    RETRY_MS = 1000,
+    // A reader's lock or a full disk often passes, and is then not worth a word.
+    QUIET_RETRIES = 5,
 };
 
 struct recording {
@@ -43,34 +46,37 @@ static void say_new_notes(struct recording *recording)
             cli_say("warning: %s", catalog->notes[id].text);
 }
 
+// A trace that cannot be written now is tried again for as long as the command runs.
+static void follow_command(struct recording *recording)
+{
+    struct error error;
+    int failures = 0;
+    for (int pause = 0; !child_wait(pause);) {
+        bool idle, ok = collector_poll(recording->collector, &idle, &error);
+        say_new_notes(recording);
+        failures = ok ? 0 : failures + 1;
+        if (failures == QUIET_RETRIES)
+            cli_say("warning: %s. The command runs on, and its events wait in the spool", error.message);
+        pause = !ok ? RETRY_MS : idle ? POLL_MS : 0;
+    }
+}
+
 static bool collect(struct recording *recording, struct error *error)
 {
     if (!collector_publish(recording->collector, error))
         return false;
-    int64_t deadline = INT64_MAX;
-    for (bool idle = false;;) {
-        if (deadline == INT64_MAX && child_wait(idle ? POLL_MS : 0))
-            deadline = clock_now_us() + GRACE_US;
-        if (!collector_poll(recording->collector, &idle, error))
-            return false;
-        say_new_notes(recording);
-        if (deadline == INT64_MAX)
-            continue;
-        if (!collector_has_running(recording->collector) || clock_now_us() > deadline)
-            return collector_finish(recording->collector, child_exit_status(), error);
-        poll(NULL, 0, idle ? POLL_MS : 0);
-    }
+    follow_command(recording);
+    int64_t deadline = clock_now_us() + GRACE_US;
+    for (bool idle; collector_has_running(recording->collector) && clock_now_us() < deadline;)
+        poll(NULL, 0, collector_poll(recording->collector, &idle, error) && !idle ? 0 : POLL_MS);
+    return collector_finish(recording->collector, child_exit_status(), error);
 }
 
 static void say_result(struct recording *recording)
 {
     say_new_notes(recording);
     const struct catalog *catalog = collector_catalog(recording->collector);
-    FOR_EACH (process, catalog->processes)
-        if (process->lost_events)
-            cli_say("warning: process %d lost %s events", process->pid,
-                    count_text(process->lost_events).text);
-    if (arrlen(catalog->processes) > 1)
+    if (arrlen(catalog->processes) > 1 || !catalog_complete(catalog))
         cli_say_written(recording->path, catalog);
     else
         cli_say("the command never used CUDA, so %s holds no events", recording->path);
@@ -79,7 +85,9 @@ static void say_result(struct recording *recording)
 // Whatever becomes of the recording, the command runs to its own end.
 static void abandon(const char *cause)
 {
-    cli_say("recording has stopped, and the command runs on: %s", cause);
+    cli_say(
+        "the trace is not finished: %s. Its events are kept in the spool beside it, and the next gpumem command recovers them",
+        cause);
     while (!child_wait(WAIT_FOREVER))
         ;
 }
@@ -110,6 +118,7 @@ static int run(int count, char **arguments)
     if (advice)
         cli_say("warning: %s", advice);
     free(advice);
+    cli_recover(path, NULL);
     if (!collector_start(recording.path, line, recording.modes, &recording.collector, &error))
         return cli_fail(&error);
     int status;

@@ -4,12 +4,14 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <libgen.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/heap.h"
+#include "lib/litter.h"
 
 bool file_shipped(const char *name, char **path, struct error *error)
 {
@@ -44,14 +46,21 @@ bool file_absolute(const char *path, char **absolute, struct error *error)
     return true;
 }
 
-bool file_draft(const char *path, char **draft, struct error *error)
+bool file_replaceable(const char *path, struct error *error)
 {
     struct stat status;
-    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
-        return FAIL(error, "cannot write %s: it is not a regular file", path);
+    return stat(path, &status) != 0 || S_ISREG(status.st_mode) ||
+           FAIL(error, "cannot write %s: it is not a regular file", path);
+}
+
+bool file_draft(const char *path, char **draft, struct error *error)
+{
+    if (!file_replaceable(path, error))
+        return false;
     *draft = heap_format("%s.XXXXXX", path);
     int file = mkostemp(*draft, O_CLOEXEC);
     if (file >= 0) {
+        litter_add(*draft);
         close(file);
         return true;
     }
@@ -60,13 +69,63 @@ bool file_draft(const char *path, char **draft, struct error *error)
     return false;
 }
 
+void file_discard(const char *draft)
+{
+    unlink(draft);
+    litter_forget(draft);
+}
+
+// SQLite would apply a journal that was left behind to the next file of that name.
+static bool move_with_journal(const char *from, const char *to)
+{
+    char from_journal[PATH_MAX + 16], to_journal[PATH_MAX + 16];
+    snprintf(from_journal, sizeof from_journal, "%s" FILE_JOURNAL, from);
+    snprintf(to_journal, sizeof to_journal, "%s" FILE_JOURNAL, to);
+    if (rename(from, to) != 0)
+        return false;
+    if (rename(from_journal, to_journal) != 0)
+        unlink(to_journal);
+    return true;
+}
+
+bool file_set_aside(const char *path, struct error *error)
+{
+    char old[PATH_MAX + 8];
+    snprintf(old, sizeof old, "%s" FILE_OLD, path);
+    return move_with_journal(path, old) || errno == ENOENT ||
+           FAIL_ERRNO(error, "cannot keep %s as %s", path, old);
+}
+
 bool file_replace(const char *draft, const char *path, struct error *error)
 {
-    char *old = heap_format("%s.old", path);
-    bool kept =
-        rename(path, old) == 0 || errno == ENOENT || FAIL_ERRNO(error, "cannot keep %s as %s", path, old);
-    free(old);
-    return kept && (rename(draft, path) == 0 || FAIL_ERRNO(error, "cannot write %s", path));
+    bool existed = access(path, F_OK) == 0;
+    if (!file_set_aside(path, error))
+        return false;
+    if (move_with_journal(draft, path)) {
+        litter_forget(draft);
+        return true;
+    }
+    error_set_errno(error, "cannot write %s", path);
+    char old[PATH_MAX + 8];
+    snprintf(old, sizeof old, "%s" FILE_OLD, path);
+    if (existed)
+        move_with_journal(old, path);
+    return false;
+}
+
+bool file_copy(const char *from, const char *to, struct error *error)
+{
+    int in = open(from, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int out = in < 0 ? -1 : open(to, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
+    ssize_t left = out < 0 ? -1 : 1;
+    for (char buffer[1 << 16]; left > 0 && (left = read(in, buffer, sizeof buffer)) > 0;)
+        for (ssize_t done = 0, step; done < left; done += step)
+            if ((step = write(out, buffer + done, (size_t)(left - done))) < 0)
+                left = -1;
+    bool ok = (out >= 0 && close(out) == 0 && !left) || FAIL_ERRNO(error, "cannot copy %s to %s", from, to);
+    if (in >= 0)
+        close(in);
+    return ok;
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)

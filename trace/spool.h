@@ -1,48 +1,20 @@
-// The spool: how events travel from a recorded process to the collector.
-//
-// TRACE.spool/ has a folder for each process image, holding a header and two logs. A log is a run of chunk
-// files, NAME.0, NAME.1, ..., which the process maps and appends to, so a kill loses nothing. A record
-// counts once the header's `end` has passed it. It never straddles chunks: a size of 0 skips to the next.
+// The spool: how events travel from a recorded process to the collector. These are its records, and
+// spool_files.h has the files that hold them.
 #pragma once
 
-#include <stdatomic.h>
-
 #include "trace/event.h"
+#include "trace/spool_files.h"
 
 #define SPOOL_VARIABLE "GPUMEM_SPOOL"
 #define SPOOL_SYNC_VARIABLE "GPUMEM_SYNC"
 #define SPOOL_ACCESS_VARIABLE "GPUMEM_ACCESS"
 #define SPOOL_JAX_VARIABLE "GPUMEM_JAX_REQUESTS"
-#define SPOOL_HEADER_FILE "header"
-#define SPOOL_MAGIC UINT64_C(0x316c6f6f70736d67) // "gmspool1"
 
 enum {
-    SPOOL_CHUNK_SIZE = 1 << 20,
     SPOOL_ALIGNMENT = 8,
     SPOOL_LONGEST_TEXT = 2048,
     SPOOL_DEEPEST_STACK = 512,
     SPOOL_NO_DEVICE = -1,
-};
-
-enum spool_log {
-    LOG_NAMES, // frames and stacks, each before its first use
-    LOG_EVENTS,
-    LOG_COUNT,
-};
-
-static inline const char *spool_log_name(enum spool_log log)
-{
-    return log == LOG_NAMES ? "names" : "events";
-}
-
-// The process holds an flock on this file for as long as it has it mapped.
-struct spool_header {
-    _Atomic uint64_t magic; // written last
-    _Atomic uint64_t end[LOG_COUNT];
-    _Atomic uint64_t lost_events;
-    int32_t pid, parent_pid, rank;
-    char host[68];
-    char command[2048];
 };
 
 // Record types beyond enum event_type.

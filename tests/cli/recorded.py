@@ -1,13 +1,32 @@
 """The base of the tests that run on the stand-in driver."""
 
+import contextlib
 import os
 import shutil
+import signal
+import subprocess
 import sys
 import textwrap
+import time
 
-from support import BUILD, ROOT, Case
+from support import BUILD, GPUMEM, ROOT, Case
 
 STANDIN = BUILD / "tests" / "standin"
+CHURN = BUILD / "tests" / "churn"
+
+
+def finished_in(folder):
+    """How many requests `churn` has finished there."""
+    path = folder / "finished"
+    return int.from_bytes(path.read_bytes(), sys.byteorder) if path.exists() else 0
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 200
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError
+        time.sleep(0.002)
 
 
 class StandinCase(Case):
@@ -31,3 +50,25 @@ class StandinCase(Case):
 
     def record_source(self, source, **options):
         return self.record(*self.program(source), **options)
+
+    def start_recording(self, *arguments, cwd=None, **options):
+        """Runs `gpumem record` in a process group of its own, which ends with the test."""
+        recording = subprocess.Popen(
+            [GPUMEM, "record", *map(str, arguments)],
+            cwd=cwd or self.folder,
+            env=self.env,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+            **options,
+        )
+
+        def end():
+            if not recording.stdout.closed:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(recording.pid, signal.SIGKILL)
+                recording.communicate()
+
+        self.addCleanup(end)
+        return recording

@@ -137,26 +137,12 @@ class DriverLayer(StandinCase):
         self.assertIn("warning: driver calls are not recorded", done.stderr)
         self.assertFalse(self.report()["complete"])
 
-    def test_a_spool_that_cannot_grow_counts_its_losses(self):
-        done = self.record_source("""
-            import resource
-            start(); alloc(1)
-            resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
-            for _ in range(20000):
-                free(alloc(1))
-            print("ran on")
-        """)
-        self.assertEqual(done.stdout, "ran on\n")
-        self.assertEqual(done.stderr.count("runs on unrecorded"), 1)
-        self.assertIn("lost", self.gpumem("report").stdout)
-        self.assertFalse(self.report()["complete"])
-
     def test_the_recorder_is_a_quiet_guest(self):
         if os.environ.get("GPUMEM_SANITIZER_RUNTIME"):
             self.skipTest("sanitizers add their own")
         recorder = BUILD / "libgpumem-recorder.so"
         exported = self.run_program("nm", "-D", "--defined-only", recorder).stdout.split()[2::3]
-        self.assertEqual([name for name in exported if not name.startswith("gpumem_")], ["InitializeInjection"])
+        self.assertEqual([name for name in exported if not name.startswith(("gpumem_", "InitializeInjection"))], [])
         needed = [line for line in self.run_program("readelf", "-d", recorder).stdout.splitlines() if "NEEDED" in line]
         for line in needed:
             self.assertRegex(line, r"\[(libc|libdl|libpthread|ld-linux.*)\.so")

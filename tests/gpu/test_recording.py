@@ -22,6 +22,10 @@ class Kills(GpuCase):
     def test_a_job_that_kills_itself_leaves_every_request(self):
         self.record_killed("os.kill(os.getpid(), signal.SIGKILL)")
 
+    def test_a_group_that_is_killed_is_recovered(self):
+        self.record_killed("os.killpg(0, signal.SIGKILL)")
+        self.assertFalse((self.folder / "trace.db.spool").exists())
+
 
 if __name__ == "__main__":
     main()

@@ -1,109 +1,136 @@
 #include "trace/collector/collector.h"
 
 #include <dirent.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/file.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "lib/clock.h"
-#include "lib/containers.h"
 #include "lib/files.h"
 #include "lib/text.h"
-#include "trace/collector/log.h"
-#include "trace/collector/translate.h"
+#include "trace/collector/owner.h"
+#include "trace/collector/source.h"
 
-#define COMMIT_INTERVAL_US 1000000
-
-// One process image's spool.
-struct source {
-    char *folder;
-    const struct spool_header *header;
-    struct log logs[LOG_COUNT];
-    struct translator translator;
-    bool ended; // the process is gone and all its events have been read
+enum {
+    COMMIT_INTERVAL_US = 500000,
+    // Looking for processes that have come or gone is slow on a network file system.
+    SURVEY_INTERVAL_US = 200000,
 };
 
 struct collector {
     char *trace_path, *spool_path;
     char **environment;
-    DIR *spool; // locked for as long as we run
-    struct writer *writer;
-    struct symbols *symbols;
+    int owner; // its file, locked for as long as we run; -1 in a rescue
+    struct surroundings around;
     struct source *sources;
-    struct {
-        char *key;
-        char value;
-    } * adopted;
-    int64_t committed_us;
-    bool uncommitted, finished;
+    int64_t committed_us, surveyed_us;
+    int32_t trouble; // of a process that has no source
+    bool uncommitted, stuck, spool_needed;
 };
 
-// A spool that nobody has locked was left by a killed recording. It goes aside with its trace.
-static bool clear_way(const struct collector *collector, struct error *error)
+static struct collector *create(char *spool_path)
 {
-    int folder = open(collector->spool_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder < 0)
-        return true;
-    bool in_use = flock(folder, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-    close(folder);
-    if (in_use)
-        return FAIL(error, "another gpumem is recording to %s: choose another name with -o",
-                    collector->trace_path);
-    char *old = heap_format("%s.old.spool", collector->trace_path);
-    folder_remove(old);
-    bool moved = rename(collector->spool_path, old) == 0 ||
-                 FAIL_ERRNO(error, "cannot keep %s as %s", collector->spool_path, old);
-    free(old);
-    return moved;
+    struct collector *collector = HEAP_NEW(struct collector);
+    collector->spool_path = spool_path;
+    collector->owner = -1;
+    collector->around =
+        (struct surroundings){.spool_path = spool_path, .symbols = symbols_create(), .own = presence_own()};
+    return collector;
 }
 
-static bool make_spool(struct collector *collector, struct error *error)
+static void keep_progress(void *context, struct writer *writer, struct keeper *keeper)
 {
-    if (!clear_way(collector, error))
+    struct collector *collector = context;
+    KEEP(keeper, collector->trouble);
+    size_t count = keep_count(keeper, arrlenu(collector->sources), 1);
+    for (size_t i = 0; i < count && !keeper->damaged; i++) {
+        if (keeper->loading)
+            arrput(collector->sources, (struct source){0});
+        source_keep(&collector->sources[i], &collector->around, keeper);
+    }
+}
+
+// Only what is committed may leave the spool.
+static void release_spool(struct collector *collector)
+{
+    for (ptrdiff_t i = arrlen(collector->sources) - 1; i >= 0; i--) {
+        struct source *source = &collector->sources[i];
+        source->header->committed = source->logs[LOG_EVENTS].position;
+        if (source->ended) {
+            // What cannot be removed must not be adopted again.
+            source->header->magic = 0;
+            folder_remove(source->folder);
+            source_free(source);
+            arrdel(collector->sources, i);
+        }
+    }
+}
+
+static bool commit(struct collector *collector, struct error *error)
+{
+    collector->stuck = !writer_commit_progress(collector->around.writer, keep_progress, collector, error);
+    if (collector->stuck)
         return false;
-    collector->spool = mkdir(collector->spool_path, 0700) == 0 ? opendir(collector->spool_path) : NULL;
-    if (!collector->spool)
-        return FAIL_ERRNO(error, "cannot write beside %s", collector->trace_path);
-    // Some network file systems have no locks.
-    (void)flock(dirfd(collector->spool), LOCK_EX | LOCK_NB);
+    collector->committed_us = clock_now_us();
+    collector->uncommitted = false;
+    if (!collector->around.rescuing)
+        release_spool(collector);
     return true;
 }
 
 static bool make_trace(struct collector *collector, const char *command, struct error *error)
 {
-    if (!writer_create(collector->trace_path, &collector->writer, error))
+    char *path = heap_format("%s/" SPOOL_FIRST_TRACE, collector->spool_path);
+    bool created = writer_create(path, &collector->around.writer, error);
+    free(path);
+    if (!created)
         return false;
-    struct catalog *catalog = writer_catalog(collector->writer);
+    struct catalog *catalog = writer_catalog(collector->around.writer);
     catalog->run.source = SOURCE_RECORDING;
     catalog->run.command = catalog_text(catalog, command);
     catalog->run.started_us = clock_now_us();
-    return writer_commit(collector->writer, error);
+    return commit(collector, error) && writer_publish(collector->around.writer, error) &&
+           owner_sign(collector->owner, catalog->run.started_us, error);
 }
 
 bool collector_start(const char *trace_path, const char *command, struct recording_modes modes,
                      struct collector **started, struct error *error)
 {
     char *absolute;
-    if (!file_absolute(trace_path, &absolute, error))
+    if (!file_replaceable(trace_path, error) || !file_absolute(trace_path, &absolute, error))
         return false;
-    struct collector *collector = HEAP_NEW(struct collector);
+    struct collector *collector = create(heap_format("%s" SPOOL_SUFFIX, absolute));
     collector->trace_path = absolute;
-    collector->spool_path = heap_format("%s.spool", absolute);
-    collector->symbols = symbols_create();
-    sh_new_arena(collector->adopted);
     if (environment_for(collector->spool_path, modes, &collector->environment, error) &&
-        make_spool(collector, error) && make_trace(collector, command, error)) {
+        owner_claim(absolute, collector->spool_path, &collector->owner, error) &&
+        (make_trace(collector, command, error) || FAIL_WITHIN(error, "cannot write %s", trace_path))) {
         *started = collector;
         return true;
     }
     collector_close(collector);
     return false;
+}
+
+static void note_trouble(struct collector *collector, int32_t trouble)
+{
+    if (!trouble || collector->trouble)
+        return;
+    collector->trouble = trouble;
+    collector->uncommitted = true;
+    writer_note(collector->around.writer, 0, true, "a process runs unrecorded: cannot write to the spool: %s",
+                source_trouble_text(trouble));
+}
+
+bool collector_resume(const char *copy_path, const char *spool_path, const struct spool_owner *owner,
+                      struct collector **resumed, struct error *error)
+{
+    struct collector *collector = create(heap_copy(spool_path));
+    collector->around.rescuing = true;
+    if (!writer_resume(copy_path, keep_progress, collector, &collector->around.writer, error)) {
+        collector_close(collector);
+        return false;
+    }
+    symbols_learn(collector->around.symbols, collector_catalog(collector));
+    note_trouble(collector, owner->trouble);
+    *resumed = collector;
+    return true;
 }
 
 char *const *collector_environment(const struct collector *collector)
@@ -113,205 +140,166 @@ char *const *collector_environment(const struct collector *collector)
 
 bool collector_publish(struct collector *collector, struct error *error)
 {
-    return writer_publish(collector->writer, error);
-}
-
-static int open_header(const char *folder)
-{
-    char *path = heap_format("%s/" SPOOL_HEADER_FILE, folder);
-    int file = open(path, O_RDWR | O_CLOEXEC);
-    free(path);
-    return file;
-}
-
-// Null until the process has written it.
-static const struct spool_header *map_header(const char *folder)
-{
-    int file = open_header(folder);
-    if (file < 0)
-        return NULL;
-    struct stat status;
-    struct spool_header *header = MAP_FAILED;
-    if (fstat(file, &status) == 0 && status.st_size >= (off_t)sizeof *header)
-        header = mmap(NULL, sizeof *header, PROT_READ, MAP_SHARED, file, 0);
-    close(file);
-    if (header != MAP_FAILED && header->magic == SPOOL_MAGIC)
-        return header;
-    if (header != MAP_FAILED)
-        munmap(header, sizeof *header);
-    return NULL;
-}
-
-static row_id add_process(struct catalog *catalog, const struct spool_header *header)
-{
-    char *host = heap_format("%.*s", (int)sizeof header->host, header->host);
-    char *command = heap_format("%.*s", (int)sizeof header->command, header->command);
-    arrput(catalog->processes, ((struct process){.pid = header->pid,
-                                                 .parent_pid = header->parent_pid,
-                                                 .rank = header->rank,
-                                                 .host = catalog_text(catalog, host),
-                                                 .command = catalog_text(catalog, command)}));
-    free(host);
-    free(command);
-    return (row_id)arrlen(catalog->processes) - 1;
-}
-
-static void adopt_new(struct collector *collector)
-{
-    rewinddir(collector->spool);
-    for (const struct dirent *entry; (entry = readdir(collector->spool));) {
-        if (*entry->d_name == '.' || shgeti(collector->adopted, entry->d_name) >= 0)
-            continue;
-        struct source source = {.folder = heap_format("%s/%s", collector->spool_path, entry->d_name)};
-        source.header = map_header(source.folder);
-        if (!source.header) {
-            free(source.folder);
-            continue;
-        }
-        for (int log = 0; log < LOG_COUNT; log++)
-            source.logs[log] = (struct log){.folder = source.folder, .which = log};
-        source.translator.names = (struct names){.writer = collector->writer, .symbols = collector->symbols};
-        source.translator.process = add_process(writer_catalog(collector->writer), source.header);
-        arrput(collector->sources, source);
-        shput(collector->adopted, entry->d_name, 0);
-        collector->uncommitted = true;
+    collector->spool_needed = true;
+    if (access(collector->trace_path, F_OK) == 0) {
+        char *old = heap_format("%s" FILE_OLD SPOOL_SUFFIX, collector->trace_path);
+        folder_remove(old);
+        free(old);
     }
+    return writer_move(collector->around.writer, collector->trace_path, error);
 }
 
-// In a container with no init, an orphan that has exited is never reaped.
-static bool is_zombie(pid_t pid)
-{
-    char text[512];
-    snprintf(text, sizeof text, "/proc/%d/stat", (int)pid);
-    FILE *file = fopen(text, "re");
-    if (!file)
-        return false;
-    bool zombie = fgets(text, sizeof text, file) && text_starts(strrchr(text, ')'), ") Z");
-    fclose(file);
-    return zombie;
-}
-
-// The lock misleads on some file systems and the pid across pid namespaces, so both must agree.
-static bool has_gone(const struct source *source)
-{
-    int file = open_header(source->folder);
-    bool locked = file >= 0 && flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-    if (file >= 0)
-        close(file);
-    pid_t pid = source->header->pid;
-    return !locked && (pid <= 0 || (kill(pid, 0) != 0 && errno == ESRCH) || is_zombie(pid));
-}
-
-static void drop_source(struct source *source)
-{
-    translator_free(&source->translator);
-    munmap((void *)source->header, sizeof *source->header);
-    free(source->folder);
-}
-
-static bool commit(struct collector *collector, struct error *error)
-{
-    if (!writer_commit(collector->writer, error))
-        return false;
-    collector->committed_us = clock_now_us();
-    collector->uncommitted = false;
-    for (ptrdiff_t i = arrlen(collector->sources) - 1; i >= 0; i--) {
-        struct source *source = &collector->sources[i];
-        log_trim(&source->logs[LOG_EVENTS]);
-        if (source->ended) {
-            folder_remove(source->folder);
-            drop_source(source);
-            arrdel(collector->sources, i);
-        }
-    }
-    return true;
-}
-
-// Reads at most a chunk of events, and none past `end`.
-static bool read_source(struct collector *collector, struct source *source, uint64_t end, struct error *error)
-{
-    struct log *names = &source->logs[LOG_NAMES], *events = &source->logs[LOG_EVENTS];
-    struct process *process = &writer_catalog(collector->writer)->processes[source->translator.process];
-    process->lost_events = source->header->lost_events;
-    collector->uncommitted |= events->position < end;
-    // Read after `end`, so it covers every name that those events use.
-    for (uint64_t names_end = source->header->end[LOG_NAMES]; names->position < names_end;)
-        if (!log_read(names, names_end, names_define, &source->translator.names, error))
-            return false;
-    return log_read(events, end, translate_event, &source->translator, error);
-}
-
-bool collector_poll(struct collector *collector, bool *idle, struct error *error)
-{
-    adopt_new(collector);
-    *idle = true;
-    FOR_EACH (source, collector->sources) {
-        bool gone = has_gone(source);
-        uint64_t end = source->header->end[LOG_EVENTS];
-        if (!read_source(collector, source, end, error))
-            return false;
-        bool drained = source->logs[LOG_EVENTS].position >= end;
-        source->ended = gone && drained;
-        *idle &= drained;
-    }
-    bool due = collector->uncommitted && clock_now_us() - collector->committed_us >= COMMIT_INTERVAL_US;
-    return !(due || writer_full(collector->writer)) || commit(collector, error);
-}
-
-bool collector_has_running(const struct collector *collector)
+static bool is_adopted(const struct collector *collector, const char *name)
 {
     FOR_EACH (source, collector->sources)
-        if (!source->ended)
+        if (text_equal(source->name, name))
             return true;
     return false;
 }
 
-bool collector_finish(struct collector *collector, int exit_status, struct error *error)
+static bool adopt_new(struct collector *collector, struct error *error)
 {
-    adopt_new(collector);
+    DIR *spool = opendir(collector->spool_path);
+    if (!spool)
+        return FAIL_ERRNO(error, "cannot read %s", collector->spool_path);
+    struct source source;
+    for (const struct dirent *entry; (entry = readdir(spool));) {
+        if (*entry->d_name >= '0' && *entry->d_name <= '9' && !is_adopted(collector, entry->d_name) &&
+            source_adopt(&source, &collector->around, entry->d_name)) {
+            arrput(collector->sources, source);
+            collector->uncommitted = true;
+        }
+    }
+    closedir(spool);
+    return true;
+}
+
+static bool survey(struct collector *collector, struct error *error)
+{
+    collector->surveyed_us = clock_now_us();
+    if (!collector->around.rescuing)
+        note_trouble(collector,
+                     owner_beat(collector->owner, collector_catalog(collector)->run.exit_status).trouble);
+    return adopt_new(collector, error);
+}
+
+static bool is_due(int64_t since_us, int64_t interval_us)
+{
+    return llabs(clock_now_us() - since_us) >= interval_us;
+}
+
+// Reads at most a chunk.
+static bool take(struct collector *collector, struct source *source, uint64_t end, struct error *error)
+{
+    collector->uncommitted |= source->logs[LOG_EVENTS].position < end;
+    return source_read(source, end, error);
+}
+
+bool collector_poll(struct collector *collector, bool *idle, struct error *error)
+{
+    bool surveying = is_due(collector->surveyed_us, SURVEY_INTERVAL_US), awaited = false;
+    *idle = true;
+    if ((surveying && !survey(collector, error)) || (collector->stuck && !commit(collector, error)))
+        return false;
     FOR_EACH (source, collector->sources) {
-        if (!has_gone(source))
-            writer_note(collector->writer, source->translator.process, true,
-                        "process %d outlived the command, and its later events are not recorded",
-                        source->header->pid);
-        uint64_t end = source->header->end[LOG_EVENTS];
+        source->header->heeded_us = clock_now_us();
+        bool gone = surveying && source_has_gone(source, &collector->around);
+        uint64_t end = source_end(source);
+        if (!take(collector, source, end, error))
+            return false;
+        bool drained = source->logs[LOG_EVENTS].position >= end;
+        source->ended |= gone && drained;
+        collector->uncommitted |= source->ended;
+        awaited |= drained && source->header->waiting;
+        *idle &= drained;
+    }
+    bool due = collector->uncommitted && (awaited || is_due(collector->committed_us, COMMIT_INTERVAL_US));
+    return !(due || writer_full(collector->around.writer)) || commit(collector, error);
+}
+
+bool collector_has_running(struct collector *collector)
+{
+    struct error error;
+    if (!adopt_new(collector, &error))
+        return false;
+    FOR_EACH (source, collector->sources)
+        if (!source_has_gone(source, &collector->around))
+            return true;
+    return false;
+}
+
+// Commits drop the sources that have ended, so those go first.
+static bool take_all(struct collector *collector, struct error *error)
+{
+    if (!survey(collector, error) || !commit(collector, error))
+        return false;
+    FOR_EACH (source, collector->sources) {
+        uint64_t end = source_end(source);
         do {
-            if (!read_source(collector, source, end, error) ||
-                (writer_full(collector->writer) && !writer_commit(collector->writer, error)))
+            if (!take(collector, source, end, error) ||
+                (writer_full(collector->around.writer) && !commit(collector, error)))
                 return false;
         } while (source->logs[LOG_EVENTS].position < end);
     }
-    struct run *run = &writer_catalog(collector->writer)->run;
+    return true;
+}
+
+bool collector_drain(struct collector *collector, struct error *error)
+{
+    return take_all(collector, error) && commit(collector, error);
+}
+
+bool collector_finish(struct collector *collector, int exit_status, struct error *error)
+{
+    struct writer *writer = collector->around.writer;
+    struct run *run = &writer_catalog(writer)->run;
     run->exit_status = exit_status;
+    if (!survey(collector, error))
+        return false;
+    // Before the last reading: a process that ends during it would pass for whole.
+    row_id *running = NULL;
+    FOR_EACH (source, collector->sources)
+        if (!source_has_gone(source, &collector->around))
+            arrput(running, source->translator.process);
+    bool ok = take_all(collector, error);
+    FOR_EACH (process, running)
+        writer_note(writer, *process, true,
+                    "process %d outlived the command, and its later events are not recorded",
+                    writer_catalog(writer)->processes[*process].pid);
+    arrfree(running);
+    if (exit_status < 0)
+        writer_note(writer, 0, false, "`gpumem record` was killed, so how the command ended is not known");
     run->finished = true;
-    collector->finished = commit(collector, error);
-    return collector->finished;
+    ok = ok && commit(collector, error);
+    collector->spool_needed = !ok;
+    return ok;
 }
 
 const struct catalog *collector_catalog(struct collector *collector)
 {
-    return writer_catalog(collector->writer);
+    return writer_catalog(collector->around.writer);
 }
 
 void collector_close(struct collector *collector)
 {
-    if (collector->spool) {
-        if (collector->finished)
-            folder_remove(collector->spool_path);
-        else
-            rmdir(collector->spool_path);
-        closedir(collector->spool);
+    FOR_EACH (source, collector->sources) {
+        if (!collector->around.rescuing)
+            source->header->heeded_us = 0;
+        source_free(source);
     }
-    if (collector->writer)
-        writer_close(collector->writer);
-    FOR_EACH (source, collector->sources)
-        drop_source(source);
+    if (collector->around.writer)
+        writer_close(collector->around.writer);
+    if (collector->owner >= 0) {
+        // NFS cannot remove a folder while a file in it is open.
+        close(collector->owner);
+        if (!collector->spool_needed)
+            folder_remove(collector->spool_path);
+    }
     FOR_EACH (setting, collector->environment)
         free(*setting);
     arrfree(collector->sources);
     arrfree(collector->environment);
-    shfree(collector->adopted);
-    symbols_free(collector->symbols);
+    symbols_free(collector->around.symbols);
     free(collector->trace_path);
     free(collector->spool_path);
     free(collector);

@@ -11,12 +11,13 @@
 
 static char *chunk_path(const struct log *log, uint64_t index)
 {
-    return heap_format("%s/%s.%" PRIu64, log->folder, spool_log_name(log->which), index);
+    return heap_format("%s/%s.%" PRIu64, log->folder, spool_log_name(log->which),
+                       log->files ? log->files[index % SPOOL_MOST_CHUNKS] : index);
 }
 
 static bool read_bytes(const char *path, uint64_t offset, uint8_t *bytes, size_t size, struct error *error)
 {
-    int file = open(path, O_RDONLY | O_CLOEXEC);
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (file < 0)
         return FAIL_ERRNO(error, "cannot read %s", path);
     ssize_t got = pread(file, bytes, size, (off_t)offset);
@@ -26,14 +27,15 @@ static bool read_bytes(const char *path, uint64_t offset, uint8_t *bytes, size_t
     return ok;
 }
 
-static bool visit_all(const uint8_t *bytes, size_t size, record_visitor *visit, void *context)
+static bool visit_all(uint8_t *bytes, size_t size, uint32_t stamp, record_visitor *visit, void *context)
 {
     for (size_t at = 0; at + sizeof(struct spool_record) <= size;) {
-        const struct spool_record *record = (const void *)(bytes + at);
+        struct spool_record *record = (void *)(bytes + at);
+        record->size ^= stamp;
         if (!record->size)
             break;
-        if (record->size % SPOOL_ALIGNMENT || record->size > size - at || bytes[at + record->size - 1] ||
-            !visit(context, record))
+        if (record->size % SPOOL_ALIGNMENT || record->size > SPOOL_LARGEST_RECORD ||
+            record->size > size - at || bytes[at + record->size - 1] || !visit(context, record))
             return false;
         at += record->size;
     }
@@ -49,20 +51,12 @@ bool log_read(struct log *log, uint64_t end, record_visitor *visit, void *contex
     char *path = chunk_path(log, log->position / SPOOL_CHUNK_SIZE);
     uint8_t *bytes = heap_resize(NULL, size);
     bool ok = read_bytes(path, offset, bytes, size, error) &&
-              (visit_all(bytes, size, visit, context) || FAIL(error, "%s is damaged", path));
-    log->position += size;
+              (visit_all(bytes, size, spool_stamp(log->position), visit, context) ||
+               FAIL(error, "%s is damaged", path));
+    log->position += ok ? size : 0;
     free(bytes);
     free(path);
     return ok;
-}
-
-void log_trim(struct log *log)
-{
-    for (; log->removed_chunks < log->position / SPOOL_CHUNK_SIZE; log->removed_chunks++) {
-        char *path = chunk_path(log, log->removed_chunks);
-        unlink(path);
-        free(path);
-    }
 }
 
 bool record_texts(const struct spool_record *record, size_t fixed_size, const char **texts, size_t count)

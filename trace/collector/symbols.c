@@ -24,6 +24,13 @@ struct binary {
 
 struct symbols {
     struct binary *binaries;
+    struct {
+        struct position {
+            const char *module;
+            uint64_t offset;
+        } key;
+        struct frame *value; // outermost first
+    } * learned;
 };
 
 struct symbols *symbols_create(void)
@@ -41,6 +48,9 @@ void symbols_free(struct symbols *symbols)
         dwarf_end(symbols->binaries[i].dwarf);
         elf_end(symbols->binaries[i].elf);
     }
+    for (ptrdiff_t i = 0; i < hmlen(symbols->learned); i++)
+        arrfree(symbols->learned[i].value);
+    hmfree(symbols->learned);
     shfree(symbols->binaries);
     free(symbols);
 }
@@ -165,11 +175,28 @@ static void add_source(struct catalog *catalog, Dwarf_Die *unit, struct frame *f
     free(scopes);
 }
 
+void symbols_learn(struct symbols *symbols, const struct catalog *catalog)
+{
+    FOR_EACH (frame, catalog->frames) {
+        struct position position = {frame->module, frame->offset};
+        if (!frame->module)
+            continue;
+        struct frame *frames = hmget(symbols->learned, position);
+        arrput(frames, *frame);
+        hmput(symbols->learned, position, frames);
+    }
+}
+
 void symbols_look_up(struct symbols *symbols, struct catalog *catalog, const char *module, uint64_t offset,
                      struct frame **frames)
 {
-    const struct binary *binary = binary_at(symbols, module);
     struct frame frame = {.module = catalog_text(catalog, module), .offset = offset};
+    const struct frame *learned = hmget(symbols->learned, ((struct position){frame.module, offset}));
+    for (size_t i = arrlenu(learned); i--;)
+        arrput(*frames, learned[i]);
+    if (learned)
+        return;
+    const struct binary *binary = binary_at(symbols, module);
     const struct function *function =
         binary->functions
             ? bsearch(&offset, binary->functions, arrlenu(binary->functions), sizeof *function, holds_offset)

@@ -8,6 +8,9 @@ struct symbols;
 struct symbols *symbols_create(void);
 void symbols_free(struct symbols *symbols);
 
+// Takes the answers that are in a trace already, as its binaries may have changed or be on another host.
+void symbols_learn(struct symbols *symbols, const struct catalog *catalog);
+
 // Appends to a growing array: one frame, or several where calls were inlined, innermost first.
 // Their texts belong to the catalog.
 void symbols_look_up(struct symbols *symbols, struct catalog *catalog, const char *module, uint64_t offset,

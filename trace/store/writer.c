@@ -9,62 +9,11 @@
 #include "lib/text.h"
 #include "trace/lines.h"
 #include "trace/recovery.h"
-#include "trace/store/database.h"
+#include "trace/store/writer_state.h"
 
 enum {
     ROWS_PER_COMMIT = 1 << 16,
     MOST_OPEN_FAILURES = 256,
-};
-
-struct life {
-    int64_t born, freed, completed; // event numbers; 0 for not yet
-    int64_t born_us, freed_us;
-    uint64_t address, size;
-    row_id site, free_site;
-};
-
-struct live {
-    struct place key;
-    struct life life;
-    size_t birth_row; // in `births`, while that is uncommitted
-};
-
-struct event_row {
-    struct event event;
-    row_id site;
-};
-
-// A failed allocation, until its thread's next success shows whether it was overcome.
-struct open_failure {
-    int64_t event;
-    row_id site;
-    bool freed_since;
-};
-
-struct writer {
-    char *path, *draft;
-    struct database database;
-    struct catalog catalog;
-    struct saved_rows saved;
-    int64_t committed_event;
-    struct {
-        struct frame key;
-        row_id value;
-    } * frame_ids;
-    struct {
-        struct stack key;
-        row_id value;
-    } * stack_ids;
-    struct {
-        struct site key;
-        row_id value;
-    } * site_ids;
-    struct live *live;
-    struct open_failure *open_failures;
-    // What the next commit writes.
-    struct life *births, *ends;
-    struct event_row *events;
-    int64_t *recoveries;
 };
 
 bool writer_create(const char *path, struct writer **created, struct error *error)
@@ -85,22 +34,32 @@ bool writer_create(const char *path, struct writer **created, struct error *erro
     return true;
 }
 
-bool writer_publish(struct writer *writer, struct error *error)
+bool writer_move(struct writer *writer, const char *path, struct error *error)
 {
     // SQLite names its journal after the path that it opened.
     database_close(&writer->database);
-    if (!file_replace(writer->draft, writer->path, error))
+    char *copy = heap_copy(path);
+    if (!file_replace(writer->draft ? writer->draft : writer->path, path, error)) {
+        free(copy);
         return false;
+    }
     free(writer->draft);
+    free(writer->path);
     writer->draft = NULL;
-    return database_connect(&writer->database, writer->path, error);
+    writer->path = copy;
+    return true;
+}
+
+bool writer_publish(struct writer *writer, struct error *error)
+{
+    return writer_move(writer, writer->path, error);
 }
 
 void writer_close(struct writer *writer)
 {
     database_close(&writer->database);
     if (writer->draft)
-        unlink(writer->draft);
+        file_discard(writer->draft);
     free(writer->draft);
     free(writer->path);
     catalog_free(&writer->catalog);
@@ -108,6 +67,7 @@ void writer_close(struct writer *writer)
     hmfree(writer->stack_ids);
     hmfree(writer->site_ids);
     hmfree(writer->live);
+    arrfree(writer->spaces);
     arrfree(writer->open_failures);
     arrfree(writer->births);
     arrfree(writer->ends);
@@ -269,6 +229,9 @@ void writer_allocate(struct writer *writer, struct place place, row_id site, int
                         .site = site};
     hmputs(writer->live, ((struct live){.key = place, .life = life, .birth_row = arrlenu(writer->births)}));
     arrput(writer->births, life);
+    while (arrlen(writer->spaces) <= site)
+        arrput(writer->spaces, 0);
+    writer->spaces[site] = place.space;
     tally_life(writer, EVENT_ALLOCATE, &life);
     judge_failures(writer, &writer->catalog.sites[site]);
 }
@@ -335,58 +298,4 @@ void writer_event(struct writer *writer, row_id site, struct event event)
 bool writer_full(const struct writer *writer)
 {
     return arrlen(writer->births) + arrlen(writer->ends) + arrlen(writer->events) >= ROWS_PER_COMMIT;
-}
-
-#define END_VALUES(life)                                                                                     \
-    SQL_IF((life)->freed, (life)->freed - (life)->born),                                                     \
-        SQL_IF((life)->freed, (life)->freed_us - (life)->born_us), SQL_NONZERO((life)->free_site),           \
-        SQL_IF((life)->completed, (life)->completed - (life)->freed)
-
-static bool save_rows(struct writer *writer, struct error *error)
-{
-    struct database *database = &writer->database;
-    FOR_EACH (life, writer->births)
-        if (!DATABASE_RUN(database, error, "INSERT INTO allocations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                          SQL_INTEGER(life->born), SQL_INTEGER(life->site), SQL_INTEGER(life->born_us),
-                          SQL_INTEGER(life->address), SQL_INTEGER(life->size), END_VALUES(life)))
-            return false;
-    FOR_EACH (life, writer->ends)
-        if (!DATABASE_RUN(
-                database, error,
-                "UPDATE allocations SET freed_after = ?, lifetime_us = ?, free_site = ?, completed_after = ? "
-                "WHERE event = ?",
-                END_VALUES(life), SQL_INTEGER(life->born)))
-            return false;
-    FOR_EACH (row, writer->events) {
-        const struct event *event = &row->event;
-        bool measured = (event->type == EVENT_CHECK || event->type == EVENT_FAILURE ||
-                         event->type == EVENT_LIBRARY_FAILURE) &&
-                        event->free_bytes != UNKNOWN_BYTES;
-        if (!DATABASE_RUN(database, error, "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
-                          SQL_INTEGER(event->number), SQL_TEXT(event_type_name(event->type)),
-                          SQL_INTEGER(row->site), SQL_INTEGER(event->time_us), SQL_NONZERO(event->address),
-                          SQL_NONZERO(event->size), SQL_IF(measured, event->free_bytes),
-                          SQL_NONZERO(event->status), SQL_TEXT(event->text)))
-            return false;
-    }
-    FOR_EACH (event, writer->recoveries)
-        if (!DATABASE_RUN(database, error, "UPDATE events SET recovered = 1 WHERE event = ?",
-                          SQL_INTEGER(*event)))
-            return false;
-    return true;
-}
-
-bool writer_commit(struct writer *writer, struct error *error)
-{
-    struct database *database = &writer->database;
-    if (!database_run(database, "BEGIN IMMEDIATE", NULL, 0, error) ||
-        !catalog_save(database, &writer->catalog, &writer->saved, error) || !save_rows(writer, error) ||
-        !database_run(database, "COMMIT", NULL, 0, error))
-        return false;
-    writer->committed_event = writer->catalog.run.last_event;
-    ARRAY_CLEAR(writer->births);
-    ARRAY_CLEAR(writer->ends);
-    ARRAY_CLEAR(writer->events);
-    ARRAY_CLEAR(writer->recoveries);
-    return true;
 }

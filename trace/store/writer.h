@@ -1,20 +1,34 @@
 // Builds a trace, for the collector and the importers. Everything gathers in memory until a commit,
-// so only commits can fail.
+// so only commits can fail. One that has failed can be tried again.
 #pragma once
 
 #include "lib/error.h"
-#include "trace/catalog.h"
+#include "trace/store/keeper.h"
 
 struct writer;
 
 // Starts in a draft beside `path`. Publishing moves it there, and keeps a trace that was there as PATH.old.
 CHECKED bool writer_create(const char *path, struct writer **writer, struct error *error);
 CHECKED bool writer_publish(struct writer *writer, struct error *error);
+// Publishes it under another name, or moves it on.
+CHECKED bool writer_move(struct writer *writer, const char *path, struct error *error);
 CHECKED bool writer_commit(struct writer *writer, struct error *error);
 // Whether enough has gathered for a commit.
 bool writer_full(const struct writer *writer);
 // Drops what was not committed, and a draft that was not published.
 void writer_close(struct writer *writer);
+
+// Passes all that the caller would need to carry on to a keeper, which either saves it or loads it.
+typedef void progress_keeper(void *context, struct writer *writer, struct keeper *keeper);
+
+// Commits the caller's progress with the rows, until the run is finished.
+CHECKED bool writer_commit_progress(struct writer *writer, progress_keeper *keep, void *context,
+                                    struct error *error);
+// Carries on, in place, from the last such commit. Close the writer whether or not this succeeds.
+CHECKED bool writer_resume(const char *path, progress_keeper *keep, void *context, struct writer **writer,
+                           struct error *error);
+// Undoes a commit that a kill cut short.
+CHECKED bool writer_roll_back(const char *path, struct error *error);
 
 // The run, the processes and the descriptions of GPUs are edited in place, with texts from catalog_text.
 struct catalog *writer_catalog(struct writer *writer);

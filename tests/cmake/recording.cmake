@@ -1,0 +1,22 @@
+function(add_churn name)
+    add_executable(${name} programs/churn.c)
+    target_link_libraries(${name} PRIVATE standin_cuda)
+    target_compile_options(${name} PRIVATE ${ARGN})
+    target_link_options(${name} PRIVATE ${ARGN})
+endfunction()
+
+add_churn(churn)
+
+# Sanitizers do not mix.
+if(NOT GPUMEM_SANITIZE)
+    add_churn(churn_address -fsanitize=address)
+    add_churn(churn_thread -fsanitize=thread)
+
+    get_target_property(sources gpumem-recorder SOURCES)
+    list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/ REGEX "^[^/]")
+    add_library(recorder_thread MODULE ${sources})
+    set_target_properties(recorder_thread PROPERTIES C_VISIBILITY_PRESET hidden)
+    target_link_libraries(recorder_thread PRIVATE cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
+    target_compile_options(recorder_thread PRIVATE -O1 -fsanitize=thread)
+    target_link_options(recorder_thread PRIVATE -fsanitize=thread LINKER:-z,nodelete)
+endif()

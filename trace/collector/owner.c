@@ -1,0 +1,136 @@
+#include "trace/collector/owner.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stddef.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "lib/clock.h"
+#include "lib/files.h"
+#include "lib/heap.h"
+
+enum {
+    // Longer than a collector takes between beats.
+    WATCH_MS = 2500,
+    QUIET_US = 600000000,
+};
+
+bool owner_is_locked(const char *path)
+{
+    // Over NFS, an exclusive lock needs a file that is open for writing.
+    int file = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK);
+    bool locked = file >= 0 && flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    if (file >= 0)
+        close(file);
+    return locked;
+}
+
+// Opened each time, since only that makes a network file system look again.
+static enum owner_state look(const char *spool_path, struct spool_owner *owner)
+{
+    char *path = heap_format("%s/" SPOOL_OWNER_FILE, spool_path);
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    free(path);
+    if (file < 0)
+        return OWNER_NONE;
+    bool locked = flock(file, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    bool valid = read(file, owner, sizeof *owner) == sizeof *owner && owner->magic == SPOOL_MAGIC;
+    close(file);
+    return locked ? OWNER_RUNS : valid ? OWNER_DEAD : OWNER_NONE;
+}
+
+static enum owner_state judge_unlocked(const char *spool_path, const struct spool_owner *owner)
+{
+    struct presence own = presence_own();
+    if (owner->exit_status >= 0)
+        return OWNER_DEAD;
+    if (presence_same_machine(&owner->collector, &own))
+        return presence_runs(&owner->collector, &own) ? OWNER_RUNS : OWNER_DEAD;
+    if (owner->seen_us < clock_now_us() - QUIET_US)
+        return OWNER_DEAD;
+    poll(NULL, 0, WATCH_MS);
+    struct spool_owner later = *owner;
+    return look(spool_path, &later) == OWNER_NONE || later.seen_us != owner->seen_us ? OWNER_RUNS
+                                                                                     : OWNER_QUIET;
+}
+
+enum owner_state owner_probe(const char *spool_path, struct spool_owner *owner)
+{
+    enum owner_state state = look(spool_path, owner);
+    return state == OWNER_DEAD ? judge_unlocked(spool_path, owner) : state;
+}
+
+static bool set_aside(const char *trace_path, const char *spool_path, struct error *error)
+{
+    char *old = heap_format("%s" FILE_OLD SPOOL_SUFFIX, trace_path);
+    folder_remove(old);
+    bool moved = file_set_aside(trace_path, error) &&
+                 (rename(spool_path, old) == 0 || FAIL_ERRNO(error, "cannot keep %s as %s", spool_path, old));
+    free(old);
+    return moved;
+}
+
+static bool open_private(const char *trace_path, const char *spool_path, int *file, struct error *error)
+{
+    struct stat status;
+    if (mkdir(spool_path, 0700) != 0) {
+        if (errno != EEXIST || lstat(spool_path, &status) != 0)
+            return FAIL_ERRNO(error, "cannot write beside %s", trace_path);
+        if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || chmod(spool_path, 0700) != 0)
+            return FAIL(error, "%s is not a folder of yours: choose another name with -o", spool_path);
+    }
+    char *path = heap_format("%s/" SPOOL_OWNER_FILE, spool_path);
+    *file = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    bool ok = *file >= 0 || FAIL_ERRNO(error, "cannot write beside %s", trace_path);
+    free(path);
+    return ok;
+}
+
+bool owner_claim(const char *trace_path, const char *spool_path, int *file, struct error *error)
+{
+    struct spool_owner owner;
+    enum owner_state state = owner_probe(spool_path, &owner);
+    if (state >= OWNER_QUIET && !set_aside(trace_path, spool_path, error))
+        return false;
+    if (state != OWNER_RUNS) {
+        if (!open_private(trace_path, spool_path, file, error))
+            return false;
+        // Some network file systems have no locks, and a reader takes this one for an instant.
+        for (int tries = 0; tries < 10; tries++, poll(NULL, 0, 10))
+            if (flock(*file, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+                return true;
+        close(*file);
+        *file = -1;
+    }
+    return FAIL(error,
+                "another gpumem is recording to %s: choose another name with -o, such as trace.%%h.%%p.db",
+                trace_path);
+}
+
+bool owner_sign(int file, int64_t started_us, struct error *error)
+{
+    struct stat stream = {0};
+    fstat(STDERR_FILENO, &stream);
+    struct spool_owner owner = {.magic = SPOOL_MAGIC,
+                                .collector = presence_own(),
+                                .started_us = started_us,
+                                .seen_us = clock_now_us(),
+                                .stderr_device = stream.st_dev,
+                                .stderr_inode = stream.st_ino,
+                                .exit_status = -1};
+    errno = ENOSPC;
+    return pwrite(file, &owner, sizeof owner, 0) == sizeof owner ||
+           FAIL_ERRNO(error, "cannot write the spool");
+}
+
+struct spool_owner owner_beat(int file, int exit_status)
+{
+    struct spool_owner owner = {.seen_us = clock_now_us(), .exit_status = exit_status};
+    // Closing any descriptor of the file sends what was written to a network file system's server.
+    if (pwrite(file, &owner.seen_us, sizeof owner.seen_us, offsetof(struct spool_owner, seen_us)) > 0 &&
+        pwrite(file, &owner.exit_status, sizeof owner.exit_status,
+               offsetof(struct spool_owner, exit_status)) > 0)
+        close(dup(file));
+    return pread(file, &owner, sizeof owner, 0) == sizeof owner ? owner : (struct spool_owner){0};
+}

@@ -1,0 +1,256 @@
+// A writer's transactions, and its way back in after a kill.
+#include <string.h>
+
+#include "lib/size.h"
+#include "lib/text.h"
+#include "trace/store/writer_state.h"
+
+#define END_VALUES(life)                                                                                     \
+    SQL_IF((life)->freed, (life)->freed - (life)->born),                                                     \
+        SQL_IF((life)->freed, (life)->freed_us - (life)->born_us), SQL_NONZERO((life)->free_site),           \
+        SQL_IF((life)->completed, (life)->completed - (life)->freed)
+
+// One statement for many rows takes half the time.
+#define ROW "(?, ?, ?, ?, ?, ?, ?, ?, ?)"
+#define FOUR(rows) rows "," rows "," rows "," rows
+enum {
+    COLUMNS = 9,
+    BATCH = 64,
+    // A commit that waits for one reader keeps all others out, so it soon gives way, and is tried again.
+    BUSY_TIMEOUT_MS = 2000,
+};
+
+static bool save_births(struct database *database, const struct life *lives, size_t count,
+                        struct error *error)
+{
+    for (size_t rows; count; lives += rows, count -= rows) {
+        rows = count < BATCH ? 1 : BATCH;
+        struct value values[BATCH * COLUMNS];
+        for (size_t i = 0; i < rows; i++) {
+            const struct life *life = &lives[i];
+            struct value row[COLUMNS] = {SQL_INTEGER(life->born),    SQL_INTEGER(life->site),
+                                         SQL_INTEGER(life->born_us), SQL_INTEGER(life->address),
+                                         SQL_INTEGER(life->size),    END_VALUES(life)};
+            memcpy(&values[i * COLUMNS], row, sizeof row);
+        }
+        // A failure undoes the whole transaction, so SQLite need not be ready to undo the statement.
+        if (!database_run(database,
+                          rows == 1 ? "INSERT INTO allocations VALUES " ROW
+                                    : "INSERT OR ROLLBACK INTO allocations VALUES " FOUR(FOUR(FOUR(ROW))),
+                          values, rows * COLUMNS, error))
+            return false;
+    }
+    return true;
+}
+
+static bool save_event(struct database *database, const struct event *event, row_id site, struct error *error)
+{
+    bool measured = (event->type == EVENT_CHECK || event->type == EVENT_FAILURE ||
+                     event->type == EVENT_LIBRARY_FAILURE) &&
+                    event->free_bytes != UNKNOWN_BYTES;
+    return DATABASE_RUN(database, error, "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
+                        SQL_INTEGER(event->number), SQL_TEXT(event_type_name(event->type)), SQL_INTEGER(site),
+                        SQL_INTEGER(event->time_us), SQL_NONZERO(event->address), SQL_NONZERO(event->size),
+                        SQL_IF(measured, event->free_bytes), SQL_NONZERO(event->status),
+                        SQL_TEXT(event->text));
+}
+
+static bool save_rows(struct writer *writer, struct error *error)
+{
+    struct database *database = &writer->database;
+    if (!save_births(database, writer->births, arrlenu(writer->births), error))
+        return false;
+    FOR_EACH (life, writer->ends)
+        if (!DATABASE_RUN(
+                database, error,
+                "UPDATE allocations SET freed_after = ?, lifetime_us = ?, free_site = ?, completed_after = ? "
+                "WHERE event = ?",
+                END_VALUES(life), SQL_INTEGER(life->born)))
+            return false;
+    FOR_EACH (row, writer->events)
+        if (!save_event(database, &row->event, row->site, error))
+            return false;
+    FOR_EACH (event, writer->recoveries)
+        if (!DATABASE_RUN(database, error, "UPDATE events SET recovered = 1 WHERE event = ?",
+                          SQL_INTEGER(*event)))
+            return false;
+    return true;
+}
+
+// What the writer cannot read back from its rows, and then the caller's part.
+static void keep_progress(struct writer *writer, struct keeper *keeper, progress_keeper *keep, void *context)
+{
+    const char *version = GPUMEM_VERSION;
+    keep_text(keeper, &version);
+    keeper->damaged |= !text_equal(version, GPUMEM_VERSION);
+    KEEP_ARRAY(keeper, writer->spaces);
+    KEEP_ARRAY(keeper, writer->open_failures);
+    FOR_EACH (failure, writer->open_failures)
+        keeper->damaged |= failure->site < 0 || failure->site >= arrlen(writer->catalog.sites);
+    keep(context, writer, keeper);
+}
+
+static bool save_progress(struct writer *writer, progress_keeper *keep, void *context, struct error *error)
+{
+    struct database *database = &writer->database;
+    if (writer->catalog.run.finished)
+        return database_run(database, "DROP TABLE IF EXISTS progress", NULL, 0, error);
+    struct keeper keeper = {.catalog = &writer->catalog};
+    keep_progress(writer, &keeper, keep, context);
+    sqlite3_stmt *statement;
+    bool row,
+        ok =
+            database_run(database, "CREATE TABLE IF NOT EXISTS progress (id INTEGER PRIMARY KEY, state BLOB)",
+                         NULL, 0, error) &&
+            database_start(database, "REPLACE INTO progress VALUES (1, ?)", NULL, 0, &statement, error) &&
+            (sqlite3_bind_blob64(statement, 1, keeper.bytes, arrlenu(keeper.bytes), SQLITE_STATIC) ==
+                 SQLITE_OK ||
+             FAIL_MACHINE(error, "%s: too many live allocations", database->path)) &&
+            database_step(database, statement, &row, error);
+    arrfree(keeper.bytes);
+    return ok;
+}
+
+static bool connect(struct writer *writer, struct error *error)
+{
+    if (!database_connect(&writer->database, writer->path, error))
+        return false;
+    sqlite3 *connection = writer->database.connection;
+    sqlite3_busy_timeout(connection, BUSY_TIMEOUT_MS);
+    sqlite3_db_config(connection, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
+    sqlite3_db_config(connection, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+    // A commit fits the cache, so readers are locked out only while it is written.
+    return database_run(&writer->database, "PRAGMA cache_size = -16384", NULL, 0, error) &&
+           database_run(&writer->database, "PRAGMA secure_delete = OFF", NULL, 0, error);
+}
+
+bool writer_begin(struct writer *writer, struct error *error)
+{
+    if (!writer->database.connection && !connect(writer, error))
+        return false;
+    return database_run(&writer->database, "BEGIN IMMEDIATE", NULL, 0, error);
+}
+
+bool writer_end(struct writer *writer, bool ok, struct error *error)
+{
+    if (ok && database_run(&writer->database, "COMMIT", NULL, 0, error))
+        return true;
+    // Closing rolls back, whatever state the failure left.
+    if (!writer->draft)
+        database_close(&writer->database);
+    return false;
+}
+
+bool writer_commit_progress(struct writer *writer, progress_keeper *keep, void *context, struct error *error)
+{
+    struct saved_rows saved = writer->saved;
+    bool ok = writer_begin(writer, error) &&
+              catalog_save(&writer->database, &writer->catalog, &saved, error) && save_rows(writer, error) &&
+              (!keep || save_progress(writer, keep, context, error));
+    if (!writer_end(writer, ok, error))
+        return false;
+    writer->saved = saved;
+    writer->committed_event = writer->catalog.run.last_event;
+    ARRAY_CLEAR(writer->births);
+    ARRAY_CLEAR(writer->ends);
+    ARRAY_CLEAR(writer->events);
+    ARRAY_CLEAR(writer->recoveries);
+    return true;
+}
+
+bool writer_commit(struct writer *writer, struct error *error)
+{
+    return writer_commit_progress(writer, NULL, NULL, error);
+}
+
+static void index_catalog(struct writer *writer)
+{
+    const struct catalog *catalog = &writer->catalog;
+    for (row_id id = 1; id < arrlen(catalog->frames); id++)
+        hmput(writer->frame_ids, catalog->frames[id], id);
+    for (row_id id = 1; id < arrlen(catalog->stacks); id++)
+        hmput(writer->stack_ids, catalog->stacks[id], id);
+    for (row_id id = 1; id < arrlen(catalog->sites); id++) {
+        struct site site = catalog->sites[id];
+        site.line = 0;
+        hmput(writer->site_ids, site, id);
+    }
+    writer->saved = (struct saved_rows){.frames = (row_id)arrlen(catalog->frames) - 1,
+                                        .stacks = (row_id)arrlen(catalog->stacks) - 1,
+                                        .sites = (row_id)arrlen(catalog->sites) - 1,
+                                        .notes = (row_id)arrlen(catalog->notes) - 1,
+                                        .facts = (row_id)arrlen(catalog->facts) - 1};
+    writer->committed_event = catalog->run.last_event;
+}
+
+static bool load_progress(struct writer *writer, progress_keeper *keep, void *context, struct error *error)
+{
+    struct database *database = &writer->database;
+    sqlite3_stmt *statement;
+    bool row;
+    if (!database_start(database, "SELECT state FROM progress", NULL, 0, &statement, error) ||
+        !database_step(database, statement, &row, error))
+        return false;
+    struct keeper keeper = {.catalog = &writer->catalog};
+    if (row)
+        keep_bytes(&keeper, (void *)sqlite3_column_blob(statement, 0),
+                   (size_t)sqlite3_column_bytes(statement, 0));
+    sqlite3_reset(statement);
+    keeper.loading = true;
+    keep_progress(writer, &keeper, keep, context);
+    bool whole = !keeper.damaged && keeper.at == arrlenu(keeper.bytes);
+    arrfree(keeper.bytes);
+    return whole || FAIL(error, "it is damaged, or another release of gpumem was recording it");
+}
+
+static bool load_live(struct writer *writer, struct error *error)
+{
+    struct database *database = &writer->database;
+    sqlite3_stmt *row;
+    bool more,
+        ok = database_start(database,
+                            "SELECT event, site, time_us, address, size, event + freed_after, "
+                            "time_us + lifetime_us, free_site FROM allocations WHERE completed_after IS NULL",
+                            NULL, 0, &row, error);
+    while (ok && (ok = database_step(database, row, &more, error)) && more) {
+        struct life life = {.born = sqlite3_column_int64(row, 0),
+                            .site = sqlite3_column_int(row, 1),
+                            .born_us = sqlite3_column_int64(row, 2),
+                            .address = (uint64_t)sqlite3_column_int64(row, 3),
+                            .size = (uint64_t)sqlite3_column_int64(row, 4),
+                            .freed = sqlite3_column_int64(row, 5),
+                            .freed_us = sqlite3_column_int64(row, 6),
+                            .free_site = sqlite3_column_int(row, 7)};
+        if (life.site < 0 || life.site >= MIN(arrlen(writer->spaces), arrlen(writer->catalog.sites)) ||
+            life.born > writer->committed_event)
+            return FAIL_DAMAGED(database, error, "allocations");
+        struct place place = {life.address, writer->catalog.sites[life.site].process,
+                              writer->spaces[life.site]};
+        hmputs(writer->live, ((struct live){.key = place, .life = life}));
+    }
+    return ok;
+}
+
+bool writer_resume(const char *path, progress_keeper *keep, void *context, struct writer **resumed,
+                   struct error *error)
+{
+    struct writer *writer = *resumed = HEAP_NEW(struct writer);
+    writer->path = heap_copy(path);
+    catalog_init(&writer->catalog);
+    if (!connect(writer, error) || !catalog_load(&writer->database, &writer->catalog, error))
+        return false;
+    index_catalog(writer);
+    return writer->catalog.run.finished ||
+           (load_progress(writer, keep, context, error) && load_live(writer, error));
+}
+
+bool writer_roll_back(const char *path, struct error *error)
+{
+    // SQLite does so at the first read.
+    struct database database;
+    int64_t version;
+    bool ok = database_connect(&database, path, error) &&
+              database_number(&database, "PRAGMA user_version", &version, error);
+    database_close(&database);
+    return ok;
+}

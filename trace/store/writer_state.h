@@ -1,0 +1,61 @@
+// What a writer has gathered. Private to store/.
+#pragma once
+
+#include "trace/store/database.h"
+#include "trace/store/writer.h"
+
+struct life {
+    int64_t born, freed, completed; // event numbers; 0 for not yet
+    int64_t born_us, freed_us;
+    uint64_t address, size;
+    row_id site, free_site;
+};
+
+struct live {
+    struct place key;
+    struct life life;
+    size_t birth_row; // in `births`, while that is uncommitted
+};
+
+struct event_row {
+    struct event event;
+    row_id site;
+};
+
+// A failed allocation, until its thread's next success shows whether it was overcome.
+struct open_failure {
+    int64_t event;
+    row_id site;
+    bool freed_since;
+};
+
+struct writer {
+    char *path, *draft;
+    struct database database;
+    struct catalog catalog;
+    struct saved_rows saved;
+    int64_t committed_event;
+    struct {
+        struct frame key;
+        row_id value;
+    } * frame_ids;
+    struct {
+        struct stack key;
+        row_id value;
+    } * stack_ids;
+    struct {
+        struct site key;
+        row_id value;
+    } * site_ids;
+    struct live *live;
+    int32_t *spaces; // by site: where its allocations are placed
+    struct open_failure *open_failures;
+    // What the next commit writes.
+    struct life *births, *ends;
+    struct event_row *events;
+    int64_t *recoveries;
+};
+
+// A transaction. Its end commits where `ok`, and else rolls back and is false.
+CHECKED bool writer_begin(struct writer *writer, struct error *error);
+CHECKED bool writer_end(struct writer *writer, bool ok, struct error *error);
