@@ -4,7 +4,7 @@ CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc)
 WITH_DEPS = scripts/with-deps
 
-.PHONY: all setup configure test demo dist wheel deb lint clean
+.PHONY: all setup configure test test-packages demo dist wheel deb lint clean
 
 all: configure
 	$(WITH_DEPS) cmake --build $(BUILD) -j $(JOBS)
@@ -27,6 +27,9 @@ dist wheel: configure
 
 deb: all
 	$(WITH_DEPS) cpack --config $(BUILD)/CPackConfig.cmake -B $(BUILD)
+
+test-packages: dist wheel deb
+	$(WITH_DEPS) ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure -C packages -R ^packages/
 
 lint: all
 	@scripts/setup lint

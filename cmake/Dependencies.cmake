@@ -5,6 +5,7 @@ list(APPEND CMAKE_PREFIX_PATH ${GPUMEM_DEPS}/usr)
 set(advice "Run 'make setup', or install it yourself.")
 
 find_package(Threads REQUIRED)
+find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
 
 function(find_header variable header package)
     find_path(${variable} ${header} ${ARGN})

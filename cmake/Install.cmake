@@ -8,7 +8,21 @@ install(FILES ${shims} DESTINATION lib/gpumem/shims)
 install(FILES report/doctor/probe.py DESTINATION lib/gpumem)
 install(FILES README.md LICENSE DESTINATION share/doc/gpumem)
 install(DIRECTORY docs DESTINATION share/doc/gpumem)
-install(DIRECTORY samples DESTINATION share/gpumem)
+install(DIRECTORY samples DESTINATION share/gpumem PATTERN __pycache__ EXCLUDE)
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(gpumemConfigVersion.cmake COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
+install(FILES packaging/gpumemConfig.cmake packaging/run-test.sh ${PROJECT_BINARY_DIR}/gpumemConfigVersion.cmake
+        DESTINATION lib/cmake/gpumem)
+
+set(completions ${PROJECT_BINARY_DIR}/completions)
+add_custom_command(OUTPUT ${completions}/gpumem DEPENDS gpumem packaging/completions.py
+    COMMAND Python3::Interpreter ${PROJECT_SOURCE_DIR}/packaging/completions.py $<TARGET_FILE:gpumem> ${completions})
+add_custom_target(completion ALL DEPENDS ${completions}/gpumem)
+add_dependencies(installed completion)
+install(FILES ${completions}/gpumem DESTINATION share/bash-completion/completions)
+install(FILES ${completions}/_gpumem DESTINATION share/zsh/vendor-completions)
+install(FILES ${completions}/gpumem.fish DESTINATION share/fish/vendor_completions.d)
 
 if(GPUMEM_SCDOC)
     file(GLOB manuals CONFIGURE_DEPENDS man/*.scd)

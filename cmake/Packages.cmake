@@ -20,3 +20,21 @@ add_custom_target(dist
     COMMAND ${CMAKE_COMMAND} -E echo "wrote ${PROJECT_BINARY_DIR}/${release}.tar.gz"
     VERBATIM)
 add_dependencies(dist portable)
+
+add_custom_target(wheel
+    COMMAND Python3::Interpreter -B ${PROJECT_SOURCE_DIR}/packaging/gpumem_wheel.py ${tree} ${PROJECT_BINARY_DIR}
+    VERBATIM)
+add_dependencies(wheel portable)
+
+# The Debian package uses the system's libraries, so it is for the release that built it.
+execute_process(COMMAND getconf GNU_LIBC_VERSION OUTPUT_VARIABLE glibc)
+string(REGEX MATCH "[0-9.]+" glibc "${glibc}")
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "The gpumem project")
+set(CPACK_PACKAGE_DESCRIPTION "Records an unmodified CUDA program into a trace, names the owner of each byte of GPU
+memory and the line behind each failure, and replays the trace under other allocators.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS
+    "libc6 (>= ${glibc}), libcjson1, libdw1, libelf1, liblzma5, libsqlite3-0, libunwind8, libzstd1, zlib1g")
+include(CPack)

@@ -1,5 +1,4 @@
 enable_language(CXX)
-find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
 find_dependency_in(cmocka cmocka.h libcmocka-dev cmocka)
 
 add_subdirectory(standin)
@@ -41,7 +40,7 @@ foreach(source ${unit_tests})
     set_tests_properties(unit/${name} PROPERTIES ENVIRONMENT LD_LIBRARY_PATH=$<TARGET_FILE_DIR:standin_cuda>:$ENV{LD_LIBRARY_PATH})
 endforeach()
 
-set(environment GPUMEM_BUILD=${PROJECT_BINARY_DIR} PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}:${GPUMEM_DEPS}/testing
+set(environment GPUMEM_BUILD=${PROJECT_BINARY_DIR} PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}:${CMAKE_CURRENT_SOURCE_DIR}/cli:${GPUMEM_DEPS}/testing
     PYTHONDONTWRITEBYTECODE=1)
 if(GPUMEM_SANITIZE)
     # A Python that loads the sanitized recorder needs the runtime first.
@@ -55,10 +54,13 @@ foreach(area ${areas})
     include(${area})
 endforeach()
 
-file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} cli/test_*.py gpu/test_*.py)
+file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} cli/test_*.py gpu/test_*.py
+     packages/test_*.py)
 foreach(script ${scripts})
     string(REPLACE .py "" name ${script})
-    add_test(NAME ${name} COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/${script} --verbose)
+    # The packages' tests run only under `ctest -C packages`, once the packages are made.
+    string(REGEX MATCH ^packages only ${name})
+    add_test(NAME ${name} CONFIGURATIONS ${only} COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/${script} --verbose)
     set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77)
     if(name MATCHES ^gpu/)
         set_tests_properties(${name} PROPERTIES LABELS gpu RESOURCE_LOCK gpu)

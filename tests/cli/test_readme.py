@@ -1,0 +1,51 @@
+"""Runs the README's commands: each indented line that starts with `gpumem` or `$ gpumem`, in order, in one folder.
+
+The folder starts with the sample trace as trace.db, and with a PyTorch snapshot as snapshot.pickle.
+- A command must exit 0, or as a comment at its end says: `# exits 1`.
+- `record` runs a job on the stand-in driver in place of the command after `--`. Its trace is then replaced by the
+  sample, which is a recording of samples/train.py.
+- The indented lines below a `$ gpumem` line are its output, and must be among what it prints. `...` stands for any text.
+"""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+from recorded import StandinCase
+from support import DATA, GPUMEM, ROOT, main
+
+SAMPLE = ROOT / "samples" / "train.db"
+COMMAND = re.compile(r"^ {4,}(\$ )?(gpumem .*)\n(?(1)((?: {4,}(?![ $]).*\n|\n)*))", re.M)
+
+
+class Readme(StandinCase):
+    def setUp(self):
+        super().setUp()
+        self.env["PATH"] = f"{Path(GPUMEM).parent}:{self.env['PATH']}"
+        shutil.copy(SAMPLE, self.folder / "trace.db")
+        shutil.copy(sorted(DATA.rglob("*.pickle*"))[0], self.folder / "snapshot.pickle")
+        for name, target in (("samples", ROOT / "samples"), ("tests", ROOT / "tests")):
+            (self.folder / name).symlink_to(target)
+
+    def run_record(self, line):
+        job = shlex.join(self.program("torch = Torch(); torch.init(); torch.empty(MIB)"))
+        done = self.run_program("sh", "-c", f"{line.partition(' -- ')[0]} -- {job}")
+        shutil.copy(SAMPLE, self.folder / re.search(r"wrote (.*?): ", done.stderr)[1])
+
+    def test_its_commands(self):
+        commands = COMMAND.findall((ROOT / "README.md").read_text().replace("\\\n", ""))
+        self.assertLessEqual({"record", "report"}, {line.split()[1] for _, line, _ in commands})
+        for _, line, shown in commands:
+            with self.subTest(line):
+                if line.startswith("gpumem record"):
+                    self.run_record(line)
+                    continue
+                status = re.search(r"#.*exits (\d)", line)
+                done = self.run_program("sh", "-c", line, status=int(status[1]) if status else 0)
+                for expected in filter(None, map(str.strip, shown.splitlines())):
+                    self.assertRegex(done.stdout + done.stderr, ".*".join(map(re.escape, expected.split("..."))))
+
+
+if __name__ == "__main__":
+    main()
