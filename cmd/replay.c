@@ -1,10 +1,12 @@
 #include "replay/replay.h"
 
 #include <string.h>
+#include <strings.h>
 
 #include "cmd/cli.h"
 #include "cmd/open.h"
 #include "lib/text.h"
+#include "replay/plugin.h"
 #include "report/render/render.h"
 
 struct settings {
@@ -28,15 +30,22 @@ static bool take_size(const char *value, uint64_t *bytes, struct error *error)
     return size_parse(value, bytes, error) && (*bytes || FAIL(error, "the size '%s' must be above 0", value));
 }
 
+static bool take_gpu(struct replay_options *options, const char *value, struct error *error)
+{
+    bool uuid = !strncasecmp(value, "GPU-", 4) || !strncasecmp(value, "MIG-", 4);
+    options->gpu_uuid = uuid ? value : NULL;
+    return uuid || cli_number(value, &options->gpu, error);
+}
+
 static bool take(void *context, int option, const char *value, struct error *error)
 {
     struct settings *settings = context;
     struct replay_options *options = &settings->options;
-    const struct strategy *strategy;
+    const struct gpumem_strategy *strategy;
     switch (option) {
     case 's':
         options->strategy = value;
-        return strategy_named(value, &strategy, error);
+        return plugin_is_path(value) || strategy_named(value, &strategy, error);
     case 'c':
         options->config = value;
         return true;
@@ -57,7 +66,10 @@ static bool take(void *context, int option, const char *value, struct error *err
     case 'r':
         return cli_number(value, &options->rank, error);
     case 'g':
-        return cli_number(value, &options->gpu, error);
+        return take_gpu(options, value, error);
+    case 'p':
+        options->pool = value;
+        return true;
     default:
         return cli_format(value, &settings->json, error);
     }
@@ -85,11 +97,11 @@ static int run(int count, char **arguments)
 static void list_strategies(void)
 {
     puts("\nStrategies and their settings:");
-    for (const struct strategy *const *strategy = strategies; *strategy; strategy++) {
+    for (const struct gpumem_strategy *const *strategy = strategies; *strategy; strategy++) {
         printf("  %-11s %s\n", (*strategy)->name, (*strategy)->summary);
         if (strategy[1] && strategy[1]->settings == (*strategy)->settings)
             continue;
-        for (const struct setting *setting = (*strategy)->settings; setting->key; setting++)
+        for (const struct gpumem_setting *setting = (*strategy)->settings; setting && setting->key; setting++)
             printf("      %-29s %s\n", setting->key, setting->help);
     }
 }
@@ -102,6 +114,7 @@ const struct verb replay_verb = {
         "Sends the requests of TRACE (default: trace.db) to an allocator, and sets the result beside the\n"
         "recorded run. Exits 1 where the replay ends in a failure.\n\n"
         "  --strategy=NAME         start from this strategy's defaults (default: the recorded allocator and settings)\n"
+        "  --strategy=PLUGIN.so    a strategy of your own, or on a GPU a pluggable allocator for PyTorch\n"
         "  --config=KEY:VALUE,...  its settings, written as in PYTORCH_CUDA_ALLOC_CONF\n"
         "  --device=DEVICE         sim, cuda, cuda:N, or auto (the default): an idle GPU that is large enough, else sim\n"
         "  --capacity=SIZE         the size of the whole GPU, such as 24GiB (default: the recorded one)\n"
@@ -109,7 +122,9 @@ const struct verb replay_verb = {
         "  --headroom=SIZE         keep this much free, out of the pool's reach\n"
         "  --retry-outside         where a call outside the pool finds no memory, release the pool's idle memory and retry\n"
         "  --one-stream            as if every request came on one stream\n"
-        "  --rank=N, --gpu=N       which process and GPU (default: the one that failed or peaked highest)\n"
+        "  --rank=N, --gpu=N       which process and GPU (default: the one that failed first, or peaked highest);\n"
+        "                          a GPU may also be named by the start of its UUID\n"
+        "  --pool=NAME             which of several pools there: pytorch, cupy, rmm or jax\n"
         "  --format=FORMAT         text (the default) or json\n",
     .more_help = list_strategies,
     .short_options = ":",
@@ -125,6 +140,7 @@ const struct verb replay_verb = {
             {"one-stream", no_argument, NULL, '1'},
             {"rank", required_argument, NULL, 'r'},
             {"gpu", required_argument, NULL, 'g'},
+            {"pool", required_argument, NULL, 'p'},
             {"format", required_argument, NULL, 'f'},
             HELP_OPTION,
             {0},

@@ -21,6 +21,7 @@
     X(cuCtxGetDevice)                                                                                        \
     X(cuCtxGetLimit)                                                                                         \
     X(cuThreadExchangeStreamCaptureMode)                                                                     \
+    X(cuStreamCreate)                                                                                        \
     X(cuStreamSynchronize)                                                                                   \
     X(cuMemPoolCreate)                                                                                       \
     X(cuMemPoolSetAttribute)                                                                                 \

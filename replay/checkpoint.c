@@ -4,45 +4,49 @@
 #include "replay/state.h"
 #include "trace/pytorch_rules.h"
 
-void checkpoint_gather(struct checkpoint *checkpoint, const struct event *event)
+bool checkpoint_gather(struct engine *engine, const struct event *event)
 {
-    if (event->allocation)
+    struct checkpoint *checkpoint = &engine->checkpoint;
+    if (event->allocation && site_requests(engine->catalog, event->site)) {
         arrput(checkpoint->blocks, ((struct checkpoint_block){.allocation = *event->allocation}));
-    else if (event->type == EVENT_EXTENT && checkpoint->blocks)
+        return true;
+    }
+    if (event->type == EVENT_EXTENT && checkpoint->blocks)
         arrlast(checkpoint->blocks).extent = event->size;
     else if (event_segment_change(event) > 0)
         arrput(checkpoint->segments,
-               ((struct saved_segment){.address = event->address,
-                                       .size = event->size,
-                                       .stream = event->site->stream,
-                                       .private_pool = event->site->private_pool,
-                                       .expandable = event->type == EVENT_SEGMENT_MAP,
-                                       .small = text_equal(event->text, PYTORCH_SMALL_MARK)}));
-}
-
-static bool ran_out(struct engine *engine, const struct site *site, uint64_t size)
-{
-    return engine_end(engine, OUTCOME_OOM,
-                      &(struct event){.type = EVENT_ALLOCATE, .site = site, .size = size});
+               ((struct gpumem_saved_segment){.address = event->address,
+                                              .size = event->size,
+                                              .stream = request_at(engine, event->site, 0).stream,
+                                              .private_pool = event->site->private_pool,
+                                              .mapped = event->type == EVENT_SEGMENT_MAP,
+                                              .small = text_equal(event->text, PYTORCH_SMALL_MARK)}));
+    return false;
 }
 
 static bool ask_anew(struct engine *engine, const struct allocation *block)
 {
-    struct request request = request_at(engine, block->site, block->size);
-    struct grant grant = {0};
-    engine->result->approximate = true;
-    engine->result->exact = false;
-    if (!engine->plan->strategy->allocate(engine->pool, &request, &grant))
-        return ran_out(engine, block->site, block->size);
+    struct gpumem_request request = request_at(engine, block->site, block->size);
+    struct event event = {
+        .type = EVENT_ALLOCATE, .number = block->event, .site = block->site, .size = block->size};
+    struct gpumem_grant grant;
+    if (!recorded_start(engine, &event))
+        return false;
+    engine->device.recorded.address = block->address;
+    engine->device.recorded.size = block->site->kind == KIND_REQUEST ? 0 : block->size;
+    if (!allocator_allocate(&engine->allocator, &request, &grant))
+        return engine_end(engine, OUTCOME_OOM, &event);
     engine_hold(engine, block, grant);
     return true;
 }
 
-static void rebuild(struct engine *engine)
+// True where all is as it was.
+static bool rebuild(struct engine *engine)
 {
     struct checkpoint_block *blocks = engine->checkpoint.blocks;
-    struct saved_block *saved = NULL;
-    size_t next = 0;
+    struct gpumem_saved_block *saved = NULL;
+    size_t next = 0, restored = 0;
+    bool whole = true;
     FOR_EACH (segment, engine->checkpoint.segments) {
         while (next < arrlenu(blocks) && blocks[next].allocation.address < segment->address)
             next++;
@@ -50,22 +54,27 @@ static void rebuild(struct engine *engine)
         ARRAY_CLEAR(saved);
         for (; next < arrlenu(blocks) && blocks[next].allocation.address - segment->address < segment->size;
              next++)
-            arrput(saved, ((struct saved_block){.address = blocks[next].allocation.address,
-                                                .size = blocks[next].allocation.size,
-                                                .extent = blocks[next].extent}));
+            arrput(saved, ((struct gpumem_saved_block){
+                              .address = blocks[next].allocation.address,
+                              .size = blocks[next].allocation.size,
+                              .stream = request_at(engine, blocks[next].allocation.site, 0).stream,
+                              .extent = blocks[next].extent}));
         segment->blocks = saved;
         segment->block_count = next - first;
         engine->device.recorded.address = segment->address;
         engine->device.recorded.size = segment->size;
-        engine->result->exact &= segment->size && engine->plan->strategy->restore(engine->pool, segment);
+        whole &= segment->size && allocator_restore(&engine->allocator, segment);
         for (size_t i = first; i < next; i++) {
-            if (saved[i - first].grant.handle) {
+            if (saved[i - first].grant.address) {
                 engine_hold(engine, &blocks[i].allocation, saved[i - first].grant);
                 blocks[i].restored = true;
+                restored++;
             }
         }
     }
     arrfree(saved);
+    engine->life.started |= engine->device.reserved > 0;
+    return whole && restored == arrlenu(blocks);
 }
 
 bool checkpoint_restore(struct engine *engine)
@@ -74,10 +83,13 @@ bool checkpoint_restore(struct engine *engine)
     if (!checkpoint->segments && !checkpoint->blocks)
         return true;
     const struct plan *plan = engine->plan;
-    // Another allocator would never have made this layout.
-    if (plan->strategy->restore && !plan->config &&
-        text_equal(plan->strategy->name, engine->catalog->pools[plan->pool].strategy))
-        rebuild(engine);
+    const struct gpumem_strategy *strategy = engine->allocator.strategy;
+    // Another allocator would never have made this layout, and one with no pool has none to keep.
+    bool same = !plan->config && (plan->recorded_settings ||
+                                  text_equal(strategy->name, engine->catalog->pools[plan->pool].strategy));
+    bool kept = same && (strategy == &direct_strategy || (strategy->restore && rebuild(engine)));
+    engine->result->approximate |= !kept;
+    engine->result->exact &= kept;
     bool ok = true;
     FOR_EACH (block, checkpoint->blocks)
         if (ok && !block->restored)

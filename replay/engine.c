@@ -1,5 +1,6 @@
 #include "replay/engine.h"
 
+#include <cuda.h>
 #include <stdio.h>
 
 #include "lib/containers.h"
@@ -21,7 +22,6 @@ static void take_status(struct run_result *result, const struct event *event)
 
 bool engine_end(struct engine *engine, enum outcome outcome, const struct event *event)
 {
-    const struct strategy *strategy = engine->plan->strategy;
     struct run_result *result = engine->result;
     result->outcome = outcome;
     result->failure.site = (row_id)(event->site - engine->catalog->sites);
@@ -31,17 +31,26 @@ bool engine_end(struct engine *engine, enum outcome outcome, const struct event 
     if (!result->failure.real_call)
         take_status(result, event);
     result->failure.outside = engine->device.outside;
-    result->failure.largest_free_block =
-        strategy->largest_free_block ? strategy->largest_free_block(engine->pool) : 0;
+    result->failure.largest_free_block = allocator_largest_free_block(&engine->allocator);
     return false;
 }
 
-struct request request_at(const struct engine *engine, const struct site *site, uint64_t size)
+// The default stream has two names, and one name stands for a stream in each thread.
+static uint64_t stream_at(const struct engine *engine, const struct site *site)
 {
-    return (struct request){MAX(size, 1), engine->plan->one_stream ? 0 : site->stream, site->private_pool};
+    if (engine->plan->one_stream || site->stream == (uintptr_t)CU_STREAM_LEGACY)
+        return 0;
+    return site->stream == (uintptr_t)CU_STREAM_PER_THREAD ? (uint64_t)site->thread << 32 | site->stream
+                                                           : site->stream;
 }
 
-void engine_hold(struct engine *engine, const struct allocation *allocation, struct grant grant)
+struct gpumem_request request_at(const struct engine *engine, const struct site *site, uint64_t size)
+{
+    uint64_t stream = stream_at(engine, site);
+    return (struct gpumem_request){MAX(size, 1), stream, site->private_pool, stream};
+}
+
+void engine_hold(struct engine *engine, const struct allocation *allocation, struct gpumem_grant grant)
 {
     while (arrlenu(engine->served) <= allocation->slot)
         arrput(engine->served, (struct served){0});
@@ -79,7 +88,7 @@ static void let_go(struct engine *engine, struct served *served)
 static void return_due(struct engine *engine)
 {
     FOR_EACH (served, engine->due)
-        engine->plan->strategy->free(engine->pool, served->grant);
+        allocator_free(&engine->allocator, &served->request, served->grant);
     ARRAY_CLEAR(engine->due);
 }
 
@@ -97,6 +106,7 @@ static void on_free(struct engine *engine, const struct event *event)
     struct served *served = held_by(engine, event);
     if (served) {
         served->freed_event = event->number;
+        served->request.free_stream = stream_at(engine, event->site);
         served->pending_at = arrlen(engine->pending);
         arrput(engine->pending, event->allocation->slot);
     }
@@ -113,25 +123,27 @@ static void on_complete(struct engine *engine, const struct event *event)
         return_due(engine);
 }
 
-static bool ask(struct engine *engine, const struct event *event, struct grant *grant)
+static bool ask(struct engine *engine, const struct event *event, struct gpumem_grant *grant)
 {
     const struct site *site = event->site;
     // Frees that the recorded pool completed in its retry came after its search, so they must not help ours.
-    if (!engine->recorded_release || !engine->result->exact)
+    if (!engine->released || !engine->result->exact)
         return_due(engine);
     if (site->kind != KIND_REQUEST && site->kind != KIND_ASYNC) {
         engine->device.recorded.address = event->address;
         engine->device.recorded.size = event->size;
     }
-    struct request request = request_at(engine, site, event->size);
-    bool granted = engine->plan->strategy->allocate(engine->pool, &request, grant);
+    struct gpumem_request request = request_at(engine, site, event->size);
+    uint64_t waits = engine->device.waits;
+    bool granted = allocator_allocate(&engine->allocator, &request, grant);
+    engine->result->retries += engine->device.waits != waits;
     return_due(engine);
-    engine->recorded_release = false;
+    engine->released = false;
     return granted;
 }
 
 static void compare_with_recording(struct engine *engine, const struct event *event,
-                                   const struct grant *grant)
+                                   const struct gpumem_grant *grant)
 {
     // Only whole segments are placed at their recorded addresses.
     bool placed = grant && engine->device.placement == PLACE_RECORDED && grant->address >= RECORDED_BASE;
@@ -141,7 +153,7 @@ static void compare_with_recording(struct engine *engine, const struct event *ev
 
 static bool on_request(struct engine *engine, const struct event *event)
 {
-    struct grant grant = {0};
+    struct gpumem_grant grant = {0};
     if (!ask(engine, event, &grant))
         return engine_end(engine, OUTCOME_OOM, event);
     engine->result->requests++;
@@ -154,13 +166,14 @@ static bool on_request(struct engine *engine, const struct event *event)
 static bool on_failed_request(struct engine *engine, const struct event *event)
 {
     struct run_result *result = engine->result;
-    struct grant grant = {0};
+    struct gpumem_grant grant = {0};
     if (!ask(engine, event, &grant)) {
         compare_with_recording(engine, event, NULL);
         return event->recovered || engine_end(engine, OUTCOME_OOM, event);
     }
     // The program never had this memory, so the trace has no free for it.
-    engine->plan->strategy->free(engine->pool, grant);
+    struct gpumem_request request = request_at(engine, event->site, event->size);
+    allocator_free(&engine->allocator, &request, grant);
     result->exact = false;
     result->requests++;
     result->failures_passed += !event->recovered;
@@ -168,69 +181,28 @@ static bool on_failed_request(struct engine *engine, const struct event *event)
     return true;
 }
 
-// The user's settings stay on top of the recorded ones.
-static bool reconfigure(struct engine *engine, const char *text, bool recorded)
-{
-    const struct plan *plan = engine->plan;
-    if (!plan->recorded_settings || !plan->strategy->configure)
-        return true;
-    engine->failed = !plan->strategy->configure(engine->pool, text ? text : "", recorded, engine->error) ||
-                     !strategy_configure(plan->strategy, engine->pool, plan->config, engine->error);
-    return !engine->failed ||
-           FAIL_WITHIN(engine->error, "the recorded settings cannot be followed; name a --strategy");
-}
-
-static bool on_growth(struct engine *engine, const struct event *event)
-{
-    if (event->type == EVENT_SEGMENT_ALLOCATE) {
-        engine->device.recorded.address = event->address;
-        engine->device.recorded.size = event->size;
-    }
-    if (event->site->private_pool || event->type == engine->recorded_growth)
-        return true;
-    // The segments show whether this setting was in effect, whatever the program asked for.
-    engine->recorded_growth = event->type;
-    return reconfigure(
-        engine, event->type == EVENT_SEGMENT_MAP ? "expandable_segments:True" : "expandable_segments:False",
-        false);
-}
-
-static void on_release(struct engine *engine, const struct event *event)
-{
-    const struct strategy *strategy = engine->plan->strategy;
-    engine->recorded_release = true;
-    // A private pool gives nothing back while its owner lives.
-    if (event->site->private_pool && strategy->close_private_pool)
-        strategy->close_private_pool(engine->pool, event->site->private_pool);
-    // The driver's pool shrinks when the program trims it or waits, and only that shows.
-    if (strategy->is_the_drivers && text_equal(engine->catalog->pools[event->site->pool].name, POOL_OWN))
-        engine_trim(engine, 0);
-}
-
 void engine_trim(struct engine *engine, uint64_t private_pool)
 {
     complete_frees(engine);
-    if (engine->plan->strategy->trim)
-        engine->plan->strategy->trim(engine->pool, private_pool);
-    engine->recorded_release = false;
+    allocator_trim(&engine->allocator, private_pool);
+    engine->released = false;
 }
 
 bool engine_redo_statement(struct engine *engine, row_id line)
 {
-    const struct strategy *strategy = engine->plan->strategy;
     struct served **dropped = NULL;
     complete_frees(engine);
     FOR_EACH (served, engine->served) {
         if (line && line == engine->statement_line && served->held &&
             served->birth >= engine->statement_start) {
-            strategy->free(engine->pool, served->grant);
+            allocator_free(&engine->allocator, &served->request, served->grant);
             arrput(dropped, served);
         }
     }
     engine_trim(engine, 0);
     bool redone = dropped;
     FOR_EACH (served, dropped) {
-        (*served)->held = strategy->allocate(engine->pool, &(*served)->request, &(*served)->grant);
+        (*served)->held = allocator_allocate(&engine->allocator, &(*served)->request, &(*served)->grant);
         redone &= (*served)->held;
     }
     arrfree(dropped);
@@ -252,15 +224,15 @@ static bool on_pool_event(struct engine *engine, const struct event *event)
     bool request = site_requests(engine->catalog, site);
     switch (event->type) {
     case EVENT_ALLOCATE:
-        return !request || on_request(engine, event);
+        return !request || (recorded_start(engine, event) && on_request(engine, event));
     case EVENT_FAILURE:
-        return !request || !event_out_of_memory(event) || on_failed_request(engine, event);
+        return !request || !event_out_of_memory(event) ||
+               (recorded_start(engine, event) && on_failed_request(engine, event));
     case EVENT_SEGMENT_ALLOCATE:
     case EVENT_SEGMENT_MAP:
-        return on_growth(engine, event);
+        return recorded_growth(engine, event);
     case EVENT_SETTINGS:
-        engine->recorded_growth = 0;
-        return reconfigure(engine, event->text, true);
+        return recorded_settings(engine, event);
     case EVENT_QUERY:
         return !text_equal(event->text, QUERY_LARGEST_BLOCK) || engine->plan->strategy->largest_free_block ||
                engine->plan->until || engine_end(engine, OUTCOME_UNSUPPORTED, event);
@@ -272,8 +244,7 @@ static bool on_pool_event(struct engine *engine, const struct event *event)
         break;
     case EVENT_SEGMENT_FREE:
     case EVENT_SEGMENT_UNMAP:
-        on_release(engine, event);
-        break;
+        return recorded_release(engine, event);
     case EVENT_EMPTY_CACHE:
     case EVENT_RETRY:
         if (event->type == EVENT_EMPTY_CACHE || repeats_retries(engine))
@@ -298,13 +269,11 @@ static bool on_event(void *context, const struct event *event)
         return false;
     if (ours)
         level_apply(&engine->recorded, engine->catalog, event);
-    if (ours && site->restored && event->type != EVENT_FREE && event->type != EVENT_COMPLETE) {
-        checkpoint_gather(&engine->checkpoint, event);
-        return !event_segment_change(event) || on_growth(engine, event);
-    }
-    return checkpoint_restore(engine) && probes_follow(engine, event) && outside_follow(engine, event) &&
-           (!ours || on_pool_event(engine, event)) && !engine->device.broken &&
-           (engine->result->exact || !engine->until_inexact);
+    bool restored = event->site->restored && event->type != EVENT_FREE && event->type != EVENT_COMPLETE;
+    return (restored || checkpoint_restore(engine)) && probes_follow(engine, event) &&
+           outside_follow(engine, event) &&
+           (!ours || (restored && checkpoint_gather(engine, event)) || on_pool_event(engine, event)) &&
+           !engine->device.broken && (engine->result->exact || !engine->until_inexact);
 }
 
 // What the program saw of a driver failure was the status of the library above it.
@@ -315,6 +284,29 @@ static bool find_reported_status(void *context, const struct event *event)
     if (found)
         take_status(result, event);
     return !found;
+}
+
+static void take_figures(struct engine *engine)
+{
+    const struct device *device = &engine->device;
+    struct run_result *result = engine->result;
+    result->peak.reserved = device->peak_reserved;
+    result->last = (struct level){engine->live, device->reserved};
+    result->takes = device->takes;
+    result->returns = device->returns;
+    result->driver_calls = device->driver_calls;
+    result->capacity = device->capacity;
+    result->capacity_missed = device->capacity_missed;
+    result->limit = device->limit;
+}
+
+static bool explain_break(const struct engine *engine)
+{
+    *engine->error = engine->device.error;
+    if (engine->error->fault == FAULT_INPUT)
+        error_prefix(engine->error, "the strategy '%s' went wrong after %s served requests",
+                     engine->plan->strategy->name, count_text(engine->result->requests).text);
+    return false;
 }
 
 bool engine_run(struct trace *trace, const struct plan *plan, struct backend *backend,
@@ -342,30 +334,23 @@ bool engine_run(struct trace *trace, const struct plan *plan, struct backend *ba
     device->limit_fixed = plan->pool_limit;
     device->limit = plan->pool_limit ? plan->pool_limit : SIZE_UNLIMITED;
     engine.tracker = plan->probes ? access_tracker_create() : NULL;
-    device->tracks_pages = plan->probes && !backend->real;
     if (plan->probes && backend->real)
         device_touch(device, 0, 0);
-    engine.pool = plan->strategy->create(device);
+    engine.allocator = (struct allocator){plan->strategy, device, plan->watch};
+    if (plan->watch)
+        plan->watch->requests = 0;
 
-    bool ok = strategy_configure(plan->strategy, engine.pool, plan->config, error) &&
-              trace_scan(trace, gpu, on_event, &engine, error) && !engine.failed;
+    bool ok = recorded_renew(&engine, plan->strategy) &&
+              (device->broken || trace_scan(trace, gpu, on_event, &engine, error)) && !engine.failed;
     if (ok && result->outcome == OUTCOME_OK && checkpoint_restore(&engine))
         return_due(&engine);
     if (ok && result->failure.recorded && !result->failure.real_call &&
         catalog->sites[result->failure.site].entry)
         ok = trace_scan_events(trace, gpu, find_reported_status, result, error);
-    if (ok && device->broken) {
-        *error = device->error;
-        ok = false;
-    }
-    result->peak.reserved = device->peak_reserved;
-    result->last = (struct level){engine.live, device->reserved};
-    result->takes = device->takes;
-    result->returns = device->returns;
-    result->capacity = device->capacity;
-    result->limit = device->limit;
+    take_figures(&engine);
+    allocator_destroy(&engine.allocator);
+    ok = ok && (!device->broken || explain_break(&engine));
 
-    plan->strategy->destroy(engine.pool);
     device_destroy(device);
     outside_free(&engine.surroundings);
     checkpoint_free(&engine.checkpoint);

@@ -2,15 +2,16 @@
 // was.
 #pragma once
 
-#include "replay/strategy/strategy.h"
+#include "replay/allocator.h"
 #include "trace/store/reader.h"
 
 // What to replay, and under which conditions. A size of 0 is the recorded one.
 struct plan {
     row_id pool;
-    const struct strategy *strategy;
-    bool recorded_settings; // the strategy stands for the recorded allocator, and follows its settings
-    const char *config;     // on top of those
+    const struct gpumem_strategy *strategy;
+    struct call_watch *watch; // for a stranger's strategy, whose answers are checked
+    bool recorded_settings;   // the strategy stands for the recorded allocator, and follows its settings
+    const char *config;       // on top of those
     uint64_t capacity, pool_limit;
     uint64_t headroom;  // kept out of the pool's reach
     bool retry_outside; // a call that finds no memory outside the pool has the pool release its idle memory
@@ -34,9 +35,12 @@ struct run_result {
     uint64_t requests; // served
     struct level peak, last;
     uint64_t takes, returns;
+    uint64_t driver_calls; // that those cost
+    uint64_t retries;      // requests for which the pool had to wait for the GPU
     uint64_t capacity, limit;
     bool exact;               // at every request the pool was as it was in the recording
     bool approximate;         // a checkpoint's blocks were asked for anew
+    bool capacity_missed;     // the strategy would have sized itself by the GPU
     uint64_t failures_passed; // requests and calls that failed for good in the recording, and not here
     uint64_t silent_accesses; // stale or overrunning, and no fault under this strategy
     uint64_t outside_retries;
@@ -48,6 +52,7 @@ struct run_result {
         int64_t event;
         uint64_t size;
         bool recorded; // it failed in the recording too
+        bool at_start; // it was the pool's initial segment
         uint64_t outside, largest_free_block;
         bool real_call; // the library's own entry point failed
         int status;

@@ -170,7 +170,12 @@ static bool follow_failure(struct engine *engine, const struct event *event)
     if (event->site->kind == KIND_REQUEST) {
         if (!around->measured)
             measure(engine, event->free_bytes, engine->recorded.reserved);
-        return true;
+        // To our pool, another that found the GPU full is a call like any other.
+        bool crowded_out = event->site->pool != engine->plan->pool && !event->recovered &&
+                           event->free_bytes < driver_footprint(event->size);
+        if (crowded_out && around->measured)
+            measure(engine, event->free_bytes, around->pool_held);
+        return !crowded_out || follow_starving(engine, event);
     }
     // The driver cannot hand out quite all that it calls free.
     if (event_out_of_memory(event) && event->size && event->free_bytes != UNKNOWN_BYTES &&

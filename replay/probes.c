@@ -5,7 +5,7 @@
 #include "lib/containers.h"
 #include "replay/state.h"
 
-void probes_note_grant(struct engine *engine, struct grant grant)
+void probes_note_grant(struct engine *engine, struct gpumem_grant grant)
 {
     if (!engine->tracker)
         return;

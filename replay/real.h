@@ -1,8 +1,8 @@
-// Runs a plan on a real GPU, in a child process, so that nothing that happens to its CUDA context can end us.
+// Runs a plan on a real GPU.
 #pragma once
 
 #include "replay/replay.h"
 
 // `replay` holds the simulated result, which tells how large a GPU is needed. On success that is replaced.
-CHECKED bool real_replay(const char *trace_path, const struct replay_options *options,
-                         enum placement placement, struct replay *replay, struct error *error);
+CHECKED bool real_replay(struct trace *trace, const struct replay_options *options, struct replay *replay,
+                         struct error *error);

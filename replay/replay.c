@@ -1,86 +1,13 @@
 #include "replay/replay.h"
 
+#include <cuda.h>
 #include <stdio.h>
 
-#include "lib/containers.h"
 #include "lib/text.h"
+#include "replay/isolate.h"
+#include "replay/plugin.h"
 #include "replay/real.h"
-#include "trace/accesses.h"
-#include "trace/starving.h"
-
-int replay_rank_of(const struct catalog *catalog, row_id process)
-{
-    FOR_EACH (other, catalog->processes)
-        if (other > catalog->processes && other->rank >= 0)
-            return catalog->processes[process].rank;
-    return process - 1;
-}
-
-struct starving {
-    const struct catalog *catalog;
-    bool *gpus; // by row_id
-    const char *fault;
-};
-
-static bool note_starving(void *context, const struct event *event)
-{
-    struct starving *starving = context;
-    starving->gpus[event->site->gpu] |= event_starves(starving->catalog, event);
-    if (!starving->fault && event_is_fatal(event))
-        starving->fault = event->text;
-    return true;
-}
-
-static bool has_failed(const struct pool *pool, const bool *starved)
-{
-    return pool->failures || starved[pool->gpu];
-}
-
-static bool comes_first(const struct pool *pool, const struct pool *other, const bool *starved)
-{
-    return has_failed(pool, starved) != has_failed(other, starved) ? has_failed(pool, starved)
-                                                                   : pool_outranks(pool, other);
-}
-
-// The pool that failed or peaked highest, among those of one rank or GPU where that is not -1.
-static bool choose_among(const struct trace *trace, int rank, int gpu, const bool *starved, row_id *chosen,
-                         struct error *error)
-{
-    const struct catalog *catalog = trace_catalog(trace);
-    char choices[512] = "";
-    *chosen = 0;
-    for (row_id id = 1; id < arrlen(catalog->pools); id++) {
-        if (!catalog_pool_counts(catalog, id))
-            continue;
-        const struct gpu *device = &catalog->gpus[catalog->pools[id].gpu];
-        int own_rank = replay_rank_of(catalog, device->process);
-        text_append(choices, sizeof choices, "%s--rank=%d --gpu=%d", *choices ? ", " : "", own_rank,
-                    device->ordinal);
-        if ((rank < 0 || rank == own_rank) && (gpu < 0 || gpu == device->ordinal) &&
-            (!*chosen || comes_first(&catalog->pools[id], &catalog->pools[*chosen], starved)))
-            *chosen = id;
-    }
-    if (!*choices)
-        return FAIL(error, "%s holds no GPU allocations, so there is nothing to replay", trace_path(trace));
-    return *chosen || FAIL(error, "%s has no such rank or GPU; it has %s", trace_path(trace), choices);
-}
-
-static bool choose_pool(struct trace *trace, const struct replay_options *options, struct replay *replay,
-                        struct error *error)
-{
-    const struct catalog *catalog = trace_catalog(trace);
-    struct starving starving = {catalog, heap_zeroed(arrlenu(catalog->gpus), sizeof(bool))};
-    bool ok = trace_scan_events(trace, 0, note_starving, &starving, error) &&
-              choose_among(trace, options->rank, options->gpu, starving.gpus, &replay->plan.pool, error);
-    const struct pool *pool = &catalog->pools[replay->plan.pool];
-    replay->recording_failed = has_failed(pool, starving.gpus);
-    replay->recorded_fault = starving.fault;
-    free(starving.gpus);
-    if (ok && options->headroom && !options->capacity && !catalog->gpus[pool->gpu].total_bytes)
-        return FAIL(error, "%s does not say how large the GPU was, so --headroom needs --capacity too",
-                    trace_path(trace));
-    return ok;
-}
+#include "replay/strategy/pluggable.h"
 
 static bool simulate(struct trace *trace, const struct plan *plan, enum placement placement,
                      struct run_result *result, struct error *error)
@@ -101,7 +28,8 @@ static bool repeats_recording(struct trace *trace, row_id pool, enum placement p
 static bool weigh_order(struct trace *trace, struct replay *replay, enum placement used, struct error *error)
 {
     replay->order.lowest_peak = replay->order.highest_peak = replay->result.peak.reserved;
-    for (enum placement placement = PLACE_DESCENDING; placement <= PLACE_SCATTERED; placement++) {
+    for (enum placement placement = PLACE_DESCENDING;
+         replay->result.takes > 1 && placement <= PLACE_SCATTERED; placement++) {
         struct run_result other;
         if (placement == used)
             continue;
@@ -117,14 +45,14 @@ static bool weigh_order(struct trace *trace, struct replay *replay, enum placeme
 }
 
 // Simulates the plan, and finds the address order that a real GPU should follow too.
-static bool simulate_in_best_order(struct trace *trace, struct replay *replay, enum placement *placement,
-                                   struct error *error)
+static bool simulate_in_best_order(struct trace *trace, struct replay *replay, struct error *error)
 {
     const struct plan *plan = &replay->plan;
     const struct pool *pool = &trace_catalog(trace)->pools[plan->pool];
     bool same_allocator =
         !plan->config &&
         (plan->recorded_settings || (text_equal(plan->strategy->name, pool->strategy) && !pool->settings));
+    enum placement *placement = &replay->placement;
     *placement = PLACE_RECORDED;
     if (!engine_run(trace, plan, backend_sim(), *placement, !same_allocator, &replay->result, error))
         return false;
@@ -132,7 +60,7 @@ static bool simulate_in_best_order(struct trace *trace, struct replay *replay, e
         return true;
 
     // From 2.13 on, PyTorch breaks ties by the age of segments, and then their addresses do not matter.
-    if (!repeats_recording(trace, plan->pool, PLACE_RECORDED) &&
+    if (text_equal(pool->name, POOL_PYTORCH) && !repeats_recording(trace, plan->pool, PLACE_RECORDED) &&
         repeats_recording(trace, plan->pool, PLACE_ASCENDING)) {
         *placement = PLACE_ASCENDING;
         return simulate(trace, plan, *placement, &replay->result, error);
@@ -164,28 +92,71 @@ static bool compare_strategies(struct trace *trace, struct replay *replay, struc
     return true;
 }
 
+// It runs only on a GPU, and all that we know beforehand is the least that it needs.
+static bool prepare_pluggable(const struct pool *pool, const struct replay_options *options,
+                              struct replay *replay, struct error *error)
+{
+    if (!replay->plan.config && !pluggable_has_usual_names())
+        return FAIL(
+            error,
+            "%s does not define gpumem_plugin. If it is a pluggable allocator for PyTorch, name its functions: --config=alloc_fn:NAME,free_fn:NAME",
+            options->strategy);
+    if (options->device == DEVICE_SIM)
+        return FAIL(
+            error,
+            "%s does not define gpumem_plugin, and as a pluggable allocator for PyTorch it calls CUDA itself: use --device=cuda",
+            options->strategy);
+    replay->needs_gpu = true;
+    replay->placement = PLACE_BY_BACKEND;
+    replay->result.peak.reserved = pool->peak.requested;
+    return true;
+}
+
+static bool simulate_all(struct trace *trace, const struct replay_options *options, struct replay *replay,
+                         struct error *error)
+{
+    if (pluggable_is(replay->plan.strategy))
+        return prepare_pluggable(&trace_catalog(trace)->pools[replay->plan.pool], options, replay, error);
+    return simulate_in_best_order(trace, replay, error) && compare_strategies(trace, replay, error);
+}
+
+// As in PyTorch, the setting `backend` chooses between its allocators.
+static bool choose_strategy(const struct pool *pool, const char *name, struct replay *replay,
+                            struct error *error)
+{
+    struct plan *plan = &replay->plan;
+    if (!strategy_named(name ? name : pool->strategy, &plan->strategy, error))
+        return false;
+    const struct gpumem_strategy *named = plan->strategy;
+    if (named->settings == caching_strategy.settings && text_has(plan->config, "cudaMallocAsync"))
+        plan->strategy = &async_strategy;
+    else if (!name && named == &async_strategy && text_has(plan->config, "native"))
+        plan->strategy = &caching_strategy;
+    plan->recorded_settings = !name && plan->strategy == named;
+    snprintf(replay->strategy_name, sizeof replay->strategy_name, "%s", plan->strategy->name);
+    return true;
+}
+
 bool replay_run(struct trace *trace, const struct replay_options *options, struct replay *replay,
                 struct error *error)
 {
-    *replay = (struct replay){.plan = {.recorded_settings = !options->strategy,
-                                       .config = options->config && *options->config ? options->config : NULL,
+    *replay = (struct replay){.plan = {.config = options->config && *options->config ? options->config : NULL,
                                        .capacity = options->capacity,
                                        .pool_limit = options->pool_limit,
                                        .headroom = options->headroom,
                                        .retry_outside = options->retry_outside,
                                        .one_stream = options->one_stream}};
-    struct plan *plan = &replay->plan;
-    enum placement placement;
-    if (!choose_pool(trace, options, replay, error) ||
-        !strategy_named(options->strategy ? options->strategy
-                                          : trace_catalog(trace)->pools[plan->pool].strategy,
-                        &plan->strategy, error) ||
-        !trace_has_accesses(trace, trace_catalog(trace)->pools[plan->pool].gpu, &plan->probes, error) ||
-        !simulate_in_best_order(trace, replay, &placement, error) ||
-        !compare_strategies(trace, replay, error))
+    if (!replay_choose_pool(trace, options, replay, error))
         return false;
-    if (options->device == DEVICE_SIM || real_replay(trace_path(trace), options, placement, replay, error))
+    const struct pool *pool = &trace_catalog(trace)->pools[replay->plan.pool];
+    if (plugin_is_path(options->strategy) ? !replay_isolated(simulate_all, trace, options, replay, error)
+                                          : !choose_strategy(pool, options->strategy, replay, error) ||
+                                                !simulate_all(trace, options, replay, error))
+        return false;
+    if (options->device == DEVICE_SIM || real_replay(trace, options, replay, error))
         return true;
+    if (replay->needs_gpu && error->fault == FAULT_MACHINE)
+        return FAIL_WITHIN(error, "%s runs only on a real GPU", options->strategy);
     snprintf(replay->why_simulated, sizeof replay->why_simulated, "%s", error->message);
     return options->device == DEVICE_AUTO && error->fault == FAULT_MACHINE;
 }
@@ -208,9 +179,11 @@ bool replay_gets_past(struct trace *trace, struct plan plan, int64_t event, bool
     return true;
 }
 
-enum outcome replay_recorded_outcome(const struct replay *replay)
+const char *replay_recorded_outcome(const struct replay *replay)
 {
-    return replay->recorded_fault     ? OUTCOME_ILLEGAL_ADDRESS
-           : replay->recording_failed ? OUTCOME_OOM
-                                      : OUTCOME_OK;
+    if (!replay->recorded_status)
+        return outcome_name(replay->recording_failed ? OUTCOME_OOM : OUTCOME_OK);
+    return replay->recorded_status == CUDA_ERROR_ILLEGAL_ADDRESS ? outcome_name(OUTCOME_ILLEGAL_ADDRESS)
+           : replay->recorded_status == CUDA_ERROR_ASSERT        ? "device-assert"
+                                                                 : "fault";
 }

@@ -11,19 +11,26 @@ enum device_choice {
 
 // As on the command line. Null, 0 and -1 leave the choice to the recording.
 struct replay_options {
-    const char *strategy, *config;
+    const char *strategy; // a name, or the path of a plug-in
+    const char *config;
     enum device_choice device;
     int cuda_ordinal;
     uint64_t capacity, pool_limit, headroom;
     bool retry_outside, one_stream;
     int rank, gpu;
+    const char *gpu_uuid; // or its start
+    const char *pool;
 };
 
 struct replay {
-    struct plan plan;
+    struct plan plan; // it has no strategy where that is a plug-in
+    char strategy_name[64];
+    enum placement placement; // the address order that a real GPU should follow
     struct run_result result;
+    bool needs_gpu; // the strategy cannot be simulated
     bool recording_failed;
-    const char *recorded_fault; // the status of a fault on the GPU
+    int recorded_status;        // of a fault on the GPU, or 0
+    const char *recorded_fault; // its name
     unsigned faults_under; // where an access is stale: a bit for each of `strategies` that it faults under
     bool on_gpu;
     char gpu_name[128];
@@ -39,7 +46,13 @@ struct replay {
 CHECKED bool replay_run(struct trace *trace, const struct replay_options *options, struct replay *replay,
                         struct error *error);
 
-enum outcome replay_recorded_outcome(const struct replay *replay);
+// Of those that the options allow, the pool that failed first, or else peaked highest. Fills in the plan's
+// `pool` and `probes`, and how the recording ended.
+CHECKED bool replay_choose_pool(struct trace *trace, const struct replay_options *options,
+                                struct replay *replay, struct error *error);
+
+// An outcome's name, or for a fault that no replay can end in, "device-assert" or "fault".
+const char *replay_recorded_outcome(const struct replay *replay);
 
 // What --rank calls the process. Where a job has no launcher, its processes count in the order in which they
 // started.

@@ -7,8 +7,8 @@
 
 // A request that the strategy has served.
 struct served {
-    struct grant grant;
-    struct request request;
+    struct gpumem_grant grant;
+    struct gpumem_request request;
     int64_t birth;
     bool held;
     ptrdiff_t pending_at; // in `pending`, or -1
@@ -16,7 +16,7 @@ struct served {
 };
 
 struct checkpoint {
-    struct saved_segment *segments;
+    struct gpumem_saved_segment *segments;
     struct checkpoint_block {
         struct allocation allocation;
         uint64_t extent;
@@ -41,11 +41,18 @@ struct surroundings {
     bool measured; // the trace has the driver's own figures
 };
 
+struct pool_life {
+    const char *settings;   // the latest
+    enum event_type growth; // how it last grew under those
+    bool announced;         // they are a new pool's, which has not shown yet
+    bool started;
+};
+
 struct engine {
     const struct catalog *catalog;
     const struct plan *plan;
     struct device device;
-    void *pool;
+    struct allocator allocator;
     struct run_result *result;
     struct error *error;
     bool until_inexact, failed;
@@ -60,8 +67,8 @@ struct engine {
     int64_t statement_start;
 
     struct level recorded;
-    bool recorded_release; // since the last request
-    enum event_type recorded_growth;
+    bool released; // by the recorded pool, since the last request
+    struct pool_life life;
     struct access_tracker *tracker; // null where accesses are not repeated
     struct placed {
         uint64_t address, real;
@@ -71,8 +78,8 @@ struct engine {
 };
 
 // engine.c
-struct request request_at(const struct engine *engine, const struct site *site, uint64_t size);
-void engine_hold(struct engine *engine, const struct allocation *allocation, struct grant grant);
+struct gpumem_request request_at(const struct engine *engine, const struct site *site, uint64_t size);
+void engine_hold(struct engine *engine, const struct allocation *allocation, struct gpumem_grant grant);
 void engine_trim(struct engine *engine, uint64_t private_pool);
 // As a program that catches the error does: drops what the line has asked for so far, has the pool release
 // its idle memory, and asks again. False where the line holds nothing.
@@ -80,8 +87,19 @@ bool engine_redo_statement(struct engine *engine, row_id line);
 // Ends the replay at this event. Always false.
 bool engine_end(struct engine *engine, enum outcome outcome, const struct event *event);
 
+// recorded.c
+// False, in each, where the replay has ended.
+// Gives the engine a new, empty pool.
+bool recorded_renew(struct engine *engine, const struct gpumem_strategy *strategy);
+// At the first sign of the recorded pool, starts ours.
+bool recorded_start(struct engine *engine, const struct event *event);
+bool recorded_settings(struct engine *engine, const struct event *event);
+bool recorded_growth(struct engine *engine, const struct event *event);
+bool recorded_release(struct engine *engine, const struct event *event);
+
 // checkpoint.c
-void checkpoint_gather(struct checkpoint *checkpoint, const struct event *event);
+// Takes note of an event of the checkpoint. True where that is all there is to do with it.
+bool checkpoint_gather(struct engine *engine, const struct event *event);
 // Gives the gathered state to the strategy, once. False where the replay has ended.
 bool checkpoint_restore(struct engine *engine);
 void checkpoint_free(struct checkpoint *checkpoint);
@@ -95,4 +113,4 @@ void outside_free(struct surroundings *around);
 // Follows any event on the GPU, before the rest of the engine does. False where the replay has ended.
 bool probes_follow(struct engine *engine, const struct event *event);
 // The request just followed was served so.
-void probes_note_grant(struct engine *engine, struct grant grant);
+void probes_note_grant(struct engine *engine, struct gpumem_grant grant);

@@ -4,6 +4,8 @@
 
 #include "lib/error.h"
 #include "lib/size.h"
+#include "replay/device/ranges.h"
+#include "replay/include/gpumem/plugin.h"
 
 // What stands behind a device. A call that returns false with no error set ran out of memory.
 struct backend {
@@ -49,6 +51,7 @@ enum {
 #define CAPACITY_UNLIMITED (UINT64_C(1) << 50)
 
 struct device {
+    struct gpumem_device services; // all that a strategy sees of it
     struct backend *backend;
     enum placement placement;
     uint64_t capacity;
@@ -60,30 +63,36 @@ struct device {
     uint64_t reserved, peak_reserved;
     uint64_t padding;        // what the driver adds to the reserved bytes
     uint64_t takes, returns; // of memory, by the pool
+    uint64_t driver_calls, waits;
+    uint64_t last_refused; // the size that the pool last asked for in vain
+    bool capacity_missed;  // the pool asked how large the GPU is, and it is unlimited
     // The segment that the recording took next, for PLACE_RECORDED.
     struct {
         uint64_t address, size;
     } recorded;
-    // Completes the frees that wait on other streams. Strategies call it through device_wait_for_frees.
+    // Completes the frees that wait on other streams.
     void (*complete_frees)(void *context);
     void *context;
-    // Set where the backend broke, or ran out before the capacity did. Every later call fails.
+    // Set where the backend broke or ran out before the capacity did, or the strategy broke a rule. Every
+    // later call fails.
     bool broken;
     struct error error;
 
-    int fault;         // the real status of an illegal access, which ends the replay
-    bool tracks_pages; // so that a simulation can tell what is mapped
-    struct {
-        uint64_t key;
-        int value; // how many segments or mappings lie in the page
-    } * pages;
+    int fault; // the real status of an illegal access, which ends the replay
     bool backend_has_capacity;
     uint64_t lanes[PLACEMENT_LANES], seed;
-    struct range {
-        uint64_t key; // the address that the strategy sees
-        uint64_t real, size;
-    } * segments, *reservations;
+    // By the addresses that the strategy sees.
+    struct ranges held; // segments and mappings
+    struct ranges reservations;
+    bool strict;           // the strategy is a stranger's
+    struct ranges granted; // its live grants, where it is
+    bool external;         // the pool takes memory from the driver by itself, so none shows in `held`
 };
+
+static inline struct device *device_of(struct gpumem_device *services)
+{
+    return (struct device *)services;
+}
 
 // What an allocation takes from a GPU: small ones share pages, and the others get whole ones.
 static inline uint64_t driver_footprint(uint64_t size)
@@ -110,22 +119,26 @@ uint64_t device_real_address(struct device *device, uint64_t address);
 // False where that faults.
 bool device_touch(struct device *device, uint64_t address, uint64_t real_address);
 
-// For strategies. False is out of memory.
-bool device_within_limit(const struct device *device, uint64_t size);
-CHECKED bool device_allocate(struct device *device, uint64_t size, uint64_t *address);
-void device_free(struct device *device, uint64_t address);
-CHECKED bool device_reserve(struct device *device, uint64_t size, uint64_t *address);
-uint64_t device_reservation_start(struct device *device, uint64_t address);
-void device_unreserve(struct device *device, uint64_t address);
-// Backs part of a reservation, a page at a time, or none of it. The strategy applies the limit in its own
-// way.
-CHECKED bool device_map(struct device *device, uint64_t address, uint64_t size, uint64_t page);
-void device_unmap(struct device *device, uint64_t address, uint64_t size);
-void device_wait_for_frees(struct device *device);
-// The driver's stream-ordered pool, on a real backend.
-CHECKED bool device_pool_allocate(struct device *device, uint64_t size, uint64_t *address);
-void device_pool_free(struct device *device, uint64_t address);
-void device_pool_trim(struct device *device);
+// For an external pool, which now reserves this much. False where that is more than it may.
+bool device_resize(struct device *device, uint64_t reserved);
+
+// A backend's false with no error is an ordinary lack of memory. Returns `succeeded`.
+bool device_outcome(struct device *device, bool succeeded);
+// Calls a function of the backend, unless the device is broken.
+#define BACKEND(device, call, ...)                                                                           \
+    (!(device)->broken &&                                                                                    \
+     device_outcome(device, (device)->backend->call((device)->backend, __VA_ARGS__, &(device)->error)))
+// The strategy broke a rule, which ends the replay. Always false.
+bool device_blame(struct device *device, const char *format, ...) PRINTF_LIKE(2);
+
+// services.c
+extern const struct gpumem_device device_services;
+// Whether the pool can take this much more, the limit aside.
+bool device_pool_fits(const struct device *device, uint64_t size);
+// Whether the pool has memory behind all these bytes.
+bool device_holds(struct device *device, uint64_t address, uint64_t size);
+// Takes back all that the pool holds.
+void device_clear(struct device *device);
 
 struct backend *backend_sim(void);
 

@@ -1,6 +1,8 @@
 // The driver's stream-ordered pool. On a real GPU it is that pool itself. On `sim` it is a model, after the
 // addresses that the real one gives: one range for all streams, best fit, and growth by whole chunks.
 #include "lib/containers.h"
+#include "lib/text.h"
+#include "replay/device/driver_pool.h"
 #include "replay/strategy/pages.h"
 #include "replay/strategy/strategy.h"
 
@@ -8,14 +10,19 @@
 #define STEP 512
 
 struct async_pool {
-    struct device *device;
+    struct gpumem_device *device;
+    struct device *real; // null for the model
     struct arena arena;
 };
 
-static void *create(struct device *device)
+static void *create(struct gpumem_device *device)
 {
     struct async_pool *pool = HEAP_NEW(struct async_pool);
     pool->device = device;
+    if (device_of(device)->backend->real) {
+        pool->real = device_of(device);
+        pool->real->external = true;
+    }
     return pool;
 }
 
@@ -28,30 +35,29 @@ static void destroy(void *self)
 static void trim(void *self, uint64_t private_pool)
 {
     struct async_pool *pool = self;
-    device_wait_for_frees(pool->device);
-    if (pool->device->backend->real)
-        device_pool_trim(pool->device);
-    for (struct block *block = arena_best_fit(&pool->arena, CHUNK), *next; block; block = next) {
+    pool->device->wait_for_frees(pool->device);
+    if (pool->real)
+        driver_pool_trim(pool->real);
+    for (struct block *block = arena_fit(&pool->arena, CHUNK), *next; block; block = next) {
         next = block_next(block);
         block_unmap_pages(block, pool->device, CHUNK);
     }
 }
 
-static bool take(struct async_pool *pool, uint64_t size, struct grant *grant)
+static bool take(struct async_pool *pool, uint64_t size, struct gpumem_grant *grant)
 {
-    if (pool->device->backend->real)
-        return device_pool_allocate(pool->device, size, &grant->address);
-    struct block *block = arena_best_fit(&pool->arena, size);
-    if (!block && device_within_limit(pool->device, round_up(size, CHUNK)))
+    if (pool->real)
+        return driver_pool_allocate(pool->real, size, &grant->address);
+    struct block *block = arena_fit(&pool->arena, size);
+    if (!block && within_limit(pool->device, round_up(size, CHUNK)))
         block = arena_grow(&pool->arena, pool->device, CHUNK, size);
     if (!block)
         return false;
-    block = block_mark(block, 0, size, BLOCK_USED);
-    *grant = (struct grant){block->address, block};
+    *grant = block_grant(block, 0, size);
     return true;
 }
 
-static bool allocate(void *self, const struct request *request, struct grant *grant)
+static bool allocate(void *self, const struct gpumem_request *request, struct gpumem_grant *grant)
 {
     uint64_t size = round_up(request->size, STEP);
     if (take(self, size, grant))
@@ -60,14 +66,13 @@ static bool allocate(void *self, const struct request *request, struct grant *gr
     return take(self, size, grant);
 }
 
-static void free_request(void *self, struct grant grant)
+static void free_request(void *self, const struct gpumem_request *request, struct gpumem_grant grant)
 {
     struct async_pool *pool = self;
-    struct block *block = grant.handle;
-    if (pool->device->backend->real)
-        device_pool_free(pool->device, grant.address);
+    if (pool->real)
+        driver_pool_free(pool->real, grant.address);
     else
-        block_mark(block, 0, block->size, BLOCK_FREE);
+        block_free(pool, request, grant);
 }
 
 static uint64_t largest_free_block(void *self)
@@ -76,11 +81,19 @@ static uint64_t largest_free_block(void *self)
     return block ? block->size : 0;
 }
 
-const struct strategy async_strategy = {
+static const char *set(void *self, const char *key, const char *value)
+{
+    return text_equal(value, "cudaMallocAsync") ? NULL : "this strategy is the backend cudaMallocAsync";
+}
+
+const struct gpumem_strategy async_strategy = {
+    .version = GPUMEM_PLUGIN_VERSION,
     .name = "async",
     .summary = "the driver's stream-ordered pool (cudaMallocAsync); on sim, a model of it",
-    .settings = (const struct setting[]){{0}},
-    .is_the_drivers = true,
+    .settings =
+        (const struct gpumem_setting[]){{"backend", "cudaMallocAsync, which also chooses this strategy"},
+                                        {0}},
+    .set = set,
     .create = create,
     .destroy = destroy,
     .allocate = allocate,

@@ -1,6 +1,10 @@
+// The tree calls this for each node that it moves.
+#define RB_AUGMENT(block) refresh(block)
+
 #include "replay/strategy/blocks.h"
 
 #include "lib/containers.h"
+#include "lib/size.h"
 
 enum {
     SLAB_BLOCKS = 32
@@ -9,8 +13,23 @@ enum {
 // The blocks of one tree all have the same state.
 static int compare(const struct block *a, const struct block *b)
 {
-    return a->state == BLOCK_FREE && a->size != b->size ? COMPARE(a->size, b->size)
-                                                        : COMPARE(a->address, b->address);
+    return a->state == BLOCK_FREE && !a->arena->first_fit && a->size != b->size
+               ? COMPARE(a->size, b->size)
+               : COMPARE(a->address, b->address);
+}
+
+static uint64_t most_room(const struct block *subtree)
+{
+    return subtree ? subtree->most_room : 0;
+}
+
+// True where it changed.
+static bool refresh(struct block *block)
+{
+    uint64_t before = block->most_room;
+    block->most_room =
+        MAX(block->room, MAX(most_room(RB_LEFT(block, node)), most_room(RB_RIGHT(block, node))));
+    return block->most_room != before;
 }
 
 RB_GENERATE_INTERNAL(block_tree, block, node, compare, __attribute__((unused)) static) // NOLINT
@@ -41,17 +60,45 @@ static struct block_tree *tree_of(struct block *block)
     return block->state == BLOCK_FREE ? &block->arena->free : &block->arena->unmapped;
 }
 
+void block_set_room(struct block *block, uint64_t room)
+{
+    block->room = room;
+    while (block && refresh(block))
+        block = RB_PARENT(block, node);
+}
+
+// Blocks enter and leave a tree with no room, since the tree refreshes only some of their ancestors.
 static void list(struct block *block)
 {
     block->freed_at = block->arena->clock ? *block->arena->clock : 0;
-    if (block->state != BLOCK_USED)
-        RB_INSERT(block_tree, tree_of(block), block);
+    if (block->state == BLOCK_USED)
+        return;
+    block->room = block->most_room = 0;
+    RB_INSERT(block_tree, tree_of(block), block);
+    if (block->state == BLOCK_UNMAPPED)
+        block_set_room(block, UINT64_MAX);
+    else if (block->arena->first_fit)
+        block_set_room(block, block->size);
+    else if (block_is_whole(block))
+        block_set_room(block, 1);
 }
 
 static void unlist(struct block *block)
 {
-    if (block->state != BLOCK_USED)
-        RB_REMOVE(block_tree, tree_of(block), block);
+    if (block->state == BLOCK_USED)
+        return;
+    if (block->room)
+        block_set_room(block, 0);
+    RB_REMOVE(block_tree, tree_of(block), block);
+}
+
+static struct block *first_with_room(struct block *block, uint64_t room)
+{
+    if (most_room(block) < room)
+        return NULL;
+    while (most_room(RB_LEFT(block, node)) >= room || block->room < room)
+        block = most_room(RB_LEFT(block, node)) >= room ? RB_LEFT(block, node) : RB_RIGHT(block, node);
+    return block;
 }
 
 void arena_destroy(struct arena *arena)
@@ -65,16 +112,20 @@ struct block *arena_add(struct arena *arena, uint64_t address, uint64_t size, en
 {
     struct block *block = new_block(arena, (struct block){.address = address,
                                                           .size = size,
+                                                          .base = address,
                                                           .arena = arena,
                                                           .state = state,
                                                           .expandable = state == BLOCK_UNMAPPED});
+    arena->reserves |= block->expandable;
     list(block);
     return block;
 }
 
-struct block *arena_best_fit(struct arena *arena, uint64_t size)
+struct block *arena_fit(struct arena *arena, uint64_t size)
 {
-    struct block wanted = {.size = size, .state = BLOCK_FREE};
+    if (arena->first_fit)
+        return first_with_room(RB_ROOT(&arena->free), size);
+    struct block wanted = {.size = size, .arena = arena, .state = BLOCK_FREE};
     return RB_NFIND(block_tree, &arena->free, &wanted);
 }
 
@@ -83,9 +134,18 @@ struct block *arena_largest(struct arena *arena)
     return RB_MAX(block_tree, &arena->free);
 }
 
-struct block *arena_lowest_unmapped(struct arena *arena)
+struct block *arena_next_idle(struct arena *arena, struct block *after)
 {
-    return RB_MIN(block_tree, &arena->unmapped);
+    struct block *found = first_with_room(after ? RB_RIGHT(after, node) : RB_ROOT(&arena->free), 1);
+    for (struct block *parent; !found && after && (parent = RB_PARENT(after, node)); after = parent)
+        if (after == RB_LEFT(parent, node))
+            found = parent->room ? parent : first_with_room(RB_RIGHT(parent, node), 1);
+    return found;
+}
+
+struct block *arena_unmapped_with(struct arena *arena, uint64_t room)
+{
+    return first_with_room(RB_ROOT(&arena->unmapped), room);
 }
 
 struct block *block_next(struct block *block)
@@ -129,6 +189,35 @@ static struct block *join(struct block *lower, struct block *upper)
     return lower;
 }
 
+static bool merges(const struct block *block, const struct block *neighbour)
+{
+    return neighbour && neighbour->state == block->state && neighbour->arena == block->arena;
+}
+
+static void widen_gap(struct block *neighbour)
+{
+    if (neighbour && neighbour->state == BLOCK_UNMAPPED)
+        block_set_room(neighbour, UINT64_MAX);
+}
+
+static struct block *merge_and_list(struct block *block)
+{
+    if (block->state == BLOCK_USED)
+        return block;
+    if (merges(block, block->below)) {
+        unlist(block->below);
+        block = join(block->below, block);
+    }
+    if (merges(block, block->above)) {
+        unlist(block->above);
+        block = join(block, block->above);
+    }
+    list(block);
+    widen_gap(block->below);
+    widen_gap(block->above);
+    return block;
+}
+
 struct block *block_mark(struct block *block, uint64_t offset, uint64_t size, enum block_state state)
 {
     unlist(block);
@@ -139,16 +228,24 @@ struct block *block_mark(struct block *block, uint64_t offset, uint64_t size, en
     if (size < block->size)
         list(split(block, size));
     block->state = state;
-    if (state == BLOCK_USED)
-        return block;
-    if (block->below && block->below->state == state) {
-        unlist(block->below);
-        block = join(block->below, block);
-    }
-    if (block->above && block->above->state == state) {
-        unlist(block->above);
-        block = join(block, block->above);
-    }
-    list(block);
-    return block;
+    return merge_and_list(block);
+}
+
+struct block *block_move(struct block *block, struct arena *arena)
+{
+    unlist(block);
+    block->arena = arena;
+    return merge_and_list(block);
+}
+
+struct gpumem_grant block_grant(struct block *block, uint64_t offset, uint64_t size)
+{
+    block = block_mark(block, offset, size, BLOCK_USED);
+    return (struct gpumem_grant){block->address, block};
+}
+
+void block_free(void *pool, const struct gpumem_request *request, struct gpumem_grant grant)
+{
+    struct block *block = grant.handle;
+    block_mark(block, 0, block->size, BLOCK_FREE);
 }

@@ -2,9 +2,8 @@
 #pragma once
 
 #include <bsd/sys/tree.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+
+#include "replay/include/gpumem/plugin.h"
 
 enum block_state {
     BLOCK_USED,
@@ -17,18 +16,25 @@ struct block {
     struct block *below, *above; // its neighbours in its segment
     struct arena *arena;
     RB_ENTRY(block) node;
-    enum block_state state;
-    bool expandable;   // its segment is a reservation
+    // What a search in the order of its list goes by, and the most of that in its subtree. In a first-fit
+    // list it is the size. In a best-fit list it is 1 for an idle segment. For an unmapped block, see
+    // pages.c.
+    uint64_t room, most_room;
+    uint64_t base;     // where its segment starts
     uint64_t freed_at; // the arena's clock when it last became free
+    enum block_state state;
+    bool expandable; // its segment is a reservation
 };
 
 RB_HEAD(block_tree, block);
 
-// A set of blocks that can stand in for each other.
+// A set of blocks that can stand in for each other. Arenas that trade blocks must be destroyed together.
 struct arena {
-    struct block_tree free;     // by size, then address
+    struct block_tree free;     // by size and then address, or for first fit by address
     struct block_tree unmapped; // by address
-    const uint64_t *clock;      // may be null
+    bool first_fit;
+    bool reserves;         // some of its segments are or were reservations
+    const uint64_t *clock; // may be null
     struct block **slabs, *spare;
 };
 
@@ -38,10 +44,14 @@ void arena_destroy(struct arena *arena);
 // A new segment, as one block.
 struct block *arena_add(struct arena *arena, uint64_t address, uint64_t size, enum block_state state);
 
-// The smallest free block that is large enough, and the lowest of those.
-struct block *arena_best_fit(struct arena *arena, uint64_t size);
+// A free block that is large enough: the lowest of the smallest, or for first fit just the lowest.
+struct block *arena_fit(struct arena *arena, uint64_t size);
+// These two are for best fit.
 struct block *arena_largest(struct arena *arena);
-struct block *arena_lowest_unmapped(struct arena *arena);
+// Walks the segments that are one free block: null gives the first.
+struct block *arena_next_idle(struct arena *arena, struct block *after);
+// The lowest unmapped block with this much room.
+struct block *arena_unmapped_with(struct arena *arena, uint64_t room);
 
 // The neighbours in the block's list, free or unmapped.
 struct block *block_next(struct block *block);
@@ -52,9 +62,20 @@ static inline bool block_is_whole(const struct block *block)
     return !block->below && !block->above;
 }
 
+void block_set_room(struct block *block, uint64_t room);
+
 // Forgets a segment that is one block.
 void block_remove(struct block *block);
 
-// Gives `size` bytes at `offset` in the block a new state, merges them with neighbours in that state unless
-// they are in use, and returns the block that holds them.
+// Gives `size` bytes at `offset` in the block a new state, merges them with neighbours of that state and
+// arena unless they are in use, and returns the block that holds them.
 struct block *block_mark(struct block *block, uint64_t offset, uint64_t size, enum block_state state);
+
+// Hands the block to another arena, where it merges likewise.
+struct block *block_move(struct block *block, struct arena *arena);
+
+// Hands out `size` bytes at `offset` in a free block.
+struct gpumem_grant block_grant(struct block *block, uint64_t offset, uint64_t size);
+
+// A strategy's `free`, for such a grant.
+void block_free(void *pool, const struct gpumem_request *request, struct gpumem_grant grant);

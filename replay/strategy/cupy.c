@@ -1,20 +1,17 @@
 // CuPy's MemoryPool: one arena for each stream, best fit, exact splits, and segments of just the size asked
 // for.
 #include "lib/containers.h"
-#include "replay/strategy/blocks.h"
+#include "replay/strategy/segments.h"
 #include "replay/strategy/strategy.h"
 
 #define STEP 512
 
 struct cupy_pool {
-    struct device *device;
-    struct {
-        uint64_t key; // the stream
-        struct arena *value;
-    } * arenas;
+    struct gpumem_device *device;
+    struct stream_arena *arenas;
 };
 
-static void *create(struct device *device)
+static void *create(struct gpumem_device *device)
 {
     struct cupy_pool *pool = HEAP_NEW(struct cupy_pool);
     pool->device = device;
@@ -23,72 +20,50 @@ static void *create(struct device *device)
 
 static void destroy(void *self)
 {
-    struct cupy_pool *pool = self;
-    for (ptrdiff_t i = 0; i < hmlen(pool->arenas); i++) {
-        arena_destroy(pool->arenas[i].value);
-        free(pool->arenas[i].value);
-    }
-    hmfree(pool->arenas);
-    free(pool);
+    stream_arenas_destroy(((struct cupy_pool *)self)->arenas);
+    free(self);
 }
 
 static void trim(void *self, uint64_t private_pool)
 {
     struct cupy_pool *pool = self;
-    device_wait_for_frees(pool->device);
-    for (ptrdiff_t i = 0; i < hmlen(pool->arenas); i++) {
-        for (struct block *block = arena_best_fit(pool->arenas[i].value, 0), *next; block; block = next) {
-            next = block_next(block);
-            if (block_is_whole(block)) {
-                device_free(pool->device, block->address);
-                block_remove(block);
-            }
-        }
-    }
+    pool->device->wait_for_frees(pool->device);
+    for (ptrdiff_t i = 0; i < hmlen(pool->arenas); i++)
+        arena_release_idle(pool->arenas[i].value, pool->device);
 }
 
-static struct block *grow(struct cupy_pool *pool, struct arena *arena, uint64_t size)
-{
-    uint64_t address;
-    return device_allocate(pool->device, size, &address) ? arena_add(arena, address, size, BLOCK_FREE) : NULL;
-}
-
-static bool allocate(void *self, const struct request *request, struct grant *grant)
+static bool allocate(void *self, const struct gpumem_request *request, struct gpumem_grant *grant)
 {
     struct cupy_pool *pool = self;
-    struct arena *arena = hmget(pool->arenas, request->stream);
-    if (!arena) {
-        arena = HEAP_NEW(struct arena);
-        hmput(pool->arenas, request->stream, arena);
-    }
+    struct arena *arena = arena_of_stream(&pool->arenas, request->stream, false);
     uint64_t size = round_up(request->size, STEP);
-    struct block *block = arena_best_fit(arena, size);
+    struct block *block = arena_fit(arena, size);
     if (!block)
-        block = grow(pool, arena, size);
+        block = segment_take(arena, pool->device, size);
     if (!block) {
         trim(pool, 0);
-        block = grow(pool, arena, size);
+        block = segment_take(arena, pool->device, size);
     }
-    if (!block)
-        return false;
-    block = block_mark(block, 0, size, BLOCK_USED);
-    *grant = (struct grant){block->address, block};
-    return true;
+    if (block)
+        *grant = block_grant(block, 0, size);
+    return block;
 }
 
-static void free_request(void *self, struct grant grant)
+static bool restore(void *self, struct gpumem_saved_segment *segment)
 {
-    struct block *block = grant.handle;
-    block_mark(block, 0, block->size, BLOCK_FREE);
+    struct cupy_pool *pool = self;
+    uint64_t stream = segment->block_count ? segment->blocks->stream : segment->stream;
+    return segment_restore(arena_of_stream(&pool->arenas, stream, false), pool->device, segment, STEP);
 }
 
-const struct strategy cupy_strategy = {
+const struct gpumem_strategy cupy_strategy = {
+    .version = GPUMEM_PLUGIN_VERSION,
     .name = "cupy",
     .summary = "CuPy's default memory pool",
-    .settings = (const struct setting[]){{0}},
     .create = create,
     .destroy = destroy,
     .allocate = allocate,
-    .free = free_request,
+    .free = block_free,
     .trim = trim,
+    .restore = restore,
 };

@@ -1,6 +1,6 @@
 #include "replay/strategy/strategy.h"
 
-static void *create(struct device *device)
+static void *create(struct gpumem_device *device)
 {
     return device;
 }
@@ -9,24 +9,26 @@ static void destroy(void *device)
 {
 }
 
-static bool allocate(void *device, const struct request *request, struct grant *grant)
+static bool allocate(void *self, const struct gpumem_request *request, struct gpumem_grant *grant)
 {
-    if (device_allocate(device, request->size, &grant->address))
+    struct gpumem_device *device = self;
+    if (device->allocate(device, request->size, &grant->address))
         return true;
     // A real cudaFree waits for the GPU, so nothing would be pending.
-    device_wait_for_frees(device);
-    return device_allocate(device, request->size, &grant->address);
+    device->wait_for_frees(device);
+    return device->allocate(device, request->size, &grant->address);
 }
 
-static void free_request(void *device, struct grant grant)
+static void free_request(void *self, const struct gpumem_request *request, struct gpumem_grant grant)
 {
-    device_free(device, grant.address);
+    struct gpumem_device *device = self;
+    device->free(device, grant.address);
 }
 
-const struct strategy direct_strategy = {
+const struct gpumem_strategy direct_strategy = {
+    .version = GPUMEM_PLUGIN_VERSION,
     .name = "direct",
     .summary = "one driver call for each request",
-    .settings = (const struct setting[]){{0}},
     .create = create,
     .destroy = destroy,
     .allocate = allocate,

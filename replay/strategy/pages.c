@@ -1,53 +1,56 @@
 #include "replay/strategy/pages.h"
 
-static uint64_t memory_of(const struct device *device)
+#include "lib/size.h"
+
+struct block *arena_reserve(struct arena *arena, struct gpumem_device *device, uint64_t page)
 {
-    return MIN(device->capacity, device->backend->size);
+    uint64_t span = device->query(device, GPUMEM_SPAN), size = round_up(span + span / 8, page), address;
+    return device->reserve(device, size, &address) ? arena_add(arena, address, size, BLOCK_UNMAPPED) : NULL;
 }
 
-struct block *arena_reserve(struct arena *arena, struct device *device, uint64_t page)
-{
-    uint64_t size = round_up(memory_of(device) + memory_of(device) / 8, page), address;
-    return device_reserve(device, size, &address) ? arena_add(arena, address, size, BLOCK_UNMAPPED) : NULL;
-}
-
-static void drop_if_empty(struct block *gap, struct device *device)
+static void drop_if_empty(struct block *gap, struct gpumem_device *device)
 {
     if (block_is_whole(gap)) {
-        device_unreserve(device, gap->address);
+        device->unreserve(device, gap->address);
         block_remove(gap);
     }
 }
 
-struct block *block_map_pages(struct block *block, struct device *device, uint64_t page, uint64_t offset,
-                              uint64_t size)
+struct block *block_map_pages(struct block *block, struct gpumem_device *device, uint64_t page,
+                              uint64_t offset, uint64_t size)
 {
     size = MIN(round_up(size, page), block->size - offset);
-    if (device_map(device, block->address + offset, size, page))
+    if (device->map(device, block->address + offset, size, page))
         return block_mark(block, offset, size, BLOCK_FREE);
     drop_if_empty(block, device);
     return NULL;
 }
 
-// The start of the lowest run of free and unmapped blocks that is long enough.
+// The start of the lowest run of free and unmapped blocks that is long enough. A run is never longer than the
+// most room of its unmapped blocks: one that may have grown has all the room there is, until it is measured
+// here.
 static struct block *find_room(struct arena *arena, uint64_t size)
 {
-    for (struct block *gap = arena_lowest_unmapped(arena); gap; gap = block_next(gap)) {
-        struct block *start = gap->below && gap->below->state == BLOCK_FREE ? gap->below : gap;
+    for (struct block *start; (start = arena_unmapped_with(arena, size));) {
+        while (start->below && start->below->state != BLOCK_USED)
+            start = start->below;
         uint64_t length = 0;
-        for (const struct block *block = start; block && block->state != BLOCK_USED && length < size;
-             block = block->above)
-            length += block->size;
+        struct block *end = start;
+        for (; end && end->state != BLOCK_USED && length < size; end = end->above)
+            length += end->size;
         if (length >= size)
             return start;
+        for (struct block *block = start; block != end; block = block->above)
+            if (block->state == BLOCK_UNMAPPED)
+                block_set_room(block, length);
     }
     return NULL;
 }
 
-struct block *arena_grow(struct arena *arena, struct device *device, uint64_t page, uint64_t size)
+struct block *arena_grow(struct arena *arena, struct gpumem_device *device, uint64_t page, uint64_t size)
 {
     struct block *block = find_room(arena, size);
-    if (!block && size <= memory_of(device))
+    if (!block && size <= device->query(device, GPUMEM_SPAN))
         block = arena_reserve(arena, device, page);
     if (block && block->state == BLOCK_UNMAPPED)
         block = block_map_pages(block, device, page, 0, size);
@@ -57,13 +60,13 @@ struct block *arena_grow(struct arena *arena, struct device *device, uint64_t pa
 }
 
 // Pages count from the start of their reservation, which lies on no particular boundary.
-void block_unmap_pages(struct block *block, struct device *device, uint64_t page)
+void block_unmap_pages(struct block *block, struct gpumem_device *device, uint64_t page)
 {
-    uint64_t base = device_reservation_start(device, block->address);
+    uint64_t base = block->base;
     uint64_t start = base + round_up(block->address - base, page);
     uint64_t end = base + round_down(block->address + block->size - base, page);
     if (start >= end)
         return;
-    device_unmap(device, start, end - start);
+    device->unmap(device, start, end - start);
     drop_if_empty(block_mark(block, start - block->address, end - start, BLOCK_UNMAPPED), device);
 }

@@ -1,19 +1,18 @@
 #include "replay/strategy/strategy.h"
 
+#include <stdlib.h>
+#include <strings.h>
+
 #include "lib/text.h"
 
-const struct strategy *const strategies[] = {&direct_strategy,
-                                             &caching_strategy,
-                                             &expandable_strategy,
-                                             &cupy_strategy,
-                                             &async_strategy,
-                                             &guard_strategy,
-                                             NULL};
+const struct gpumem_strategy *const strategies[] = {
+    &direct_strategy,    &caching_strategy, &expandable_strategy, &cupy_strategy,  &rmm_pool_strategy,
+    &rmm_arena_strategy, &bfc_strategy,     &async_strategy,      &guard_strategy, NULL};
 
-bool strategy_named(const char *name, const struct strategy **strategy, struct error *error)
+bool strategy_named(const char *name, const struct gpumem_strategy **strategy, struct error *error)
 {
     char names[256] = "";
-    for (const struct strategy *const *known = strategies; *known; known++) {
+    for (const struct gpumem_strategy *const *known = strategies; *known; known++) {
         *strategy = *known;
         if (text_equal(name, (*known)->name))
             return true;
@@ -22,11 +21,28 @@ bool strategy_named(const char *name, const struct strategy **strategy, struct e
     return FAIL(error, "unknown strategy '%s'; the strategies are %s", name, names);
 }
 
-bool strategy_configure(const struct strategy *strategy, void *pool, const char *text, struct error *error)
+const char *setting_size(const char *value, uint64_t *bytes)
 {
-    if (!text || !*text)
-        return true;
-    if (!strategy->configure)
-        return FAIL(error, "the strategy '%s' has no settings, so it cannot take '%s'", strategy->name, text);
-    return strategy->configure(pool, text, false, error);
+    return size_parse(value, bytes, &(struct error){0}) ? NULL : "it must be a size, such as 512MiB";
+}
+
+const char *setting_switch(const char *value, bool *on)
+{
+    *on = !strcasecmp(value, "true") || text_equal(value, "1");
+    return *on || !strcasecmp(value, "false") || text_equal(value, "0") ? NULL : "it must be true or false";
+}
+
+const char *setting_share(const char *value, double *share)
+{
+    char *end;
+    *share = strtod(value, &end);
+    return end != value && !*end && *share >= 0 && *share <= 1 ? NULL : "it must be a number between 0 and 1";
+}
+
+uint64_t half_of_free(struct gpumem_device *device)
+{
+    uint64_t free_bytes = device->query(device, GPUMEM_FREE);
+    if (free_bytes == GPUMEM_UNLIMITED)
+        return free_bytes;
+    return round_down(MIN(free_bytes / 2, device->query(device, GPUMEM_LIMIT)), GPUMEM_ALIGNMENT);
 }

@@ -24,20 +24,23 @@ static void add_failure(cJSON *failure, const struct catalog *catalog, const str
     json_address(failure, "stream", site->stream);
     json_line(failure, catalog, site->line, site->backward);
     cJSON_AddBoolToObject(failure, "as_recorded", result->failure.recorded);
+    cJSON_AddBoolToObject(failure, "initial_segment", result->failure.at_start);
     json_count(failure, "live_bytes", result->last.requested);
     json_count(failure, "reserved_bytes", result->last.reserved);
     json_count(failure, "largest_free_block_bytes", result->failure.largest_free_block);
     json_count(failure, "outside_bytes", result->failure.outside);
 }
 
-static void add_recorded(cJSON *recorded, const struct pool *pool, enum outcome outcome)
+static void add_recorded(cJSON *recorded, const struct pool *pool, const char *outcome)
 {
-    json_text(recorded, "outcome", outcome_name(outcome));
+    json_text(recorded, "outcome", outcome);
+    json_text(recorded, "pool", pool->name);
     json_text(recorded, "strategy", pool->strategy);
     json_text(recorded, "config", pool->settings);
     json_count(recorded, "requests", pool->requests);
     json_count(recorded, "peak_requested_bytes", pool->peak.requested);
-    json_count(recorded, "peak_reserved_bytes", pool->peak.reserved);
+    json_count_or_null(recorded, "peak_reserved_bytes", pool->peak.reserved || !pool->peak.requested,
+                       pool->peak.reserved);
 }
 
 static void add_order(cJSON *order, const struct replay *replay)
@@ -54,7 +57,7 @@ void render_replay_json(FILE *out, const struct catalog *catalog, const struct r
     cJSON *document = json_start();
     json_text(document, "outcome", outcome_name(result->outcome));
     json_text(document, "device", replay->on_gpu ? "cuda" : "sim");
-    json_text(document, "strategy", replay->plan.strategy->name);
+    json_text(document, "strategy", replay->strategy_name);
     json_text(document, "config", replay->plan.config);
     json_count(document, "requests", result->requests);
     json_count(document, "peak_requested_bytes", result->peak.requested);
@@ -62,6 +65,8 @@ void render_replay_json(FILE *out, const struct catalog *catalog, const struct r
     json_count(document, "final_reserved_bytes", result->last.reserved);
     json_count(document, "driver_allocations", result->takes);
     json_count(document, "driver_frees", result->returns);
+    json_count(document, "driver_calls", result->driver_calls);
+    json_count(document, "retries", result->retries);
     json_count_or_null(document, "capacity_bytes", result->capacity != CAPACITY_UNLIMITED, result->capacity);
     json_count_or_null(document, "pool_limit_bytes", result->limit != SIZE_UNLIMITED, result->limit);
     cJSON_AddBoolToObject(document, "repeats_recording", result->exact);

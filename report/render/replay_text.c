@@ -1,4 +1,5 @@
 #include "lib/text.h"
+#include "report/findings/findings.h"
 #include "report/render/render.h"
 #include "report/render/text.h"
 
@@ -6,9 +7,7 @@ static void print_failure(FILE *out, const struct catalog *catalog, const struct
 {
     const struct site *site = &catalog->sites[result->failure.site];
     fprintf(out, "oom: %s for %s failed at %s%s\n",
-            site->entry  ? site->entry
-            : site->call ? site->call
-                         : "a request",
+            result->failure.at_start ? "the pool's first request to the driver" : site_action(site),
             size_text(result->failure.size).text, line_text(catalog, site->line, site->backward).text,
             result->failure.recorded ? ", as it did in the recording" : "");
     if (result->failure.status)
@@ -61,7 +60,7 @@ static void print_success(FILE *out, const struct run_result *result, const stru
     if (result->exact)
         fputs("exactly as recorded\n", out);
     else if (!change || !then)
-        fputs(change ? "where the recording had none\n" : "the same as recorded\n", out);
+        fputs(change ? "which the recording does not give\n" : "the same as recorded\n", out);
     else
         fprintf(out, "%s (%.1f%%) %s than recorded\n", size_text(change).text,
                 100.0 * (double)change / (double)then, now < then ? "less" : "more");
@@ -76,14 +75,16 @@ static void print_table(FILE *out, const struct replay *replay, const struct poo
 {
     const struct run_result *result = &replay->result;
     print_row(out, "", "recorded", replay->on_gpu ? "replayed" : "simulated");
-    print_row(out, "strategy", recorded->strategy, replay->plan.strategy->name);
-    print_row(out, "outcome", outcome_name(replay_recorded_outcome(replay)), outcome_name(result->outcome));
+    print_row(out, "strategy", recorded->strategy, replay->strategy_name);
+    print_row(out, "outcome", replay_recorded_outcome(replay), outcome_name(result->outcome));
     print_row(out, "requests served", count_text(recorded->requests).text, count_text(result->requests).text);
     print_row(out, "peak requested", size_text(recorded->peak.requested).text,
               size_text(result->peak.requested).text);
-    print_row(out, "peak reserved", size_text(recorded->peak.reserved).text,
+    // A log of requests shows no segments.
+    bool known = recorded->peak.reserved || !recorded->peak.requested;
+    print_row(out, "peak reserved", known ? size_text(recorded->peak.reserved).text : "unknown",
               size_text(result->peak.reserved).text);
-    print_row(out, "  in bytes", count_text(recorded->peak.reserved).text,
+    print_row(out, "  in bytes", known ? count_text(recorded->peak.reserved).text : "",
               count_text(result->peak.reserved).text);
 }
 
@@ -119,14 +120,20 @@ static void print_caveats(FILE *out, const struct replay *replay)
                                 : "and repeats only the pointers of `record --access`");
     if (result->silent_accesses)
         fprintf(out, "warning: stale or overrunning accesses that pass in silence under '%s': %s\n",
-                replay->plan.strategy->name, count_text(result->silent_accesses).text);
+                replay->strategy_name, count_text(result->silent_accesses).text);
     if (replay->faults_under)
         fprintf(out, "note: in simulations it faults under %s, and passes in silence under %s\n",
                 strategy_names(replay->faults_under).text, strategy_names(~replay->faults_under).text);
-    if (replay->plan.strategy->is_the_drivers && !replay->on_gpu)
-        fputs(
-            "note: this is a model of the driver's pool, and can be off by 15%; --device=cuda runs the real one\n",
-            out);
+    if (replay->plan.strategy == &async_strategy && !replay->on_gpu)
+        fprintf(
+            out,
+            "note: this is a model of the driver's pool, and can be off by %.0f%%; --device=cuda runs the real one\n",
+            100 * ASYNC_MODEL_ERROR);
+    if (result->capacity_missed)
+        fprintf(
+            out,
+            "note: '%s' sizes itself by the GPU, whose size the trace does not give, so it took memory only as it needed it; --capacity gives a size\n",
+            replay->strategy_name);
     if (result->outside_retries)
         fprintf(out, "note: retries outside the pool, after it released its idle memory: %s\n",
                 count_text(result->outside_retries).text);
@@ -155,7 +162,7 @@ void render_replay_text(FILE *out, const struct catalog *catalog, const struct r
         fprintf(out,
                 "unsupported: the program asks for the largest free block at %s, which '%s' cannot tell\n",
                 line_text(catalog, catalog->sites[replay->result.failure.site].line, false).text,
-                replay->plan.strategy->name);
+                replay->strategy_name);
     else
         print_failure(out, catalog, &replay->result);
     fprintf(out, "\n%s, %s%s\n", text_pool(catalog, replay->plan.pool).text,

@@ -3,7 +3,7 @@
 
 #include "lib/containers.h"
 #include "lib/cuda.h"
-#include "replay/strategy/strategy.h"
+#include "replay/allocator.h"
 
 enum {
     SEEDS = 6,
@@ -14,14 +14,13 @@ enum {
 #define CAPACITY (3 * GIB)
 
 struct held {
-    struct request request;
-    struct grant grant;
+    struct gpumem_request request;
+    struct gpumem_grant grant;
 };
 
 struct load {
-    const struct strategy *strategy;
     struct device device;
-    void *pool;
+    struct allocator allocator;
     struct held *held;
     uint64_t live, refusals, random;
 };
@@ -37,22 +36,10 @@ static uint64_t below(struct load *load, uint64_t bound)
     return (load->random >> 24) % bound;
 }
 
-static bool inside(const struct range *ranges, size_t count, uint64_t address, uint64_t size)
-{
-    for (size_t i = 0; i < count; i++)
-        if (address >= ranges[i].key && address + size <= ranges[i].key + ranges[i].size)
-            return true;
-    return false;
-}
-
+// The engine's own checks run too. This one does not lean on its tree.
 static void check_grant(const struct load *load, const struct held *fresh)
 {
-    const struct device *device = &load->device;
     uint64_t start = fresh->grant.address, size = fresh->request.size;
-    assert_int_equal(start % 256, 0);
-    assert_true((load->strategy->is_the_drivers && device->backend->real) ||
-                inside(device->segments, hmlenu(device->segments), start, size) ||
-                inside(device->reservations, arrlenu(device->reservations), start, size));
     FOR_EACH (other, load->held)
         assert_true(start + size <= other->grant.address ||
                     other->grant.address + other->request.size <= start);
@@ -63,7 +50,7 @@ static void allocate(struct load *load)
     struct held fresh = {.request = {.size = 1 + below(load, UINT64_C(1) << (9 + below(load, 21))),
                                      .stream = below(load, 3),
                                      .private_pool = below(load, 10) ? 0 : 1 + below(load, PRIVATE_POOLS)}};
-    if (!load->strategy->allocate(load->pool, &fresh.request, &fresh.grant)) {
+    if (!allocator_allocate(&load->allocator, &fresh.request, &fresh.grant)) {
         load->refusals++;
         return;
     }
@@ -75,28 +62,47 @@ static void allocate(struct load *load)
 static void release(struct load *load)
 {
     size_t at = below(load, arrlenu(load->held));
-    load->strategy->free(load->pool, load->held[at].grant);
+    load->held[at].request.free_stream = below(load, 3);
+    allocator_free(&load->allocator, &load->held[at].request, load->held[at].grant);
     load->live -= load->held[at].request.size;
     arrdelswap(load->held, at);
 }
 
 static void trim(struct load *load, uint64_t closed)
 {
-    for (uint64_t pool = 1; load->strategy->close_private_pool && pool <= closed; pool++)
-        load->strategy->close_private_pool(load->pool, pool);
-    if (load->strategy->trim)
-        load->strategy->trim(load->pool, 0);
+    for (uint64_t pool = 1; pool <= closed; pool++)
+        allocator_close_private_pool(&load->allocator, pool);
+    allocator_trim(&load->allocator, 0);
 }
 
-static struct score run(const struct strategy *strategy, const char *config, struct backend *backend,
+// With nothing live, a pool gives all back. One that never does has its largest segment in one piece again.
+static void check_emptied(struct load *load)
+{
+    struct gpumem_request request = {0};
+    struct gpumem_grant grant;
+    uint64_t takes = load->device.takes;
+    trim(load, PRIVATE_POOLS);
+    if (load->allocator.strategy->trim) {
+        assert_int_equal(load->device.reserved, 0);
+        assert_null(ranges_first(&load->device.reservations));
+    }
+    for (const struct range *segment = ranges_first(&load->device.held); segment;
+         segment = ranges_find(&load->device.held, range_end(segment), SIZE_UNLIMITED * 2))
+        request.size = MAX(request.size, round_down(segment->size, GPUMEM_ALIGNMENT));
+    assert_true(!request.size || allocator_allocate(&load->allocator, &request, &grant));
+    assert_int_equal(load->device.takes, takes);
+}
+
+static struct score run(const struct gpumem_strategy *strategy, const char *config, struct backend *backend,
                         uint64_t seed)
 {
-    struct load load = {.strategy = strategy, .random = seed};
+    struct call_watch watch = {0};
+    struct load load = {.allocator = {strategy, &load.device, &watch}, .random = seed};
     struct error error;
     device_init(&load.device, backend, seed % 3, CAPACITY);
     load.device.limit = seed % 2 ? 2 * GIB : SIZE_UNLIMITED;
-    load.pool = strategy->create(&load.device);
-    assert_true(strategy_configure(strategy, load.pool, config, &error));
+    allocator_create(&load.allocator);
+    assert_true(allocator_configure(&load.allocator, config, &error) && allocator_start(&load.allocator));
     for (int step = 0; step < STEPS; step++) {
         uint64_t choice = below(&load, 200);
         if (choice == 0)
@@ -105,22 +111,22 @@ static struct score run(const struct strategy *strategy, const char *config, str
             allocate(&load);
         else
             release(&load);
-        assert_in_range(load.device.reserved, load.live, CAPACITY);
+        assert_in_range(load.device.reserved, load.live, MIN(load.device.limit, CAPACITY));
     }
     while (arrlen(load.held))
         release(&load);
-    trim(&load, PRIVATE_POOLS);
-    assert_false(load.device.broken);
+    check_emptied(&load);
+    allocator_destroy(&load.allocator);
+    device_clear(&load.device);
+    assert_string_equal(load.device.error.message, "");
     assert_int_equal(load.device.reserved, 0);
-    assert_true(strategy->keeps_addresses || !arrlen(load.device.reservations));
     assert_true(load.refusals > 0);
-    strategy->destroy(load.pool);
     device_destroy(&load.device);
     arrfree(load.held);
     return (struct score){load.device.peak_reserved, load.device.takes, load.refusals};
 }
 
-static void conforms(const struct strategy *strategy, const char *config)
+static void conforms(const struct gpumem_strategy *strategy, const char *config)
 {
     struct cuda cuda;
     struct backend *gpu;
@@ -131,7 +137,7 @@ static void conforms(const struct strategy *strategy, const char *config)
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
         struct score simulated = run(strategy, config, backend_sim(), seed),
                      real = run(strategy, config, gpu, seed);
-        if (!strategy->is_the_drivers)
+        if (strategy != &async_strategy)
             assert_memory_equal(&simulated, &real, sizeof real);
         // The first run leaves the ballast, and no later one may leave more.
         assert_int_equal(cuda.cuMemGetInfo(seed ? &free_after : &free_before, &total), CUDA_SUCCESS);
@@ -142,7 +148,7 @@ static void conforms(const struct strategy *strategy, const char *config)
 
 static void every_strategy(void **state)
 {
-    for (const struct strategy *const *strategy = strategies; *strategy; strategy++)
+    for (const struct gpumem_strategy *const *strategy = strategies; *strategy; strategy++)
         conforms(*strategy, NULL);
 }
 
@@ -159,4 +165,15 @@ static void every_pytorch_setting(void **state)
     }
 }
 
-UNIT_TESTS(cmocka_unit_test(every_strategy), cmocka_unit_test(every_pytorch_setting))
+static void the_settings_of_rmm_and_xla(void **state)
+{
+    conforms(&rmm_pool_strategy, "initial_pool_size:0");
+    conforms(&rmm_pool_strategy, "initial_pool_size:1MiB,maximum_pool_size:1.5GiB");
+    conforms(&rmm_arena_strategy, "arena_size:700MiB");
+    conforms(&bfc_strategy, "preallocate:false,mem_fraction:1");
+    conforms(&bfc_strategy,
+             "preallocate:false,memory_limit:1G,garbage_collection:true,fragmentation_fraction:0.001");
+}
+
+UNIT_TESTS(cmocka_unit_test(every_strategy), cmocka_unit_test(every_pytorch_setting),
+           cmocka_unit_test(the_settings_of_rmm_and_xla))

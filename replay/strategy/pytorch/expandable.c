@@ -20,7 +20,7 @@ struct block *expandable_choose(const struct pytorch_pool *pool, struct block *b
 }
 
 struct block *expandable_restore(struct pytorch_pool *pool, struct cache *cache,
-                                 const struct saved_segment *segment)
+                                 const struct gpumem_saved_segment *segment)
 {
     uint64_t page = cache_page(pool, cache);
     uint64_t offset = segment->address - cache->restored_address;

@@ -4,7 +4,7 @@
 
 #include "lib/containers.h"
 
-static void *create_caching(struct device *device)
+static void *create_caching(struct gpumem_device *device)
 {
     struct pytorch_pool *pool = HEAP_NEW(struct pytorch_pool);
     pool->device = device;
@@ -12,7 +12,7 @@ static void *create_caching(struct device *device)
     return pool;
 }
 
-static void *create_expandable(struct device *device)
+static void *create_expandable(struct gpumem_device *device)
 {
     struct pytorch_pool *pool = create_caching(device);
     pool->settings.expandable = true;
@@ -61,7 +61,7 @@ static struct block *find_cached(struct pytorch_pool *pool, struct cache *cache,
 {
     const struct pytorch_settings *settings = &pool->settings;
     pool->searches += !cache->key.small && !cache->key.private_pool;
-    struct block *block = expandable_choose(pool, arena_best_fit(&cache->arena, size));
+    struct block *block = expandable_choose(pool, arena_fit(&cache->arena, size));
     // An oversize block is never split, so it serves only a request of nearly its size.
     uint64_t too_large =
         size < settings->max_split ? settings->max_split : size + settings->max_non_split_rounding;
@@ -70,14 +70,12 @@ static struct block *find_cached(struct pytorch_pool *pool, struct cache *cache,
 
 static struct block *grow(struct pytorch_pool *pool, struct cache *cache, uint64_t size)
 {
-    uint64_t segment = pytorch_segment_size(size, pool->settings.large_segment), address;
-    if (!device_within_limit(pool->device, segment))
+    uint64_t segment = pytorch_segment_size(size, pool->settings.large_segment);
+    if (!within_limit(pool->device, segment))
         return NULL;
     if (pool->settings.expandable)
         return arena_grow(&cache->arena, pool->device, cache_page(pool, cache), size);
-    return device_allocate(pool->device, segment, &address)
-               ? arena_add(&cache->arena, address, segment, BLOCK_FREE)
-               : NULL;
+    return segment_take(&cache->arena, pool->device, segment);
 }
 
 // The retry ladder: each rung gives up more of the cache.
@@ -98,18 +96,17 @@ static struct block *find_block(struct pytorch_pool *pool, struct cache *cache, 
 }
 
 // Hands out `size` bytes from `offset` on, with the rest of the block where that is not worth keeping.
-static struct grant hand_out(const struct pytorch_pool *pool, const struct cache *cache, struct block *block,
-                             uint64_t offset, uint64_t size)
+static struct gpumem_grant hand_out(const struct pytorch_pool *pool, const struct cache *cache,
+                                    struct block *block, uint64_t offset, uint64_t size)
 {
     uint64_t rest = block->size - offset - size;
     bool splits = cache->key.small || pool->settings.expandable
                       ? rest >= PYTORCH_BLOCK_STEP
                       : size < pool->settings.max_split && rest > PYTORCH_LARGEST_SMALL;
-    block = block_mark(block, offset, splits ? size : size + rest, BLOCK_USED);
-    return (struct grant){block->address, block};
+    return block_grant(block, offset, splits ? size : size + rest);
 }
 
-static bool allocate(void *self, const struct request *request, struct grant *grant)
+static bool allocate(void *self, const struct gpumem_request *request, struct gpumem_grant *grant)
 {
     struct pytorch_pool *pool = self;
     uint64_t size = rounded(&pool->settings, request->size);
@@ -121,12 +118,6 @@ static bool allocate(void *self, const struct request *request, struct grant *gr
     if (block)
         *grant = hand_out(pool, cache, block, 0, size);
     return block;
-}
-
-static void free_request(void *self, struct grant grant)
-{
-    struct block *block = grant.handle;
-    block_mark(block, 0, block->size, BLOCK_FREE);
 }
 
 static void close_private_pool(void *self, uint64_t private_pool)
@@ -145,23 +136,19 @@ static uint64_t largest_free_block(void *self)
     return largest;
 }
 
-static bool restore(void *self, struct saved_segment *segment)
+static bool restore(void *self, struct gpumem_saved_segment *segment)
 {
     struct pytorch_pool *pool = self;
     struct cache *cache =
         cache_for(pool, (struct cache_key){segment->stream, segment->private_pool, segment->small});
-    struct block *block = NULL;
-    uint64_t address;
-    if (segment->expandable)
-        block = expandable_restore(pool, cache, segment);
-    else if (device_allocate(pool->device, segment->size, &address))
-        block = arena_add(&cache->arena, address, segment->size, BLOCK_FREE);
+    struct block *block = segment->mapped ? expandable_restore(pool, cache, segment)
+                                          : segment_take(&cache->arena, pool->device, segment->size);
     if (!block)
         return false;
     // From the top down, so that each block's unsplit tail ends where the next block starts.
     uint64_t start = block->size - segment->size;
     for (size_t i = segment->block_count; i--;) {
-        struct saved_block *saved = &segment->blocks[i];
+        struct gpumem_saved_block *saved = &segment->blocks[i];
         uint64_t offset = start + (saved->address - segment->address);
         if (block->state != BLOCK_FREE || offset >= block->size)
             return false;
@@ -172,18 +159,20 @@ static bool restore(void *self, struct saved_segment *segment)
 }
 
 #define OPERATIONS                                                                                           \
-    .settings = pytorch_setting_list, .destroy = destroy, .allocate = allocate, .free = free_request,        \
-    .configure = pytorch_configure, .trim = pytorch_trim, .close_private_pool = close_private_pool,          \
+    .settings = pytorch_setting_list, .destroy = destroy, .allocate = allocate, .free = block_free,          \
+    .set = pytorch_set, .trim = pytorch_trim, .close_private_pool = close_private_pool,                      \
     .largest_free_block = largest_free_block, .restore = restore
 
-const struct strategy caching_strategy = {
+const struct gpumem_strategy caching_strategy = {
+    .version = GPUMEM_PLUGIN_VERSION,
     .name = "caching",
     .summary = "PyTorch's default allocator",
     .create = create_caching,
     OPERATIONS,
 };
 
-const struct strategy expandable_strategy = {
+const struct gpumem_strategy expandable_strategy = {
+    .version = GPUMEM_PLUGIN_VERSION,
     .name = "expandable",
     .summary = "PyTorch's allocator with expandable_segments:True",
     .create = create_expandable,

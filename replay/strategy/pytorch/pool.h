@@ -3,6 +3,7 @@
 #pragma once
 
 #include "replay/strategy/pages.h"
+#include "replay/strategy/segments.h"
 #include "replay/strategy/strategy.h"
 #include "trace/pytorch_rules.h"
 
@@ -34,7 +35,7 @@ struct cache {
 };
 
 struct pytorch_pool {
-    struct device *device;
+    struct gpumem_device *device;
     struct pytorch_settings settings;
     struct {
         struct cache_key key;
@@ -54,9 +55,11 @@ static inline uint64_t cache_page(const struct pytorch_pool *pool, const struct 
 }
 
 // settings.c
-extern const struct setting pytorch_setting_list[];
+extern const struct gpumem_setting pytorch_setting_list[];
 struct pytorch_settings pytorch_default_settings(void);
-CHECKED bool pytorch_configure(void *pool, const char *text, bool recorded, struct error *error);
+const char *pytorch_set(void *pool, const char *key, const char *value);
+// Puts back those that PyTorch does whenever it is given new settings.
+void pytorch_reset_settings(struct pytorch_pool *pool);
 
 // release.c
 void pytorch_collect_garbage(struct pytorch_pool *pool);
@@ -68,4 +71,4 @@ void pytorch_trim(void *pool, uint64_t private_pool);
 // Of the blocks from the best fit on, the one to take.
 struct block *expandable_choose(const struct pytorch_pool *pool, struct block *best_fit);
 struct block *expandable_restore(struct pytorch_pool *pool, struct cache *cache,
-                                 const struct saved_segment *segment);
+                                 const struct gpumem_saved_segment *segment);

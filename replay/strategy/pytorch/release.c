@@ -7,14 +7,6 @@ static bool releasable(const struct block *block)
     return block_is_whole(block) && !block->expandable;
 }
 
-static uint64_t release(struct pytorch_pool *pool, struct block *block)
-{
-    uint64_t size = block->size;
-    device_free(pool->device, block->address);
-    block_remove(block);
-    return size;
-}
-
 // A growing array of the idle segments of the default large caches.
 static struct block **idle_large_segments(struct pytorch_pool *pool)
 {
@@ -23,7 +15,7 @@ static struct block **idle_large_segments(struct pytorch_pool *pool)
         struct cache *cache = pool->caches[i].value;
         if (cache->key.small || cache->key.private_pool)
             continue;
-        for (struct block *block = arena_best_fit(&cache->arena, 0); block; block = block_next(block))
+        for (struct block *block = NULL; (block = arena_next_idle(&cache->arena, block));)
             if (releasable(block))
                 arrput(idle, block);
     }
@@ -32,20 +24,21 @@ static struct block **idle_large_segments(struct pytorch_pool *pool)
 
 void pytorch_collect_garbage(struct pytorch_pool *pool)
 {
-    const struct device *device = pool->device;
-    uint64_t goal = (uint64_t)(pool->settings.collection_threshold * (double)device->limit);
-    if (pool->settings.collection_threshold == 0 || device->limit == SIZE_UNLIMITED ||
-        device->reserved <= goal)
+    struct gpumem_device *device = pool->device;
+    uint64_t limit = device->query(device, GPUMEM_LIMIT);
+    uint64_t goal = (uint64_t)(pool->settings.collection_threshold * (double)limit);
+    if (pool->settings.collection_threshold == 0 || limit == GPUMEM_UNLIMITED ||
+        device->query(device, GPUMEM_RESERVED) <= goal)
         return;
     // Each pass releases all of at least the mean age, however far past the goal that goes.
     struct block **idle = idle_large_segments(pool);
-    while (arrlen(idle) && device->reserved > goal) {
+    while (arrlen(idle) && device->query(device, GPUMEM_RESERVED) > goal) {
         uint64_t total_age = 0, count = arrlenu(idle);
         FOR_EACH (block, idle)
             total_age += pool->searches - (*block)->freed_at;
         for (size_t i = count; i--;) {
             if ((pool->searches - idle[i]->freed_at) * count >= total_age) {
-                release(pool, idle[i]);
+                segment_release(idle[i], pool->device);
                 arrdelswap(idle, i);
             }
         }
@@ -59,14 +52,14 @@ bool pytorch_release_oversize(struct pytorch_pool *pool, struct cache *cache, ui
     if (oversize == SIZE_UNLIMITED)
         return false;
     uint64_t wanted = MAX(size, oversize), released = 0;
-    struct block *block = arena_best_fit(&cache->arena, wanted);
+    struct block *block = arena_fit(&cache->arena, wanted);
     if (block && releasable(block))
-        return release(pool, block);
+        return segment_release(block, pool->device);
     block = block ? block_previous(block) : arena_largest(&cache->arena);
     while (block && block->size >= oversize && released < wanted) {
         struct block *smaller = block_previous(block);
         if (releasable(block))
-            released += release(pool, block);
+            released += segment_release(block, pool->device);
         block = smaller;
     }
     return released >= wanted;
@@ -74,20 +67,21 @@ bool pytorch_release_oversize(struct pytorch_pool *pool, struct cache *cache, ui
 
 static void trim_cache(struct pytorch_pool *pool, struct cache *cache)
 {
+    uint64_t page = cache_page(pool, cache);
     // Shrinking puts smaller pieces on the list, behind the place that we have reached.
-    for (struct block *block = arena_best_fit(&cache->arena, 0), *next; block; block = next) {
+    for (struct block *block = cache->arena.reserves ? arena_fit(&cache->arena, page) : NULL, *next; block;
+         block = next) {
         next = block_next(block);
         if (block->expandable)
-            block_unmap_pages(block, pool->device, cache_page(pool, cache));
-        else if (block_is_whole(block))
-            release(pool, block);
+            block_unmap_pages(block, pool->device, page);
     }
+    arena_release_idle(&cache->arena, pool->device);
 }
 
 void pytorch_trim(void *self, uint64_t private_pool)
 {
     struct pytorch_pool *pool = self;
-    device_wait_for_frees(pool->device);
+    pool->device->wait_for_frees(pool->device);
     for (ptrdiff_t i = 0; i < hmlen(pool->caches); i++) {
         struct cache *cache = pool->caches[i].value;
         uint64_t owner = cache->key.private_pool;

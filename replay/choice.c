@@ -1,0 +1,100 @@
+// Which of a trace's pools to replay.
+#include <string.h>
+#include <strings.h>
+
+#include "lib/containers.h"
+#include "lib/text.h"
+#include "replay/replay.h"
+#include "trace/survey.h"
+
+// A job of many ranks would have too long a list.
+#define CHOICES_SHOWN 8
+
+int replay_rank_of(const struct catalog *catalog, row_id process)
+{
+    FOR_EACH (other, catalog->processes)
+        if (other > catalog->processes && other->rank >= 0)
+            return catalog->processes[process].rank;
+    return process - 1;
+}
+
+static bool is_asked_for(const struct catalog *catalog, const struct pool *pool,
+                         const struct replay_options *options)
+{
+    const struct gpu *gpu = &catalog->gpus[pool->gpu];
+    return (options->rank < 0 || options->rank == replay_rank_of(catalog, gpu->process)) &&
+           (options->gpu < 0 || options->gpu == gpu->ordinal) &&
+           (!options->gpu_uuid ||
+            (gpu->uuid && !strncasecmp(gpu->uuid, options->gpu_uuid, strlen(options->gpu_uuid)))) &&
+           (!options->pool || text_equal(options->pool, pool->name));
+}
+
+// The first rank to fail takes the others with it.
+static bool comes_first(const struct pool *pool, const struct pool *other, const struct survey *surveys)
+{
+    if (pool->opaque != other->opaque)
+        return other->opaque;
+    int64_t failed_us = surveys[pool->gpu].failed_us, other_us = surveys[other->gpu].failed_us;
+    return failed_us != other_us ? failed_us < other_us : pool_outranks(pool, other);
+}
+
+static bool refuse_choice(const struct trace *trace, struct error *error)
+{
+    const struct catalog *catalog = trace_catalog(trace);
+    char choices[900] = "";
+    int count = 0;
+    for (row_id id = 1; id < arrlen(catalog->pools); id++) {
+        const struct gpu *gpu = &catalog->gpus[catalog->pools[id].gpu];
+        if (!catalog_pool_counts(catalog, id) || count++ >= CHOICES_SHOWN)
+            continue;
+        text_append(choices, sizeof choices, "%s--rank=%d --gpu=%d", count > 1 ? ", " : "",
+                    replay_rank_of(catalog, gpu->process), gpu->ordinal);
+        text_append(choices, sizeof choices, gpu->uuid ? " (%s on %.12s)" : " (%s)", catalog->pools[id].name,
+                    gpu->uuid);
+    }
+    if (!count)
+        return FAIL(error, "%s holds no GPU allocations, so there is nothing to replay", trace_path(trace));
+    return FAIL(error, "%s has no such rank, GPU or pool; it has %s%s", trace_path(trace), choices,
+                count > CHOICES_SHOWN ? " and more" : "");
+}
+
+static bool can_replay(const struct trace *trace, const struct pool *pool,
+                       const struct replay_options *options, struct error *error)
+{
+    if (pool->opaque)
+        return FAIL(
+            error,
+            "%s: %s is opaque: the trace has its segments but not its requests, so there is nothing to replay%s",
+            trace_path(trace), pool_title(pool),
+            text_equal(pool->name, POOL_JAX) ? ". Record the job again with `gpumem record --jax-requests`"
+                                             : "");
+    if (options->headroom && !options->capacity && !trace_catalog(trace)->gpus[pool->gpu].total_bytes)
+        return FAIL(error, "%s does not say how large the GPU was, so --headroom needs --capacity too",
+                    trace_path(trace));
+    return true;
+}
+
+bool replay_choose_pool(struct trace *trace, const struct replay_options *options, struct replay *replay,
+                        struct error *error)
+{
+    const struct catalog *catalog = trace_catalog(trace);
+    const struct pool *pools = catalog->pools;
+    struct survey *surveys;
+    if (!trace_survey(trace, &surveys, error))
+        return false;
+    row_id chosen = 0;
+    for (row_id id = 1; id < arrlen(pools); id++)
+        if (catalog_pool_counts(catalog, id) && is_asked_for(catalog, &pools[id], options) &&
+            (!chosen || comes_first(&pools[id], &pools[chosen], surveys)))
+            chosen = id;
+    const struct survey *survey = &surveys[pools[chosen].gpu];
+    replay->plan.pool = chosen;
+    replay->plan.probes = survey->accesses;
+    replay->recording_failed = survey->starved;
+    FOR_EACH (pool, pools)
+        replay->recording_failed |= pool->gpu == pools[chosen].gpu && pool->failures;
+    replay->recorded_status = survey->fault;
+    replay->recorded_fault = survey->fault_name;
+    free(surveys);
+    return chosen ? can_replay(trace, &pools[chosen], options, error) : refuse_choice(trace, error);
+}

@@ -1,0 +1,8 @@
+// The driver's stream-ordered pool, on a real backend.
+#pragma once
+
+#include "replay/device/device.h"
+
+CHECKED bool driver_pool_allocate(struct device *device, uint64_t size, uint64_t *address);
+void driver_pool_free(struct device *device, uint64_t address);
+void driver_pool_trim(struct device *device);

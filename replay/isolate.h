@@ -1,0 +1,12 @@
+// Runs part of a replay in a child process, so that neither a dead CUDA context nor a plug-in can end us.
+#pragma once
+
+#include "replay/replay.h"
+
+typedef bool replay_job(struct trace *trace, const struct replay_options *options, struct replay *replay,
+                        struct error *error);
+
+// Where the options name a plug-in, it is loaded into the plan for the job's time. `replay` changes only on
+// success.
+CHECKED bool replay_isolated(replay_job *job, struct trace *trace, const struct replay_options *options,
+                             struct replay *replay, struct error *error);

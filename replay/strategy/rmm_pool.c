@@ -1,0 +1,150 @@
+// RMM's pool_memory_resource: best fit and exact splits, with a free list for each stream. A block goes to
+// the list of the stream that frees it, and a stream that lacks one takes from the others before the pool
+// grows.
+#include "lib/containers.h"
+#include "lib/text.h"
+#include "replay/strategy/segments.h"
+#include "replay/strategy/strategy.h"
+
+#define UNSET UINT64_MAX
+
+struct rmm_pool {
+    struct gpumem_device *device;
+    uint64_t initial, maximum;
+    // RMM visits them in the order of its events' addresses, which no trace shows.
+    struct stream_arena *lists;
+};
+
+static void *create(struct gpumem_device *device)
+{
+    struct rmm_pool *pool = HEAP_NEW(struct rmm_pool);
+    *pool = (struct rmm_pool){.device = device, .initial = UNSET, .maximum = UNSET};
+    return pool;
+}
+
+static void destroy(void *self)
+{
+    stream_arenas_destroy(((struct rmm_pool *)self)->lists);
+    free(self);
+}
+
+static const char *set(void *self, const char *key, const char *value)
+{
+    struct rmm_pool *pool = self;
+    uint64_t *size = text_equal(key, "initial_pool_size") ? &pool->initial : &pool->maximum;
+    const char *wrong = setting_size(value, size);
+    *size = round_down(*size, GPUMEM_ALIGNMENT);
+    return wrong;
+}
+
+static struct arena *list_of(struct rmm_pool *pool, uint64_t stream)
+{
+    return arena_of_stream(&pool->lists, stream, false);
+}
+
+static bool start(void *self)
+{
+    struct rmm_pool *pool = self;
+    uint64_t size = pool->initial == UNSET ? half_of_free(pool->device) : pool->initial;
+    size = size == GPUMEM_UNLIMITED ? 0 : MIN(size, pool->maximum);
+    return !size || segment_take(list_of(pool, 0), pool->device, size);
+}
+
+static struct block *find_free(struct rmm_pool *pool, struct arena *own, uint64_t size)
+{
+    struct block *block = arena_fit(own, size);
+    for (ptrdiff_t i = 0; !block && i < hmlen(pool->lists); i++)
+        block = arena_fit(pool->lists[i].value, size);
+    // Neighbours on different lists merge only once they are on one.
+    for (ptrdiff_t i = 0; !block && i < hmlen(pool->lists); i++) {
+        struct arena *other = pool->lists[i].value;
+        for (struct block *moved; other != own && (moved = arena_largest(other));)
+            block_move(moved, own);
+        block = arena_fit(own, size);
+    }
+    return block;
+}
+
+static uint64_t left_below_maximum(struct rmm_pool *pool)
+{
+    return round_up(excess(pool->maximum, pool->device->query(pool->device, GPUMEM_RESERVED)),
+                    GPUMEM_ALIGNMENT);
+}
+
+// Releases idle segments from the lowest up, until the request fits below the maximum.
+static void reclaim(struct rmm_pool *pool, struct arena *own, uint64_t size)
+{
+    while (size <= pool->maximum && left_below_maximum(pool) < size) {
+        struct block *lowest = arena_next_idle(own, NULL);
+        if (!lowest)
+            return;
+        for (struct block *idle = lowest; (idle = arena_next_idle(own, idle));)
+            lowest = idle->address < lowest->address ? idle : lowest;
+        segment_release(lowest, pool->device);
+    }
+}
+
+static struct block *grow(struct rmm_pool *pool, struct arena *own, uint64_t size)
+{
+    uint64_t wanted = pool->device->query(pool->device, GPUMEM_RESERVED);
+    if (pool->maximum != UNSET) {
+        reclaim(pool, own, size);
+        if (left_below_maximum(pool) < size)
+            return NULL;
+        wanted = left_below_maximum(pool) / 2;
+    }
+    for (;; wanted /= 2) {
+        struct block *block = segment_take(own, pool->device, MAX(wanted, size));
+        if (block || wanted <= size)
+            return block;
+    }
+}
+
+static bool allocate(void *self, const struct gpumem_request *request, struct gpumem_grant *grant)
+{
+    struct rmm_pool *pool = self;
+    struct arena *own = list_of(pool, request->stream);
+    uint64_t size = round_up(request->size, GPUMEM_ALIGNMENT);
+    struct block *block = find_free(pool, own, size);
+    if (!block)
+        block = grow(pool, own, size);
+    // Only another allocator's trace has frees that wait. RMM would have had them at once.
+    if (!block) {
+        pool->device->wait_for_frees(pool->device);
+        block = find_free(pool, own, size);
+    }
+    if (block)
+        *grant = block_grant(block, 0, size);
+    return block;
+}
+
+static void free_request(void *self, const struct gpumem_request *request, struct gpumem_grant grant)
+{
+    block_move(grant.handle, list_of(self, request->free_stream));
+    block_free(self, request, grant);
+}
+
+static bool restore(void *self, struct gpumem_saved_segment *segment)
+{
+    struct rmm_pool *pool = self;
+    return segment_restore(list_of(pool, segment->stream), pool->device, segment, GPUMEM_ALIGNMENT);
+}
+
+const struct gpumem_strategy rmm_pool_strategy = {
+    .version = GPUMEM_PLUGIN_VERSION,
+    .name = "rmm-pool",
+    .summary = "RMM's PoolMemoryResource",
+    .settings =
+        (const struct gpumem_setting[]){
+            {"initial_pool_size", "a SIZE (default: half of the free memory; 0 with no capacity)"},
+            {"maximum_pool_size", "a SIZE (default: none)"},
+            {0},
+        },
+    .create = create,
+    .destroy = destroy,
+    .allocate = allocate,
+    .free = free_request,
+    .set = set,
+    .start = start,
+    .restore = restore,
+};
