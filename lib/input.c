@@ -146,6 +146,11 @@ bool input_is_plain_file(const struct input *input)
     return input->unpack == copy_plain && fstat(fileno(input->file), &status) == 0 && S_ISREG(status.st_mode);
 }
 
+bool input_outgrown(const struct input *input, uint64_t amount, uint64_t allowance, unsigned times)
+{
+    return amount > allowance + input->packed_total * times;
+}
+
 static bool refill(struct input *input, struct error *error)
 {
     input->plain.at = input->plain.size = 0;
@@ -161,9 +166,8 @@ static bool refill(struct input *input, struct error *error)
             return FAIL(error, "the compressed data is cut short");
     }
     input->plain_total += input->plain.size;
-    if (input->plain_total > EXPANSION_ALLOWANCE + input->packed_total * MOST_EXPANSION)
-        return FAIL(error, "it unpacks to over %d times its size; if it is genuine, unpack it first",
-                    MOST_EXPANSION);
+    if (input_outgrown(input, input->plain_total, EXPANSION_ALLOWANCE, MOST_EXPANSION))
+        return FAIL_BOMB(error, MOST_EXPANSION);
     return true;
 }
 

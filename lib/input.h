@@ -27,5 +27,14 @@ CHECKED bool input_read(struct input *input, void *out, size_t size, struct erro
 // Call after the last read, so that the unpacker reaches its checksum.
 CHECKED bool input_finish(struct input *input, struct error *error);
 
+// Whether `amount` is over the allowance plus so many times the bytes read from the file itself.
+bool input_outgrown(const struct input *input, uint64_t amount, uint64_t allowance, unsigned times);
+
 // How many unpacked bytes have been taken.
 uint64_t input_offset(const struct input *input);
+
+#define FAIL_BOMB(error, times)                                                                                \
+    FAIL(                                                                                                      \
+        error,                                                                                                 \
+        "it unpacks to over %d times its size, as a compression bomb does; if it is genuine, unpack it first", \
+        times)

@@ -6,6 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/size.h"
+#include "lib/text.h"
+
 static const char schema[] = {
 #include "schema.sql.inc"
 };
@@ -13,7 +16,9 @@ static const char schema[] = {
 enum {
     // The collector and live readers wait for each other's short transactions.
     BUSY_TIMEOUT_MS = 60000,
-    LONGEST_ROW = 1 << 24,
+    // Loading a schema takes under ten steps for each table, index and view.
+    MOST_SCHEMA_STEPS = 20000,
+    LONGEST_STATEMENT = 1 << 16,
 };
 
 static bool failed(struct database *database, struct error *error)
@@ -25,6 +30,10 @@ static bool failed(struct database *database, struct error *error)
     case SQLITE_CORRUPT:
     case SQLITE_ERROR:
         return FAIL(error, "%s is damaged or cut short: %s", database->path, cause);
+    case SQLITE_TOOBIG:
+        return FAIL(error, "%s is damaged: it holds a value that is far too long", database->path);
+    case SQLITE_INTERRUPT:
+        return FAIL(error, "%s is damaged: its schema has thousands of entries", database->path);
     case SQLITE_FULL:
     case SQLITE_IOERR:
     case SQLITE_NOMEM:
@@ -37,7 +46,7 @@ static bool failed(struct database *database, struct error *error)
 
 static bool connect(struct database *database, const char *path, int flags, struct error *error)
 {
-    *database = (struct database){.path = heap_copy(path)};
+    *database = (struct database){.path = heap_copy(path), .most_text_bytes = UINT64_MAX};
     // SQLite gives names such as ":memory:" and "file:..." another meaning.
     char *literal = heap_format("%s%s", *path == '/' ? "" : "./", path);
     int status = sqlite3_open_v2(literal, &database->connection, flags | SQLITE_OPEN_NOMUTEX, NULL);
@@ -66,14 +75,15 @@ bool database_add_schema(struct database *database, struct error *error)
     return status == SQLITE_OK || failed(database, error);
 }
 
-static bool check_file(const char *path, struct error *error)
+static bool check_file(const char *path, uint64_t *size, struct error *error)
 {
     struct stat status;
     if (stat(path, &status) != 0 || access(path, R_OK) != 0)
         return FAIL_ERRNO(error, "cannot read %s", path);
     if (!S_ISREG(status.st_mode))
         return FAIL(error, "%s is not a gpumem trace: it is not a regular file", path);
-    return status.st_size || FAIL(error, "%s is not a gpumem trace: it is empty", path);
+    *size = (uint64_t)status.st_size;
+    return *size || FAIL(error, "%s is not a gpumem trace: it is empty", path);
 }
 
 bool database_check_format(const char *name, int64_t application, int64_t version, struct error *error)
@@ -85,26 +95,81 @@ bool database_check_format(const char *name, int64_t application, int64_t versio
                 name, version, FORMAT_VERSION);
 }
 
-static bool guard(struct database *database, struct error *error)
+// A computed column could cost any time, and without its key a table would be sorted for every page of rows.
+static bool check_table(struct database *database, const char *name, bool keyed, struct error *error)
+{
+    enum {
+        NAME = 1,
+        TYPE,
+        KEY = 5,
+        COMPUTED
+    };
+    char *sql = heap_format("PRAGMA table_xinfo(%s)", name);
+    sqlite3_stmt *column;
+    bool ok = sqlite3_prepare_v2(database->connection, sql, -1, &column, NULL) == SQLITE_OK ||
+              failed(database, error);
+    bool plain = true, has_key = false;
+    for (bool more; ok && (ok = database_step(database, column, &more, error)) && more;) {
+        plain &= !sqlite3_column_int(column, COMPUTED);
+        has_key |= sqlite3_column_int(column, KEY) == 1 &&
+                   text_equal((const char *)sqlite3_column_text(column, NAME), "event") &&
+                   !sqlite3_stricmp((const char *)sqlite3_column_text(column, TYPE), "INTEGER");
+    }
+    sqlite3_finalize(column);
+    free(sql);
+    return ok && ((plain && (has_key || !keyed)) ||
+                  FAIL(error, "%s is damaged: its table '%s' is missing, or is not as gpumem made it",
+                       database->path, name));
+}
+
+// Users may add tables, views and indexes of their own, which we never read.
+static bool check_tables(struct database *database, struct error *error)
+{
+    char name[32];
+    for (const char *at = schema; (at = strstr(at, "CREATE TABLE ")); at++)
+        if (sscanf(at, "CREATE TABLE %31[a-z_]", name) == 1 &&
+            !check_table(database, name, text_equal(name, "allocations") || text_equal(name, "events"),
+                         error))
+            return false;
+    return true;
+}
+
+static int give_up(void *unused)
+{
+    return true;
+}
+
+static bool guard(struct database *database, uint64_t size, struct error *error)
 {
     sqlite3 *connection = database->connection;
+    // A recording may be growing.
+    database->most_text_bytes = 2 * size + 64 * MIB;
     sqlite3_limit(connection, SQLITE_LIMIT_LENGTH, LONGEST_ROW);
-    // We read tables only, so a view in a table's place never runs.
+    sqlite3_limit(connection, SQLITE_LIMIT_SQL_LENGTH, LONGEST_STATEMENT);
+    // We read plain tables only, so no view, trigger or virtual table ever runs.
     if (sqlite3_db_config(connection, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL) != SQLITE_OK ||
         sqlite3_db_config(connection, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL) != SQLITE_OK ||
-        sqlite3_db_config(connection, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL) != SQLITE_OK)
+        sqlite3_db_config(connection, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL) != SQLITE_OK ||
+        sqlite3_db_config(connection, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL) != SQLITE_OK ||
+        sqlite3_drop_modules(connection, NULL) != SQLITE_OK)
         return failed(database, error);
     int64_t application, version;
-    return database_number(database, "PRAGMA application_id", &application, error) &&
-           database_number(database, "PRAGMA user_version", &version, error) &&
-           database_check_format(database->path, application, version, error);
+    sqlite3_progress_handler(connection, MOST_SCHEMA_STEPS, give_up, NULL);
+    bool ok = database_run(database, "PRAGMA cell_size_check = ON", NULL, 0, error) &&
+              database_number(database, "PRAGMA application_id", &application, error) &&
+              database_number(database, "PRAGMA user_version", &version, error) &&
+              database_check_format(database->path, application, version, error) &&
+              check_tables(database, error);
+    sqlite3_progress_handler(connection, 0, NULL, NULL);
+    return ok;
 }
 
 bool database_open(struct database *database, const char *path, struct error *error)
 {
     *database = (struct database){0};
-    return check_file(path, error) && connect(database, path, SQLITE_OPEN_READONLY, error) &&
-           guard(database, error);
+    uint64_t size;
+    return check_file(path, &size, error) && connect(database, path, SQLITE_OPEN_READONLY, error) &&
+           guard(database, size, error);
 }
 
 bool database_open_image(struct database *database, const char *name, struct image image, struct error *error)
@@ -114,7 +179,7 @@ bool database_open_image(struct database *database, const char *name, struct ima
            (sqlite3_deserialize(database->connection, "main", image.bytes, size, size,
                                 SQLITE_DESERIALIZE_READONLY) == SQLITE_OK ||
             failed(database, error)) &&
-           guard(database, error);
+           guard(database, image.size, error);
 }
 
 void database_close(struct database *database)
@@ -137,6 +202,7 @@ bool database_start(struct database *database, const char *sql, const struct val
         hmput(database->statements, sql, *statement);
     }
     sqlite3_reset(*statement);
+    database->text_bytes = 0;
     for (int i = 0; i < (int)count; i++) {
         int status = !values[i].present ? sqlite3_bind_null(*statement, i + 1)
                      : values[i].text
@@ -148,10 +214,20 @@ bool database_start(struct database *database, const char *sql, const struct val
     return true;
 }
 
+uint64_t database_text_size(sqlite3_value *value)
+{
+    int type = sqlite3_value_type(value);
+    return type == SQLITE_TEXT || type == SQLITE_BLOB ? (uint64_t)sqlite3_value_bytes(value) : 0;
+}
+
 bool database_step(struct database *database, sqlite3_stmt *statement, bool *row, struct error *error)
 {
     int status = sqlite3_step(statement);
     *row = status == SQLITE_ROW;
+    for (int i = 0; *row && i < sqlite3_data_count(statement); i++)
+        database->text_bytes += database_text_size(sqlite3_column_value(statement, i));
+    if (database->text_bytes > database->most_text_bytes)
+        return FAIL(error, "%s is damaged: its texts are longer than the file", database->path);
     return *row || status == SQLITE_DONE || failed(database, error);
 }
 

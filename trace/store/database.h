@@ -10,6 +10,7 @@
 enum {
     APPLICATION_ID = 0x47504d54, // "GPMT"
     FORMAT_VERSION = 1,
+    LONGEST_ROW = 1 << 24,
 };
 
 #define LAST_POSSIBLE_EVENT (INT64_C(1) << 60)
@@ -17,6 +18,8 @@ enum {
 struct database {
     sqlite3 *connection;
     char *path;
+    // A forged file can have all its rows share one long text. No query of a true one reads more than this.
+    uint64_t most_text_bytes, text_bytes;
     struct {
         const char *key;
         sqlite3_stmt *value;
@@ -68,6 +71,8 @@ CHECKED bool database_step(struct database *database, sqlite3_stmt *statement, b
                            struct error *error);
 CHECKED bool database_run(struct database *database, const char *sql, const struct value *values,
                           size_t count, struct error *error);
+// The length of a text or a blob, else 0.
+uint64_t database_text_size(sqlite3_value *value);
 // The first column of the first row.
 CHECKED bool database_number(struct database *database, const char *sql, int64_t *number,
                              struct error *error);

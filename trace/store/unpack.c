@@ -16,6 +16,10 @@ enum {
     APPLICATION_AT = 68,
 };
 
+// Real traces unpack to under 20 times their size.
+#define MOST_EXPANSION 100
+#define EXPANSION_ALLOWANCE (256 * MIB)
+
 bool trace_recognises(const uint8_t *start, size_t size)
 {
     return size >= sizeof MAGIC && !memcmp(start, MAGIC, sizeof MAGIC);
@@ -41,6 +45,8 @@ static bool copy_pages(struct input *input, const uint8_t *header, FILE *out, st
         size = MIN(left, sizeof buffer);
         if (!input_read(input, buffer, size, error))
             return false;
+        if (input_outgrown(input, input_offset(input), EXPANSION_ALLOWANCE, MOST_EXPANSION))
+            return FAIL_BOMB(error, MOST_EXPANSION);
         fwrite(buffer, size, 1, out);
     }
     return input_finish(input, error);

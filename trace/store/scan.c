@@ -1,0 +1,285 @@
+// Merges a trace's tables into one stream of events.
+#include "lib/size.h"
+#include "trace/store/opened.h"
+
+enum {
+    // Rows are read a page at a time, so that a recording is never locked for long.
+    PAGE_ROWS = 2048,
+    LONGEST_ALLOCATION_ROW = 256,
+};
+
+struct lifetime {
+    struct allocation allocation;
+    int64_t freed, completed; // event numbers; past the end for never
+    int64_t freed_us;
+    const struct site *free_site;
+};
+
+// A free or a completion that is still to come.
+struct due {
+    int64_t number;
+    uint32_t slot;
+    enum event_type type;
+};
+
+struct page {
+    struct scan *scan;
+    const struct table *table;
+    size_t at, count;
+    int room;      // for rows, those of other GPUs included
+    int64_t after; // the last row read
+    bool last, damaged;
+    uint64_t text_bytes; // of this page and all before it
+};
+
+struct scan {
+    struct trace *trace;
+    row_id gpu;
+    struct lifetime *births;
+    struct event *events;
+    struct page births_page, events_page;
+    struct lifetime *live;
+    uint32_t *vacant_slots;
+    struct due *dues; // a binary heap, soonest first
+};
+
+struct table {
+    const char *name, *sql;
+    int longest_row;
+    // Gets the columns after the event and the site. False where the row is impossible.
+    bool (*take)(struct page *page, const struct site *site, sqlite3_value **row);
+};
+
+static const struct site *site_at(const struct scan *scan, sqlite3_value *value)
+{
+    const struct site *sites = scan->trace->catalog.sites;
+    int64_t id = sqlite3_value_int64(value);
+    return id > 0 && id < arrlen(sites) ? &sites[id] : NULL;
+}
+
+static int64_t number_or(sqlite3_value *value, int64_t otherwise)
+{
+    int64_t number = sqlite3_value_int64(value);
+    return number || sqlite3_value_type(value) != SQLITE_NULL ? number : otherwise;
+}
+
+// The event that comes a column's worth after `from`; null or nonsense gives never.
+static int64_t event_after(int64_t from, sqlite3_value *value)
+{
+    int64_t delta = number_or(value, -1);
+    return delta < 0 || delta > LAST_POSSIBLE_EVENT || from > LAST_POSSIBLE_EVENT ? INT64_MAX : from + delta;
+}
+
+static int64_t time_of(sqlite3_value *value)
+{
+    int64_t time_us = sqlite3_value_int64(value);
+    return MIN(MAX(time_us, 0), LAST_POSSIBLE_EVENT);
+}
+
+static bool take_birth(struct page *page, const struct site *site, sqlite3_value **row)
+{
+    struct lifetime *life = &page->scan->births[page->count++];
+    life->allocation = (struct allocation){.event = page->after,
+                                           .site = site,
+                                           .time_us = time_of(row[0]),
+                                           .address = (uint64_t)sqlite3_value_int64(row[1]),
+                                           .size = (uint64_t)sqlite3_value_int64(row[2])};
+    life->freed = event_after(page->after, row[3]);
+    life->freed_us = life->allocation.time_us + time_of(row[4]);
+    life->free_site = site_at(page->scan, row[5]);
+    life->completed = event_after(life->freed, row[6]);
+    return life->allocation.size <= SIZE_LARGEST;
+}
+
+static bool take_event(struct page *page, const struct site *site, sqlite3_value **row)
+{
+    struct event *event = &page->scan->events[page->count++];
+    *event = (struct event){
+        .number = page->after,
+        .site = site,
+        .time_us = time_of(row[0]),
+        .type = event_type_named((const char *)sqlite3_value_text(row[1])),
+        .address = (uint64_t)sqlite3_value_int64(row[2]),
+        .size = (uint64_t)sqlite3_value_int64(row[3]),
+        .free_bytes = (uint64_t)number_or(row[4], -1),
+        .status = sqlite3_value_int(row[5]),
+        .recovered = sqlite3_value_int(row[6]),
+        .text = catalog_text(&page->scan->trace->catalog, (const char *)sqlite3_value_text(row[7])),
+    };
+    return event->type > EVENT_COMPLETE && event->type < EVENT_TYPE_COUNT && event->size <= SIZE_LARGEST;
+}
+
+// A function in the WHERE clause gets its values for less than it costs to step through rows.
+#define PAGED(name, columns)                                                                                 \
+    name, "SELECT 1 FROM " name                                                                              \
+          " NOT INDEXED WHERE event > ? AND event <= ? AND fills_page(event, site, time_us, " columns        \
+          ") ORDER BY event LIMIT 1"
+
+static const struct table
+    births_table = {PAGED("allocations",
+                          "address, size, freed_after, lifetime_us, free_site, completed_after"),
+                    LONGEST_ALLOCATION_ROW, take_birth},
+    events_table = {PAGED("events", "type, address, size, free_bytes, status, recovered, text"), LONGEST_ROW,
+                    take_event};
+
+// Takes one row, and is true where no more are wanted for now.
+static void fills_page(sqlite3_context *call, int count, sqlite3_value **row)
+{
+    struct trace *trace = sqlite3_user_data(call);
+    struct page *page = trace->filling;
+    int64_t number = sqlite3_value_int64(row[0]);
+    const struct site *site = site_at(page->scan, row[1]);
+    for (int i = 0; page->table->longest_row == LONGEST_ROW && i < count; i++)
+        page->text_bytes += database_text_size(row[i]);
+    page->damaged = number <= page->after || !site || page->text_bytes > trace->database.most_text_bytes;
+    page->after = number;
+    if (!page->damaged && (!page->scan->gpu || site->gpu == page->scan->gpu))
+        page->damaged = !page->table->take(page, site, row + 2);
+    sqlite3_result_int(call, page->damaged || !--page->room);
+}
+
+bool scan_prepare(struct trace *trace, struct error *error)
+{
+    return sqlite3_create_function(trace->database.connection, "fills_page", -1,
+                                   SQLITE_UTF8 | SQLITE_DIRECTONLY, trace, fills_page, NULL,
+                                   NULL) == SQLITE_OK ||
+           FAIL_MACHINE(error, "%s: out of memory", trace_path(trace));
+}
+
+static bool read_page(struct page *page, struct error *error)
+{
+    struct trace *trace = page->scan->trace;
+    struct database *database = &trace->database;
+    trace->filling = page;
+    page->at = page->count = 0;
+    page->room = PAGE_ROWS;
+    sqlite3_stmt *statement;
+    bool stopped;
+    if (!database_start(database, page->table->sql,
+                        SQL_VALUES(SQL_INTEGER(page->after), SQL_INTEGER(trace->catalog.run.last_event)),
+                        &statement, error))
+        return false;
+    sqlite3_limit(database->connection, SQLITE_LIMIT_LENGTH, page->table->longest_row);
+    bool ok = database_step(database, statement, &stopped, error);
+    sqlite3_limit(database->connection, SQLITE_LIMIT_LENGTH, LONGEST_ROW);
+    sqlite3_reset(statement);
+    page->last = !stopped;
+    return ok && (!page->damaged || FAIL_DAMAGED(database, error, page->table->name));
+}
+
+// After this, a page with no rows left means that its table has none.
+static bool refill(struct page *page, struct error *error)
+{
+    while (page->at == page->count && !page->last)
+        if (!read_page(page, error))
+            return false;
+    return true;
+}
+
+static void push_due(struct scan *scan, struct due due)
+{
+    size_t at = arraddnindex(scan->dues, 1);
+    for (; at && scan->dues[(at - 1) / 2].number > due.number; at = (at - 1) / 2)
+        scan->dues[at] = scan->dues[(at - 1) / 2];
+    scan->dues[at] = due;
+}
+
+static void replace_soonest(struct scan *scan, struct due due)
+{
+    struct due *dues = scan->dues;
+    size_t count = arrlenu(dues), at = 0;
+    for (size_t child = 1; child < count; at = child, child = 2 * at + 1) {
+        child += child + 1 < count && dues[child + 1].number < dues[child].number;
+        if (dues[child].number >= due.number)
+            break;
+        dues[at] = dues[child];
+    }
+    dues[at] = due;
+}
+
+static void describe(struct event *event, const struct lifetime *life, enum event_type type, int64_t number)
+{
+    bool born = type == EVENT_ALLOCATE;
+    event->type = type;
+    event->number = number;
+    event->time_us = born ? life->allocation.time_us : life->freed_us;
+    event->site = born || !life->free_site ? life->allocation.site : life->free_site;
+    event->address = life->allocation.address;
+    event->size = life->allocation.size;
+    event->allocation = &life->allocation;
+}
+
+static void next_birth(struct scan *scan, struct event *event)
+{
+    uint32_t slot =
+        arrlen(scan->vacant_slots) ? arrpop(scan->vacant_slots) : (uint32_t)arraddnindex(scan->live, 1);
+    struct lifetime *life = &scan->live[slot];
+    *life = scan->births[scan->births_page.at++];
+    life->allocation.slot = slot;
+    if (life->freed <= scan->trace->catalog.run.last_event)
+        push_due(scan, (struct due){life->freed, slot, EVENT_FREE});
+    describe(event, life, EVENT_ALLOCATE, life->allocation.event);
+}
+
+static void next_due(struct scan *scan, struct event *event)
+{
+    struct due due = scan->dues[0];
+    const struct lifetime *life = &scan->live[due.slot];
+    bool completes = due.type == EVENT_FREE && life->completed <= scan->trace->catalog.run.last_event;
+    replace_soonest(scan,
+                    completes ? (struct due){life->completed, due.slot, EVENT_COMPLETE} : arrpop(scan->dues));
+    if (due.type == EVENT_COMPLETE)
+        arrput(scan->vacant_slots, due.slot);
+    describe(event, life, due.type, due.number);
+}
+
+static bool merge(struct scan *scan, event_visitor *visit, void *context, struct error *error)
+{
+    struct page *births = &scan->births_page, *events = &scan->events_page;
+    struct event of_life = {0};
+    while (refill(births, error) && refill(events, error)) {
+        int64_t birth = births->at < births->count ? scan->births[births->at].allocation.event : INT64_MAX;
+        int64_t other = events->at < events->count ? scan->events[events->at].number : INT64_MAX;
+        const struct event *event = &of_life;
+        if (arrlen(scan->dues) && scan->dues[0].number <= MIN(birth, other))
+            next_due(scan, &of_life);
+        else if (other < birth)
+            event = &scan->events[events->at++];
+        else if (birth != INT64_MAX)
+            next_birth(scan, &of_life);
+        else
+            return true;
+        if (!visit(context, event))
+            return true;
+    }
+    return false;
+}
+
+static bool run_scan(struct trace *trace, row_id gpu, bool with_lives, event_visitor *visit, void *context,
+                     struct error *error)
+{
+    struct scan scan = {.trace = trace,
+                        .gpu = gpu,
+                        .births = heap_resize(NULL, PAGE_ROWS * sizeof *scan.births),
+                        .events = heap_resize(NULL, PAGE_ROWS * sizeof *scan.events),
+                        .births_page = {&scan, &births_table, .last = !with_lives},
+                        .events_page = {&scan, &events_table}};
+    bool ok = merge(&scan, visit, context, error);
+    free(scan.births);
+    free(scan.events);
+    arrfree(scan.live);
+    arrfree(scan.vacant_slots);
+    arrfree(scan.dues);
+    return ok;
+}
+
+bool trace_scan(struct trace *trace, row_id gpu, event_visitor *visit, void *context, struct error *error)
+{
+    return run_scan(trace, gpu, true, visit, context, error);
+}
+
+bool trace_scan_events(struct trace *trace, row_id gpu, event_visitor *visit, void *context,
+                       struct error *error)
+{
+    return run_scan(trace, gpu, false, visit, context, error);
+}
