@@ -180,6 +180,12 @@ bool input_peek(struct input *input, const uint8_t **bytes, size_t *size, struct
     return true;
 }
 
+bool input_need(struct input *input, const uint8_t **bytes, size_t *size, struct error *error)
+{
+    return input_peek(input, bytes, size, error) &&
+           (*size || FAIL(error, "it is cut short after %s bytes", count_text(input->plain_total).text));
+}
+
 void input_skip(struct input *input, size_t size)
 {
     input->plain.at += size;
@@ -190,10 +196,8 @@ bool input_read(struct input *input, void *out, size_t size, struct error *error
     for (size_t done = 0; done < size;) {
         const uint8_t *bytes;
         size_t available;
-        if (!input_peek(input, &bytes, &available, error))
+        if (!input_need(input, &bytes, &available, error))
             return false;
-        if (!available)
-            return FAIL(error, "it is cut short after %s bytes", count_text(input->plain_total).text);
         size_t taken = MIN(available, size - done);
         memcpy((uint8_t *)out + done, bytes, taken);
         input->plain.at += taken;

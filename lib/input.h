@@ -18,6 +18,9 @@ bool input_is_plain_file(const struct input *input);
 // Shows the bytes that come next without taking them. None are left where *size is 0.
 CHECKED bool input_peek(struct input *input, const uint8_t **bytes, size_t *size, struct error *error);
 
+// The same, but fails where none are left.
+CHECKED bool input_need(struct input *input, const uint8_t **bytes, size_t *size, struct error *error);
+
 // Takes some of the bytes that were shown.
 void input_skip(struct input *input, size_t size);
 

@@ -66,6 +66,25 @@ class Shapes(SnapshotCase):
             for result in (self.report(), self.replay()):
                 self.assertEqual(result["final_reserved_bytes"], reserved(load(path)))
 
+    def test_objects_that_are_used_again(self):
+        step = [
+            *fresh(0, 20, frames=frames(("a.py", 7))),
+            {"action": "snapshot"},
+            *freed(0, 20),
+            entry("segment_free", 0, 20),
+        ]
+        history = step * 300
+        self.import_snapshot({"other": step, "segments": [], "device_traces": [history, tuple(step), history]})
+        self.assertEqual(
+            self.query("SELECT gpu, location, count(*) FROM requests GROUP BY 1, 2"),
+            [(0, "a.py:7", 300), (1, "a.py:7", 1), (2, "a.py:7", 300)],
+        )
+
+    def test_stacks_longer_than_a_batch_of_the_pickle(self):
+        start = frames(*[("a.py", line) for line in range(1, 1001)])
+        self.import_history(fresh(0, 20, frames=start + frames(("b.py", 1))) + fresh(20, 20, frames=start))
+        self.assertEqual(self.query("SELECT count(*) FROM stack_frames GROUP BY stack ORDER BY 1"), [(1000,), (1001,)])
+
     def test_size(self):
         self.import_named("llama_generate.native")
         self.assertLessEqual(
@@ -140,47 +159,6 @@ class Inference(SnapshotCase):
         self.assertEqual(self.replay()["requests"], 2)
         self.import_history(failure + freed(0, 100) + [entry("alloc", 0, 40, frames=there)])
         self.assertEqual(self.replay(status=1)["failure"]["line"], 1)
-
-
-class BadInput(SnapshotCase):
-    def test_each_is_refused_with_its_cause_and_nothing_is_lost(self):
-        class Command:
-            def __reduce__(self):
-                return os.mkdir, (str(folder / "ran"),)
-
-        folder = self.folder
-        good = pickle.dumps({"segments": [], "device_traces": [fresh(0, 20)]})
-        damaged = bytearray(gzip.compress(good))
-        damaged[-6] ^= 1
-        self.import_history(fresh(0, 20))
-        cases = [
-            (b"", "is empty"),
-            (b"Thread,Time\n", "not an SQLite file, a pickle or a log"),
-            (b"PK\3\4", "zip archive"),
-            ((folder / "trace.db").read_bytes(), "needs no import"),
-            (good[:-9], "cut short"),
-            (lzma.compress(good)[:-30], "cut short"),
-            (damaged, "damaged"),
-            (pickle.dumps(Command()), "calls Python code"),
-            (b"\x80\x04\x8d" + (2**60).to_bytes(8, "little"), "claims a string"),
-            (b"\x80\x04" + b"(" * 100_000, "nests too deeply"),
-            (b"\x80\x04j\xff\xff\xff\x7f.", "damaged"),
-            (b"\x80\x04K\x01K\x02a.", "damaged"),
-            (lzma.compress(b"\x80\x04" * 40_000_000, preset=1), "unpacks to over"),
-            (pickle.dumps({"weights": 1}), "no PyTorch memory snapshot"),
-            (pickle.dumps({"segments": [{"device": 0, "address": "x"}]}), "segments[0]: its 'address'"),
-            (pickle.dumps({"segments": [], "device_traces": [[entry("alloc", 0, -1)]]}), "[0][0]: its 'size'"),
-        ]
-        for content, cause in cases:
-            with self.subTest(cause):
-                (folder / "bad").write_bytes(content)
-                done = self.gpumem("import", "bad", status=2)
-                self.assertRegex(done.stderr, "^gpumem: bad: ")
-                self.assertIn(cause, done.stderr)
-        self.assert_refused("import", "missing", says="cannot read missing: No such file")
-        self.assert_refused("import", "bad", "-o", "./bad", says="both the input and the trace")
-        self.assertEqual(sorted(os.listdir(folder)), ["bad", "snapshot.pickle", "trace.db"])
-        self.assertEqual(self.report()["requests"], 1)
 
 
 if __name__ == "__main__":

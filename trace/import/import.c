@@ -16,6 +16,7 @@ static const struct {
     const char *magic, *advice;
 } mistakes[] = {
     {"PK\3\4", "it is a zip archive, such as torch.save or a spreadsheet writes; " TAKEN},
+    {"{", "it is JSON; " TAKEN},
     {"BZh", "it is packed with bzip2; unpack it first"},
     {"version https://git-lfs", "it is a Git LFS pointer; fetch the file itself with `git lfs pull`"},
 };

@@ -4,7 +4,10 @@
 #include "trace/import/snapshot/snapshot.h"
 
 enum {
-    MOST_DEVICES = 256
+    MOST_DEVICES = 256,
+    MOST_LISTS = 2 * MOST_DEVICES,
+    // A pickle can use one list many times, so its size is no bound on these.
+    MOST_PARTS = 1 << 22,
 };
 
 static bool read_number(pickle_value dict, const char *key, uint64_t highest, uint64_t *number,
@@ -15,6 +18,14 @@ static bool read_number(pickle_value dict, const char *key, uint64_t highest, ui
     if (pickle_type(value) != PICKLE_INTEGER)
         return FAIL(error, "its '%s' is missing or is no integer", key);
     return *number <= highest || FAIL(error, "its '%s' is out of range", key);
+}
+
+static bool count_parts(struct snapshot *snapshot, size_t count, struct error *error)
+{
+    snapshot->parts += count;
+    return snapshot->parts <= MOST_PARTS ||
+           FAIL(error, "there are over %s segments, blocks and repeated entries",
+                count_text(MOST_PARTS).text);
 }
 
 static void read_pool(pickle_value id, struct entry *entry)
@@ -77,13 +88,21 @@ static bool parse_segment(pickle_value value, struct snapshot *snapshot, struct 
     arrput(history->segments, segment);
     pickle_value blocks = pickle_get(value, "blocks");
     uint64_t address = segment.address;
+    if (!count_parts(snapshot, 1 + pickle_length(blocks), error))
+        return false;
     for (size_t i = 0; i < pickle_length(blocks); i++)
         if (!parse_block(pickle_item(blocks, i), &segment, &address, history, error))
             return false;
     return true;
 }
 
-static bool parse_entry(pickle_value value, struct history *history, struct error *error)
+// A token names a gathered list and one of its entries.
+#define TOKEN(list, entry) ((int64_t)(entry)*MOST_LISTS + (list))
+#define NO_ENTRY (-1)
+
+// Adds at most one entry.
+static bool parse_entry(const struct snapshot *snapshot, pickle_value value, struct entry **entries,
+                        struct error *error)
 {
     static const struct {
         const char *action;
@@ -99,6 +118,14 @@ static bool parse_entry(pickle_value value, struct history *history, struct erro
         {"oom", EVENT_FAILURE},
         {"free", EVENT_COMPLETE},
     };
+    if (pickle_type(value) == PICKLE_TAKEN) {
+        int64_t token = pickle_integer(value);
+        if (token != NO_ENTRY) {
+            struct entry again = snapshot->gathered[token % MOST_LISTS].entries[token / MOST_LISTS];
+            arrput(*entries, again);
+        }
+        return true;
+    }
     const char *action = pickle_text(pickle_get(value, "action"));
     if (!action)
         return FAIL(error, "it has no 'action'");
@@ -122,8 +149,61 @@ static bool parse_entry(pickle_value value, struct history *history, struct erro
                      error))
         return false;
     entry.size = MIN(entry.size, SIZE_LARGEST);
-    arrput(history->entries, entry);
+    arrput(*entries, entry);
     return true;
+}
+
+static struct gathered *gathered_from(const struct snapshot *snapshot, pickle_value list)
+{
+    for (ptrdiff_t i = arrlen(snapshot->gathered); i--;)
+        if (snapshot->gathered[i].list == list)
+            return &snapshot->gathered[i];
+    return NULL;
+}
+
+// An item that is declined stays in its list, so what is wrong with it is said only if that is a history.
+static bool take(void *context, pickle_value list, pickle_value item, int64_t *token)
+{
+    struct snapshot *snapshot = context;
+    if (pickle_type(item) == PICKLE_DICT && !pickle_get(item, "action"))
+        return false;
+    struct gathered *gathered = gathered_from(snapshot, list);
+    if (!gathered && arrlen(snapshot->gathered) == MOST_LISTS)
+        return false;
+    if (!gathered) {
+        arrput(snapshot->gathered, (struct gathered){list});
+        gathered = &arrlast(snapshot->gathered);
+    }
+    struct error unused;
+    size_t before = arrlenu(gathered->entries);
+    if (!parse_entry(snapshot, item, &gathered->entries, &unused))
+        return false;
+    gathered->items++;
+    *token = arrlenu(gathered->entries) > before ? TOKEN(gathered - snapshot->gathered, before) : NO_ENTRY;
+    return true;
+}
+
+struct pickle_taker snapshot_taker(struct snapshot *snapshot)
+{
+    return (struct pickle_taker){take, snapshot, sizeof(struct entry)};
+}
+
+static bool parse_history(pickle_value list, struct snapshot *snapshot, struct history *history,
+                          struct error *error)
+{
+    struct gathered none = {0}, *found = gathered_from(snapshot, list), *gathered = found ? found : &none;
+    if (pickle_type(list) != PICKLE_LIST)
+        return FAIL(error, "device_traces[%d] is no list", history->device);
+    if (!gathered->borrowed && !pickle_length(list)) {
+        history->entries = gathered->entries;
+        return gathered->borrowed = true;
+    }
+    FOR_EACH (entry, gathered->entries)
+        arrput(history->entries, *entry);
+    for (size_t i = 0; i < pickle_length(list); i++)
+        if (!parse_entry(snapshot, pickle_item(list, i), &history->entries, error))
+            return FAIL_WITHIN(error, "device_traces[%d][%zu]", history->device, gathered->items + i);
+    return count_parts(snapshot, arrlenu(history->entries), error);
 }
 
 bool snapshot_parse(pickle_value root, struct snapshot *snapshot, struct error *error)
@@ -131,9 +211,10 @@ bool snapshot_parse(pickle_value root, struct snapshot *snapshot, struct error *
     // torch.cuda.memory_snapshot() gives the segments alone.
     pickle_value segments = pickle_type(root) == PICKLE_LIST ? root : pickle_get(root, "segments");
     pickle_value traces = pickle_get(root, "device_traces");
-    if (pickle_type(segments) != PICKLE_LIST)
+    if (pickle_type(segments) != PICKLE_LIST || gathered_from(snapshot, segments))
         return FAIL(error, "it is a pickle, but no PyTorch memory snapshot: it has no list of 'segments'");
-    if ((traces && pickle_type(traces) != PICKLE_LIST) || pickle_length(traces) > MOST_DEVICES)
+    if ((traces && pickle_type(traces) != PICKLE_LIST) || pickle_length(traces) > MOST_DEVICES ||
+        gathered_from(snapshot, traces))
         return FAIL(error, "its 'device_traces' is no list of devices");
     snapshot->settings =
         pickle_text(pickle_get(pickle_get(root, "allocator_settings"), "PYTORCH_CUDA_ALLOC_CONF"));
@@ -141,14 +222,9 @@ bool snapshot_parse(pickle_value root, struct snapshot *snapshot, struct error *
         if (!parse_segment(pickle_item(segments, i), snapshot, error))
             return FAIL_WITHIN(error, "it is no valid PyTorch memory snapshot: segments[%zu]", i);
     for (size_t device = 0; device < pickle_length(traces); device++) {
-        pickle_value entries = pickle_item(traces, device);
         struct history *history = history_of(snapshot, device);
-        if (pickle_type(entries) != PICKLE_LIST)
-            return FAIL(error, "its device_traces[%zu] is no list", device);
-        for (size_t i = 0; i < pickle_length(entries); i++)
-            if (!parse_entry(pickle_item(entries, i), history, error))
-                return FAIL_WITHIN(error, "it is no valid PyTorch memory snapshot: device_traces[%zu][%zu]",
-                                   device, i);
+        if (!parse_history(pickle_item(traces, device), snapshot, history, error))
+            return FAIL_WITHIN(error, "it is no valid PyTorch memory snapshot");
         FOR_EACH (entry, history->entries)
             snapshot->has_frames |= entry->type == EVENT_ALLOCATE && pickle_length(entry->frames);
     }
@@ -164,5 +240,9 @@ void snapshot_free(struct snapshot *snapshot)
         arrfree(history->entries);
         arrfree(history->implied);
     }
+    FOR_EACH (gathered, snapshot->gathered)
+        if (!gathered->borrowed)
+            arrfree(gathered->entries);
     arrfree(snapshot->histories);
+    arrfree(snapshot->gathered);
 }

@@ -1,6 +1,10 @@
 #include "trace/import/snapshot/snapshot.h"
 
+#include <stdio.h>
+#include <string.h>
+
 #include "lib/containers.h"
+#include "lib/text.h"
 #include "trace/import/import.h"
 #include "trace/pytorch_rules.h"
 
@@ -157,26 +161,33 @@ static bool write_snapshot(struct snapshot *snapshot, struct writer *writer, str
         if (ok && (arrlen(history->segments) || arrlen(history->entries)))
             ok = write_history(&conversion, history, error);
     hmfree(conversion.frames.steps);
+    hmfree(conversion.frames.known);
     return ok;
 }
 
 static bool import(struct input *input, struct writer *writer, struct error *error)
 {
     struct pickle *pickle;
-    if (!pickle_load(input, &pickle, error))
-        return false;
     struct snapshot snapshot = {0};
-    bool ok =
-        snapshot_parse(pickle_root(pickle), &snapshot, error) && write_snapshot(&snapshot, writer, error);
+    struct pickle_taker taker = snapshot_taker(&snapshot);
+    bool loaded = pickle_load(input, &taker, &pickle, error);
+    bool ok = loaded && snapshot_parse(pickle_root(pickle), &snapshot, error) &&
+              write_snapshot(&snapshot, writer, error);
     snapshot_free(&snapshot);
-    pickle_free(pickle);
+    if (loaded)
+        pickle_free(pickle);
     return ok;
 }
 
-// Protocol 2 and later name themselves. The older ones start with their outermost value.
+// Protocol 2 and later name themselves. The older ones start with their outermost value, or with a module's
+// name.
 static bool recognises(const uint8_t *start, size_t size)
 {
-    return size >= 2 && (start[0] == 0x80 || ((start[0] == '}' || start[0] == ']') && start[1] == 'q'));
+    char text[128] = "";
+    memcpy(text, start, MIN(size, sizeof text - 1));
+    int length = 0;
+    sscanf(text, "c%*[a-z_.]%*1[\n]%*[A-Za-z_.]%*1[\n]%n", &length);
+    return length || text_starts_any(text, (const char *const[]){"\x80", "}q", "]q", "(dp", "(lp", NULL});
 }
 
 const struct importer snapshot_importer = {

@@ -41,12 +41,23 @@ struct history {
     uint64_t lowest_limit, highest_limit; // the bounds of the last limit inferred
 };
 
+// The entries that were taken from one of the pickle's lists while it loaded.
+struct gathered {
+    pickle_value list;
+    struct entry *entries;
+    size_t items;  // with those that move no memory
+    bool borrowed; // a history has the entries, and frees them
+};
+
 struct snapshot {
+    struct gathered *gathered;
+    size_t parts; // blocks, segments, and entries that are used twice
     struct history *histories;
     const char *settings;
     bool has_frames;
 };
 
+struct pickle_taker snapshot_taker(struct snapshot *snapshot);
 CHECKED bool snapshot_parse(pickle_value root, struct snapshot *snapshot, struct error *error);
 void snapshot_free(struct snapshot *snapshot);
 
@@ -65,8 +76,14 @@ struct frame_reader {
         } key;
         row_id value;
     } * steps;
+    struct known_frames {
+        const void *key; // pickle_contents
+        row_id stack, native_stack;
+        bool backward;
+    } * known;
 };
 
 // Sets the site's stacks, and whether it is in a backward pass.
 void frames_read(struct frame_reader *reader, pickle_value frames, struct site *site);
+// Whether the function is among the inner frames.
 bool frames_call(pickle_value frames, const char *function);
