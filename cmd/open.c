@@ -1,8 +1,9 @@
 #include "cmd/open.h"
 
+#include "cmd/recover.h"
 #include "trace/import/import.h"
 
 bool cli_open_trace(const char *path, struct trace **trace, struct error *error)
 {
-    return import_open(path, trace, error);
+    return cli_recover(path, trace) || import_open(path, trace, error);
 }

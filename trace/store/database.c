@@ -1,5 +1,7 @@
 #include "trace/store/database.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -44,12 +46,25 @@ static bool failed(struct database *database, struct error *error)
     }
 }
 
+// Lustre has none unless it is mounted with `flock`.
+static bool lacks_locks(const char *path)
+{
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    bool lacks = fcntl(file, F_GETLK, &(struct flock){.l_type = F_RDLCK}) != 0 &&
+                 (errno == ENOSYS || errno == ENOLCK || errno == EOPNOTSUPP);
+    close(file);
+    return lacks;
+}
+
 static bool connect(struct database *database, const char *path, int flags, struct error *error)
 {
     *database = (struct database){.path = heap_copy(path), .most_text_bytes = UINT64_MAX};
     // SQLite gives names such as ":memory:" and "file:..." another meaning.
     char *literal = heap_format("%s%s", *path == '/' ? "" : "./", path);
-    int status = sqlite3_open_v2(literal, &database->connection, flags | SQLITE_OPEN_NOMUTEX, NULL);
+    const char *system = !(flags & SQLITE_OPEN_MEMORY) && lacks_locks(path) ? "unix-none" : NULL;
+    int status = sqlite3_open_v2(literal, &database->connection, flags | SQLITE_OPEN_NOMUTEX, system);
     free(literal);
     return (status == SQLITE_OK &&
             sqlite3_busy_timeout(database->connection, BUSY_TIMEOUT_MS) == SQLITE_OK) ||
@@ -83,7 +98,8 @@ static bool check_file(const char *path, uint64_t *size, struct error *error)
     if (!S_ISREG(status.st_mode))
         return FAIL(error, "%s is not a gpumem trace: it is not a regular file", path);
     *size = (uint64_t)status.st_size;
-    return *size || FAIL(error, "%s is not a gpumem trace: it is empty", path);
+    return *size >= SQLITE_HEADER_SIZE ||
+           FAIL(error, *size ? "%s is cut short" : "%s is not a gpumem trace: it is empty", path);
 }
 
 bool database_check_format(const char *name, int64_t application, int64_t version, struct error *error)

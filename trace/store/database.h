@@ -10,6 +10,7 @@
 enum {
     APPLICATION_ID = 0x47504d54, // "GPMT"
     FORMAT_VERSION = 1,
+    SQLITE_HEADER_SIZE = 100,
     LONGEST_ROW = 1 << 24,
 };
 

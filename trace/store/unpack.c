@@ -9,7 +9,6 @@
 // SQLite's file header, whose numbers are big-endian.
 #define MAGIC "SQLite format 3"
 enum {
-    HEADER_SIZE = 100,
     PAGE_SIZE_AT = 16,
     PAGE_COUNT_AT = 28,
     VERSION_AT = 60,
@@ -37,9 +36,9 @@ static uint32_t number_at(const uint8_t *bytes, size_t size)
 static bool copy_pages(struct input *input, const uint8_t *header, FILE *out, struct error *error)
 {
     uint64_t page_size = number_at(header + PAGE_SIZE_AT, 2);
-    uint64_t left =
-        excess((page_size == 1 ? 65536 : page_size) * number_at(header + PAGE_COUNT_AT, 4), HEADER_SIZE);
-    fwrite(header, HEADER_SIZE, 1, out);
+    uint64_t left = excess((page_size == 1 ? 65536 : page_size) * number_at(header + PAGE_COUNT_AT, 4),
+                           SQLITE_HEADER_SIZE);
+    fwrite(header, SQLITE_HEADER_SIZE, 1, out);
     uint8_t buffer[1 << 16];
     for (size_t size; left && !ferror(out); left -= size) {
         size = MIN(left, sizeof buffer);
@@ -54,7 +53,7 @@ static bool copy_pages(struct input *input, const uint8_t *header, FILE *out, st
 
 bool trace_unpack(struct input *input, const char *name, const char *path, struct error *error)
 {
-    uint8_t header[HEADER_SIZE];
+    uint8_t header[SQLITE_HEADER_SIZE];
     if (!input_read(input, header, sizeof header, error))
         return FAIL_WITHIN(error, "%s", name);
     if (!database_check_format(name, number_at(header + APPLICATION_AT, 4), number_at(header + VERSION_AT, 4),
