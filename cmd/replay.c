@@ -1,8 +1,8 @@
 #include "replay/replay.h"
 
 #include <string.h>
-#include <strings.h>
 
+#include "cmd/choice.h"
 #include "cmd/cli.h"
 #include "cmd/open.h"
 #include "lib/text.h"
@@ -28,13 +28,6 @@ static bool take_device(struct replay_options *options, const char *value, struc
 static bool take_size(const char *value, uint64_t *bytes, struct error *error)
 {
     return size_parse(value, bytes, error) && (*bytes || FAIL(error, "the size '%s' must be above 0", value));
-}
-
-static bool take_gpu(struct replay_options *options, const char *value, struct error *error)
-{
-    bool uuid = !strncasecmp(value, "GPU-", 4) || !strncasecmp(value, "MIG-", 4);
-    options->gpu_uuid = uuid ? value : NULL;
-    return uuid || cli_number(value, &options->gpu, error);
 }
 
 static bool take(void *context, int option, const char *value, struct error *error)
@@ -66,7 +59,7 @@ static bool take(void *context, int option, const char *value, struct error *err
     case 'r':
         return cli_number(value, &options->rank, error);
     case 'g':
-        return take_gpu(options, value, error);
+        return cli_take_gpu(options, value, error);
     case 'p':
         options->pool = value;
         return true;

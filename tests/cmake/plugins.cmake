@@ -1,0 +1,12 @@
+function(add_test_plugin name source)
+    add_library(${name} MODULE ${source})
+    set_target_properties(${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY plugins)
+    target_link_libraries(${name} PRIVATE gpumem::plugin)
+endfunction()
+
+add_test_plugin(size_classes ../samples/plugin/size_classes.c)
+add_test_plugin(faulty plugins/faulty.c)
+add_test_plugin(from_the_future plugins/faulty.c)
+target_compile_definitions(from_the_future PRIVATE VERSION=99)
+add_test_plugin(pluggable gpu/pluggable.c)
+target_link_libraries(pluggable PRIVATE standin_cuda)
