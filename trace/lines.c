@@ -65,6 +65,16 @@ static enum owner native_owner(const struct frame *frame)
     return frame->function || frame->file ? OWNER_USER : OWNER_PACKAGE;
 }
 
+static enum owner owner_of(const struct frame *frame)
+{
+    return frame->module ? native_owner(frame) : python_owner(frame);
+}
+
+bool frame_is_runtime(const struct frame *frame)
+{
+    return owner_of(frame) == OWNER_RUNTIME;
+}
+
 static const struct library *library_of(const struct frame *frame)
 {
     const struct library *library = frame->module ? library_of_file(frame->module) : NULL;
@@ -103,7 +113,7 @@ static row_id choose(const struct catalog *catalog, row_id stack, enum owner bea
     for (; stack && beaten != OWNER_USER; stack = catalog->stacks[stack].caller) {
         row_id id = catalog->stacks[stack].frame;
         const struct frame *frame = &catalog->frames[id];
-        enum owner owner = frame->module ? native_owner(frame) : python_owner(frame);
+        enum owner owner = owner_of(frame);
         // nvcc gives a kernel a host function of its own name and line, which calls the stub.
         owner = launches ? OWNER_RUNTIME : owner;
         launches = text_has(frame->function, "__device_stub");

@@ -8,6 +8,9 @@
 // framework. A request in a backward pass goes to its forward line, or to none.
 row_id line_choose(const struct catalog *catalog, const struct site *site);
 
+// Whether the frame lies in the allocating framework, in CUDA or in the language itself.
+bool frame_is_runtime(const struct frame *frame);
+
 // The outermost node of a native stack that lies in one of CUDA's libraries, and that library; 0 and null for
 // none.
 row_id stack_library_entry(const struct catalog *catalog, row_id stack, const struct library **library);

@@ -1,0 +1,199 @@
+// The first pass over the trace: what deserves the page's room.
+#include "lib/containers.h"
+#include "lib/size.h"
+#include "lib/text.h"
+#include "report/render/html/sources.h"
+#include "trace/lines.h"
+
+// Of each run of `stride` events, a view keeps the one after which its memory stood highest.
+struct climb {
+    struct ledger ledger;
+    struct level level; // of all its pools
+    int64_t stretch;
+    uint64_t highest;
+    int64_t last_event;
+};
+
+struct phase {
+    struct phase_key {
+        uint64_t process, id;
+    } key;
+    int64_t begin, end, begin_us, end_us;
+    const char *name;
+};
+
+struct survey {
+    struct page *page;
+    struct sources sources;
+    int64_t stride;
+    struct climb *climbs; // by view
+    cJSON *failures;
+    int failure_counts[2]; // by whether they were recovered from
+    struct phase *open_phases, *phases;
+    int64_t shortest_phase; // in events
+    int64_t end_us;
+};
+
+static void add_notable(struct view *view, int64_t event)
+{
+    if (event)
+        arrput(view->points, ((struct point){event, true}));
+}
+
+static bool moves_memory(const struct event *event)
+{
+    if (event->allocation)
+        return event->type != EVENT_FREE && event->size && !kind_is_handle(event->allocation->site->kind);
+    return event_segment_change(event) || event->type == EVENT_CHECK || event->type == EVENT_SAMPLE;
+}
+
+static void climb_on(struct survey *survey, int number, const struct event *event)
+{
+    const struct catalog *catalog = survey->page->catalog;
+    struct view *view = &survey->page->views[number];
+    struct climb *climb = &survey->climbs[number];
+    ledger_follow(&climb->ledger, catalog, event);
+    level_apply(&climb->level, catalog, event);
+    if (!moves_memory(event))
+        return;
+    uint64_t height = climb->level.requested + (event->type == EVENT_SAMPLE ? event->size : 0);
+    FOR_EACH (account, climb->ledger.accounts)
+        height += (uint64_t)MAX(account->bytes, 0);
+    int64_t stretch = event->number / survey->stride + 1;
+    if (stretch != climb->stretch)
+        arrput(view->points, (struct point){0});
+    if (stretch != climb->stretch || height > climb->highest) {
+        arrlast(view->points).event = event->number;
+        climb->highest = height;
+    }
+    climb->stretch = stretch;
+    climb->last_event = event->number;
+}
+
+// A row of "failures" is its view, event and time, whether it was recovered from, what failed, and its line.
+static void note_failure(struct survey *survey, int view, const struct event *event)
+{
+    struct page *page = survey->page;
+    const struct site *site = event->site;
+    if (survey->failure_counts[event->recovered]++ >= MOST_FAILURES)
+        return;
+    const char *call = event->type == EVENT_LIBRARY_FAILURE && site->entry ? site->entry : site->call;
+    char what[200] = "";
+    text_append(what, sizeof what, "%s", call ? call : "A request");
+    if (event->size && event_out_of_memory(event))
+        text_append(what, sizeof what, " for %s", size_text(event->size).text);
+    text_append(what, sizeof what, " failed%s%s", event->text ? ": " : "", event->text ? event->text : "");
+    PAGE_ROW(survey->failures, view, event->number, event->time_us, event->recovered, page_text(page, what),
+             page_text(page, line_text(page->catalog, site->line, site->backward).text));
+}
+
+// Where there are too many phases, the short ones go.
+static void keep_phase(struct survey *survey, struct phase phase)
+{
+    if (phase.end - phase.begin >= survey->shortest_phase)
+        arrput(survey->phases, phase);
+    while (arrlen(survey->phases) > MOST_PHASES) {
+        survey->shortest_phase += survey->shortest_phase / 2 + 1;
+        size_t kept = 0;
+        FOR_EACH (other, survey->phases)
+            if (other->end - other->begin >= survey->shortest_phase)
+                survey->phases[kept++] = *other;
+        arrsetlen(survey->phases, kept);
+    }
+}
+
+static void follow_phase(struct survey *survey, const struct event *event)
+{
+    struct phase_key key = {(uint64_t)event->site->process, event->address};
+    if (event->type == EVENT_PHASE_BEGIN) {
+        struct phase phase = {key, .begin = event->number, .begin_us = event->time_us, .name = event->text};
+        hmputs(survey->open_phases, phase);
+    } else if (hmgeti(survey->open_phases, key) >= 0) {
+        struct phase phase = hmgets(survey->open_phases, key);
+        phase.end = event->number;
+        phase.end_us = event->time_us;
+        keep_phase(survey, phase);
+        (void)hmdel(survey->open_phases, key);
+    }
+}
+
+// A row of "phases" is its process, its first and last event, their times, and its name.
+static void add_phases(struct survey *survey)
+{
+    struct page *page = survey->page;
+    for (ptrdiff_t i = 0; i < hmlen(survey->open_phases); i++) {
+        survey->open_phases[i].end = page->catalog->run.last_event;
+        survey->open_phases[i].end_us = survey->end_us;
+        keep_phase(survey, survey->open_phases[i]);
+    }
+    cJSON *rows = cJSON_AddArrayToObject(page->data, "phases");
+    FOR_EACH (phase, survey->phases)
+        PAGE_ROW(rows, (int64_t)phase->key.process, phase->begin, phase->end, phase->begin_us, phase->end_us,
+                 page_text(page, phase->name));
+    cJSON_AddBoolToObject(page->data, "phases_thinned", survey->shortest_phase > 0);
+}
+
+static bool visit(void *context, const struct event *event)
+{
+    struct survey *survey = context;
+    int view = survey->page->view_of[event_origin(event)->gpu];
+    survey->end_us = MAX(survey->end_us, event->time_us);
+    if (event->type == EVENT_PHASE_BEGIN || event->type == EVENT_PHASE_END)
+        follow_phase(survey, event);
+    if (view < 0)
+        return true;
+    if (event->type == EVENT_FAILURE || event->type == EVENT_LIBRARY_FAILURE)
+        note_failure(survey, view, event);
+    sources_follow(&survey->sources, survey->page->catalog, event);
+    climb_on(survey, view, event);
+    return true;
+}
+
+static int in_order(const void *a, const void *b)
+{
+    const struct point *one = a, *two = b;
+    return one->event != two->event ? COMPARE(one->event, two->event) : COMPARE(two->notable, one->notable);
+}
+
+static void finish_points(const struct page *page, struct view *view, const struct climb *climb)
+{
+    const struct gpu_report *gpu = &page->report->gpus[view->gpu];
+    add_notable(view, gpu->peak.event);
+    add_notable(view, gpu->chosen.event);
+    add_notable(view, gpu->failed_request.moment.event);
+    add_notable(view, gpu->starved_call.moment.event);
+    add_notable(view, climb->last_event);
+    FOR_EACH (pool, page->report->pools)
+        if (page->catalog->pools[pool->pool].gpu == view->gpu)
+            add_notable(view, page->catalog->pools[pool->pool].peak_event);
+    ARRAY_SORT(view->points, in_order);
+    size_t kept = 0;
+    FOR_EACH (point, view->points)
+        if (!kept || view->points[kept - 1].event != point->event)
+            view->points[kept++] = *point;
+    arrsetlen(view->points, kept);
+}
+
+bool page_survey(struct page *page, struct error *error)
+{
+    struct survey survey = {
+        .page = page,
+        .stride = page->catalog->run.last_event / MOST_POINTS * MAX(arrlen(page->views), 1) + 1,
+        .climbs = heap_zeroed(arrlenu(page->views), sizeof *survey.climbs),
+        .failures = cJSON_AddArrayToObject(page->data, "failures"),
+    };
+    json_count(page->data, "stride", (uint64_t)survey.stride);
+    sources_init(&survey.sources, page->catalog);
+    bool ok = trace_scan(page->trace, 0, visit, &survey, error);
+    sources_choose(&survey.sources, page);
+    add_phases(&survey);
+    for (size_t i = 0; i < arrlenu(page->views); i++) {
+        finish_points(page, &page->views[i], &survey.climbs[i]);
+        ledger_free(&survey.climbs[i].ledger);
+    }
+    sources_free(&survey.sources);
+    free(survey.climbs);
+    hmfree(survey.open_phases);
+    arrfree(survey.phases);
+    return ok;
+}

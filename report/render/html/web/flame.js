@@ -1,0 +1,97 @@
+// The flame graph of what is live at the chosen moment.
+
+const FLAME_HEIGHT = 24, NARROWEST_FLAME = 0.002;
+
+function framesOf(source, withFrameworks) {
+    const frames = source.stack.filter(frame => withFrameworks || !frame.inFramework);
+    const bare = source.line.place === 'backward pass' ? [] : [{name: '', place: source.line.place}];
+    return [
+        {name: source.owner, place: ''},
+        ...source.backward ? [{name: 'backward pass', place: ''}] : [],
+        ...frames.length ? frames : bare,
+    ];
+}
+
+// A frame has the colour of the line that holds the most beneath it.
+function flameTree(holdings, withFrameworks) {
+    const branch = (frame, key) =>
+        ({...frame, key, own: 0, count: 0, paints: new Map(), branches: new Map()});
+    const root = branch({name: 'All that is live', place: ''}, '');
+    sources.forEach((source, number) => {
+        const bytes = holdings[2 * number];
+        if (!bytes) return;
+        const path = [root];
+        for (const frame of framesOf(source, withFrameworks)) {
+            const key = `${frame.place}\n${frame.name}`, {branches} = path.at(-1);
+            if (!branches.has(key)) branches.set(key, branch(frame, key));
+            path.push(branches.get(key));
+        }
+        path.at(-1).own += bytes;
+        for (const node of path) {
+            node.count += holdings[2 * number + 1];
+            node.paints.set(source.line.paint, (node.paints.get(source.line.paint) ?? 0) + bytes);
+        }
+    });
+    const top = root.branches.size === 1 ? [...root.branches.values()][0] : root;
+    return d3.partition()(d3.hierarchy(top, node => [...node.branches.values()])
+                              .sum(node => node.own)
+                              .sort((a, b) => b.value - a.value));
+}
+
+// One that several lines share is grey.
+function paintOf(node) {
+    return [...node.data.paints].find(([, bytes]) => bytes > 0.9 * node.value)?.[0] ?? 'idle';
+}
+
+class Flame {
+    constructor() {
+        this.node = byId('flames');
+        this.focus = []; // the keys down to the frame that fills the width
+        byId('frameworks').addEventListener('change', () => this.draw());
+        addTip(this.node, (left, top, target) => {
+            const flame = target.closest('.flame'), node = flame && d3.select(flame).datum();
+            return node && [
+                node.data.name || node.data.place, node.data.name && node.data.place,
+                `${sizeText(node.value)} in ${countText(node.data.count, 'allocation')}, ` +
+                    `${(100 * node.value / this.root.value).toFixed(1)}% of what is live`
+            ];
+        });
+    }
+
+    show(view, state) {
+        this.view = view;
+        this.holdings = state.holdings;
+        this.draw();
+    }
+
+    draw() {
+        this.root = flameTree(this.holdings, byId('frameworks').checked);
+        let focus = this.root;
+        for (const key of this.focus) focus = focus.children?.find(child => child.data.key === key) ?? focus;
+        const share = d3.scaleLinear([focus.x0, focus.x1], [0, 1]).clamp(true);
+        const widthOf = node => share(node.x1) - share(node.x0);
+        const nodes =
+            this.root.value ? this.root.descendants().filter(node => widthOf(node) >= NARROWEST_FLAME) : [];
+        const flames = nodes.map(node => {
+            const {name, place} = node.data, where = place.split('/').at(-1), width = widthOf(node);
+            const words =
+                [name || where, element('span', name && where), element('span', sizeText(node.value))];
+            const flame =
+                styled(element('div.flame', width > 0.02 && words.filter(word => word.textContent !== '')), {
+                    left: `${100 * share(node.x0)}%`,
+                    width: `${100 * width}%`,
+                    top: `${node.depth * FLAME_HEIGHT}px`,
+                    '--paint': `var(--${paintOf(node)})`,
+                });
+            flame.addEventListener('click', () => {
+                this.focus = node.ancestors().reverse().slice(1).map(above => above.data.key);
+                this.draw();
+            });
+            return d3.select(flame).datum(node).node();
+        });
+        const opaque = this.view.pools.find(pool => pool.opaque);
+        const none = opaque ? `${opaque.title} is opaque: its requests were not seen.` : 'Nothing is live.';
+        this.node.replaceChildren(...flames.length ? flames : [element('p.faint', none)]);
+        this.node.style.height = `${(1 + (d3.max(nodes, node => node.depth) ?? 0)) * FLAME_HEIGHT}px`;
+    }
+}

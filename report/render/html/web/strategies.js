@@ -1,0 +1,50 @@
+// The strategies side by side, under the recorded run.
+
+function outcomeOf(row, failed) {
+    if (row.outcome === 'ok')
+        return failed ? element('td.fine.toned', 'gets past the failure') : element('td.faint', 'fits');
+    const words = row.outcome === 'oom' ? 'runs out of memory' : row.outcome ?? 'cannot replay it';
+    return titled(element('td.error.toned', words),
+                  row.refusal ?? `after ${countText(row.requests, 'request')}`);
+}
+
+function showStrategies() {
+    const pool = data.views[0]?.pools.find(pool => pool.id === data.compared_pool);
+    if (!pool) return;
+    const floor = pool.peak_requested_bytes, recorded = pool.peak_reserved_bytes;
+    const failed = data.failures.some(([view, , , recovered]) => !view && !recovered) &&
+        report.findings.some(finding => finding.severity === 'error');
+    const rows = data.strategies.toSorted((a, b) => (b.outcome === 'ok') - (a.outcome === 'ok') ||
+                                              a.peak_reserved_bytes - b.peak_reserved_bytes);
+    // A pool that takes most of the GPU at its start must not dwarf the others.
+    const widest = Math.min(Math.max(recorded, floor, ...rows.map(row => row.peak_reserved_bytes)),
+                            2.5 * Math.max(recorded, floor)) ||
+        1;
+    const peakCells = bytes => [barCell(bytes / widest, floor / widest),
+                                element('td.number', bytes ? sizeText(bytes) : '')];
+    const nameCell = (name, remark) => element('td', element('b', name), element('small', remark));
+    const change = bytes =>
+        recorded && bytes ? d3.format('+.1%')(bytes / recorded - 1).replace(/^[+-]0.0%/, 'same') : '';
+    const measured = recorded &&
+        element('tr.recorded',
+                nameCell('as recorded', [pool.allocator, pool.settings].filter(Boolean).join(', ')),
+                peakCells(recorded), element('td'), element('td'),
+                failed ? element('td.error.toned', 'failed') : element('td'));
+    const simulated = rows.map(
+        row => element(row.outcome === 'ok' ? 'tr' : 'tr.error', nameCell(row.strategy, row.summary),
+                       peakCells(row.peak_reserved_bytes),
+                       element('td.number.faint', row.outcome === 'ok' && change(row.peak_reserved_bytes)),
+                       element('td.number', row.outcome && countText(row.driver_calls)),
+                       outcomeOf(row, failed)));
+    byId('strategies')
+        .append(
+            table(['Strategy', 'Peak reserved', '', '>Change', '>Driver calls', 'Outcome'],
+                  [measured, ...simulated]),
+            element(
+                'p.hint',
+                `Simulated for ${pool.title} on ${gpuName(data.views[0])}, each with its default settings. `,
+                `The dashed line is the floor: the ${sizeText(floor)} of requests that were live at once. `,
+                failed && 'The trace ends soon after its failure, so the whole job may need more. ',
+                element('code', 'gpumem tune'), ' searches the settings too.'));
+    byId('strategies').hidden = false;
+}
