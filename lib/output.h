@@ -8,7 +8,7 @@
 struct output {
     FILE *file;
     const char *path;
-    char *draft;
+    char *target, *draft;
 };
 
 CHECKED bool output_open(struct output *output, const char *path, struct error *error);

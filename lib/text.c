@@ -69,7 +69,10 @@ static int printable_length(const unsigned char *at)
     }
     unsigned lowest = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
     bool surrogate = point >= 0xd800 && point <= 0xdfff;
-    return point >= lowest && point <= 0x10ffff && !surrogate ? length : 0;
+    // These break a line or reverse the text around them, and the last two are not allowed in XML.
+    bool unruly = (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069) ||
+                  point == 0xfffe || point == 0xffff;
+    return point >= lowest && point <= 0x10ffff && !surrogate && !unruly ? length : 0;
 }
 
 char *text_clean(char *text)

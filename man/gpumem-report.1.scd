@@ -2,21 +2,26 @@ gpumem-report(1)
 
 # NAME
 
-gpumem-report - say where the GPU's memory went, and why the job failed
+gpumem-report - say where the GPU's memory went and why the job failed, and check it
 
 # SYNOPSIS
 
-*gpumem report* [_TRACE_] [*--at*=_MOMENT_] [*--format*=text|json] [*-o* _FILE_]
+*gpumem report* [_TRACE_...] [_OPTIONS_]
 
 # DESCRIPTION
 
-Starts with the findings for _TRACE_ (by default trace.db): what failed or wastes memory, with the evidence, your
-line and a fix. Then comes the ledger, which gives each byte of the process an owner. findings.md and ledger.md in
-the documentation explain both.
+Starts with the checks and the findings for _TRACE_ (by default trace.db): what failed or wastes memory, with the
+evidence, your line and a fix. Then comes the ledger, which gives each byte of the process an owner. ci.md, findings.md
+and ledger.md in the documentation explain them.
 
-Last are the requested and reserved peaks, the allocator that was in effect, a
-timeline that advances by requests, and the lines that hold the most at the peak. The pool that failed, or else
-peaked highest, is shown in full, and the others on a line each. A trace that is still being recorded can be read.
+Next, for each pool on that GPU, are the requested and reserved peaks, the allocator that was in effect, a timeline that
+advances by requests, and the lines that hold the most at the peak. An opaque pool, as JAX's is by default, has only its
+own totals. Where the program has NVTX ranges, they name the phase of the peak and of a failure, and the highest phases
+are listed. Many ranges that differ only in a number are one phase.
+
+Several traces are read as the ranks of one job. Ranks, from one trace or from many, are shown side by side, with the one
+that failed first and the outlier; the ledger and pools are those of that rank, or else of the highest. A trace that is
+still being recorded is read as far as it goes. Every format says so, and tells of lost events and trimmed history.
 
 A line is the innermost frame outside installed packages or, where there is none, the innermost outside the
 allocating framework. A request in a backward pass is shown at its forward line, marked "(backward)", or as
@@ -24,43 +29,141 @@ allocating framework. A request in a backward pass is shown at its forward line,
 
 # OPTIONS
 
+*--format*=_FORMAT_
+	*text* (the default); *json*; *html*, one page that opens offline; *markdown*, for a pull request or a job summary;
+	or *junit*, with a test case for each check, or with no checks one that any error fails.
+
+*-o*, *--output*=_FILE_
+	Write there, and not to standard output. The file is written whatever the checks come to, and their results are
+	repeated on standard error.
+
 *--at*=_MOMENT_
 	The moment for the ledger: seconds from the start, as in *2.5s*, or an event's number. The default is the
 	failure, or else the peak.
 
-*--format*=_FORMAT_
-	*text* (the default) or *json*.
+*--verbose*
+	In JSON, keep the keys that differ from run to run, marked † below.
 
-*-o*, *--output*=_FILE_
-	Write there, and not to standard output.
+*--max-peak*=_SIZE_
+	Check that no rank's peak is above _SIZE_.
+
+*--max-outside*=_SIZE_
+	Check that no rank ever holds more than _SIZE_ outside its pools.
+
+*--fail-on*=_KIND_,...
+	Check that there is no warning or error of these kinds, and for *unfreed* no finding at all. The kinds are
+	starved-outside-pool, fragmentation, out-of-capacity, leak, hidden-memory, stream-cache, setting-ignored,
+	allocator-unsupported, other-process, stray-context, pinned-rounding, illegal-address, device-assert, stale-pointer
+	and unfreed.
+
+*--baseline*=_FILE_
+	Check that no rank's peak is above its peak in _FILE_: a trace, or a report saved with *--format=json*. A baseline
+	from another model of GPU or another driver is flagged.
+
+*--max-growth*=_SIZE_|_N_%
+	What is allowed beyond the baseline. The default is nothing.
+
+*--metric*=_METRIC_
+	The peak for *--max-peak* and *--baseline*: *process*, all that the driver charges to the process on one GPU;
+	*reserved*, what its pools hold; or *requested*, what they have in use. The default is the first of these that the
+	traces and the baseline have.
+
+# EXIT STATUS
+
+*0*
+	Every check passed, or there was none.
+
+*1*
+	A check failed. A recorded command that failed fails every check.
+
+*2*
+	Bad usage or input, or a check cannot be judged: the baseline is missing or of a run that failed, a trace is
+	incomplete or has no CUDA activity, or it lacks the metric. This goes before 1. Of many traces, one that cannot be
+	read is left out of the report, and gives this status too.
+
+*3*
+	The machine lacks something, such as room for the output.
 
 # JSON
 
-*complete*
-	No events were lost. An import or a failed job can be complete.
+Two runs that use memory alike give the same document, so it can be committed as a baseline. Keys marked † come only with
+*--verbose*, and those marked ‡ also with several traces. What a trace does not know is null.
+
+## The whole job
+
+*report_version*
+	1.
+
+*complete*, *finished*, *trimmed*, *lost_events*
+	No events were lost; no trace is still being recorded; old history was dropped to keep a trace's size; and how many
+	events are known to be lost. An import, a failed job or a trimmed trace can be complete.
+
+*source*, *command*, *exit_status*, *traces*, *processes*, *allocator*
+	What was recorded or imported, how it ended, how many traces and processes there are, and the main pool's allocator.
 
 *requests*
 	Requests served by all pools; in a program with no pool, its own allocations.
 
-*peak_requested_bytes*, *peak_reserved_bytes*, *final_requested_bytes*, *final_reserved_bytes*
-	The highest of any one pool. A request counts until its free has completed.
+*peak_process_bytes*, *peak_reserved_bytes*, *peak_requested_bytes*, *peak_outside_bytes*
+	The highest of any rank, with a GPU's pools taken together. A request counts until its free has completed. The first
+	and last are null for an import.
 
-*peak_process_bytes*, *unexplained_bytes*
-	The largest at any check. Both are null for an import.
+*final_requested_bytes*, *final_reserved_bytes*, *unexplained_bytes*
+	The most that any pool had at the end, and the most that the ledger ever left unexplained.
+
+*verdict*
+	The worst outcome of the checks: passed, failed or unjudged. Null with no checks.
+
+*checks*
+	Each has *check* (its option's name), *outcome*, *summary*, *remarks* and *causes*; and where a peak was measured, the
+	*metric*, the rank's *index* in *ranks*, *bytes*, *limit_bytes* and *baseline_bytes*. A cause has *aspect* (line,
+	owner or handle), *text*, and the keys of that aspect in *gpumem-diff*(1).
 
 *findings*
-	Each has *kind*, *severity* (error, warning or note), *summary*, *location*, *bytes*, *evidence*, *fixes* and
-	*replays*, the commands that test them.
+	Each has *kind*, *severity* (error, warning or note), *summary*, *bytes*, a line, a GPU, its rank's *index*, the
+	*phase* of an error, *evidence*, *fixes*, and *replays*, the commands that test them.
+
+*warnings*, *notes*
+	Sentences on what is missing from the traces, and on anything else that a reader should know.
+
+*first_failure*, *outlier*
+	Null, or the *index* in *ranks*, the *rank*, a *summary*, and whether that is *certain*.
+
+*ranks*
+	One for each process and GPU, with its *name*, a GPU, *host*‡, *trace*‡, the trace's *exit_status*, a *status* in
+	words, *requests*, the four peaks, *peak_phase*, *failure_phase*, and *phases*, each with *phase*, *count*,
+	*peak_requested_bytes* and *peak_reserved_bytes*.
+
+	Four lists of at most 200 split its memory, unless it has *same_as*, the index of an earlier rank with the same
+	lists. *lines* have *line*, *function*, *at_peak_bytes*, their own *peak_bytes* and *allocations*. *owners* have
+	*owner*, *kernel*, *at_peak_bytes*, *peak_bytes* and whether each is a *pool*. *kinds* of driver memory have *kind*,
+	*location*, *peak_bytes* and *allocations*. *handles* have *handle*, *location*, *peak_count* and *created*.
+
+*facts*
+	Under *allocator*, *environment*, *gpu*, *driver*, *library* and *package*, names with their values. Values that
+	differ between ranks are joined by " | ".
+
+A line is *location*, *file*†, *line*, *function* and *backward*. A GPU is *pid*†, *rank*, *gpu* (as the process numbers
+it), *gpu_name* and *gpu_uuid*.
+
+## The trace to look at first
 
 *ledgers*
-	For each process and GPU, its *owners* and its live *handles* by thread.
+	One for each process and GPU, with a GPU, the moment that it is *at*, its *event*† and *time_us*†, the number of
+	*checks*† by the driver, *process_bytes*, *other_processes_bytes*†, *includes_other_processes*, *managed_bytes*,
+	*pinned_bytes*, *owners* and *handles*.
+
+	An owner has *owner*, *name* and *bytes*; kernel stacks also *kernel*; and a pool also *live_bytes*,
+	*releasable_bytes*, *stuck_bytes* and *unmapped_bytes*. Live handles have *kind*, *library*, *thread*† and *count*.
 
 *pools*
-	The same figures for each pool, with its *allocator*, *settings*, *peak_lines* and *timeline*.
+	Each has *pool*, a GPU, *allocator*, *opaque*, *settings*, *limit_bytes*, *requests*, *failed_requests*, its own peak
+	and final figures, *peak_lines* (a line, *bytes* and *requests*), and a *timeline*† of *time_us*, *requested_bytes*
+	and *reserved_bytes*.
 
 *driver_memory*
-	Allocations and peak bytes for each kind of driver memory.
+	For each kind of driver memory, *allocations*, *peak_bytes* and *final_bytes*.
 
 # SEE ALSO
 
-*gpumem*(1), *gpumem-record*(1), *gpumem-replay*(1)
+*gpumem*(1), *gpumem-record*(1), *gpumem-diff*(1), *gpumem-replay*(1)

@@ -1,10 +1,44 @@
 #include "report/finding.h"
 
 #include "lib/containers.h"
+#include "lib/text.h"
+
+const char *const finding_kinds[] = {
+    "starved-outside-pool", "fragmentation", "out-of-capacity", "leak",
+    "hidden-memory",        "stream-cache",  "setting-ignored", "allocator-unsupported",
+    "other-process",        "stray-context", "pinned-rounding", "illegal-address",
+    "device-assert",        "stale-pointer", "unfreed",         NULL};
+
+const char *finding_kind_named(const char *name)
+{
+    const char *const *kind = finding_kinds;
+    while (*kind && !text_equal(*kind, name))
+        kind++;
+    return *kind;
+}
 
 const char *severity_name(enum severity severity)
 {
     return severity == SEVERITY_ERROR ? "error" : severity == SEVERITY_WARNING ? "warning" : "note";
+}
+
+// A sentence that was cut to length may end in half a character.
+static char **copy_list(char *const *list)
+{
+    char **copy = NULL;
+    FOR_EACH (sentence, list)
+        arrput(copy, text_clean(heap_copy(*sentence)));
+    return copy;
+}
+
+struct finding finding_copy(const struct finding *finding)
+{
+    struct finding copy = *finding;
+    copy.summary = text_clean(heap_copy(finding->summary));
+    copy.evidence = copy_list(finding->evidence);
+    copy.fixes = copy_list(finding->fixes);
+    copy.trials = copy_list(finding->trials);
+    return copy;
 }
 
 static void free_list(char **list)

@@ -23,6 +23,12 @@ struct finding {
     char **evidence, **fixes, **trials;
 };
 
+// All kinds, and then null.
+extern const char *const finding_kinds[];
+// That list's copy of the name, or null.
+const char *finding_kind_named(const char *name);
+
+struct finding finding_copy(const struct finding *finding);
 void finding_free(struct finding *finding);
 
 // Appends to one of a finding's lists.

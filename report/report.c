@@ -14,7 +14,8 @@ struct pass {
     struct report *report;
     const struct report_options *options;
     struct pool_report **pools; // by row_id; null for one that is not reported
-    struct height *now, *peak;  // by GPU
+    struct level *now;          // by GPU, of all its pools
+    struct height *peak;        // by GPU
 };
 
 static void list_pools(struct report *report)
@@ -27,10 +28,7 @@ static void list_pools(struct report *report)
         ptrdiff_t at = arrlen(report->pools);
         while (at && pool_outranks(pool, &catalog->pools[report->pools[at - 1].pool]))
             at--;
-        arrins(report->pools, at, (struct pool_report){.pool = id});
-        report->requests += pool->requests;
-        report->peak = level_higher(report->peak, pool->peak);
-        report->last = level_higher(report->last, pool->last);
+        arrins(report->pools, at, ((struct pool_report){.pool = id, .peak = pool->peak}));
     }
 }
 
@@ -39,6 +37,7 @@ static void follow_sizes(struct report *report, const struct event *event)
     const struct site *site = event->allocation->site;
     struct kind_report *kind = &report->kinds[site->kind];
     holdings_follow(report->at_end, report->catalog, event);
+    usage_follow(&report->usage, report->catalog, report->at_end, event);
     if (event->type == EVENT_ALLOCATE) {
         uint64_t *largest = &report->largest[site - report->catalog->sites];
         *largest = MAX(*largest, event->size);
@@ -50,16 +49,21 @@ static void follow_sizes(struct report *report, const struct event *event)
     }
 }
 
-static void follow_pool(struct pass *pass, struct pool_report *pool, struct height *now,
+static void follow_pool(struct pass *pass, struct pool_report *pool, struct level *now,
                         const struct event *event)
 {
     const struct catalog *catalog = pass->report->catalog;
     struct level before = pool->timeline.last, level = before;
     level_apply(&level, catalog, event);
+    if (event->type == EVENT_SAMPLE) {
+        level.requested = event->size;
+        pool->peak.requested = MAX(pool->peak.requested, MAX(event->size, MIN(event->address, SIZE_LARGEST)));
+    }
+    pool->last = level;
     if (level.requested != before.requested || level.reserved != before.reserved)
         timeline_add(&pool->timeline, event->time_us, level);
     now->requested += level.requested - before.requested;
-    now->held += level.reserved - before.reserved;
+    now->reserved += level.reserved - before.reserved;
     if (event->type == EVENT_ALLOCATE && event->number == catalog->pools[pool->pool].peak_event)
         pool->at_peak = holders_of_pool(pass->report->at_end, catalog, pool->pool);
 }
@@ -90,6 +94,33 @@ static void follow_failure(struct pass *pass, struct gpu_report *gpu, const stru
     if (event->type == EVENT_LIBRARY_FAILURE && !event->recovered && starved->cause.site &&
         !starved->report.site && starved->cause.site->library == event->site->library)
         starved->report = *event;
+    if (!gpu->stopped && (starved->cause.site || gpu->failed_request.cause.site || event_is_fatal(event))) {
+        gpu->stopped = true;
+        gpu->failure_phase = phases_path(&gpu->phases);
+    }
+}
+
+static void follow_phase(struct pass *pass, const struct event *event)
+{
+    FOR_EACH (gpu, pass->report->gpus)
+        if (pass->report->catalog->gpus[gpu->gpu].process == event->site->process)
+            phases_follow(&gpu->phases, event, pass->now[gpu->gpu]);
+}
+
+static void follow_level(struct gpu_report *gpu, struct level now)
+{
+    if (now.requested > gpu->pooled.requested)
+        gpu->peak_phase = phases_path(&gpu->phases);
+    gpu->pooled = level_higher(gpu->pooled, now);
+    phases_rise(&gpu->phases, now);
+}
+
+static void follow_outside(const struct pass *pass, struct gpu_report *gpu)
+{
+    int64_t outside = 0;
+    FOR_EACH (account, gpu->ledger.accounts)
+        outside += pass->pools[account->pool] ? 0 : account->bytes;
+    gpu->outside_bytes = MAX(gpu->outside_bytes, (uint64_t)MAX(outside, 0));
 }
 
 static bool visit(void *context, const struct event *event)
@@ -98,16 +129,25 @@ static bool visit(void *context, const struct event *event)
     struct report *report = pass->report;
     const struct site *site = event_origin(event);
     struct gpu_report *gpu = &report->gpus[site->gpu];
-    struct height *now = &pass->now[site->gpu], *peak = &pass->peak[site->gpu];
+    struct level *now = &pass->now[site->gpu];
+    struct height *peak = &pass->peak[site->gpu];
+    if (!gpu->stopped)
+        gpu->stop_us = event->time_us;
     if (event->allocation)
         follow_sizes(report, event);
     else if (event->type == EVENT_FAILURE || event->type == EVENT_LIBRARY_FAILURE)
         follow_failure(pass, gpu, event);
-    if (pass->pools[site->pool])
+    else if (event->type == EVENT_PHASE_BEGIN || event->type == EVENT_PHASE_END)
+        follow_phase(pass, event);
+    if (pass->pools[site->pool]) {
         follow_pool(pass, pass->pools[site->pool], now, event);
+        follow_level(gpu, *now);
+    }
     ledger_follow(&gpu->ledger, report->catalog, event);
+    if (event->type == EVENT_CHECK)
+        follow_outside(pass, gpu);
 
-    struct height height = {gpu->ledger.checks ? gpu->ledger.process_bytes : now->held, now->requested};
+    struct height height = {gpu->ledger.checks ? gpu->ledger.process_bytes : now->reserved, now->requested};
     if (height.held > peak->held || (height.held == peak->held && height.requested > peak->requested)) {
         *peak = height;
         mark(&gpu->peak, event);
@@ -126,23 +166,23 @@ const struct moment *gpu_report_moment(const struct gpu_report *gpu, const char 
     return gpu->chosen.event ? &gpu->chosen : failure->event ? failure : &gpu->peak;
 }
 
-static bool has_failed(const struct gpu_report *gpu)
+// A pool may know of a peak that no event shows: between samples, or in history that was trimmed.
+static void sum_pools(struct report *report)
 {
-    return gpu->failed_request.cause.site || gpu->starved_call.cause.site;
+    FOR_EACH (pool, report->pools) {
+        struct gpu_report *gpu = &report->gpus[report->catalog->pools[pool->pool].gpu];
+        gpu->pooled = level_higher(gpu->pooled, pool->peak);
+        report->last = level_higher(report->last, pool->last);
+    }
 }
 
 static void sum_gpus(struct report *report)
 {
-    if (report->pools)
-        report->first_gpu = report->catalog->pools[report->pools->pool].gpu;
     for (row_id id = 1; id < arrlen(report->gpus); id++) {
         const struct ledger *ledger = &report->gpus[id].ledger;
         report->checked |= ledger->checks != 0;
-        report->peak_process_bytes = MAX(report->peak_process_bytes, ledger->peak_process_bytes);
+        phases_finish(&report->gpus[id].phases);
         report->unexplained_bytes = MAX(report->unexplained_bytes, ledger->peak_unexplained_bytes);
-        if (!report->first_gpu ||
-            (has_failed(&report->gpus[id]) && !has_failed(&report->gpus[report->first_gpu])))
-            report->first_gpu = id;
     }
 }
 
@@ -183,10 +223,13 @@ bool report_build(struct trace *trace, const struct report_options *options, str
     };
     FOR_EACH (pool, report->pools)
         pass.pools[pool->pool] = pool;
+    usage_start(&report->usage, catalog);
     bool ok = trace_scan(trace, 0, visit, &pass, error);
+    usage_finish(&report->usage);
     free(pass.pools);
     free(pass.now);
     free(pass.peak);
+    sum_pools(report);
     sum_gpus(report);
     return ok && take_moments(trace, report, error) && findings_detect(trace, report, error);
 }
@@ -197,6 +240,7 @@ void report_free(struct report *report)
         arrfree(pool->at_peak);
     FOR_EACH (gpu, report->gpus) {
         ledger_free(&gpu->ledger);
+        phases_free(&gpu->phases);
         moment_free(&gpu->peak);
         moment_free(&gpu->chosen);
         moment_free(&gpu->failed_request.moment);
@@ -207,6 +251,7 @@ void report_free(struct report *report)
     arrfree(report->pools);
     arrfree(report->gpus);
     arrfree(report->findings);
+    usage_free(&report->usage);
     free(report->at_end);
     free(report->largest);
 }

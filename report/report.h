@@ -3,12 +3,15 @@
 
 #include "report/finding.h"
 #include "report/moment.h"
+#include "report/phases.h"
 #include "report/timeline.h"
+#include "report/usage.h"
 
 struct pool_report {
     row_id pool;
     struct holder *at_peak;
     struct timeline timeline;
+    struct level peak, last; // with what an opaque pool said of itself
 };
 
 // The first failure of its sort that nothing overcame. `cause` has no site where there was none.
@@ -23,6 +26,12 @@ struct gpu_report {
     struct ledger ledger; // at the end, with the peaks of the whole run
     struct moment peak, chosen;
     struct incident failed_request, starved_call;
+    struct level pooled;    // the most that its pools held, and had in use, at once
+    uint64_t outside_bytes; // the most that the process held outside them
+    bool stopped;           // by a failure that nothing overcame
+    int64_t stop_us;        // of the first such failure, else of its last event
+    struct phases phases;
+    struct phase_path peak_phase, failure_phase; // when the most was in use, and at that failure
 };
 
 // One kind of driver memory or handle, over all processes.
@@ -40,21 +49,29 @@ struct report {
     const struct catalog *catalog;
     struct pool_report *pools; // the one to look at first comes first
     struct gpu_report *gpus;   // by row_id
-    row_id first_gpu;          // the one to look at first
-    uint64_t requests;         // of all pools
-    struct level peak, last;   // the highest of any one pool
+    struct level last;         // the highest of any one pool
     bool checked;              // the trace has the driver's own figures
-    uint64_t peak_process_bytes, unexplained_bytes;
+    uint64_t unexplained_bytes;
     struct kind_report kinds[KIND_COUNT];
+    struct usage usage;
     struct holding *at_end;   // by site
     uint64_t *largest;        // by site: the size of its largest allocation
     struct finding *findings; // the gravest first
+    // For renderers, once all of the job's traces have been read.
+    const struct job *job;
+    row_id first_gpu; // the one to look at first
 };
 
 // Free the report whether or not this succeeds. It must not outlive the trace.
 CHECKED bool report_build(struct trace *trace, const struct report_options *options, struct report *report,
                           struct error *error);
 void report_free(struct report *report);
+
+// An imported log may have a pool's requests and none of its segments.
+static inline bool pool_knows_reserved(const struct pool *pool)
+{
+    return pool->peak.reserved || !pool->peak.requested;
+}
 
 // The moment that the user chose, else the last failure, else the peak; `name` says which.
 const struct moment *gpu_report_moment(const struct gpu_report *gpu, const char **name);

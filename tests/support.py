@@ -60,7 +60,7 @@ class Case(unittest.TestCase):
         return self.gpumem("record", "--", *command, **options)
 
     def report(self, *arguments):
-        return json.loads(self.gpumem("report", "--format=json", *arguments).stdout)
+        return json.loads(self.gpumem("report", "--format=json", "--verbose", *arguments).stdout)
 
     def replay(self, *arguments, device="sim", **options):
         return json.loads(self.gpumem("replay", "--format=json", f"--device={device}", *arguments, **options).stdout)

@@ -24,6 +24,46 @@ void json_finish(FILE *out, cJSON *document)
     cJSON_Delete(document);
 }
 
+static bool is_row(const cJSON *object)
+{
+    const cJSON *field;
+    cJSON_ArrayForEach(field, object) if (cJSON_IsArray(field) || cJSON_IsObject(field)) return false;
+    return cJSON_IsObject(object);
+}
+
+static void print_flat(FILE *out, const cJSON *item)
+{
+    char *text = cJSON_PrintUnformatted(item);
+    fputs(text, out);
+    cJSON_free(text);
+}
+
+static void print_nested(FILE *out, const cJSON *parent,
+                         int indent) // NOLINT(misc-no-recursion): as deep as our own document
+{
+    fputc(cJSON_IsArray(parent) ? '[' : '{', out);
+    for (const cJSON *item = parent->child; item; item = item->next) {
+        fprintf(out, "\n%*s", indent + 2, "");
+        if (item->string) {
+            print_flat(out, &(cJSON){.type = cJSON_String, .valuestring = item->string});
+            fputs(": ", out);
+        }
+        if (!item->child || (!item->string && is_row(item)))
+            print_flat(out, item);
+        else
+            print_nested(out, item, indent + 2);
+        fputs(item->next ? "," : "", out);
+    }
+    fprintf(out, "\n%*s%c", indent, "", cJSON_IsArray(parent) ? ']' : '}');
+}
+
+void json_finish_compact(FILE *out, cJSON *document)
+{
+    print_nested(out, document, 0);
+    fputc('\n', out);
+    cJSON_Delete(document);
+}
+
 cJSON *json_append_object(cJSON *array)
 {
     cJSON *object = cJSON_CreateObject();
@@ -56,6 +96,13 @@ void json_count_or_null(cJSON *object, const char *key, bool known, uint64_t cou
 void json_text(cJSON *object, const char *key, const char *text)
 {
     cJSON_AddItemToObject(object, key, text ? cJSON_CreateString(text) : cJSON_CreateNull());
+}
+
+void json_texts(cJSON *object, const char *key, const char *const *texts)
+{
+    cJSON *list = cJSON_AddArrayToObject(object, key);
+    FOR_EACH (text, texts)
+        cJSON_AddItemToArray(list, cJSON_CreateString(*text));
 }
 
 void json_address(cJSON *object, const char *key, uint64_t address)

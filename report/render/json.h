@@ -4,11 +4,13 @@
 #include <cjson/cJSON.h>
 #include <stdio.h>
 
-#include "report/report.h"
+#include "report/changes.h"
 
 cJSON *json_start(void);
 // Prints the document and frees it.
 void json_finish(FILE *out, cJSON *document);
+// The same, with each row of a table on a line of its own, which keeps a saved document and its diffs short.
+void json_finish_compact(FILE *out, cJSON *document);
 
 cJSON *json_append_object(cJSON *array);
 
@@ -17,6 +19,7 @@ void json_count(cJSON *object, const char *key, uint64_t count);
 void json_count_or_null(cJSON *object, const char *key, bool known, uint64_t count);
 void json_change(cJSON *object, const char *key, int64_t change);
 void json_text(cJSON *object, const char *key, const char *text);
+void json_texts(cJSON *object, const char *key, const char *const *texts); // a growing array
 void json_address(cJSON *object, const char *key, uint64_t address);
 
 // "location", "file", "line", "function" and "backward"
@@ -27,6 +30,11 @@ void json_gpu(cJSON *object, const struct catalog *catalog, row_id gpu);
 void json_notes(cJSON *object, const struct catalog *catalog);
 
 void json_ledger(cJSON *object, const struct catalog *catalog, const struct gpu_report *gpu);
+
+// "first_failure", "outlier", "ranks" and "facts"
+void json_ranks(cJSON *object, const struct job *job);
+// The keys of the change's aspect, with "old_" and "new_" before those that can differ, and "growth".
+void json_amount_change(cJSON *object, const struct change *change);
 
 // The whole report. The caller frees it.
 cJSON *json_report(const struct report *report);

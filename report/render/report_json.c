@@ -1,20 +1,20 @@
 #include "lib/containers.h"
 #include "lib/size.h"
+#include "lib/text.h"
+#include "report/ranks.h"
 #include "report/render/json.h"
 #include "report/render/render.h"
+#include "report/render/sections.h"
+#include "report/saved.h"
 
 enum {
     MOST_LINES = 50,
     TIMELINE_POINTS = 32,
 };
 
-static void add_levels(cJSON *object, uint64_t requests, struct level peak, struct level last)
+static const char *allocator_of(const struct pool *pool)
 {
-    json_count(object, "requests", requests);
-    json_count(object, "peak_requested_bytes", peak.requested);
-    json_count(object, "peak_reserved_bytes", peak.reserved);
-    json_count(object, "final_requested_bytes", last.requested);
-    json_count(object, "final_reserved_bytes", last.reserved);
+    return pool_knows_reserved(pool) ? pool->strategy : NULL;
 }
 
 static void add_timeline(cJSON *points, const struct timeline *timeline)
@@ -33,10 +33,15 @@ static void add_pool(cJSON *object, const struct catalog *catalog, const struct 
     const struct pool *pool = &catalog->pools[report->pool];
     json_text(object, "pool", pool->name);
     json_gpu(object, catalog, pool->gpu);
-    json_text(object, "allocator", pool->strategy);
+    json_text(object, "allocator", allocator_of(pool));
+    cJSON_AddBoolToObject(object, "opaque", pool->opaque);
     json_text(object, "settings", pool->settings);
     json_count_or_null(object, "limit_bytes", pool->limit, pool->limit);
-    add_levels(object, pool->requests, pool->peak, pool->last);
+    json_count(object, "requests", pool->requests);
+    json_count(object, "peak_requested_bytes", report->peak.requested);
+    json_count_or_null(object, "peak_reserved_bytes", pool_knows_reserved(pool), report->peak.reserved);
+    json_count(object, "final_requested_bytes", report->last.requested);
+    json_count_or_null(object, "final_reserved_bytes", pool_knows_reserved(pool), report->last.reserved);
     json_count(object, "failed_requests", pool->failures);
     cJSON *lines = cJSON_AddArrayToObject(object, "peak_lines");
     for (ptrdiff_t i = 0; i < MIN(arrlen(report->at_peak), MOST_LINES); i++) {
@@ -49,24 +54,41 @@ static void add_pool(cJSON *object, const struct catalog *catalog, const struct 
     add_timeline(cJSON_AddArrayToObject(object, "timeline"), &report->timeline);
 }
 
-static void add_sentences(cJSON *object, const char *key, char *const *sentences)
-{
-    cJSON *list = cJSON_AddArrayToObject(object, key);
-    FOR_EACH (sentence, sentences)
-        cJSON_AddItemToArray(list, cJSON_CreateString(*sentence));
-}
-
-static void add_finding(cJSON *object, const struct catalog *catalog, const struct finding *finding)
+static void add_finding(cJSON *object, const struct job *job, const struct finding *finding)
 {
     json_text(object, "kind", finding->kind);
     json_text(object, "severity", severity_name(finding->severity));
     json_text(object, "summary", finding->summary);
     json_count(object, "bytes", finding->bytes);
-    json_line(object, catalog, finding->line, finding->backward);
-    json_gpu(object, catalog, finding->gpu);
-    add_sentences(object, "evidence", finding->evidence);
-    add_sentences(object, "fixes", finding->fixes);
-    add_sentences(object, "replays", finding->trials);
+    json_line(object, &job->catalog, finding->line, finding->backward);
+    json_gpu(object, &job->catalog, finding->gpu);
+    const struct rank *rank = rank_of_gpu(job, finding->gpu);
+    json_count(object, "index", (uint64_t)(rank - job->ranks));
+    json_text(object, "phase", finding->severity == SEVERITY_ERROR ? rank->failure_phase : NULL);
+    json_texts(object, "evidence", (const char **)finding->evidence);
+    json_texts(object, "fixes", (const char **)finding->fixes);
+    json_texts(object, "replays", (const char **)finding->trials);
+}
+
+static void add_check(cJSON *object, const struct job *job, const struct check *check)
+{
+    json_text(object, "check", check->name);
+    json_text(object, "outcome", verdict_name(check->verdict));
+    json_text(object, "summary", check->summary);
+    json_text(object, "metric", check->rank ? metric_name(check->metric) : NULL);
+    json_count_or_null(object, "index", check->rank, check->rank ? (uint64_t)(check->rank - job->ranks) : 0);
+    json_count_or_null(object, "bytes", check->rank, check->bytes);
+    json_count_or_null(object, "limit_bytes", check->rank, check->limit_bytes);
+    json_count_or_null(object, "baseline_bytes", check->before,
+                       check->before ? check->before->peaks[check->metric] : 0);
+    cJSON *causes = cJSON_AddArrayToObject(object, "causes");
+    FOR_EACH (change, check->causes) {
+        cJSON *cause = json_append_object(causes);
+        json_text(cause, "aspect", aspect_keys[change->aspect].name);
+        json_text(cause, "text", cause_text(check, change).text);
+        json_amount_change(cause, change);
+    }
+    json_texts(object, "remarks", check->remarks);
 }
 
 static void add_kinds(cJSON *object, const struct report *report)
@@ -81,28 +103,61 @@ static void add_kinds(cJSON *object, const struct report *report)
     }
 }
 
+static void add_totals(cJSON *document, const struct report *report)
+{
+    const struct job *job = report->job;
+    uint64_t lost_events = 0, requests = 0;
+    bool finished = true, trimmed = false;
+    int status = job_exit_status(job);
+    FOR_EACH (trace, job->traces) {
+        lost_events += trace->lost_events;
+        finished &= trace->run.finished;
+    }
+    FOR_EACH (rank, job->ranks)
+        requests += rank->requests;
+    json_count(document, "report_version", REPORT_VERSION);
+    cJSON_AddBoolToObject(document, "complete", job_complete(job));
+    cJSON_AddBoolToObject(document, "finished", finished);
+    cJSON_AddBoolToObject(document, "trimmed", trimmed);
+    json_count(document, "lost_events", lost_events);
+    json_text(document, "source", report->catalog->run.source);
+    json_text(document, "command", report->catalog->run.command);
+    json_count_or_null(document, "exit_status", status >= 0, (uint64_t)status);
+    json_count(document, "traces", arrlenu(job->traces));
+    json_count(document, "processes", arrlenu(job->catalog.processes) - 1);
+    json_text(document, "allocator",
+              report->pools ? allocator_of(&report->catalog->pools[report->pools->pool]) : NULL);
+    json_count(document, "requests", requests);
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        json_count_or_null(document, metric_key(metric), !job->lacks[metric], job_peak(job, metric));
+    json_count(document, "final_requested_bytes", job->last.requested);
+    json_count_or_null(document, "final_reserved_bytes", !job->lacks[METRIC_RESERVED], job->last.reserved);
+    json_count_or_null(document, "unexplained_bytes", !job->lacks[METRIC_PROCESS], job->unexplained_bytes);
+}
+
 cJSON *json_report(const struct report *report)
 {
     const struct catalog *catalog = report->catalog;
+    const struct job *job = report->job;
     cJSON *document = json_start();
-    cJSON_AddBoolToObject(document, "complete", catalog_complete(catalog));
-    json_text(document, "source", catalog->run.source);
-    json_text(document, "command", catalog->run.command);
-    json_count_or_null(document, "exit_status", catalog->run.exit_status >= 0,
-                       (uint64_t)catalog->run.exit_status);
-    json_count(document, "processes", arrlenu(catalog->processes) - 1);
-    json_text(document, "allocator", report->pools ? catalog->pools[report->pools->pool].strategy : NULL);
-    add_levels(document, report->requests, report->peak, report->last);
-    json_count_or_null(document, "peak_process_bytes", report->checked, report->peak_process_bytes);
-    json_count_or_null(document, "unexplained_bytes", report->checked, report->unexplained_bytes);
+    add_totals(document, report);
+    json_text(document, "verdict", job->checks ? verdict_name(checks_verdict(job)) : NULL);
+    cJSON *checks = cJSON_AddArrayToObject(document, "checks");
+    FOR_EACH (check, job->checks)
+        add_check(json_append_object(checks), job, check);
     cJSON *findings = cJSON_AddArrayToObject(document, "findings");
-    FOR_EACH (finding, report->findings)
-        add_finding(json_append_object(findings), catalog, finding);
+    FOR_EACH (finding, job->findings)
+        add_finding(json_append_object(findings), job, finding);
+    cJSON *warnings = cJSON_AddArrayToObject(document, "warnings"),
+          *notes = cJSON_AddArrayToObject(document, "notes");
+    FOR_EACH (note, job->catalog.notes)
+        if (note->text)
+            cJSON_AddItemToArray(note->gap ? warnings : notes, cJSON_CreateString(note->text));
+    json_ranks(document, job);
     cJSON *ledgers = cJSON_AddArrayToObject(document, "ledgers");
     FOR_EACH (gpu, report->gpus)
         if (gpu->gpu)
             json_ledger(json_append_object(ledgers), catalog, gpu);
-    json_notes(document, catalog);
     cJSON *pools = cJSON_AddArrayToObject(document, "pools");
     FOR_EACH (pool, report->pools)
         add_pool(json_append_object(pools), catalog, pool);
@@ -110,7 +165,35 @@ cJSON *json_report(const struct report *report)
     return document;
 }
 
-void render_report_json(FILE *out, const struct report *report)
+static bool is_listed(const char *key, const char *const *keys)
 {
-    json_finish(out, json_report(report));
+    while (*keys && !text_equal(key, *keys))
+        keys++;
+    return *keys;
+}
+
+// Leaves out what differs between two runs of one job, so that a saved report changes only with the job.
+static void make_stable(cJSON *object,
+                        bool many_traces) // NOLINT(misc-no-recursion): as deep as our own document
+{
+    static const char *const passing[] = {
+        "pid", "thread", "event", "time_us", "timeline", "file", "other_processes_bytes", NULL};
+    static const char *const telling_apart[] = {"host", "trace", NULL};
+    for (cJSON *item = object->child, *next; item; item = next) {
+        next = item->next;
+        bool measurements = text_equal(item->string, "checks") && !cJSON_IsArray(item);
+        if (measurements || is_listed(item->string, passing) ||
+            (!many_traces && is_listed(item->string, telling_apart)))
+            cJSON_Delete(cJSON_DetachItemViaPointer(object, item));
+        else if (!text_equal(item->string, "facts"))
+            make_stable(item, many_traces);
+    }
+}
+
+void render_report_json(FILE *out, const struct report *report, bool verbose)
+{
+    cJSON *document = json_report(report);
+    if (!verbose)
+        make_stable(document, arrlen(report->job->traces) > 1);
+    json_finish_compact(out, document);
 }

@@ -1,0 +1,16 @@
+// Splits what a rank holds by line, owner, kind of memory and sort of handle.
+#pragma once
+
+#include "report/job.h"
+
+enum {
+    // In one list. The smallest are dropped, which keeps a saved report small.
+    MOST_AMOUNTS = 200
+};
+
+// Fills in the rank's amounts, with texts from `texts`.
+void amounts_take(struct rank *rank, const struct report *report, const struct gpu_report *gpu,
+                  struct catalog *texts);
+
+// Puts the largest first, and drops those beyond MOST_AMOUNTS.
+void amounts_rank(struct amount **amounts);

@@ -1,0 +1,40 @@
+// What differs between two ranks, or between two jobs' facts.
+#pragma once
+
+#include "report/job.h"
+#include "trace/lines.h"
+
+// The side that lacks it is blank.
+struct change {
+    enum aspect aspect;
+    struct amount old, new;
+};
+
+// As a growing array, from the largest growth to the largest fall. Either rank may be null.
+struct change *changes_between(const struct rank *old, const struct rank *new, enum aspect aspect);
+
+// What is set side by side: the figures at the rank's peak, or where those are equal, its own peaks.
+struct figures {
+    uint64_t old, new;
+    bool at_peak;
+};
+
+struct figures change_figures(const struct change *change);
+int64_t change_growth(const struct change *change);
+// Its side in the new run, or where it is gone, in the old one.
+const struct amount *change_subject(const struct change *change);
+// "train.py:12 in main (was train.py:9)"
+struct line_text change_title(const struct change *change);
+
+// The old job's rank that a rank of the new one is compared with: its like, else the highest. The old job has
+// ranks.
+const struct rank *rank_before(const struct job *old, const struct job *new, const struct rank *rank,
+                               enum metric metric);
+
+// A value is null where that run lacks it.
+struct fact_change {
+    const char *kind, *name, *old, *new;
+};
+
+// As a growing array. What one run could not know, as an import cannot know versions, is no change.
+struct fact_change *fact_changes(const struct job *old, const struct job *new);

@@ -1,0 +1,138 @@
+#include "report/diff.h"
+
+#include "lib/containers.h"
+#include "lib/size.h"
+#include "lib/text.h"
+#include "report/ranks.h"
+
+// An import has only lines and pools, which must not read as the rest having gone.
+static bool can_compare(const struct diff *diff, enum aspect aspect)
+{
+    return aspect == ASPECT_LINE || diff->old->lacks[METRIC_PROCESS] == diff->new->lacks[METRIC_PROCESS];
+}
+
+static uint64_t distance(const struct diff *diff, const struct rank *old, const struct rank *new)
+{
+    uint64_t sum = 0;
+    for (enum aspect aspect = 0; aspect < ASPECT_COUNT; aspect++) {
+        struct change *changes = can_compare(diff, aspect) ? changes_between(old, new, aspect) : NULL;
+        FOR_EACH (change, changes)
+            sum += (uint64_t)llabs(change_growth(change));
+        arrfree(changes);
+    }
+    return sum;
+}
+
+static void choose_ranks(struct diff *diff, enum metric metric)
+{
+    diff->old_rank = rank_highest(diff->old, metric);
+    uint64_t furthest = 0;
+    FOR_EACH (rank, diff->new->ranks) {
+        const struct rank *before = rank_before(diff->old, diff->new, rank, metric);
+        uint64_t apart = distance(diff, before, rank);
+        if (!diff->new_rank || apart > furthest) {
+            diff->old_rank = before;
+            diff->new_rank = rank;
+            furthest = apart;
+        }
+    }
+}
+
+static const struct finding *first_of_kind(const struct job *job, const char *kind)
+{
+    FOR_EACH (finding, job->findings)
+        if (finding->severity != SEVERITY_NOTE && text_equal(finding->kind, kind))
+            return finding;
+    return NULL;
+}
+
+static const struct finding **findings_only_in(const struct job *job, const struct job *other)
+{
+    const struct finding **only = NULL;
+    FOR_EACH (finding, job->findings)
+        if (finding == first_of_kind(job, finding->kind) && !first_of_kind(other, finding->kind))
+            arrput(only, finding);
+    return only;
+}
+
+// A kind of memory that takes another's place can leave every total as it was.
+static void warn_of_switches(struct diff *diff, struct job *texts)
+{
+    const struct change *changes = diff->changes[ASPECT_KIND];
+    const struct change *fallen = changes && change_growth(&arrlast(changes)) < 0 ? &arrlast(changes) : NULL;
+    FOR_EACH (change, changes) {
+        int64_t growth = change_growth(change);
+        bool managed = text_equal(change->new.name, kind_name(KIND_MANAGED));
+        bool replaces = fallen && -change_growth(fallen) >= growth / 2;
+        bool behind_mappings = text_equal(change->new.name, kind_name(KIND_RANGE)) ||
+                               text_equal(change->new.name, kind_name(KIND_MAPPING));
+        if (growth <= (int64_t)change->old.peak || behind_mappings || (!managed && !replaces))
+            continue;
+        const char *what = replaces ? job_format(texts, "allocations switched from %s to %s memory",
+                                                 fallen->old.name, change->new.name)
+                                    : job_format(texts, "the run has %s managed memory",
+                                                 change->old.peak ? "much more" : "begun to use");
+        arrput(diff->warnings, job_format(texts, "%s: %s%s%s%s", what, size_text(change->new.peak).text,
+                                          change->new.detail ? ", most from " : "",
+                                          change->new.detail ? change->new.detail : "",
+                                          managed ? ". Managed memory is not in the process's peak" : ""));
+    }
+}
+
+static void warn_of_run(struct diff *diff, struct job *texts, const struct job *job, const char *which)
+{
+    const struct job_trace *failed = job_failed_trace(job);
+    if (failed)
+        arrput(diff->warnings,
+               job_format(texts,
+                          "the %s run failed with exit status %d, so it may have stopped short of its peak",
+                          which, failed->run.exit_status));
+    if (!job_complete(job))
+        arrput(diff->warnings, job_format(texts, "the %s run's trace is incomplete", which));
+    if (!job->ranks)
+        arrput(diff->warnings, job_format(texts, "the %s run has no CUDA activity", which));
+}
+
+static const char *summarise(const struct diff *diff, struct job *texts, enum metric metric)
+{
+    uint64_t old = job_peak(diff->old, metric), new = job_peak(diff->new, metric);
+    if (old != new)
+        return job_format(texts, "The %s peak %s by %s, from %s to %s.", metric_name(metric),
+                          new > old ? "grew" : "fell", size_text(MAX(old, new) - MIN(old, new)).text,
+                          size_text(old).text, size_text(new).text);
+    bool changed = diff->facts || diff->new_findings || diff->gone_findings || diff->warnings;
+    for (enum aspect aspect = 0; aspect < ASPECT_COUNT; aspect++)
+        changed |= diff->changes[aspect] != NULL;
+    return job_format(texts, "%she %s peak is %s in both.", changed ? "T" : "Nothing changed: t",
+                      metric_name(metric), size_text(new).text);
+}
+
+void diff_build(struct diff *diff, const struct job *old, struct job *new)
+{
+    *diff = (struct diff){old, new};
+    enum metric metric = job_metric(new, old);
+    choose_ranks(diff, metric);
+    for (enum aspect aspect = 0; aspect < ASPECT_COUNT; aspect++)
+        if (can_compare(diff, aspect))
+            diff->changes[aspect] = changes_between(diff->old_rank, diff->new_rank, aspect);
+    diff->facts = fact_changes(old, new);
+    diff->new_findings = findings_only_in(new, old);
+    diff->gone_findings = findings_only_in(old, new);
+    warn_of_switches(diff, new);
+    warn_of_run(diff, new, old, "old");
+    warn_of_run(diff, new, new, "new");
+    if (old->ranks && new->ranks && arrlen(old->ranks) != arrlen(new->ranks))
+        arrput(diff->warnings, job_format(new, "the number of ranks or GPUs went from %td to %td",
+                                          arrlen(old->ranks), arrlen(new->ranks)));
+    diff->summary = summarise(diff, new, metric);
+}
+
+void diff_free(struct diff *diff)
+{
+    for (enum aspect aspect = 0; aspect < ASPECT_COUNT; aspect++)
+        arrfree(diff->changes[aspect]);
+    arrfree(diff->facts);
+    arrfree(diff->new_findings);
+    arrfree(diff->gone_findings);
+    arrfree(diff->warnings);
+}

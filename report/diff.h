@@ -1,0 +1,19 @@
+// What changed between two runs.
+#pragma once
+
+#include "report/changes.h"
+
+// It must not outlive its jobs.
+struct diff {
+    const struct job *old, *new;
+    const struct rank *old_rank, *new_rank; // the pair that changed most; null for a job with none
+    struct change *changes[ASPECT_COUNT];   // of that pair
+    struct fact_change *facts;
+    const struct finding **new_findings, **gone_findings; // warnings and errors, one of each kind
+    const char *summary;
+    const char **warnings;
+};
+
+// The new job keeps the diff's texts.
+void diff_build(struct diff *diff, const struct job *old, struct job *new);
+void diff_free(struct diff *diff);

@@ -1,0 +1,112 @@
+// What one run of a job comes to, over all its traces: what is set side by side, checked, saved and compared.
+// It refers to no trace, so that any number can be read one after another.
+#pragma once
+
+#include "report/report.h"
+
+// The peaks of one GPU. The first three can be chosen, and the default is the first that a job has.
+enum metric {
+    METRIC_PROCESS,
+    METRIC_RESERVED,
+    METRIC_REQUESTED,
+    METRIC_OUTSIDE,
+    METRIC_COUNT,
+};
+
+// "process", and "peak_process_bytes"
+const char *metric_name(enum metric metric);
+const char *metric_key(enum metric metric);
+
+// The ways to split what a rank holds.
+enum aspect {
+    ASPECT_LINE,
+    ASPECT_OWNER,
+    ASPECT_KIND,
+    ASPECT_HANDLE,
+    ASPECT_COUNT,
+};
+
+// The JSON keys of an aspect and of its amounts' fields; null for a field that it does not use.
+struct aspect_keys {
+    const char *list, *name, *detail, *at_peak, *peak, *count, *pooled;
+};
+
+extern const struct aspect_keys aspect_keys[ASPECT_COUNT];
+
+// What one line, owner, kind of memory or sort of handle came to. Handles count themselves, the rest bytes.
+struct amount {
+    const char *name;
+    const char *detail; // a line's function, the kernel of an owner, else the line that holds the most
+    uint64_t at_peak;   // of the whole rank; for kinds and handles the same as `peak`
+    uint64_t peak;      // its own
+    uint64_t count;     // of allocations in all
+    bool pooled;        // an owner that is a pool
+};
+
+// One process's use of one GPU.
+struct rank {
+    row_id gpu; // in the job's catalog
+    size_t trace;
+    row_id gpu_in_trace;
+    uint64_t requests;
+    uint64_t peaks[METRIC_COUNT];
+    struct amount *amounts[ASPECT_COUNT]; // the largest first
+    struct phase *phases;
+    const char *peak_phase, *failure_phase;
+    bool failed;     // it met an error that nothing overcame
+    int64_t stop_us; // of that failure, else of its last event; since 1970 by its host's clock
+};
+
+struct job_trace {
+    const char *path;
+    struct run run;
+    bool complete;
+    uint64_t lost_events;
+    const char *unreadable; // why, where it is
+};
+
+// A rank that stands out, and why.
+struct notable {
+    const struct rank *rank; // null for none
+    const char *summary;
+    bool certain;
+};
+
+#define FACT_GPU "gpu"
+#define FACT_ALLOCATOR "allocator"
+
+struct job {
+    // Every trace's processes, GPUs and notes, and the lines of findings. It owns all the job's texts.
+    // Each fact is the whole job's, and lists the values where processes differ.
+    struct catalog catalog;
+    struct job_trace *traces;
+    struct rank *ranks;       // by rank, and then highest first
+    struct finding *findings; // the gravest first
+    bool lacks[METRIC_COUNT]; // some trace does not have that figure
+    bool shared;              // the process's figure includes other processes
+    uint64_t unexplained_bytes;
+    struct level last;
+    struct notable first_failure, outlier;
+    struct check *checks;
+};
+
+void job_init(struct job *job);
+void job_add(struct job *job, const struct report *report);
+// For a trace that cannot be read. The job is then incomplete.
+void job_add_unreadable(struct job *job, const char *path, const struct error *why);
+// After the last trace.
+void job_finish(struct job *job);
+void job_free(struct job *job);
+
+void job_add_fact(struct job *job, const char *kind, const char *name, const char *value);
+const char *job_format(struct job *job, const char *format, ...) PRINTF_LIKE(2);
+
+bool job_complete(const struct job *job);
+// The first trace whose command failed, or null.
+const struct job_trace *job_failed_trace(const struct job *job);
+// That trace's, else -1 where any is unknown, else 0.
+int job_exit_status(const struct job *job);
+// The highest of any rank.
+uint64_t job_peak(const struct job *job, enum metric metric);
+// The default for this job, and for `other` too where that is not null.
+enum metric job_metric(const struct job *job, const struct job *other);

@@ -1,0 +1,244 @@
+#include "report/render/sections.h"
+
+#include "lib/containers.h"
+#include "lib/text.h"
+#include "report/ranks.h"
+
+enum {
+    MOST_NOTES = 8,
+    MOST_FINDINGS = 24,
+    MOST_RANKS = 16,
+    MOST_PHASES = 6,
+};
+
+struct short_text amount_text(enum aspect aspect, uint64_t amount)
+{
+    return aspect == ASPECT_HANDLE ? count_text(amount) : size_text(amount);
+}
+
+struct short_text growth_text(enum aspect aspect, int64_t growth)
+{
+    struct short_text text = {""};
+    if (growth)
+        text_append(text.text, sizeof text.text, "%c%s", growth < 0 ? '-' : '+',
+                    amount_text(aspect, (uint64_t)llabs(growth)).text);
+    return text;
+}
+
+struct line_text cause_text(const struct check *check, const struct change *change)
+{
+    struct figures figures = change_figures(change);
+    struct line_text text = {""};
+    text_append(
+        text.text, sizeof text.text, "%10s  %s%s",
+        (check->before ? growth_text(change->aspect, change_growth(change)) : size_text(figures.new)).text,
+        change->aspect == ASPECT_HANDLE ? "handles: " : "", change_title(change).text);
+    if (check->before && change->old.name)
+        text_append(text.text, sizeof text.text, ": from %s to %s",
+                    amount_text(change->aspect, figures.old).text,
+                    amount_text(change->aspect, figures.new).text);
+    else if (check->before)
+        text_append(text.text, sizeof text.text, ": new");
+    if (!figures.at_peak)
+        text_append(text.text, sizeof text.text, ", away from the peak");
+    return text;
+}
+
+static void say_notes(struct sheet *sheet, const struct job *job, bool gaps)
+{
+    int count = 0;
+    FOR_EACH (note, job->catalog.notes)
+        if (note->text && note->gap == gaps && count++ < MOST_NOTES)
+            sheet_line(sheet, gaps ? "warning" : "note", "%s", note->text);
+    if (count > MOST_NOTES)
+        sheet_item(sheet, "and %d more, which --format=json lists", count - MOST_NOTES);
+}
+
+void section_run(struct sheet *sheet, const struct report *report)
+{
+    const struct run *run = &report->catalog->run;
+    char remark[64] = "";
+    if (arrlen(report->job->traces) > 1)
+        text_append(remark, sizeof remark, "  (%td traces)", arrlen(report->job->traces));
+    else if (run->exit_status > 0)
+        text_append(remark, sizeof remark, "  (exit status %d)", run->exit_status);
+    const char *how = !text_equal(run->source, SOURCE_RECORDING) ? "imported"
+                      : run->finished                            ? "recorded"
+                                                                 : "recording";
+    sheet_line(sheet, how, "%.200s%s", run->command ? run->command : "", remark);
+    say_notes(sheet, report->job, true);
+    say_notes(sheet, report->job, false);
+}
+
+void section_check(struct sheet *sheet, const struct check *check)
+{
+    static const char *const labels[] = {[VERDICT_PASSED] = "check passed",
+                                         [VERDICT_FAILED] = "check FAILED",
+                                         [VERDICT_UNJUDGED] = "check NOT JUDGED"};
+    sheet_line(sheet, labels[check->verdict], "%s [%s]", check->summary, check->name);
+    FOR_EACH (change, check->causes)
+        sheet_item(sheet, "%s", cause_text(check, change).text);
+    FOR_EACH (remark, check->remarks)
+        sheet_item(sheet, "%s", *remark);
+}
+
+void section_checks(struct sheet *sheet, const struct job *job)
+{
+    FOR_EACH (check, job->checks)
+        section_check(sheet, check);
+}
+
+static void say_sentences(struct sheet *sheet, const char *first, const char *later, char *const *sentences)
+{
+    FOR_EACH (sentence, sentences)
+        sheet_item(sheet, "%s%s", sentence == sentences ? first : later, *sentence);
+}
+
+static bool are_alike(const struct job *job, const struct finding *one, const struct finding *two)
+{
+    return one->gpu != two->gpu && one->severity == two->severity && text_equal(one->kind, two->kind) &&
+           !frame_compare_lines(&job->catalog.frames[one->line], &job->catalog.frames[two->line]);
+}
+
+static void say_finding(struct sheet *sheet, const struct job *job, const struct finding *finding,
+                        int elsewhere)
+{
+    const struct rank *rank = rank_of_gpu(job, finding->gpu);
+    sheet_line(sheet, severity_name(finding->severity), "%s [%s]", finding->summary, finding->kind);
+    if (elsewhere)
+        sheet_item(sheet, "On %s, and %d other%s.", rank_name(job, rank).text, elsewhere,
+                   elsewhere > 1 ? "s" : "");
+    else if (arrlen(job->ranks) > 1)
+        sheet_item(sheet, "On %s alone.", rank_name(job, rank).text);
+    if (finding->severity == SEVERITY_ERROR && rank->failure_phase)
+        sheet_item(sheet, "In the phase %s.", rank->failure_phase);
+    if (finding->severity != SEVERITY_NOTE || text_equal(finding->kind, "unfreed"))
+        say_sentences(sheet, "", "", finding->evidence);
+    if (finding->severity != SEVERITY_NOTE) {
+        say_sentences(sheet, "fix: ", " or: ", finding->fixes);
+        say_sentences(sheet, "try: ", " or: ", finding->trials);
+    }
+}
+
+static bool has_allocations(const struct job *job)
+{
+    return job_peak(job, METRIC_RESERVED) || job_peak(job, METRIC_REQUESTED);
+}
+
+// Ranks often share their troubles, so each is told once, for the rank in focus where that has it.
+void section_findings(struct sheet *sheet, const struct job *job)
+{
+    const struct rank *focus = rank_in_focus(job);
+    bool *covered = heap_zeroed(arrlenu(job->findings) + 1, sizeof *covered);
+    int told = 0;
+    FOR_EACH (finding, job->findings) {
+        if (covered[finding - job->findings] || told++ >= MOST_FINDINGS)
+            continue;
+        const struct finding *example = finding;
+        int elsewhere = 0;
+        for (const struct finding *other = finding + 1; other < job->findings + arrlen(job->findings);
+             other++) {
+            if (covered[other - job->findings] || !are_alike(job, finding, other))
+                continue;
+            covered[other - job->findings] = true;
+            elsewhere += other->gpu != other[-1].gpu || other - 1 == finding;
+            example = other->gpu == focus->gpu ? other : example;
+        }
+        say_finding(sheet, job, example, elsewhere);
+    }
+    free(covered);
+    if (told > MOST_FINDINGS)
+        sheet_line(sheet, NULL, "--format=json lists the other findings.");
+    bool finished = job->traces->run.finished;
+    if (!job->ranks && arrlen(job->catalog.processes) == 1)
+        sheet_line(sheet, NULL,
+                   finished ? "The command never used CUDA." : "The command has not used CUDA yet.");
+    else if (!has_allocations(job))
+        sheet_line(sheet, NULL,
+                   finished ? "The program made no GPU allocations."
+                            : "The program has made no GPU allocations yet.");
+    else if (!job->findings && !job->checks)
+        sheet_line(sheet, NULL, "No failure or avoidable waste was found%s.", finished ? "" : " so far");
+}
+
+static void put_rank(struct sheet *sheet, const struct job *job, const struct rank *rank)
+{
+    const struct gpu *gpu = &job->catalog.gpus[rank->gpu];
+    const char *host = rank_process(job, rank)->host;
+    sheet_cell(sheet, "%s", rank_name(job, rank).text);
+    sheet_cell(sheet, "%.24s", host ? host : "");
+    // As much of the UUID as CUDA_VISIBLE_DEVICES and nvidia-smi -L need to tell GPUs apart.
+    sheet_cell(sheet, "%.12s", gpu->uuid ? gpu->uuid : "");
+    for (enum metric metric = METRIC_PROCESS; metric <= METRIC_REQUESTED; metric++)
+        sheet_cell(sheet, "%s", job->lacks[metric] ? "" : size_text(rank->peaks[metric]).text);
+    sheet_cell(sheet, "%s", rank_status(job, rank).text);
+}
+
+// Of too many ranks: those that are named above, the lowest, those with warnings or errors, and then the
+// first.
+static bool *ranks_to_show(const struct job *job)
+{
+    bool *shown = heap_zeroed(arrlenu(job->ranks), sizeof *shown);
+    enum metric metric = job_metric(job, NULL);
+    const struct rank **wanted = NULL, *lowest = job->ranks;
+    FOR_EACH (rank, job->ranks)
+        lowest = rank->peaks[metric] < lowest->peaks[metric] ? rank : lowest;
+    const struct rank *named[] = {job->first_failure.rank, job->outlier.rank, rank_highest(job, metric),
+                                  lowest};
+    for (size_t i = 0; i < COUNT_OF(named); i++)
+        if (named[i])
+            arrput(wanted, named[i]);
+    FOR_EACH (finding, job->findings)
+        if (finding->severity != SEVERITY_NOTE)
+            arrput(wanted, rank_of_gpu(job, finding->gpu));
+    FOR_EACH (rank, job->ranks)
+        arrput(wanted, rank);
+    int count = 0;
+    FOR_EACH (rank, wanted)
+        if (!shown[*rank - job->ranks] && count++ < MOST_RANKS)
+            shown[*rank - job->ranks] = true;
+    arrfree(wanted);
+    return shown;
+}
+
+void section_ranks(struct sheet *sheet, const struct job *job)
+{
+    if (arrlen(job->ranks) < 2)
+        return;
+    sheet_heading(sheet, "Peaks side by side");
+    sheet_table(sheet, "lllrrrl", "", "host", "GPU", "process", "reserved", "requested", "");
+    bool *shown = ranks_to_show(job);
+    FOR_EACH (rank, job->ranks)
+        if (shown[rank - job->ranks])
+            put_rank(sheet, job, rank);
+    free(shown);
+    sheet_end_table(sheet);
+    if (arrlen(job->ranks) > MOST_RANKS)
+        sheet_item(sheet, "and %td more, which --format=json lists", arrlen(job->ranks) - MOST_RANKS);
+    if (job->first_failure.rank)
+        sheet_item(sheet, "%s.", job->first_failure.summary);
+    if (job->outlier.rank)
+        sheet_item(sheet, "%s.", job->outlier.summary);
+    const struct rank *focus = rank_in_focus(job);
+    sheet_item(sheet, "The rest is about %s%s%s.", rank_name(job, focus).text,
+               arrlen(job->traces) > 1 ? ", from " : "",
+               arrlen(job->traces) > 1 ? job->traces[focus->trace].path : "");
+}
+
+void section_phases(struct sheet *sheet, const struct job *job)
+{
+    const struct rank *rank = rank_in_focus(job);
+    if (!rank || !rank->phases)
+        return;
+    sheet_heading(sheet, "Peaks by phase; the highest came %s%s",
+                  rank->peak_phase ? "in " : "outside them all", rank->peak_phase ? rank->peak_phase : "");
+    sheet_table(sheet, "rrrl", "requested", "reserved", "times", "phase");
+    for (ptrdiff_t i = 0; i < MIN(arrlen(rank->phases), MOST_PHASES); i++) {
+        const struct phase *phase = &rank->phases[i];
+        sheet_cell(sheet, "%s", size_text(phase->high.requested).text);
+        sheet_cell(sheet, "%s", size_text(phase->high.reserved).text);
+        sheet_cell(sheet, "%s", count_text(phase->count).text);
+        sheet_cell(sheet, "%.100s", phase->key);
+    }
+    sheet_end_table(sheet);
+}

@@ -1,0 +1,22 @@
+// The parts of a report that read the same on a terminal and in Markdown. Each is left out where it has
+// nothing to say.
+#pragma once
+
+#include "lib/size.h"
+#include "report/checks.h"
+#include "report/render/sheet.h"
+
+// The command, and what the reader should know of its traces.
+void section_run(struct sheet *sheet, const struct report *report);
+void section_checks(struct sheet *sheet, const struct job *job);
+void section_check(struct sheet *sheet, const struct check *check);
+void section_findings(struct sheet *sheet, const struct job *job);
+void section_ranks(struct sheet *sheet, const struct job *job);
+void section_phases(struct sheet *sheet, const struct job *job);
+
+// "64 MiB" or, for handles, "3"; and the same with a sign.
+struct short_text amount_text(enum aspect aspect, uint64_t amount);
+struct short_text growth_text(enum aspect aspect, int64_t growth);
+
+// "+64 MiB  train.py:12 in main (new)"
+struct line_text cause_text(const struct check *check, const struct change *change);

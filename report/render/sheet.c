@@ -1,0 +1,195 @@
+#include "report/render/sheet.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+
+#include "lib/containers.h"
+#include "lib/size.h"
+#include "lib/text.h"
+
+struct sentence {
+    char text[2400];
+};
+
+#define FORMAT_INTO(sentence, format)                                                                        \
+    do {                                                                                                     \
+        va_list arguments;                                                                                   \
+        va_start(arguments, format);                                                                         \
+        vsnprintf((sentence).text, sizeof(sentence).text, format, arguments);                                \
+        va_end(arguments);                                                                                   \
+        text_clean((sentence).text);                                                                         \
+    } while (0)
+
+static bool is_alphanumeric(char letter)
+{
+    return isalnum((unsigned char)letter);
+}
+
+// Whether Markdown would take this character for more than itself: emphasis, code, a link, a cell's end,
+// mathematics, or at the start a list, a rule or a heading.
+static bool is_markup(const char *text, const char *at)
+{
+    bool starts = at == text + strspn(text, "0123456789") && !is_alphanumeric(at[1]);
+    switch (*at) {
+    case '_':
+        return at == text || !is_alphanumeric(at[-1]) || !is_alphanumeric(at[1]);
+    case ':':
+        return at[1] == '/';
+    case '.':
+        return starts || (at - text >= 3 && !strncasecmp(at - 3, "www", 3));
+    case '-':
+    case '+':
+    case '=':
+    case ')':
+        return starts;
+    default:
+        return strchr("\\`*[]|~#$", *at);
+    }
+}
+
+static void put_markdown(FILE *out, const char *text)
+{
+    text += strspn(text, " ");
+    for (const char *at = text; *at; at++) {
+        if (*at == '<' || *at == '>' || *at == '&')
+            fputs(*at == '<' ? "&lt;" : *at == '>' ? "&gt;" : "&amp;", out);
+        else
+            fprintf(out, "%s%c", is_markup(text, at) ? "\\" : "", *at);
+        // No escape keeps a forge from making a mention or a reference of these, but a word joiner does.
+        if ((*at == '@' || *at == '#') && is_alphanumeric(at[1]))
+            fputs("&#8288;", out);
+    }
+}
+
+static void put(const struct sheet *sheet, const char *text)
+{
+    if (sheet->markdown)
+        put_markdown(sheet->out, text);
+    else
+        fputs(text, sheet->out);
+}
+
+// Markdown's blocks each end with a blank line, which a list gets only when the next begins.
+static void end_list(struct sheet *sheet)
+{
+    if (sheet->markdown && sheet->in_list)
+        fputc('\n', sheet->out);
+    sheet->in_list = false;
+}
+
+void sheet_gap(struct sheet *sheet)
+{
+    if (!sheet->markdown)
+        fputc('\n', sheet->out);
+}
+
+void sheet_heading(struct sheet *sheet, const char *format, ...)
+{
+    struct sentence heading;
+    FORMAT_INTO(heading, format);
+    end_list(sheet);
+    fputs(sheet->markdown ? "#### " : "\n", sheet->out);
+    put(sheet, heading.text);
+    fputs(sheet->markdown ? "\n\n" : "\n", sheet->out);
+}
+
+void sheet_line(struct sheet *sheet, const char *label, const char *format, ...)
+{
+    struct sentence line;
+    FORMAT_INTO(line, format);
+    end_list(sheet);
+    if (label)
+        fprintf(sheet->out, sheet->markdown ? "**%s:** " : "%s: ", label);
+    put(sheet, line.text);
+    fputs(sheet->markdown ? "\n\n" : "\n", sheet->out);
+}
+
+void sheet_item(struct sheet *sheet, const char *format, ...)
+{
+    struct sentence item;
+    FORMAT_INTO(item, format);
+    fputs(sheet->markdown ? "- " : "  ", sheet->out);
+    put(sheet, item.text);
+    fputc('\n', sheet->out);
+    sheet->in_list = true;
+}
+
+void sheet_table(struct sheet *sheet, const char *columns, ...)
+{
+    va_list headings;
+    va_start(headings, columns);
+    sheet->columns = columns;
+    for (const char *column = columns; *column; column++)
+        sheet_cell(sheet, "%s", va_arg(headings, const char *));
+    va_end(headings);
+}
+
+void sheet_cell(struct sheet *sheet, const char *format, ...)
+{
+    struct sentence cell;
+    FORMAT_INTO(cell, format);
+    arrput(sheet->cells, heap_copy(cell.text));
+}
+
+static int width_of(const char *text)
+{
+    int characters = 0;
+    for (; *text; text++)
+        characters += (*text & 0xc0) != 0x80;
+    return characters;
+}
+
+static void put_text_row(const struct sheet *sheet, char *const *cells, const int *widths)
+{
+    int owed = 0;
+    for (size_t column = 0; sheet->columns[column]; column++) {
+        if (!widths[column])
+            continue;
+        int spare = widths[column] - width_of(cells[column]);
+        bool right = sheet->columns[column] == 'r';
+        owed += 2 + (right ? spare : 0);
+        if (*cells[column]) {
+            fprintf(sheet->out, "%*s%s", owed, "", cells[column]);
+            owed = 0;
+        }
+        owed += right ? 0 : spare;
+    }
+    fputc('\n', sheet->out);
+}
+
+// Null cells give the rule beneath the headings.
+static void put_markdown_row(const struct sheet *sheet, char *const *cells, const int *widths)
+{
+    for (size_t column = 0; sheet->columns[column]; column++) {
+        if (!widths[column])
+            continue;
+        fputs("| ", sheet->out);
+        if (cells)
+            put_markdown(sheet->out, cells[column]);
+        else
+            fputs(sheet->columns[column] == 'r' ? "--:" : "---", sheet->out);
+        fputc(' ', sheet->out);
+    }
+    fputs("|\n", sheet->out);
+}
+
+void sheet_end_table(struct sheet *sheet)
+{
+    size_t columns = strlen(sheet->columns);
+    int *widths = heap_zeroed(columns, sizeof *widths);
+    for (size_t i = arrlenu(sheet->cells); i--;)
+        if (i >= columns || widths[i])
+            widths[i % columns] = MAX(widths[i % columns], width_of(sheet->cells[i]));
+    end_list(sheet);
+    for (size_t i = 0; i < arrlenu(sheet->cells); i += columns) {
+        (sheet->markdown ? put_markdown_row : put_text_row)(sheet, sheet->cells + i, widths);
+        if (sheet->markdown && !i)
+            put_markdown_row(sheet, NULL, widths);
+    }
+    if (sheet->markdown)
+        fputc('\n', sheet->out);
+    FOR_EACH (cell, sheet->cells)
+        free(*cell);
+    arrfree(sheet->cells);
+    free(widths);
+}
