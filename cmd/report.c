@@ -11,6 +11,7 @@
 #include "lib/text.h"
 #include "report/checks.h"
 #include "report/ranks.h"
+#include "report/render/html/html.h"
 #include "report/render/render.h"
 
 enum format {
@@ -186,7 +187,7 @@ static bool render(FILE *out, const struct opened_report *opened, const struct s
 {
     const struct report *report = &opened->report;
     if (settings->format == FORMAT_HTML)
-        return FAIL(error, "this build has no HTML page");
+        return render_report_html(out, opened->trace, report, error);
     if (settings->format == FORMAT_JUNIT)
         return render_report_junit(out, report, error);
     if (settings->format == FORMAT_JSON)

@@ -18,16 +18,28 @@ static void take_line(struct rank *rank, const struct catalog *catalog, const st
     arrput(rank->amounts[ASPECT_LINE], amount);
 }
 
-static void take_kind(struct rank *rank, const struct catalog *catalog, const struct tally *tally,
+// Whichever request finds a pool full makes it grow, so its segments are put down to its largest line.
+static const struct site *site_behind(const struct report *report, const struct site *site)
+{
+    if (!site->pool || kind_is_handle(site->kind) || site_requests(report->catalog, site))
+        return site;
+    const struct tally *largest = NULL;
+    FOR_EACH (line, report->usage.lines)
+        if (line->site->pool == site->pool && (!largest || line->peak.bytes > largest->peak.bytes))
+            largest = line;
+    return largest ? largest->site : site;
+}
+
+static void take_kind(struct rank *rank, const struct report *report, const struct tally *tally,
                       struct catalog *texts)
 {
-    const struct site *site = tally->site;
+    const struct site *site = tally->site, *behind = site_behind(report, site);
     bool handle = kind_is_handle(site->kind);
     uint64_t peak = handle ? tally->peak.count : tally->peak.bytes;
     struct amount amount = {
         catalog_text(texts,
                      site->kind == KIND_HANDLE && site->library ? site->library : kind_name(site->kind)),
-        site->line ? line_of(catalog, site, texts) : NULL, peak, peak, tally->allocations};
+        behind->line ? line_of(report->catalog, behind, texts) : NULL, peak, peak, tally->allocations};
     arrput(rank->amounts[handle ? ASPECT_HANDLE : ASPECT_KIND], amount);
 }
 
@@ -54,7 +66,7 @@ void amounts_take(struct rank *rank, const struct report *report, const struct g
             take_line(rank, report->catalog, tally, texts);
     FOR_EACH (tally, report->usage.kinds)
         if (tally->site->gpu == gpu->gpu && tally->allocations)
-            take_kind(rank, report->catalog, tally, texts);
+            take_kind(rank, report, tally, texts);
     FOR_EACH (account, gpu->ledger.accounts)
         if (account->peak_bytes > 0)
             take_owner(rank, report->catalog, gpu, account, texts);

@@ -1,6 +1,7 @@
 #include "report/changes.h"
 
 #include "lib/containers.h"
+#include "lib/size.h"
 #include "lib/text.h"
 #include "report/matching.h"
 #include "report/ranks.h"
@@ -91,6 +92,41 @@ struct change *changes_between(const struct rank *old, const struct rank *new, e
     return changes;
 }
 
+// Of those that a program's arrays can lie in.
+static bool holds_arrays(const struct change *change)
+{
+    enum kind kind = kind_named(change_subject(change)->name);
+    return kind_fills_pools(kind) || kind == KIND_PINNED;
+}
+
+const char *switch_between(const struct rank *old, const struct rank *new, struct job *texts)
+{
+    struct change *changes = changes_between(old, new, ASPECT_KIND);
+    const struct change *risen = NULL, *fallen = NULL;
+    FOR_EACH (change, changes) {
+        bool managed = text_equal(change->new.name, kind_name(KIND_MANAGED));
+        if (holds_arrays(change) && change->new.peak > 2 * change->old.peak && (!risen || managed))
+            risen = change;
+        if (holds_arrays(change) && change_growth(change) < 0)
+            fallen = change;
+    }
+    bool managed = risen && text_equal(risen->new.name, kind_name(KIND_MANAGED));
+    bool replaces = risen && fallen && -change_growth(fallen) >= change_growth(risen) / 2 &&
+                    -change_growth(fallen) / 2 <= change_growth(risen);
+    const char *text = NULL;
+    if (replaces || managed)
+        text = job_format(texts, "%s: %s%s%s%s",
+                          replaces          ? job_format(texts, "allocations switched from %s to %s memory",
+                                                         fallen->old.name, risen->new.name)
+                          : risen->old.peak ? "managed memory has more than doubled"
+                                            : "the job has switched to using managed memory",
+                          size_text(risen->new.peak).text, risen->new.detail ? ", most from " : "",
+                          risen->new.detail ? risen->new.detail : "",
+                          managed ? "; the process's peak does not count it" : "");
+    arrfree(changes);
+    return text;
+}
+
 const struct rank *rank_before(const struct job *old, const struct job *new, const struct rank *rank,
                                enum metric metric)
 {
@@ -112,6 +148,25 @@ static bool can_know(const struct job *job, const char *kind)
     return text_equal(kind, FACT_ALLOCATOR);
 }
 
+static size_t remoteness(const struct fact_change *change)
+{
+    static const char *const kinds[] = {FACT_ALLOCATOR, FACT_GPU, FACT_DRIVER, FACT_LIBRARY,
+                                        FACT_ENVIRONMENT};
+    static const char *const gpu_packages[] = {"torch",  "cu",     "nvidia", "jax",  "rmm",
+                                               "triton", "tensor", "numba",  "vllm", NULL};
+    size_t place = 0;
+    while (place < COUNT_OF(kinds) && !text_equal(change->kind, kinds[place]))
+        place++;
+    return place + (place == COUNT_OF(kinds) && !text_starts_any(change->name, gpu_packages));
+}
+
+static int nearest_first(const void *a, const void *b)
+{
+    int order = COMPARE(remoteness(a), remoteness(b));
+    return order ? order
+                 : strcmp(((const struct fact_change *)a)->name, ((const struct fact_change *)b)->name);
+}
+
 struct fact_change *fact_changes(const struct job *old, const struct job *new)
 {
     struct fact_change *changes = NULL;
@@ -124,5 +179,6 @@ struct fact_change *fact_changes(const struct job *old, const struct job *new)
         if (fact->kind && !catalog_fact(&new->catalog, 0, fact->kind, fact->name) &&
             can_know(new, fact->kind))
             arrput(changes, ((struct fact_change){fact->kind, fact->name, fact->value, NULL}));
+    ARRAY_SORT(changes, nearest_first);
     return changes;
 }

@@ -26,6 +26,10 @@ const struct amount *change_subject(const struct change *change);
 // "train.py:12 in main (was train.py:9)"
 struct line_text change_title(const struct change *change);
 
+// Says that one kind of memory has taken another's place, or that managed memory has come in, which can leave
+// every total as it was. It is a text of `texts`, or null.
+const char *switch_between(const struct rank *old, const struct rank *new, struct job *texts);
+
 // The old job's rank that a rank of the new one is compared with: its like, else the highest. The old job has
 // ranks.
 const struct rank *rank_before(const struct job *old, const struct job *new, const struct rank *rank,
@@ -36,5 +40,6 @@ struct fact_change {
     const char *kind, *name, *old, *new;
 };
 
-// As a growing array. What one run could not know, as an import cannot know versions, is no change.
+// As a growing array, with what bears most on memory first. What one run could not know, as an import cannot
+// know versions, is no change.
 struct fact_change *fact_changes(const struct job *old, const struct job *new);

@@ -201,6 +201,11 @@ static void remark_on_differences(const struct trial *trial, struct check *check
                job_format(job,
                           "warning: the baseline has another number of ranks or GPUs: %td, against %td here",
                           arrlen(trial->baseline->ranks), arrlen(job->ranks)));
+    const char *switched = job->lacks[METRIC_PROCESS] == trial->baseline->lacks[METRIC_PROCESS]
+                               ? switch_between(check->before, check->rank, job)
+                               : NULL;
+    if (switched)
+        arrput(check->remarks, job_format(job, "warning: %s", switched));
     struct fact_change *changes = fact_changes(trial->baseline, job);
     int told = 0;
     FOR_EACH (change, changes) {

@@ -55,30 +55,6 @@ static const struct finding **findings_only_in(const struct job *job, const stru
     return only;
 }
 
-// A kind of memory that takes another's place can leave every total as it was.
-static void warn_of_switches(struct diff *diff, struct job *texts)
-{
-    const struct change *changes = diff->changes[ASPECT_KIND];
-    const struct change *fallen = changes && change_growth(&arrlast(changes)) < 0 ? &arrlast(changes) : NULL;
-    FOR_EACH (change, changes) {
-        int64_t growth = change_growth(change);
-        bool managed = text_equal(change->new.name, kind_name(KIND_MANAGED));
-        bool replaces = fallen && -change_growth(fallen) >= growth / 2;
-        bool behind_mappings = text_equal(change->new.name, kind_name(KIND_RANGE)) ||
-                               text_equal(change->new.name, kind_name(KIND_MAPPING));
-        if (growth <= (int64_t)change->old.peak || behind_mappings || (!managed && !replaces))
-            continue;
-        const char *what = replaces ? job_format(texts, "allocations switched from %s to %s memory",
-                                                 fallen->old.name, change->new.name)
-                                    : job_format(texts, "the run has %s managed memory",
-                                                 change->old.peak ? "much more" : "begun to use");
-        arrput(diff->warnings, job_format(texts, "%s: %s%s%s%s", what, size_text(change->new.peak).text,
-                                          change->new.detail ? ", most from " : "",
-                                          change->new.detail ? change->new.detail : "",
-                                          managed ? ". Managed memory is not in the process's peak" : ""));
-    }
-}
-
 static void warn_of_run(struct diff *diff, struct job *texts, const struct job *job, const char *which)
 {
     const struct job_trace *failed = job_failed_trace(job);
@@ -118,7 +94,10 @@ void diff_build(struct diff *diff, const struct job *old, struct job *new)
     diff->facts = fact_changes(old, new);
     diff->new_findings = findings_only_in(new, old);
     diff->gone_findings = findings_only_in(old, new);
-    warn_of_switches(diff, new);
+    const char *switched =
+        can_compare(diff, ASPECT_KIND) ? switch_between(diff->old_rank, diff->new_rank, new) : NULL;
+    if (switched)
+        arrput(diff->warnings, switched);
     warn_of_run(diff, new, old, "old");
     warn_of_run(diff, new, new, "new");
     if (old->ranks && new->ranks && arrlen(old->ranks) != arrlen(new->ranks))

@@ -97,11 +97,11 @@ static void add_facts(struct job *job, const struct report *report)
                          job_format(job, "%s, %s", gpu->name, size_text(gpu->total_bytes).text));
     FOR_EACH (reported, report->pools) {
         const struct pool *pool = &catalog->pools[reported->pool];
-        job_add_fact(job, FACT_ALLOCATOR, pool->name, pool_knows_reserved(pool) ? pool->strategy : "unknown");
+        job_add_fact(job, FACT_ALLOCATOR, pool->name, pool_shows_segments(pool) ? pool->strategy : "unknown");
         job_add_fact(job, FACT_ALLOCATOR, job_format(job, "%s settings", pool->name), pool->settings);
         job_add_fact(job, FACT_ALLOCATOR, job_format(job, "%s limit", pool->name),
                      pool->limit ? size_text(pool->limit).text : NULL);
-        job->lacks[METRIC_RESERVED] |= !pool_knows_reserved(pool);
+        job->lacks[METRIC_RESERVED] |= !pool_shows_segments(pool);
         if (pool->opaque)
             add_note(job, false,
                      job_format(job, "%s is opaque: only its own totals are known, and no request or line%s",

@@ -51,7 +51,7 @@ struct rank {
     uint64_t requests;
     uint64_t peaks[METRIC_COUNT];
     struct amount *amounts[ASPECT_COUNT]; // the largest first
-    struct phase *phases;
+    struct phase_peak *phases;
     const char *peak_phase, *failure_phase;
     bool failed;     // it met an error that nothing overcame
     int64_t stop_us; // of that failure, else of its last event; since 1970 by its host's clock

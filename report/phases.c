@@ -19,11 +19,11 @@ struct open_range {
     struct level high; // while it was the last to have begun
 };
 
-static void add_to(struct phase **map, struct phase more)
+static void add_to(struct phase_peak **map, struct phase_peak more)
 {
     if (hmgeti(*map, more.key) < 0)
-        hmputs(*map, (struct phase){.key = more.key});
-    struct phase *phase = hmgetp(*map, more.key);
+        hmputs(*map, (struct phase_peak){.key = more.key});
+    struct phase_peak *phase = hmgetp(*map, more.key);
     phase->count += more.count;
     phase->high = level_higher(phase->high, more.high);
 }
@@ -35,7 +35,7 @@ static void end_range(struct phases *phases, ptrdiff_t at)
         range->high = level_higher(range->high, phases->open[later].high);
     if (at)
         range[-1].high = level_higher(range[-1].high, range->high);
-    add_to(&phases->ended, (struct phase){range->name, 1, range->high});
+    add_to(&phases->ended, (struct phase_peak){range->name, 1, range->high});
     arrdel(phases->open, at);
 }
 
@@ -106,20 +106,20 @@ static const char *without_numbers(const char *name, struct catalog *texts)
 // Of two that tie, the one that came more often lies inside the other, and says more.
 static int highest_first(const void *a, const void *b)
 {
-    const struct phase *one = a, *two = b;
+    const struct phase_peak *one = a, *two = b;
     int order = COMPARE(two->high.requested, one->high.requested);
     order = order ? order : COMPARE(two->high.reserved, one->high.reserved);
     order = order ? order : COMPARE(two->count, one->count);
     return order ? order : strcmp(one->key, two->key);
 }
 
-struct phase *phases_highest(const struct phases *phases, struct catalog *texts)
+struct phase_peak *phases_highest(const struct phases *phases, struct catalog *texts)
 {
-    struct phase *families = NULL, *merged = NULL, *list = NULL;
+    struct phase_peak *families = NULL, *merged = NULL, *list = NULL;
     for (ptrdiff_t i = 0; i < hmlen(phases->ended); i++)
-        add_to(&families, (struct phase){without_numbers(phases->ended[i].key, texts), 1});
+        add_to(&families, (struct phase_peak){without_numbers(phases->ended[i].key, texts), 1});
     for (ptrdiff_t i = 0; i < hmlen(phases->ended); i++) {
-        struct phase phase = phases->ended[i];
+        struct phase_peak phase = phases->ended[i];
         const char *family = without_numbers(phase.key, texts);
         phase.key = hmgetp(families, family)->count > MOST_NUMBERED ? family : catalog_text(texts, phase.key);
         add_to(&merged, phase);

@@ -9,14 +9,14 @@ struct phase_path {
     const char *names[3];
 };
 
-struct phase {
+struct phase_peak {
     const char *key; // its name
     uint64_t count;
     struct level high;
 };
 
 struct phases {
-    struct phase *ended; // a hash map
+    struct phase_peak *ended; // a hash map
     struct open_range *open;
 };
 
@@ -35,4 +35,4 @@ const char *phase_path_text(struct phase_path path, struct catalog *texts);
 
 // The highest phases, highest first, as a growing array with names from `texts`.
 // Many that differ only in their numbers are one: "step #".
-struct phase *phases_highest(const struct phases *phases, struct catalog *texts);
+struct phase_peak *phases_highest(const struct phases *phases, struct catalog *texts);

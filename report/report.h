@@ -67,11 +67,5 @@ CHECKED bool report_build(struct trace *trace, const struct report_options *opti
                           struct error *error);
 void report_free(struct report *report);
 
-// An imported log may have a pool's requests and none of its segments.
-static inline bool pool_knows_reserved(const struct pool *pool)
-{
-    return pool->peak.reserved || !pool->peak.requested;
-}
-
 // The moment that the user chose, else the last failure, else the peak; `name` says which.
 const struct moment *gpu_report_moment(const struct gpu_report *gpu, const char **name);

@@ -14,7 +14,7 @@ enum {
 
 static const char *allocator_of(const struct pool *pool)
 {
-    return pool_knows_reserved(pool) ? pool->strategy : NULL;
+    return pool_shows_segments(pool) ? pool->strategy : NULL;
 }
 
 static void add_timeline(cJSON *points, const struct timeline *timeline)
@@ -39,9 +39,9 @@ static void add_pool(cJSON *object, const struct catalog *catalog, const struct 
     json_count_or_null(object, "limit_bytes", pool->limit, pool->limit);
     json_count(object, "requests", pool->requests);
     json_count(object, "peak_requested_bytes", report->peak.requested);
-    json_count_or_null(object, "peak_reserved_bytes", pool_knows_reserved(pool), report->peak.reserved);
+    json_count_or_null(object, "peak_reserved_bytes", pool_shows_segments(pool), report->peak.reserved);
     json_count(object, "final_requested_bytes", report->last.requested);
-    json_count_or_null(object, "final_reserved_bytes", pool_knows_reserved(pool), report->last.reserved);
+    json_count_or_null(object, "final_reserved_bytes", pool_shows_segments(pool), report->last.reserved);
     json_count(object, "failed_requests", pool->failures);
     cJSON *lines = cJSON_AddArrayToObject(object, "peak_lines");
     for (ptrdiff_t i = 0; i < MIN(arrlen(report->at_peak), MOST_LINES); i++) {

@@ -73,14 +73,14 @@ static void print_pool(FILE *out, const struct catalog *catalog, const struct po
 {
     const struct pool *pool = &catalog->pools[report->pool];
     fprintf(out, "\n%s\n", text_pool(catalog, report->pool).text);
-    if (pool_knows_reserved(pool))
+    if (pool_shows_segments(pool))
         print_allocator(out, pool);
     if (pool->opaque)
         fputs("  requests   not seen: the pool is opaque\n", out);
     else
         fprintf(out, "  requests   %s in %.2f s\n", count_text(pool->requests).text,
                 (double)(report->timeline.end_us - report->timeline.bins->time_us) / 1e6);
-    if (pool_knows_reserved(pool))
+    if (pool_shows_segments(pool))
         print_level(out, report, "reserved", true);
     else
         fputs("  reserved   unknown\n", out);

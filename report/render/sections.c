@@ -30,9 +30,9 @@ struct line_text cause_text(const struct check *check, const struct change *chan
     struct figures figures = change_figures(change);
     struct line_text text = {""};
     text_append(
-        text.text, sizeof text.text, "%10s  %s%s",
+        text.text, sizeof text.text, "%10s  %-5s %s",
         (check->before ? growth_text(change->aspect, change_growth(change)) : size_text(figures.new)).text,
-        change->aspect == ASPECT_HANDLE ? "handles: " : "", change_title(change).text);
+        aspect_keys[change->aspect].name, change_title(change).text);
     if (check->before && change->old.name)
         text_append(text.text, sizeof text.text, ": from %s to %s",
                     amount_text(change->aspect, figures.old).text,
@@ -109,7 +109,7 @@ static void say_finding(struct sheet *sheet, const struct job *job, const struct
         sheet_item(sheet, "On %s, and %d other%s.", rank_name(job, rank).text, elsewhere,
                    elsewhere > 1 ? "s" : "");
     else if (arrlen(job->ranks) > 1)
-        sheet_item(sheet, "On %s alone.", rank_name(job, rank).text);
+        sheet_item(sheet, "On %s.", rank_name(job, rank).text);
     if (finding->severity == SEVERITY_ERROR && rank->failure_phase)
         sheet_item(sheet, "In the phase %s.", rank->failure_phase);
     if (finding->severity != SEVERITY_NOTE || text_equal(finding->kind, "unfreed"))
@@ -220,9 +220,10 @@ void section_ranks(struct sheet *sheet, const struct job *job)
     if (job->outlier.rank)
         sheet_item(sheet, "%s.", job->outlier.summary);
     const struct rank *focus = rank_in_focus(job);
-    sheet_item(sheet, "The rest is about %s%s%s.", rank_name(job, focus).text,
-               arrlen(job->traces) > 1 ? ", from " : "",
-               arrlen(job->traces) > 1 ? job->traces[focus->trace].path : "");
+    const char *path = job->traces[focus->trace].path;
+    bool unnamed = arrlen(job->traces) > 1 && !text_has(rank_name(job, focus).text, path);
+    sheet_item(sheet, "The rest is about %s%s%s.", rank_name(job, focus).text, unnamed ? ", from " : "",
+               unnamed ? path : "");
 }
 
 void section_phases(struct sheet *sheet, const struct job *job)
@@ -234,7 +235,7 @@ void section_phases(struct sheet *sheet, const struct job *job)
                   rank->peak_phase ? "in " : "outside them all", rank->peak_phase ? rank->peak_phase : "");
     sheet_table(sheet, "rrrl", "requested", "reserved", "times", "phase");
     for (ptrdiff_t i = 0; i < MIN(arrlen(rank->phases), MOST_PHASES); i++) {
-        const struct phase *phase = &rank->phases[i];
+        const struct phase_peak *phase = &rank->phases[i];
         sheet_cell(sheet, "%s", size_text(phase->high.requested).text);
         sheet_cell(sheet, "%s", size_text(phase->high.reserved).text);
         sheet_cell(sheet, "%s", count_text(phase->count).text);

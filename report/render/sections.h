@@ -18,5 +18,5 @@ void section_phases(struct sheet *sheet, const struct job *job);
 struct short_text amount_text(enum aspect aspect, uint64_t amount);
 struct short_text growth_text(enum aspect aspect, int64_t growth);
 
-// "+64 MiB  train.py:12 in main (new)"
+// "+64 MiB  line  train.py:12 in main: new"
 struct line_text cause_text(const struct check *check, const struct change *change);

@@ -1,0 +1,178 @@
+import json
+
+from histories import SNAPSHOTS, SnapshotCase
+from recorded import StandinCase
+from support import MIB, main
+
+JOB = """
+start()
+weights = alloc(32 * MIB)
+for step in range(20):
+    free(alloc(8 * MIB))
+"""
+KEEPS_MORE = JOB.replace("for step", "# The edit moves the loop.\nkept = alloc(64 * MIB)\nfor step")
+
+
+class CheckCase(StandinCase):
+    def run_job(self, source, trace, *options, **more):
+        self.gpumem("record", "-o", trace, *options, "--", *self.program(source), **more)
+
+    def checks(self, *arguments, status):
+        report = json.loads(self.gpumem("report", "--format=json", *arguments, status=status).stdout)
+        self.assertEqual(report["verdict"], ["passed", "failed", "unjudged"][status])
+        return report["checks"]
+
+    def assert_unjudged(self, *arguments, says):
+        done = self.gpumem("report", *arguments, status=2)
+        self.assertIn(says, done.stderr)
+        self.assertIn("check NOT JUDGED", done.stdout)
+
+
+class Limits(CheckCase):
+    def test_each_metric_has_its_own_peak(self):
+        self.run_job("start(); t = Torch(); t.init(); t.empty(3 * MIB); alloc(16 * MIB)", "trace.db")
+        outside = 316 * MIB
+        for option, peak in (
+            ("--max-peak={}", outside + 4 * MIB),
+            ("--max-peak={} --metric=reserved", 4 * MIB),
+            ("--max-peak={} --metric=requested", 3 * MIB),
+            ("--max-outside={}", outside),
+        ):
+            with self.subTest(option):
+                self.assertEqual(self.checks(*option.format(peak).split(), status=0)[0]["bytes"], peak)
+                self.checks(*option.format(peak - 1).split(), status=1)
+        causes = self.checks("--max-outside=300MiB", status=1)[0]["causes"]
+        self.assertEqual([cause["name"] for cause in causes], ["context", "The program's own allocations"])
+
+    def test_fail_on(self):
+        self.run_job("start()\nfor _ in range(40): alloc(2 * MIB)", "trace.db")
+        leak, unfreed, cache = self.checks("--fail-on=leak,unfreed", "--fail-on=stream-cache,leak", status=1)
+        self.assertEqual([c["outcome"] for c in (leak, unfreed, cache)], ["failed", "failed", "passed"])
+        self.assertIn("job.py:2", leak["summary"])
+        self.run_job(JOB, "beside.db", env={"STANDIN_OTHERS": str(1024 * MIB)})
+        self.assertIn("note: other processes", self.gpumem("report", "beside.db", "--fail-on=other-process").stdout)
+
+    def test_a_failed_command_fails_every_check(self):
+        self.run_job(JOB, "good.db")
+        self.run_job(JOB + "raise SystemExit(7)", "trace.db", status=7)
+        self.gpumem("report")
+        checks = self.checks("--max-peak=1T", "--max-outside=1T", "--fail-on=leak", "--baseline=good.db", status=1)
+        self.assertEqual([(c["outcome"], "exit status 7" in c["summary"]) for c in checks], [("failed", True)] * 4)
+        self.assert_unjudged("good.db", "--baseline=trace.db", says="failed with exit status 7")
+
+    def test_what_cannot_be_judged(self):
+        self.gpumem("record", "-o", "idle.db", "--", "true")
+        for option in ("--max-peak=1T", "--max-outside=1T", "--fail-on=leak"):
+            self.assert_unjudged("idle.db", option, says="no CUDA activity")
+        self.run_job(JOB, "good.db")
+        self.assert_unjudged("good.db", "--baseline=idle.db", says="no CUDA activity")
+        self.assert_unjudged("good.db", "--baseline=none.json", "--max-peak=1", says="none.json: No such file")
+        for damage, says in (
+            ("UPDATE processes SET lost_events = 3", "events are missing"),
+            ("INSERT INTO notes VALUES (1, 1, 1, 'a gap')", "events are missing"),
+            ("UPDATE run SET exit_status = NULL", "was killed"),
+        ):
+            (self.folder / "trace.db").write_bytes((self.folder / "good.db").read_bytes())
+            self.query(damage)
+            self.assert_unjudged("--max-peak=1T", says=says)
+            self.gpumem("report", "--format=json", "-o", "saved.json")
+            self.assert_unjudged("good.db", "--baseline=saved.json", says=says)
+
+    def test_bad_usage(self):
+        for option, says in (
+            ("--fail-on=leak,lake", "unknown finding kind 'lake'; the kinds are starved"),
+            ("--fail-on=", "unknown finding kind"),
+            ("--max-growth=5%", "needs --baseline"),
+            ("--max-growth=-5%", "is no growth"),
+            ("--max-growth=nan%", "is no growth"),
+            ("--max-peak=much", "is not a size"),
+            ("--metric=outside", "unknown metric"),
+        ):
+            self.assert_refused("report", option, says=says)
+
+
+class Baselines(CheckCase):
+    def setUp(self):
+        super().setUp()
+        self.run_job(JOB, "old.db")
+        self.gpumem("report", "old.db", "--format=json", "-o", "old.json")
+        self.saved = (self.folder / "old.json").read_text()
+
+    def test_growth_names_its_line(self):
+        self.run_job(KEEPS_MORE, "trace.db")
+        (self.folder / "job.py").unlink()
+        for baseline in ("--baseline=old.db", "--baseline=old.json"):
+            (check,) = self.checks(baseline, status=1)
+            self.assertEqual(
+                [(c["aspect"], c["name"], c["growth"]) for c in check["causes"]],
+                [("line", "job.py:4", 64 * MIB), ("owner", "The program's own allocations", 64 * MIB)],
+            )
+            self.checks(baseline, "--max-growth=64MiB", status=0)
+            self.checks(baseline, "--max-growth=20%", status=0)
+            self.checks(baseline, "--max-growth=20%", "--metric=requested", status=1)
+        done = self.gpumem("report", "--baseline=old.json", "--format=junit", "-o", "out.xml", status=1)
+        self.assertRegex(done.stderr, r"\+64 MiB +line +job.py:4 in <module>: new")
+        self.assertIn("<failure", (self.folder / "out.xml").read_text())
+        self.checks("old.db", "--baseline=trace.db", status=0)
+
+    def test_the_saved_report_is_the_same_for_another_run_in_another_checkout(self):
+        self.folder = self.folder / "elsewhere"
+        self.folder.mkdir()
+        self.run_job(JOB, "again.db")
+        self.assertEqual(self.gpumem("report", "again.db", "--format=json").stdout, self.saved)
+        self.assertIn('"pid"', self.gpumem("report", "again.db", "--format=json", "--verbose").stdout)
+        self.gpumem("report", "again.db", "--baseline=/dev/stdin", input=self.saved)
+
+    def test_another_gpu_or_driver_is_flagged(self):
+        self.assertEqual(self.checks("old.db", "--baseline=old.json", status=0)[0]["remarks"], [])
+        self.query("UPDATE gpus SET name = 'Other GPU'", trace="old.db")
+        self.query("UPDATE facts SET value = '1.2' WHERE kind = 'driver' AND name = 'cuda'", trace="old.db")
+        gpu, driver = self.checks("old.db", "--baseline=old.json", status=0)[0]["remarks"]
+        self.assertRegex(gpu, "another GPU.*Other GPU")
+        self.assertRegex(driver, "another driver.*1.2")
+
+    def test_broken_and_handwritten_baselines(self):
+        for text, says in (
+            (self.saved[:500], "is not JSON, or is cut short"),
+            ("<<<<<<< HEAD\n" + self.saved, "bad.json"),
+            ('{"name": "x"}', "is not a saved report"),
+            ('{"a":' * 100_000, "is not JSON"),
+            ('{"report_version": 2}', "newer gpumem"),
+            ('{"complete": true, "peak_process_bytes": -1}', "'peak_process_bytes' has an impossible value"),
+            ('{"complete": true, "ranks": [{"same_as": 0}]}', "'same_as'"),
+            ('{"complete": true, "ranks": [{"lines": [7]}]}', "'lines'"),
+            ('{"complete": true, "ranks": []}', "no CUDA activity"),
+        ):
+            (self.folder / "bad.json").write_text(text)
+            self.assert_unjudged("old.db", "--baseline=bad.json", says=says)
+        (self.folder / "mine.json").write_text(f'{{"complete": true, "peak_requested_bytes": {39 * MIB}}}')
+        self.assertEqual(self.checks("old.db", "--baseline=mine.json", status=1)[0]["metric"], "requested")
+        self.assert_refused("report", "old.db", "--baseline=old.json", "-o", "old.json", says="overwrite the baseline")
+
+
+class Imports(SnapshotCase, CheckCase):
+    def test_gpt2_under_the_native_allocator_grows_by_between_5_and_10_percent(self):
+        self.gpumem("import", SNAPSHOTS / "gpt2_varlen.expandable.pickle.xz", "-o", "old.db")
+        self.gpumem("report", "old.db", "--format=json", "-o", "old.json")
+        self.assertLess((self.folder / "old.json").stat().st_size, 8192)
+        self.import_named("gpt2_varlen.native")
+        for baseline in ("--baseline=old.db", "--baseline=old.json"):
+            (check,) = self.checks(baseline, "--max-growth=5%", status=1)
+            self.assertEqual((check["metric"], check["causes"][0]["name"]), ("reserved", "PyTorch's pool"))
+            self.assertIn("also changed: allocator pytorch, from expandable to caching", check["remarks"])
+            self.checks(baseline, "--max-growth=10%", status=0)
+        self.checks("--baseline=old.json", "--metric=requested", status=0)
+        self.assert_unjudged("--max-peak=1T", "--metric=process", says="does not have the process peak")
+        self.assert_unjudged("--max-outside=1T", says="does not have the outside peak")
+
+    def test_a_log_has_only_requests(self):
+        (self.folder / "log.csv").write_text(
+            "Thread,Time,Action,Pointer,Size,Stream\n1,10:00:00.0,allocate,0x100,512,0\n"
+        )
+        self.assertIsNone(self.report("log.csv")["peak_reserved_bytes"])
+        self.assertEqual(self.checks("log.csv", "--max-peak=511", status=1)[0]["metric"], "requested")
+        self.assert_unjudged("log.csv", "--max-peak=1T", "--metric=reserved", says="does not have the reserved peak")
+
+
+if __name__ == "__main__":
+    main()
