@@ -1,0 +1,68 @@
+#include <unistd.h>
+
+#include "cmd/conditions.h"
+#include "cmd/open.h"
+#include "report/render/tune.h"
+
+#define CLEAR_LINE "\r\033[K"
+
+struct settings {
+    struct replay_options options;
+    bool json;
+};
+
+static bool take(void *context, int option, const char *value, struct error *error)
+{
+    struct settings *settings = context;
+    return option == 'f' ? cli_format(value, &settings->json, error)
+                         : cli_condition(&settings->options, option, value, error);
+}
+
+static void show_progress(const char *stage, size_t done, size_t count)
+{
+    static const char bar[] = "########################";
+    int width = sizeof bar - 1;
+    fprintf(stderr, CLEAR_LINE "[%-*.*s] %s, %zu of %zu", width, (int)(done * (size_t)width / count), bar,
+            stage, done, count);
+}
+
+static int run(int count, char **arguments)
+{
+    struct settings settings = {.options = {.rank = -1, .gpu = -1}};
+    const char *path = cli_trace_operand(&tune_verb, cli_parse(&tune_verb, count, arguments, &settings));
+    struct error error;
+    struct trace *trace;
+    if (!cli_open_trace(path, &trace, &error))
+        return cli_fail(&error);
+    progress_shower *progress = isatty(STDERR_FILENO) ? show_progress : NULL;
+    struct advice advice;
+    bool ok = advice_build(trace, &settings.options, progress, &advice, &error);
+    if (progress)
+        fputs(CLEAR_LINE, stderr);
+    if (ok)
+        (settings.json ? render_tune_json : render_tune_text)(stdout, &advice);
+    int status = !ok ? cli_fail(&error) : advice.verdict == VERDICT_NO_HELP ? EXIT_FAILED : EXIT_FINE;
+    advice_free(&advice);
+    trace_close(trace);
+    return status;
+}
+
+const struct verb tune_verb = {
+    .name = "tune",
+    .summary = "find the allocator setting that suits a trace best",
+    .help =
+        "usage: gpumem tune [TRACE] [OPTIONS]\n\n"
+        "Simulates TRACE (default: trace.db; or a PyTorch snapshot, or an RMM log) under every allocator and\n"
+        "setting. Prints the line to paste, and the smallest GPU that the job fits. Exits 1 where no setting fits.\n\n"
+        "  --capacity=SIZE    the size of the whole GPU, such as 24GiB (default: the recorded one)\n"
+        "  --device=DEVICE    where to check the winner: auto (the default) for any idle GPU, cuda, cuda:N, or sim\n"
+        "  --rank=N, --gpu=N  which process and GPU (default: the one that failed first, or peaked highest)\n"
+        "  --pool=NAME        which of several pools there: pytorch, cupy, rmm or jax\n"
+        "  --format=FORMAT    text (the default) or json\n",
+    .short_options = ":",
+    .options =
+        (const struct option[]){
+            CONDITION_OPTIONS, {"format", required_argument, NULL, 'f'}, HELP_OPTION, {0}},
+    .take = take,
+    .run = run,
+};

@@ -1,0 +1,142 @@
+#include <stdio.h>
+
+#include "lib/containers.h"
+#include "lib/text.h"
+#include "replay/search/state.h"
+
+struct trial searcher_trial(const struct searcher *searcher, trial_method *method,
+                            const struct candidate *candidate)
+{
+    const struct workload *job = &searcher->search->job;
+    return (struct trial){.method = method,
+                          .candidate = *candidate,
+                          .plan = {.pool = job->pool, .capacity = searcher->options->capacity},
+                          .placement = candidate->recipe ? searcher->placement : searcher->recorded_placement,
+                          .floor = job->floor};
+}
+
+bool searcher_run(const struct searcher *searcher, const char *stage, struct trial *trials)
+{
+    return trials_run(searcher->trace, trials, stage, searcher->progress, searcher->error);
+}
+
+uint64_t search_spare(uint64_t size)
+{
+    return MIN(size, GIB) + 16 * MIB;
+}
+
+// Where the pool is only modelled, what really happened outranks a simulation of it.
+static void believe_recording(const struct workload *job, struct run_result *result)
+{
+    result->peak.reserved = job->catalog->pools[job->pool].peak.reserved;
+    result->outcome = job->failure.site ? OUTCOME_OOM : OUTCOME_OK;
+    if (job->failure.site) {
+        result->failure.site = (row_id)(job->failure.site - job->catalog->sites);
+        result->failure.event = job->failure.number;
+        result->failure.size = job->failure.size;
+    }
+}
+
+static bool start(struct searcher *searcher)
+{
+    struct search *search = searcher->search;
+    struct replay_options options = *searcher->options;
+    struct replay replay;
+    options.device = DEVICE_SIM;
+    if (!replay_run(searcher->trace, &options, &replay, searcher->error) ||
+        !workload_survey(searcher->trace, replay.plan.pool, &search->job, searcher->error))
+        return false;
+    searcher->placement = replay.placement == PLACE_ASCENDING ? PLACE_ASCENDING : PLACE_DESCENDING;
+    searcher->recorded_placement = replay.placement == PLACE_RECORDED ? PLACE_RECORDED : searcher->placement;
+    search->capacity = replay.result.capacity;
+
+    struct candidate recorded = {.strategy = replay.plan.strategy, .result = replay.result};
+    // No setting mends a fault, so here accesses are not repeated.
+    struct trial trial = searcher_trial(searcher, trial_simulate, &recorded);
+    if (replay.plan.probes && !trial_simulate(searcher->trace, &trial, searcher->error))
+        return false;
+    if (candidate_is_modelled(&recorded) && !options.capacity)
+        believe_recording(&search->job, &trial.candidate.result);
+    if (search->job.pluggable)
+        trial.candidate.result.outcome = OUTCOME_UNSUPPORTED;
+    // A log of requests does not say which pool served them.
+    if (pool_shows_segments(&search->job.catalog->pools[replay.plan.pool]))
+        arrput(search->candidates, trial.candidate);
+    return true;
+}
+
+static bool run_and_add(const struct searcher *searcher, const char *stage, struct trial *trials)
+{
+    bool ok = searcher_run(searcher, stage, trials);
+    FOR_EACH (trial, trials) {
+        trial->candidate.order = (int)arrlen(searcher->search->candidates);
+        arrput(searcher->search->candidates, trial->candidate);
+    }
+    arrfree(trials);
+    return ok;
+}
+
+static bool try_recipes(const struct searcher *searcher)
+{
+    const struct workload *job = &searcher->search->job;
+    struct trial *trials = NULL;
+    for (const struct recipe *recipe = recipes; recipe->strategy; recipe++) {
+        struct candidate candidate = {.recipe = recipe, .objection = framework_objection(job, recipe)};
+        if ((recipe->variant && candidate.objection == OBJECTION_FRAMEWORK) ||
+            (recipe->needs_limit && !job->catalog->pools[job->pool].limit))
+            continue;
+        if (!strategy_named(recipe->strategy, &candidate.strategy, searcher->error)) {
+            arrfree(trials);
+            return false;
+        }
+        snprintf(candidate.config, sizeof candidate.config, "%s", recipe->config ? recipe->config : "");
+        arrput(trials, searcher_trial(searcher, trial_simulate, &candidate));
+    }
+    return run_and_add(searcher, "trying settings", trials);
+}
+
+// A pool that starves a call outside it may do well under a cap.
+static bool try_limits(const struct searcher *searcher)
+{
+    const struct search *search = searcher->search;
+    struct trial *trials = NULL;
+    FOR_EACH (candidate, framework_has_limit(&search->job) ? search->candidates : NULL) {
+        const struct run_result *result = &candidate->result;
+        uint64_t needed = result->failure.outside + result->failure.size + search_spare(result->failure.size);
+        struct candidate capped = *candidate;
+        capped.pool_limit = round_down(excess(search->capacity, needed), 2 * MIB);
+        if (candidate_starves(&search->job, candidate) && capped.pool_limit && !candidate->objection &&
+            !candidate_is_modelled(candidate) && !(candidate->recipe && candidate->recipe->variant))
+            arrput(trials, searcher_trial(searcher, trial_simulate, &capped));
+    }
+    return run_and_add(searcher, "trying limits", trials);
+}
+
+bool search_run(struct trace *trace, const struct replay_options *options, progress_shower *progress,
+                struct search *search, struct error *error)
+{
+    struct searcher searcher = {trace, options, progress, search, error};
+    *search = (struct search){0};
+    if (!start(&searcher) || !try_recipes(&searcher) || !try_limits(&searcher))
+        return false;
+    ranking_drop_repeats(search);
+    ranking_settle(search);
+    return checks_find_leader(&searcher) && checks_measure(&searcher) && checks_on_gpu(&searcher);
+}
+
+const struct candidate *search_recorded(const struct search *search)
+{
+    const struct candidate *lists[] = {search->candidates, search->set_aside};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        FOR_EACH (candidate, lists[i])
+            if (candidate_is_recorded(candidate))
+                return candidate;
+    return NULL;
+}
+
+void search_free(struct search *search)
+{
+    arrfree(search->candidates);
+    arrfree(search->set_aside);
+    arrfree(search->ranks);
+}

@@ -1,0 +1,31 @@
+// The simulations of one candidate that a worker does in one go.
+#pragma once
+
+#include "replay/search/candidate.h"
+
+struct trial;
+
+typedef bool trial_method(struct trace *trace, struct trial *trial, struct error *error);
+
+struct trial {
+    trial_method *method;
+    struct candidate candidate;
+    struct plan plan; // the conditions; the candidate gives the rest
+    enum placement placement;
+    uint64_t floor; // where a search for a size starts
+    uint64_t least; // what it found; 0 where nothing is enough
+};
+
+// Fills in the candidate's result, and first its size where its recipe has one.
+trial_method trial_simulate;
+// The least capacity, and the least limit on the pool, with which the candidate fits.
+trial_method trial_least_capacity, trial_least_limit;
+
+// It points into the trial.
+struct plan trial_plan(const struct trial *trial);
+
+typedef void progress_shower(const char *stage, size_t done, size_t count);
+
+// Runs a growing array of trials on all the cores that we may use. `progress` may be null.
+CHECKED bool trials_run(struct trace *trace, struct trial *trials, const char *stage,
+                        progress_shower *progress, struct error *error);

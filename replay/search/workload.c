@@ -1,0 +1,77 @@
+#include "replay/search/workload.h"
+
+#include "lib/containers.h"
+#include "lib/size.h"
+#include "lib/text.h"
+#include "trace/starving.h"
+
+// A GPU's free memory is this much short of its size with no process on it, at most.
+#define DRIVERS_OWN (256 * MIB)
+
+struct workload_scan {
+    struct workload *job;
+    struct level level;
+    const struct site *last_request;
+};
+
+static bool follow(void *context, const struct event *event)
+{
+    struct workload_scan *scan = context;
+    struct workload *job = scan->job;
+    const struct catalog *catalog = job->catalog;
+    const struct site *site = event_origin(event);
+    bool ours = site->pool == job->pool;
+    bool refused = ours && event_out_of_memory(event) && !event->recovered && site_requests(catalog, site);
+    if (ours)
+        level_apply(&scan->level, catalog, event);
+    job->floor = MAX(job->floor, scan->level.requested + (refused ? event->size : 0));
+    if (ours && event->type == EVENT_ALLOCATE && site_requests(catalog, site)) {
+        job->many_streams |= scan->last_request && scan->last_request->stream != site->stream;
+        scan->last_request = site;
+    }
+    job->python |= site->stack != 0;
+    if (!job->fault && event_is_fatal(event))
+        job->fault = event->text;
+    // Only PyTorch asks this, and its own allocators answer.
+    if ((event->type == EVENT_QUERY || event->type == EVENT_ANSWER) &&
+        text_equal(event->text, QUERY_LARGEST_BLOCK) &&
+        !text_equal(catalog->pools[site->pool].name, POOL_PYTORCH) &&
+        !text_equal(job->framework, POOL_PYTORCH))
+        job->pluggable = event->type == EVENT_QUERY;
+    if (!job->failure.site && (refused || event_starves(catalog, event)))
+        job->failure = *event;
+    if (event->type == EVENT_CHECK && event->size && event->free_bytes != UNKNOWN_BYTES)
+        job->others =
+            MAX(job->others, excess(catalog->gpus[site->gpu].total_bytes, event->free_bytes + event->size));
+    return true;
+}
+
+const char *workload_variable(const struct workload *job, const char *name)
+{
+    return catalog_fact(job->catalog, job->process, FACT_ENVIRONMENT, name);
+}
+
+bool workload_survey(struct trace *trace, row_id id, struct workload *job, struct error *error)
+{
+    const struct catalog *catalog = trace_catalog(trace);
+    const struct pool *pool = &catalog->pools[id];
+    bool recording = text_equal(catalog->run.source, SOURCE_RECORDING);
+    *job = (struct workload){.catalog = catalog,
+                             .pool = id,
+                             .process = catalog->gpus[pool->gpu].process,
+                             .framework = pool->name,
+                             .python = !recording,
+                             .cut_short = !catalog->run.finished || catalog->run.exit_status > 0,
+                             .outside_known = recording || catalog->gpus[pool->gpu].total_bytes};
+    // With this backend, PyTorch's requests show as the program's own.
+    if (text_equal(pool->name, POOL_OWN) &&
+        (text_has(workload_variable(job, "PYTORCH_CUDA_ALLOC_CONF"), "cudaMallocAsync") ||
+         text_has(workload_variable(job, "PYTORCH_ALLOC_CONF"), "cudaMallocAsync")))
+        job->framework = POOL_PYTORCH;
+    if (!trace_scan(trace, pool->gpu, follow, &(struct workload_scan){job}, error))
+        return false;
+    job->framework = job->pluggable ? POOL_PYTORCH : job->framework;
+    job->others = job->others < DRIVERS_OWN ? 0 : job->others;
+    job->cut_short |= job->failure.site || job->fault;
+    return true;
+}

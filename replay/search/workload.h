@@ -1,0 +1,23 @@
+// What the search must know of the recorded job, besides its requests.
+#pragma once
+
+#include "trace/store/reader.h"
+
+struct workload {
+    const struct catalog *catalog;
+    row_id pool, process;
+    const char *framework; // whose settings apply, as a pool's name
+    bool pluggable;        // PyTorch, with an allocator from the program that could not answer it
+    bool python, many_streams;
+    uint64_t floor;       // the peak of live requests, with any that failed for good
+    struct event failure; // the first for want of memory that nothing overcame; no site where there was none
+    const char *fault;    // the status of a fault on the GPU
+    bool cut_short;       // the trace does not show all that the job would have asked for
+    bool outside_known;   // the trace shows the memory outside the pool
+    uint64_t others;      // the most that other processes held on the GPU
+};
+
+CHECKED bool workload_survey(struct trace *trace, row_id pool, struct workload *job, struct error *error);
+
+// A variable of its environment, or null.
+const char *workload_variable(const struct workload *job, const char *name);

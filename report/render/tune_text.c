@@ -1,0 +1,223 @@
+#include <string.h>
+
+#include "lib/containers.h"
+#include "lib/text.h"
+#include "report/render/text.h"
+#include "report/render/tune.h"
+
+enum {
+    MOST_ROWS = 5, // of the ranking; JSON has them all
+    NAME_WIDTH = 36,
+};
+
+static void print_indented(FILE *out, const char *lines)
+{
+    for (const char *line = lines; line; line = strchr(line, '\n')) {
+        line += *line == '\n';
+        fprintf(out, "    %.*s\n", (int)strcspn(line, "\n"), line);
+    }
+}
+
+static void print_margin(FILE *out, const struct search *search)
+{
+    const struct margin *margin = &search->margin;
+    if (!margin->known || (margin->bytes >= 0 && !search->job.failure.site))
+        return;
+    fprintf(out, "  Margin%s: %s %s, %s %s.\n", search->job.failure.site ? " at the failure" : "",
+            size_text((uint64_t)llabs(margin->bytes)).text, margin->bytes < 0 ? "short" : "to spare",
+            margin->of_limit ? "under the pool's limit of" : "on a GPU of",
+            size_text(margin->of_limit ? search->candidates->result.limit : search->capacity).text);
+}
+
+static void print_smallest_gpu(FILE *out, const struct search *search)
+{
+    const struct workload *job = &search->job;
+    const struct candidate *best = search->candidates, *recorded = search_recorded(search);
+    if (!search->smallest_gpu)
+        return;
+    fprintf(out, "  Smallest GPU: %s%s", job->cut_short ? "at least " : "",
+            size_text(search->smallest_gpu).text);
+    if (candidate_fits(best) && best->smallest_gpu < best->result.peak.reserved)
+        fputs(", with retries", out);
+    if (recorded && recorded->smallest_gpu / 101 > search->smallest_gpu / 100)
+        fprintf(out, " (%s as recorded)", size_text(recorded->smallest_gpu).text);
+    if (!job->outside_known)
+        fputs(", plus the context and libraries", out);
+    else if (job->others)
+        fprintf(out, ", without the %s that other processes held", size_text(job->others).text);
+    fputs(".\n", out);
+    if (job->cut_short)
+        fprintf(
+            out,
+            "  That is a lower bound: the trace does not show what the job would have asked for after %s.\n",
+            job->failure.site ? "its failure" : "its end");
+}
+
+static void print_remedies(FILE *out, const struct advice *advice)
+{
+    const struct search *search = &advice->search;
+    const struct catalog *catalog = search->job.catalog;
+    const struct grab *grab = &advice->grab;
+    const char *label = advice->verdict == VERDICT_NO_HELP ? "fix:" : " or:";
+    if (grab->site) {
+        fprintf(out, "  %s took %s of the %s that was free, so it seems sized from free memory.\n",
+                line_text(catalog, grab->site->line, grab->site->backward).text, size_text(grab->bytes).text,
+                size_text(grab->free_before).text);
+        if (advice->verdict != VERDICT_NO_HELP)
+            fputs("  If so it will take up what a setting saves, and the job would fit a smaller GPU too.\n",
+                  out);
+        if (advice->grab_shrink)
+            fprintf(out, "  %s shrink that request by %s\n", label, size_text(advice->grab_shrink).text);
+    }
+    if (search->release_helps) {
+        const struct site *site = &catalog->sites[search_recorded(search)->result.failure.site];
+        fprintf(out, "  %s release the pool's idle memory just before %s: %s\n", label,
+                line_text(catalog, site->line, site->backward).text, framework_release_call(&search->job));
+    }
+}
+
+static void print_ways_to_make_room(FILE *out, const struct advice *advice)
+{
+    const struct search *search = &advice->search;
+    const struct catalog *catalog = search->job.catalog;
+    const struct pool *neighbour = &catalog->pools[advice->neighbour];
+    if (advice->neighbour)
+        fprintf(out, "  fix: make %s smaller by %s, from %s: %s%s\n", pool_title(neighbour),
+                size_text(advice->shrink).text, size_text(neighbour->peak.reserved).text,
+                neighbour->opaque ? "see gpumem report" : "gpumem tune --pool=",
+                neighbour->opaque ? "" : neighbour->name);
+    if (advice->shrink && search->margin.of_limit)
+        fprintf(out, "  fix: raise the pool's limit by %s\n", size_text(advice->shrink).text);
+    else if (advice->shrink && search->job.others >= advice->shrink)
+        fputs("  fix: give the job a GPU of its own\n", out);
+    if (arrlen(advice->holders) || !advice->grab.site)
+        fprintf(out, "  fix: keep %s%sless live at once. %s\n",
+                advice->shrink ? size_text(advice->shrink).text : "", advice->shrink ? " " : "",
+                arrlen(advice->holders) ? "These lines hold the most:"
+                : arrlen(catalog->frames) > 1
+                    ? "No one line holds much."
+                    : "The trace has no stacks; gpumem record would name the lines.");
+    FOR_EACH (holder, advice->holders)
+        fprintf(out, "    %10s  %s\n", size_text(holder->holding.bytes).text,
+                line_text(catalog, holder->line, holder->backward).text);
+    if (advice->last_resort) {
+        fprintf(out, "   or: this fits in the simulation (%s):\n",
+                objection_text(advice->last_resort->objection));
+        print_indented(out, advice->last_lines);
+    }
+}
+
+static void print_checks(FILE *out, const struct search *search)
+{
+    uint64_t highest = 0;
+    ptrdiff_t fitting = 0;
+    FOR_EACH (rank, search->ranks) {
+        highest = MAX(highest, rank->result.peak.reserved);
+        fitting += rank->result.outcome == OUTCOME_OK;
+    }
+    if (fitting)
+        fprintf(out, "  It fits %td of the %td other ranks and GPUs, which peak at up to %s.\n", fitting,
+                arrlen(search->ranks), size_text(highest).text);
+    if (search->real.on_gpu && search->real.result.outcome == OUTCOME_OK)
+        fprintf(out, "  Checked on a real GPU (%s): it fits, with a peak of %s.\n", search->real.gpu_name,
+                size_text(search->real.result.peak.reserved).text);
+}
+
+static struct line_text name_of(const struct workload *job, const struct candidate *candidate)
+{
+    const char *config = candidate->recipe ? candidate->config : job->catalog->pools[job->pool].settings;
+    struct line_text name = {""};
+    // That strategy is that setting.
+    if (text_starts(config, EXPANDABLE_SETTING))
+        config += strlen(EXPANDABLE_SETTING) + (config[strlen(EXPANDABLE_SETTING)] == ',');
+    text_append(name.text, sizeof name.text, "%s", candidate->strategy->name);
+    if (config && *config)
+        text_append(name.text, sizeof name.text, " %.*s", 2 * NAME_WIDTH, config);
+    if (candidate->pool_limit)
+        text_append(name.text, sizeof name.text, ", capped");
+    else if (!candidate->recipe)
+        text_append(name.text, sizeof name.text, " (recorded)");
+    return name;
+}
+
+static void print_row(FILE *out, const struct workload *job, const struct candidate *candidate)
+{
+    const struct run_result *result = &candidate->result;
+    char peak[40] = "", over[24] = "";
+    text_append(
+        peak, sizeof peak, "%s%s", candidate_fits(candidate) && candidate_is_modelled(candidate) ? "~" : "",
+        candidate_fits(candidate) ? size_text(result->peak.reserved).text : outcome_name(result->outcome));
+    if (candidate_fits(candidate) && job->floor)
+        text_append(over, sizeof over, result->peak.reserved / job->floor > 10 ? ">999%%" : "%+.0f%%",
+                    100 * ((double)result->peak.reserved / (double)job->floor - 1));
+    fprintf(out, "  %11s %6s %12s %7s  %-*s", peak, over, count_text(result->driver_calls).text,
+            count_text(result->retries).text, candidate->objection ? NAME_WIDTH : 0,
+            name_of(job, candidate).text);
+    fprintf(out, "%s%s\n", candidate->objection ? "  " : "",
+            candidate->objection ? objection_text(candidate->objection) : "");
+}
+
+// A row shows the best of its sort.
+static bool is_outdone(const struct candidate *list, const struct candidate *candidate)
+{
+    for (const struct candidate *earlier = list; earlier < candidate; earlier++)
+        if (earlier->strategy == candidate->strategy && earlier->objection == candidate->objection)
+            return true;
+    return false;
+}
+
+// A variant that is set aside matters only where it would have led.
+static bool is_notable(const struct search *search, const struct candidate *candidate)
+{
+    const struct candidate *best = search->candidates;
+    bool ahead =
+        candidate_fits(candidate) &&
+        (!candidate_fits(best) || candidate->result.peak.reserved < best->result.peak.reserved / 100 * 99);
+    return !candidate->recipe ||
+           ((ahead || !candidate->recipe->variant) && !is_outdone(search->set_aside, candidate));
+}
+
+static void print_table(FILE *out, const struct search *search)
+{
+    const struct workload *job = &search->job;
+    fprintf(out, "\n%s: %td settings, simulated", text_pool(job->catalog, job->pool).text,
+            arrlen(search->candidates) + arrlen(search->set_aside));
+    if (search->capacity != CAPACITY_UNLIMITED)
+        fprintf(out, " on %s", size_text(search->capacity).text);
+    fprintf(out, "\n  %11s %6s %12s %7s\n", "peak", "waste", "driver calls", "retries");
+    fprintf(out, "  %11s %29s%s\n", size_text(job->floor).text, "", "the floor: the peak of live requests");
+    FOR_EACH (candidate, search->candidates) {
+        bool leads = candidate - search->candidates < MOST_ROWS &&
+                     (candidate_fits(candidate) || !is_outdone(search->candidates, candidate));
+        if (leads || candidate_is_recorded(candidate))
+            print_row(out, job, candidate);
+    }
+    if (arrlen(search->set_aside))
+        fputs("Set aside\n", out);
+    FOR_EACH (candidate, search->set_aside)
+        if (is_notable(search, candidate))
+            print_row(out, job, candidate);
+}
+
+void render_tune_text(FILE *out, const struct advice *advice)
+{
+    const struct search *search = &advice->search;
+    fprintf(out, "%s\n", advice->summary);
+    if (advice->lines) {
+        fputc('\n', out);
+        print_indented(out, advice->lines);
+        fputc('\n', out);
+    }
+    print_margin(out, search);
+    print_remedies(out, advice);
+    if (advice->verdict == VERDICT_NO_HELP)
+        print_ways_to_make_room(out, advice);
+    print_smallest_gpu(out, search);
+    print_checks(out, search);
+    FOR_EACH (warning, advice->warnings)
+        fprintf(out, "warning: %s\n", *warning);
+    print_table(out, search);
+    if (*search->real.why_simulated)
+        fprintf(out, "note: not checked on a GPU, because %s\n", search->real.why_simulated);
+    text_notes(out, search->job.catalog);
+}

@@ -1,0 +1,66 @@
+#include "trace/grabs.h"
+
+#include "lib/containers.h"
+#include "lib/size.h"
+
+struct grab_search {
+    const struct catalog *catalog;
+    int64_t until;
+    struct level *levels; // by pool
+    uint64_t free_bytes;
+    bool measured; // else it goes by the segments
+    struct grab current, largest;
+};
+
+static void follow_free_memory(struct grab_search *search, const struct event *event)
+{
+    int64_t change = event_segment_change(event);
+    level_apply(&search->levels[event_origin(event)->pool], search->catalog, event);
+    if (event->type == EVENT_CHECK && event->free_bytes != UNKNOWN_BYTES) {
+        search->free_bytes = event->free_bytes;
+        search->measured = true;
+    } else if (change && !search->measured) {
+        search->free_bytes =
+            change > 0 ? excess(search->free_bytes, event->size) : search->free_bytes + event->size;
+    }
+}
+
+static bool follow(void *context, const struct event *event)
+{
+    struct grab_search *search = context;
+    struct grab *grab = &search->current;
+    if (event->number >= search->until)
+        return false;
+    follow_free_memory(search, event);
+    if (!event->allocation || !site_requests(search->catalog, event->allocation->site))
+        return true;
+    if (event->type != EVENT_ALLOCATE || !grab->site || grab->site->line != event->site->line)
+        *grab = (struct grab){0};
+    if (event->type != EVENT_ALLOCATE || event->site->restored)
+        return true;
+    const struct level *level = &search->levels[event->site->pool];
+    // A pool's segment is checked before its request is seen, and a program's own allocation after.
+    bool checked = event->site->kind == KIND_REQUEST || event->site->kind == KIND_ASYNC;
+    grab->site = event->site;
+    grab->bytes += event->size;
+    grab->free_before = grab->bytes + excess(search->free_bytes, checked ? 0 : event->size) +
+                        excess(level->reserved, level->requested);
+    if (grab->bytes > search->largest.bytes)
+        search->largest = *grab;
+    return true;
+}
+
+bool grab_find(struct trace *trace, row_id gpu, int64_t until, struct grab *grab, struct error *error)
+{
+    const struct catalog *catalog = trace_catalog(trace);
+    *grab = (struct grab){0};
+    if (!catalog->gpus[gpu].total_bytes)
+        return true;
+    struct grab_search search = {catalog, until, heap_zeroed(arrlenu(catalog->pools), sizeof(struct level)),
+                                 catalog->gpus[gpu].total_bytes};
+    bool ok = trace_scan(trace, gpu, follow, &search, error);
+    free(search.levels);
+    if (search.largest.bytes >= search.largest.free_before / 5 * 4)
+        *grab = search.largest;
+    return ok;
+}
