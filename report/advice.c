@@ -191,8 +191,8 @@ static void warn_of_conflicts(struct advice *advice)
 {
     const struct search *search = &advice->search;
     const struct candidate *best = search->candidates;
-    bool chosen = conflicts_concern(&search->job, best->strategy->name) && candidate_fits(best),
-         refused = false;
+    bool chosen = conflicts_concern(&search->job, best->strategy->name) && candidate_fits(best);
+    bool refused = false;
     FOR_EACH (candidate, search->set_aside)
         refused |= candidate->objection == OBJECTION_CONFLICT;
     const char *clash = chosen && candidate_is_modelled(best) ? "backend:cudaMallocAsync conflicts"
@@ -226,10 +226,11 @@ static void warn_of_checks(struct advice *advice)
             WARN(advice, "no setting fits every rank: see gpumem tune --rank=%d --gpu=%d",
                  replay_rank_of(catalog, gpu->process), gpu->ordinal);
     }
+    if (search->failure_missed && candidate_fits(best))
+        WARN(advice,
+             "a simulation of the recorded settings gets past the failure too, so this proves little");
     if (search->order_decides)
-        WARN(
-            advice,
-            "whether it fits depends on address order, which the driver chooses: a real run may go either way");
+        WARN(advice, "it fits only in some address orders, and the driver chooses: a run may go either way");
     if (search->real.on_gpu && search->real.result.outcome != OUTCOME_OK)
         WARN(advice, "on a real GPU it ran out of memory, though the simulation did not");
     if (candidate_is_modelled(best) && best->recipe && !search->real.on_gpu)

@@ -117,12 +117,17 @@ static struct ending ending_of(const struct scene *scene, const struct shortage 
     }
     if (ending.kind == KIND_PHYSICAL)
         ending.size = round_up(ending.size, PAGE);
-    ending.by_limit = site->kind == KIND_REQUEST && !beneath && ending.free_bytes > ending.size;
+    ending.by_limit = site->kind == KIND_REQUEST && !beneath && ending.free_bytes > ending.size &&
+                      ending.free_bytes != UNKNOWN_BYTES;
     if (scene->limit && site->kind == KIND_REQUEST)
         ending.free_bytes = MIN(ending.free_bytes, excess(scene->limit, scene->pool.reserved));
+    else if (ending.by_limit)
+        ending.free_bytes = excess(scene->pool.reserved, scene->pool.requested);
+    else if (ending.size && ending.free_bytes == UNKNOWN_BYTES)
+        ending.free_bytes = ending.size / 2;
     // The driver cannot hand out quite all that it calls free, and another driver might.
     if (ending.size)
-        ending.free_bytes = MIN(ending.free_bytes, ending.size - 1);
+        ending.free_bytes = MIN(ending.free_bytes, round_down(ending.size - 1, PAGE));
 
     const struct creator *creator = ending.library ? library_creator(ending.library, site->entry) : NULL;
     if (creator && creator->simple && site->kind != KIND_REQUEST && ending.free_bytes != UNKNOWN_BYTES) {
@@ -177,6 +182,8 @@ static void print_story(FILE *out, const struct scene *scene, const struct endin
     if (site->kind == KIND_REQUEST && scene->pool.reserved > scene->pool.requested)
         fprintf(out, "// It held %s more, which was idle but could not serve the request.\n",
                 size_text(scene->pool.reserved - scene->pool.requested).text);
+    if (scene->cause->free_bytes == UNKNOWN_BYTES)
+        fputs("// The trace does not say how much was free, so that figure is made up.\n", out);
     if (ending->by_limit)
         fputs("// The pool refused by a limit of its own. Here the GPU is filled to stand for that limit.\n",
               out);

@@ -25,15 +25,20 @@ uint64_t search_spare(uint64_t size)
     return MIN(size, GIB) + 16 * MIB;
 }
 
-// Where the pool is only modelled, what really happened outranks a simulation of it.
-static void believe_recording(const struct workload *job, struct run_result *result)
+// What really happened outranks a simulation of it.
+static void believe_recording(struct search *search, struct candidate *recorded)
 {
-    result->peak.reserved = job->catalog->pools[job->pool].peak.reserved;
-    result->outcome = job->failure.site ? OUTCOME_OOM : OUTCOME_OK;
-    if (job->failure.site) {
+    const struct workload *job = &search->job;
+    struct run_result *result = &recorded->result;
+    search->failure_missed = job->failure.site && candidate_fits(recorded);
+    if (search->failure_missed) {
+        result->outcome = OUTCOME_OOM;
         result->failure.site = (row_id)(job->failure.site - job->catalog->sites);
         result->failure.event = job->failure.number;
         result->failure.size = job->failure.size;
+    } else if (!job->failure.site && candidate_is_modelled(recorded)) {
+        result->outcome = OUTCOME_OK;
+        result->peak.reserved = job->catalog->pools[job->pool].peak.reserved;
     }
 }
 
@@ -43,6 +48,8 @@ static bool start(struct searcher *searcher)
     struct replay_options options = *searcher->options;
     struct replay replay;
     options.device = DEVICE_SIM;
+    if (searcher->progress)
+        searcher->progress("replaying the recording", 0, 1);
     if (!replay_run(searcher->trace, &options, &replay, searcher->error) ||
         !workload_survey(searcher->trace, replay.plan.pool, &search->job, searcher->error))
         return false;
@@ -55,13 +62,15 @@ static bool start(struct searcher *searcher)
     struct trial trial = searcher_trial(searcher, trial_simulate, &recorded);
     if (replay.plan.probes && !trial_simulate(searcher->trace, &trial, searcher->error))
         return false;
-    if (candidate_is_modelled(&recorded) && !options.capacity)
-        believe_recording(&search->job, &trial.candidate.result);
+    // RMM's log does not say which pool served its requests.
+    const struct pool *pool = &search->job.catalog->pools[replay.plan.pool];
+    if (!pool_shows_segments(pool) && text_equal(pool->name, POOL_RMM))
+        return true;
+    if (!options.capacity)
+        believe_recording(search, &trial.candidate);
     if (search->job.pluggable)
         trial.candidate.result.outcome = OUTCOME_UNSUPPORTED;
-    // A log of requests does not say which pool served them.
-    if (pool_shows_segments(&search->job.catalog->pools[replay.plan.pool]))
-        arrput(search->candidates, trial.candidate);
+    arrput(search->candidates, trial.candidate);
     return true;
 }
 

@@ -26,6 +26,7 @@ struct search {
     struct candidate *candidates, *set_aside;
     struct rank_check *ranks;              // the other processes and GPUs
     uint64_t smallest_gpu;                 // for the first choice on all of them; 0 where there is none
+    bool failure_missed;                   // the recorded allocator gets past its own failure in a simulation
     bool order_decides;                    // the first choice fits only in some address orders
     struct margin margin, recorded_margin; // of the first choice, and of recorded settings that do not fit
     bool release_helps; // the recorded settings fit if idle memory is released before the call that starved

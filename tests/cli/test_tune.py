@@ -163,6 +163,13 @@ class RealTraces(TuneCase):
         self.assertEqual([line["line"] for line in advice["lines_to_shrink"]], [6, 7])
         self.assertEqual((advice["floor_bytes"], advice["sized_from_free"]), (1_200_000_000, None))
 
+    def test_a_failure_that_the_simulation_misses_is_not_called_a_fit(self):
+        self.unpack("fragmentation")
+        self.query("DELETE FROM events WHERE type = 'limit'")
+        advice = self.tune()
+        self.assertEqual([c["outcome"] for c in advice["candidates"] if c["recorded"]], ["oom"])
+        self.assertIn("proves little", advice["warnings"][-1])
+
     def test_a_pluggable_allocator_that_cannot_answer(self):
         self.unpack("allocator_unsupported")
         self.assertIn("remove the call of torch.cuda.memory.change_current_allocator", self.tune()["apply"])

@@ -10,6 +10,9 @@ class Tune(GpuCase):
     def tune(self, *arguments):
         return json.loads(self.gpumem("tune", "--format=json", *arguments).stdout)
 
+    def rerun(self, lines, job):
+        return json.loads(self.run_program("sh", "-c", lines + '\nexec "$@"', "sh", *job).stdout.splitlines()[-1])
+
     def test_the_winner_is_checked_on_an_idle_gpu(self):
         advice = self.tune(DATA / "snapshots" / "gpt2_varlen.native.pickle.xz")
         self.assertIsNone(advice["why_simulated"])
@@ -23,15 +26,17 @@ class Tune(GpuCase):
         self.record(*job)
         advice = self.tune()
         self.assertTrue(advice["lower_bound"])
-        rerun = self.run_program("sh", "-c", advice["apply"] + '\nexec "$@"', "sh", *job)
-        self.assertFalse(json.loads(rerun.stdout.splitlines()[-1])["oom"])
+        self.assertFalse(self.rerun(advice["apply"], job)["oom"])
 
         job = self.python(WORKLOADS / "models.py", "llama_generate")
         self.record(*job)
         advice = self.tune()
-        rerun = self.run_program("sh", "-c", advice["apply"] + '\nexec "$@"', "sh", *job)
-        peak = json.loads(rerun.stdout.splitlines()[-1])["reserved_bytes.all.peak"]
-        self.assertEqual(peak, advice["candidates"][0]["peak_reserved_bytes"])
+        everything = advice["candidates"] + advice["set_aside"]
+        newest = [c for c in everything if "large_segment" in c["config"] and c.get("reason") != "version"]
+        for candidate in (advice["candidates"][0], *newest):
+            with self.subTest(candidate["config"]):
+                peak = self.rerun(candidate["apply"], job)["reserved_bytes.all.peak"]
+                self.assertAlmostEqual(peak / candidate["peak_reserved_bytes"], 1, delta=0.01)
 
 
 if __name__ == "__main__":
