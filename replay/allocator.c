@@ -179,7 +179,7 @@ void allocator_close_private_pool(struct allocator *allocator, uint64_t private_
 
 uint64_t allocator_largest_free_block(struct allocator *allocator)
 {
-    uint64_t largest = 0;
+    uint64_t largest = UINT64_MAX;
     WATCHED(allocator, largest_free_block,
             largest = allocator->strategy->largest_free_block(allocator->pool));
     return largest;

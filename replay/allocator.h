@@ -38,5 +38,6 @@ void allocator_free(struct allocator *allocator, const struct gpumem_request *re
                     struct gpumem_grant grant);
 void allocator_trim(struct allocator *allocator, uint64_t private_pool);
 void allocator_close_private_pool(struct allocator *allocator, uint64_t private_pool);
+// UINT64_MAX where the strategy cannot tell.
 uint64_t allocator_largest_free_block(struct allocator *allocator);
 CHECKED bool allocator_restore(struct allocator *allocator, struct gpumem_saved_segment *segment);

@@ -47,7 +47,7 @@ static uint64_t stream_at(const struct engine *engine, const struct site *site)
 struct gpumem_request request_at(const struct engine *engine, const struct site *site, uint64_t size)
 {
     uint64_t stream = stream_at(engine, site);
-    return (struct gpumem_request){MAX(size, 1), stream, site->private_pool, stream};
+    return (struct gpumem_request){MAX(size, 1), stream, site->private_pool, stream, engine->now_us};
 }
 
 void engine_hold(struct engine *engine, const struct allocation *allocation, struct gpumem_grant grant)
@@ -107,6 +107,7 @@ static void on_free(struct engine *engine, const struct event *event)
     if (served) {
         served->freed_event = event->number;
         served->request.free_stream = stream_at(engine, event->site);
+        served->request.time_us = engine->now_us;
         served->pending_at = arrlen(engine->pending);
         arrput(engine->pending, event->allocation->slot);
     }
@@ -267,6 +268,7 @@ static bool on_event(void *context, const struct event *event)
     bool ours = site->pool == engine->plan->pool;
     if (engine->plan->until && event->number > engine->plan->until)
         return false;
+    engine->now_us = (uint64_t)event->time_us;
     if (ours)
         level_apply(&engine->recorded, engine->catalog, event);
     bool restored = event->site->restored && event->type != EVENT_FREE && event->type != EVENT_COMPLETE;

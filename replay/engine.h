@@ -53,8 +53,9 @@ struct run_result {
         uint64_t size;
         bool recorded; // it failed in the recording too
         bool at_start; // it was the pool's initial segment
-        uint64_t outside, largest_free_block;
-        bool real_call; // the library's own entry point failed
+        uint64_t outside;
+        uint64_t largest_free_block; // UNKNOWN_BYTES where the strategy cannot tell
+        bool real_call;              // the library's own entry point failed
         int status;
         char status_name[80];
         // Of an access that faulted.

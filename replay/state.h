@@ -61,6 +61,7 @@ struct engine {
     size_t *pending;       // slots that are freed and wait for other streams
     struct served *due;    // complete in the recording, and not yet given back to the strategy
     uint64_t live;
+    uint64_t now_us;
 
     // The latest run of requests from one line: as near to a statement as a trace shows.
     row_id statement_line;

@@ -134,16 +134,24 @@ static bool pool_size(struct cuda_backend *gpu, uint64_t *reserved, struct error
     return CALL(gpu, error, cuMemPoolGetAttribute, gpu->pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, reserved);
 }
 
-// The pool keeps all that it gets, as frameworks tell it to. Every request goes on one stream.
+// It keeps all that it gets, as frameworks tell it to. With no kernels running, it would find every free
+// passed at once, so it is told not to look.
+static bool make_pool(struct cuda_backend *gpu, struct error *error)
+{
+    CUmemPoolProps properties = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                 .location = {CU_MEM_LOCATION_TYPE_DEVICE, gpu->device}};
+    return CALL(gpu, error, cuMemPoolCreate, &gpu->pool, &properties) &&
+           CALL(gpu, error, cuMemPoolSetAttribute, gpu->pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
+                &(cuuint64_t){UINT64_MAX}) &&
+           CALL(gpu, error, cuMemPoolSetAttribute, gpu->pool, CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC,
+                &(int){0});
+}
+
 static bool pool_allocate(struct backend *backend, uint64_t size, uint64_t *address, uint64_t *reserved,
                           struct error *error)
 {
     struct cuda_backend *gpu = gpu_of(backend);
-    CUmemPoolProps properties = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                 .location = {CU_MEM_LOCATION_TYPE_DEVICE, gpu->device}};
-    if (!gpu->pool && (!CALL(gpu, error, cuMemPoolCreate, &gpu->pool, &properties) ||
-                       !CALL(gpu, error, cuMemPoolSetAttribute, gpu->pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
-                             &(cuuint64_t){UINT64_MAX})))
+    if (!gpu->pool && !make_pool(gpu, error))
         return false;
     CUdeviceptr pointer = 0;
     bool ok = taken(gpu, gpu->cuda.cuMemAllocFromPoolAsync(&pointer, size, gpu->pool, NULL),
@@ -157,12 +165,17 @@ static bool pool_free(struct backend *backend, uint64_t address, struct error *e
     return CALL(gpu_of(backend), error, cuMemFreeAsync, address, NULL);
 }
 
+static bool pool_settle(struct backend *backend, struct error *error)
+{
+    return CALL(gpu_of(backend), error, cuStreamSynchronize, NULL);
+}
+
 static bool pool_trim(struct backend *backend, uint64_t *reserved, struct error *error)
 {
     struct cuda_backend *gpu = gpu_of(backend);
     *reserved = 0;
-    return !gpu->pool || (CALL(gpu, error, cuStreamSynchronize, NULL) &&
-                          CALL(gpu, error, cuMemPoolTrimTo, gpu->pool, 0) && pool_size(gpu, reserved, error));
+    return !gpu->pool || (pool_settle(backend, error) && CALL(gpu, error, cuMemPoolTrimTo, gpu->pool, 0) &&
+                          pool_size(gpu, reserved, error));
 }
 
 // With no address it only loads the kernel. That must come first, or its code could land on an address that
@@ -218,7 +231,7 @@ bool backend_cuda_open(int ordinal, bool only_if_idle, struct gpu_state *state, 
 {
     struct cuda_backend gpu = {
         .base = {true, 0, allocate, free_segment, reserve, unreserve, map, unmap, leave_free, pool_allocate,
-                 pool_free, pool_trim, touch, close_gpu},
+                 pool_free, pool_settle, pool_trim, touch, close_gpu},
         .device = ordinal,
     };
     int count;

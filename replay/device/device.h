@@ -23,6 +23,7 @@ struct backend {
     bool (*pool_allocate)(struct backend *backend, uint64_t size, uint64_t *address, uint64_t *reserved,
                           struct error *error);
     bool (*pool_free)(struct backend *backend, uint64_t address, struct error *error);
+    bool (*pool_settle)(struct backend *backend, struct error *error);
     bool (*pool_trim)(struct backend *backend, uint64_t *reserved, struct error *error);
     // Reads and writes a byte with a kernel; address 0 only makes that ready. `fault` is the status that
     // kills the context, or 0.

@@ -18,6 +18,12 @@ void driver_pool_free(struct device *device, uint64_t address)
     (void)BACKEND(device, pool_free, address);
 }
 
+void driver_pool_settle(struct device *device)
+{
+    if (!device->broken)
+        device_outcome(device, device->backend->pool_settle(device->backend, &device->error));
+}
+
 void driver_pool_trim(struct device *device)
 {
     uint64_t reserved;

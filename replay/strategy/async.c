@@ -1,24 +1,31 @@
-// The driver's stream-ordered pool. On a real GPU it is that pool itself. On `sim` it is a model, after the
-// addresses that the real one gives: one range for all streams, best fit, and growth by whole chunks.
+// The driver's stream-ordered pool, with every request on one stream. On a real GPU it is that pool itself.
+//
+// What it reserves depends on timing, since a freed block merges with the rest of the free memory only once
+// the GPU has passed the free. A replay runs no kernels, so it reckons from the recorded times when the GPU
+// would have caught up, and lets frees settle then and only then. That gives the same result in every run and
+// on both devices.
 #include "lib/containers.h"
 #include "lib/text.h"
 #include "replay/device/driver_pool.h"
-#include "replay/strategy/pages.h"
+#include "replay/strategy/async_model.h"
 #include "replay/strategy/strategy.h"
 
-#define CHUNK (32 * MIB)
-#define STEP 512
+// The GPU is taken to work through this many requested bytes in a microsecond. It is fitted to real runs.
+#define GPU_PACE 50e3
 
 struct async_pool {
     struct gpumem_device *device;
     struct device *real; // null for the model
-    struct arena arena;
+    struct async_model model;
+    double busy_until_us;
+    bool unsettled;
 };
 
 static void *create(struct gpumem_device *device)
 {
     struct async_pool *pool = HEAP_NEW(struct async_pool);
     pool->device = device;
+    async_model_init(&pool->model, device);
     if (device_of(device)->backend->real) {
         pool->real = device_of(device);
         pool->real->external = true;
@@ -28,8 +35,24 @@ static void *create(struct gpumem_device *device)
 
 static void destroy(void *self)
 {
-    arena_destroy(&((struct async_pool *)self)->arena);
+    async_model_destroy(&((struct async_pool *)self)->model);
     free(self);
+}
+
+static const char *set(void *self, const char *key, const char *value)
+{
+    return text_equal(value, "cudaMallocAsync") ? NULL : "this strategy is the backend cudaMallocAsync";
+}
+
+static void pass_time(struct async_pool *pool, uint64_t now_us)
+{
+    if ((double)now_us < pool->busy_until_us)
+        return;
+    if (pool->unsettled && pool->real)
+        driver_pool_settle(pool->real);
+    async_model_settle(&pool->model);
+    pool->unsettled = false;
+    pool->busy_until_us = (double)now_us;
 }
 
 static void trim(void *self, uint64_t private_pool)
@@ -38,52 +61,41 @@ static void trim(void *self, uint64_t private_pool)
     pool->device->wait_for_frees(pool->device);
     if (pool->real)
         driver_pool_trim(pool->real);
-    for (struct block *block = arena_fit(&pool->arena, CHUNK), *next; block; block = next) {
-        next = block_next(block);
-        block_unmap_pages(block, pool->device, CHUNK);
-    }
+    async_model_trim(&pool->model);
 }
 
 static bool take(struct async_pool *pool, uint64_t size, struct gpumem_grant *grant)
 {
-    if (pool->real)
-        return driver_pool_allocate(pool->real, size, &grant->address);
-    struct block *block = arena_fit(&pool->arena, size);
-    if (!block && within_limit(pool->device, round_up(size, CHUNK)))
-        block = arena_grow(&pool->arena, pool->device, CHUNK, size);
-    if (!block)
-        return false;
-    *grant = block_grant(block, 0, size);
-    return true;
+    return pool->real ? driver_pool_allocate(pool->real, size, &grant->address)
+                      : async_model_allocate(&pool->model, size, grant);
 }
 
 static bool allocate(void *self, const struct gpumem_request *request, struct gpumem_grant *grant)
 {
-    uint64_t size = round_up(request->size, STEP);
-    if (take(self, size, grant))
+    struct async_pool *pool = self;
+    pass_time(pool, request->time_us);
+    pool->busy_until_us += (double)request->size / GPU_PACE;
+    if (take(pool, request->size, grant))
         return true;
-    trim(self, 0);
-    return take(self, size, grant);
+    trim(pool, 0);
+    return take(pool, request->size, grant);
 }
 
 static void free_request(void *self, const struct gpumem_request *request, struct gpumem_grant grant)
 {
     struct async_pool *pool = self;
+    pass_time(pool, request->time_us);
+    pool->unsettled = true;
     if (pool->real)
         driver_pool_free(pool->real, grant.address);
     else
-        block_free(pool, request, grant);
+        async_model_free(&pool->model, grant);
 }
 
 static uint64_t largest_free_block(void *self)
 {
-    const struct block *block = arena_largest(&((struct async_pool *)self)->arena);
+    const struct block *block = arena_largest(&((struct async_pool *)self)->model.unsettled);
     return block ? block->size : 0;
-}
-
-static const char *set(void *self, const char *key, const char *value)
-{
-    return text_equal(value, "cudaMallocAsync") ? NULL : "this strategy is the backend cudaMallocAsync";
 }
 
 const struct gpumem_strategy async_strategy = {
@@ -93,11 +105,11 @@ const struct gpumem_strategy async_strategy = {
     .settings =
         (const struct gpumem_setting[]){{"backend", "cudaMallocAsync, which also chooses this strategy"},
                                         {0}},
-    .set = set,
     .create = create,
     .destroy = destroy,
     .allocate = allocate,
     .free = free_request,
+    .set = set,
     .trim = trim,
     .largest_free_block = largest_free_block,
 };

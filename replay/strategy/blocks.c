@@ -13,9 +13,12 @@ enum {
 // The blocks of one tree all have the same state.
 static int compare(const struct block *a, const struct block *b)
 {
-    return a->state == BLOCK_FREE && !a->arena->first_fit && a->size != b->size
-               ? COMPARE(a->size, b->size)
-               : COMPARE(a->address, b->address);
+    enum fit fit = a->state == BLOCK_FREE ? a->arena->fit : FIT_FIRST;
+    if (fit != FIT_FIRST && a->size != b->size)
+        return COMPARE(a->size, b->size);
+    if (fit == FIT_OLDEST && a->freed_at != b->freed_at)
+        return COMPARE(a->freed_at, b->freed_at);
+    return COMPARE(a->address, b->address);
 }
 
 static uint64_t most_room(const struct block *subtree)
@@ -77,7 +80,7 @@ static void list(struct block *block)
     RB_INSERT(block_tree, tree_of(block), block);
     if (block->state == BLOCK_UNMAPPED)
         block_set_room(block, UINT64_MAX);
-    else if (block->arena->first_fit)
+    else if (block->arena->fit == FIT_FIRST)
         block_set_room(block, block->size);
     else if (block_is_whole(block))
         block_set_room(block, 1);
@@ -123,7 +126,7 @@ struct block *arena_add(struct arena *arena, uint64_t address, uint64_t size, en
 
 struct block *arena_fit(struct arena *arena, uint64_t size)
 {
-    if (arena->first_fit)
+    if (arena->fit == FIT_FIRST)
         return first_with_room(RB_ROOT(&arena->free), size);
     struct block wanted = {.size = size, .arena = arena, .state = BLOCK_FREE};
     return RB_NFIND(block_tree, &arena->free, &wanted);

@@ -28,11 +28,17 @@ struct block {
 
 RB_HEAD(block_tree, block);
 
+enum fit {
+    FIT_BEST,   // the lowest of the smallest
+    FIT_OLDEST, // of the smallest, the one that has been free longest
+    FIT_FIRST,  // the lowest
+};
+
 // A set of blocks that can stand in for each other. Arenas that trade blocks must be destroyed together.
 struct arena {
-    struct block_tree free;     // by size and then address, or for first fit by address
+    struct block_tree free;     // in the order of its fit
     struct block_tree unmapped; // by address
-    bool first_fit;
+    enum fit fit;
     bool reserves;         // some of its segments are or were reservations
     const uint64_t *clock; // may be null
     struct block **slabs, *spare;
@@ -44,9 +50,9 @@ void arena_destroy(struct arena *arena);
 // A new segment, as one block.
 struct block *arena_add(struct arena *arena, uint64_t address, uint64_t size, enum block_state state);
 
-// A free block that is large enough: the lowest of the smallest, or for first fit just the lowest.
+// Of the free blocks that are large enough, the one that fits.
 struct block *arena_fit(struct arena *arena, uint64_t size);
-// These two are for best fit.
+// These two are not for first fit.
 struct block *arena_largest(struct arena *arena);
 // Walks the segments that are one free block: null gives the first.
 struct block *arena_next_idle(struct arena *arena, struct block *after);

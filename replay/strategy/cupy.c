@@ -35,7 +35,7 @@ static void trim(void *self, uint64_t private_pool)
 static bool allocate(void *self, const struct gpumem_request *request, struct gpumem_grant *grant)
 {
     struct cupy_pool *pool = self;
-    struct arena *arena = arena_of_stream(&pool->arenas, request->stream, false);
+    struct arena *arena = arena_of_stream(&pool->arenas, request->stream, FIT_BEST);
     uint64_t size = round_up(request->size, STEP);
     struct block *block = arena_fit(arena, size);
     if (!block)
@@ -53,7 +53,7 @@ static bool restore(void *self, struct gpumem_saved_segment *segment)
 {
     struct cupy_pool *pool = self;
     uint64_t stream = segment->block_count ? segment->blocks->stream : segment->stream;
-    return segment_restore(arena_of_stream(&pool->arenas, stream, false), pool->device, segment, STEP);
+    return segment_restore(arena_of_stream(&pool->arenas, stream, FIT_BEST), pool->device, segment, STEP);
 }
 
 const struct gpumem_strategy cupy_strategy = {

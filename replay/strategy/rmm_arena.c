@@ -25,7 +25,7 @@ struct rmm_arena {
 static void *create(struct gpumem_device *device)
 {
     struct rmm_arena *pool = HEAP_NEW(struct rmm_arena);
-    *pool = (struct rmm_arena){.device = device, .layout.first_fit = true, .shared.first_fit = true};
+    *pool = (struct rmm_arena){.device = device, .layout.fit = FIT_FIRST, .shared.fit = FIT_FIRST};
     return pool;
 }
 
@@ -129,7 +129,7 @@ static void defragment(struct rmm_arena *pool)
 static bool allocate(void *self, const struct gpumem_request *request, struct gpumem_grant *grant)
 {
     struct rmm_arena *pool = self;
-    struct arena *stream = arena_of_stream(&pool->streams, request->stream, true);
+    struct arena *stream = arena_of_stream(&pool->streams, request->stream, FIT_FIRST);
     uint64_t size = round_up(request->size, GPUMEM_ALIGNMENT);
     struct block *block = find_block(pool, stream, size);
     if (!block) {
@@ -171,7 +171,7 @@ static bool restore(void *self, struct gpumem_saved_segment *segment)
             rest = make_superblock(pool, empty, address - empty->address, length);
             empty = hmget(pool->superblocks, address)->above;
             if (size <= SUPERBLOCK)
-                keep_superblock(pool, rest, arena_of_stream(&pool->streams, saved->stream, true));
+                keep_superblock(pool, rest, arena_of_stream(&pool->streams, saved->stream, FIT_FIRST));
         }
         if (size > rest->address + rest->size - address)
             return false;

@@ -39,7 +39,7 @@ static const char *set(void *self, const char *key, const char *value)
 
 static struct arena *list_of(struct rmm_pool *pool, uint64_t stream)
 {
-    return arena_of_stream(&pool->lists, stream, false);
+    return arena_of_stream(&pool->lists, stream, FIT_BEST);
 }
 
 static bool start(void *self)

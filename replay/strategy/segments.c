@@ -42,12 +42,12 @@ bool segment_restore(struct arena *arena, struct gpumem_device *device, struct g
     return block;
 }
 
-struct arena *arena_of_stream(struct stream_arena **arenas, uint64_t stream, bool first_fit)
+struct arena *arena_of_stream(struct stream_arena **arenas, uint64_t stream, enum fit fit)
 {
     struct arena *arena = hmget(*arenas, stream);
     if (!arena) {
         arena = HEAP_NEW(struct arena);
-        arena->first_fit = first_fit;
+        arena->fit = fit;
         hmput(*arenas, stream, arena);
     }
     return arena;

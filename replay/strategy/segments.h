@@ -22,7 +22,7 @@ struct stream_arena {
     struct arena *value;
 };
 
-struct arena *arena_of_stream(struct stream_arena **arenas, uint64_t stream, bool first_fit);
+struct arena *arena_of_stream(struct stream_arena **arenas, uint64_t stream, enum fit fit);
 void stream_arenas_destroy(struct stream_arena *arenas);
 
 // For pools that are one block of a size which they choose by that of the GPU. Where the GPU has no size, the

@@ -11,8 +11,9 @@ extern const struct gpumem_strategy direct_strategy, caching_strategy, expandabl
 // Ends with null.
 extern const struct gpumem_strategy *const strategies[];
 
-// How far the model that `async` is on `sim` can be from the driver's pool, as a share.
-#define ASYNC_MODEL_ERROR 0.15
+// How far `async` can be from a real run on the driver's pool, as a share. Real runs differ among themselves
+// too.
+#define ASYNC_MODEL_ERROR 0.1
 
 CHECKED bool strategy_named(const char *name, const struct gpumem_strategy **strategy, struct error *error);
 

@@ -27,7 +27,9 @@ static void add_failure(cJSON *failure, const struct catalog *catalog, const str
     cJSON_AddBoolToObject(failure, "initial_segment", result->failure.at_start);
     json_count(failure, "live_bytes", result->last.requested);
     json_count(failure, "reserved_bytes", result->last.reserved);
-    json_count(failure, "largest_free_block_bytes", result->failure.largest_free_block);
+    json_count_or_null(failure, "largest_free_block_bytes",
+                       result->failure.largest_free_block != UNKNOWN_BYTES,
+                       result->failure.largest_free_block);
     json_count(failure, "outside_bytes", result->failure.outside);
 }
 

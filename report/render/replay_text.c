@@ -13,13 +13,13 @@ static void print_failure(FILE *out, const struct catalog *catalog, const struct
     if (result->failure.status)
         fprintf(out, "  The %s call gave status %d %s\n", result->failure.real_call ? "real" : "recorded",
                 result->failure.status, result->failure.status_name);
-    fprintf(
-        out,
-        "  It came after %s served requests. The pool held %s: %s live, %s idle, its largest free block %s.\n",
-        count_text(result->requests).text, size_text(result->last.reserved).text,
-        size_text(result->last.requested).text,
-        size_text(excess(result->last.reserved, result->last.requested)).text,
-        size_text(result->failure.largest_free_block).text);
+    fprintf(out, "  It came after %s served requests. The pool held %s: %s live, %s idle",
+            count_text(result->requests).text, size_text(result->last.reserved).text,
+            size_text(result->last.requested).text,
+            size_text(excess(result->last.reserved, result->last.requested)).text);
+    if (result->failure.largest_free_block != UNKNOWN_BYTES)
+        fprintf(out, ", its largest free block %s", size_text(result->failure.largest_free_block).text);
+    fputs(".\n", out);
     if (result->limit != SIZE_UNLIMITED)
         fprintf(out, "  The pool was limited to %s.\n", size_text(result->limit).text);
     if (result->capacity != CAPACITY_UNLIMITED)
@@ -124,10 +124,10 @@ static void print_caveats(FILE *out, const struct replay *replay)
     if (replay->faults_under)
         fprintf(out, "note: in simulations it faults under %s, and passes in silence under %s\n",
                 strategy_names(replay->faults_under).text, strategy_names(~replay->faults_under).text);
-    if (replay->plan.strategy == &async_strategy && !replay->on_gpu)
+    if (replay->plan.strategy == &async_strategy)
         fprintf(
             out,
-            "note: this is a model of the driver's pool, and can be off by %.0f%%; --device=cuda runs the real one\n",
+            "note: what the driver's pool reserves depends on timing, so a real run can differ by %.0f%%\n",
             100 * ASYNC_MODEL_ERROR);
     if (result->capacity_missed)
         fprintf(

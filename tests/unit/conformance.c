@@ -22,7 +22,7 @@ struct load {
     struct device device;
     struct allocator allocator;
     struct held *held;
-    uint64_t live, refusals, random;
+    uint64_t live, refusals, random, now_us;
 };
 
 // What a run comes to, which must not depend on the device.
@@ -49,6 +49,7 @@ static void allocate(struct load *load)
 {
     struct held fresh = {.request = {.size = 1 + below(load, UINT64_C(1) << (9 + below(load, 21))),
                                      .stream = below(load, 3),
+                                     .time_us = load->now_us += below(load, 1000),
                                      .private_pool = below(load, 10) ? 0 : 1 + below(load, PRIVATE_POOLS)}};
     if (!allocator_allocate(&load->allocator, &fresh.request, &fresh.grant)) {
         load->refusals++;
@@ -84,7 +85,7 @@ static void check_emptied(struct load *load)
     trim(load, PRIVATE_POOLS);
     if (load->allocator.strategy->trim) {
         assert_int_equal(load->device.reserved, 0);
-        assert_null(ranges_first(&load->device.reservations));
+        assert_true(load->allocator.strategy == &async_strategy || !ranges_first(&load->device.reservations));
     }
     for (const struct range *segment = ranges_first(&load->device.held); segment;
          segment = ranges_find(&load->device.held, range_end(segment), SIZE_UNLIMITED * 2))

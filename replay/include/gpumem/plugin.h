@@ -67,6 +67,7 @@ struct gpumem_request {
     uint64_t stream;       // only a name; 0 is the default stream
     uint64_t private_pool; // as of a CUDA graph; 0 is the default pool
     uint64_t free_stream;  // in `free`: the stream on which the program let go
+    uint64_t time_us;      // of the allocation, or in `free` of the free, since the recording began
 };
 
 struct gpumem_grant {
