@@ -137,11 +137,16 @@ struct level level_higher(struct level a, struct level b)
     return (struct level){MAX(a.requested, b.requested), MAX(a.reserved, b.reserved)};
 }
 
+static bool is_opaque_sample(const struct event *event)
+{
+    return event->type == EVENT_SAMPLE && !event->status;
+}
+
 void level_apply(struct level *level, const struct catalog *catalog, const struct event *event)
 {
     int64_t change = event_segment_change(event);
     level->reserved = change < 0 ? excess(level->reserved, event->size) : level->reserved + (uint64_t)change;
-    if (event->type == EVENT_SAMPLE)
+    if (is_opaque_sample(event))
         level->requested = event->size;
     if (!event->allocation || event->type == EVENT_FREE || !site_requests(catalog, event->allocation->site))
         return;
@@ -169,7 +174,7 @@ void catalog_tally(struct catalog *catalog, const struct event *event)
         pool->strategy = site->kind == KIND_ASYNC ? "async" : "direct";
     else if (event->type == EVENT_SETTINGS && text_equal(pool->name, POOL_RMM))
         pool->strategy = text_has(event->text, "arena_size") ? "rmm-arena" : "rmm-pool";
-    pool->opaque |= event->type == EVENT_SAMPLE;
+    pool->opaque |= is_opaque_sample(event);
     if (event->type == EVENT_SETTINGS)
         pool->settings = event->text;
     else if (event->type == EVENT_LIMIT)
@@ -180,7 +185,7 @@ void catalog_tally(struct catalog *catalog, const struct event *event)
         pool->failures += site_requests(catalog, site);
     level_apply(&pool->last, catalog, event);
     pool->peak.reserved = MAX(pool->peak.reserved, pool->last.reserved);
-    uint64_t highest = event->type == EVENT_SAMPLE ? MIN(event->address, SIZE_LARGEST) : pool->last.requested;
+    uint64_t highest = is_opaque_sample(event) ? MIN(event->address, SIZE_LARGEST) : pool->last.requested;
     if (highest > pool->peak.requested) {
         pool->peak.requested = highest;
         pool->peak_event = event->number;

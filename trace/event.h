@@ -76,7 +76,9 @@ enum event_type {
     // An NVTX range named `text`. `address` pairs its two events within the process.
     EVENT_PHASE_BEGIN,
     EVENT_PHASE_END,
-    EVENT_SAMPLE, // an opaque pool said that it has `size` bytes in use, and has had at most `address`
+    // A pool said that it has `size` bytes in use, and has had at most `address`. `status` is 0 where that is
+    // all that is known of its requests.
+    EVENT_SAMPLE,
     EVENT_TYPE_COUNT,
 };
 

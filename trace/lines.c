@@ -25,7 +25,8 @@ static enum owner python_owner(const struct frame *frame)
 {
     static const char *const frameworks[] = {"-packages/torch/", "-packages\\torch\\", "/pytorch/torch/",
                                              "-packages/cupy/",  "-packages/cupyx/",   "-packages/triton/",
-                                             "-packages/jax/",   "/torchinductor_",    NULL};
+                                             "-packages/jax/",   "-packages/jaxlib/",  "-packages/rmm/",
+                                             "/gpumem_jax.py",   "/torchinductor_",    NULL};
     static const char *const generated[] = {"<frozen ", "<eval_with_key>", NULL};
     static const char *const standard[] = {"/lib/python3", "/lib64/python3", NULL};
     if (!frame->file || text_has_any(frame->file, frameworks) || text_starts_any(frame->file, generated))

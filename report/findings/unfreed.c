@@ -9,6 +9,8 @@ enum {
 static bool is_programs_own(const struct catalog *catalog, const struct site *site)
 {
     static const char *const frameworks[] = {"-packages/", "/libtorch", "/libc10"};
+    if (site->pool && !text_equal(catalog->pools[site->pool].name, POOL_OWN))
+        return false;
     bool memory = site->kind > KIND_REQUEST && site->kind < KIND_CONTEXT && site->kind != KIND_MAPPING &&
                   !site->library;
     bool handle = site_makes_handle(site) && site->kind != KIND_CONTEXT && site->kind != KIND_MODULE;

@@ -52,7 +52,7 @@ def rmm_logged(path):
 
     rmm.reinitialize(pool_allocator=True, initial_pool_size=32 * MIB, logging=True, log_file_name=path)
     figures = rmm_churn(rmm.mr.get_current_device_resource())
-    rmm.mr._flush_logs()
+    rmm.mr.get_current_device_resource().get_upstream().flush()
     say(**figures)
 
 

@@ -1,10 +1,13 @@
-"""What else a real PyTorch job may use: its profiler, NVTX, and the recorder's fallback hook."""
+"""What else a real job may use: PyTorch's profiler, NVTX, the recorder's fallback hook, and CUDA 12."""
 
 import json
+import os
+import unittest
 
 from gpu import GpuCase, needs
 from support import MIB, ROOT, main
 
+CUDA_12 = os.environ.get("GPUMEM_CUDA12")
 PROFILED = """if True:
     import torch
     x = torch.ones(1024, 1024, device="cuda")
@@ -58,6 +61,22 @@ class Neighbours(GpuCase):
             [report[key] for key in ("requests", "peak_requested_bytes", "peak_reserved_bytes")],
             [stats[key] for key in ("allocation.all.allocated", "allocated_bytes.all.peak", "reserved_bytes.all.peak")],
         )
+        self.assert_ledger_closes()
+
+
+@unittest.skipUnless(CUDA_12, "needs GPUMEM_CUDA12: the runtime's and CUPTI's wheels for a GPU with CUDA 12")
+class Cuda12(GpuCase):
+    def test_the_same_build_records_cuda_12(self):
+        source = f"""if True:
+            import ctypes
+            runtime, memory = ctypes.CDLL("{CUDA_12}/nvidia/cuda_runtime/lib/libcudart.so.12"), ctypes.c_void_p()
+            runtime.cudaMalloc(ctypes.byref(memory), ctypes.c_size_t(10 * 2**20))
+            runtime.cudaMallocAsync(ctypes.byref(memory), ctypes.c_size_t(2**20), None)
+            runtime.cudaMalloc(ctypes.byref(memory), ctypes.c_size_t(2**42))
+            print(*set(line.split("/")[-1] for line in open("/proc/self/maps") if "cupti" in line))"""
+        self.assertEqual(self.record_python("-c", source).stdout.split(), ["libcupti.so.12"])
+        self.assertEqual(self.query("SELECT kind, size FROM requests"), [("plain", 10 * MIB), ("async", MIB)])
+        self.finding("out-of-capacity", "error", "cuMemAlloc")
         self.assert_ledger_closes()
 
 

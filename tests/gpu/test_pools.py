@@ -25,10 +25,11 @@ class PoolCase(GpuCase):
 
     def assert_matches(self, theirs, pool, strategy):
         report = self.report()
-        self.assertEqual([(found["pool"], found["strategy"]) for found in report["pools"]], [(pool, strategy)])
+        self.assertEqual([(found["pool"], found["allocator"]) for found in report["pools"]], [(pool, strategy)])
         self.assertGreaterEqual(report["requests"], 500)
         self.assert_near(report["requests"], theirs["requests"], "requests")
-        self.assert_near(report["peak_requested_bytes"], theirs["in_use"], "peak in use")
+        in_use = report["pools"][0]["peak_in_use_bytes"] or report["peak_requested_bytes"]
+        self.assert_near(in_use, theirs["in_use"], "peak in use")
         self.assertEqual(report["peak_reserved_bytes"], theirs["reserved"])
         for device in ("sim", "cuda"):
             self.assert_near(self.replay(device=device)["peak_reserved_bytes"], theirs["reserved"], f"{device} replay")

@@ -66,6 +66,8 @@ CUresult cuMemGetInfo(size_t *free, size_t *total)
     return CUDA_SUCCESS;
 }
 
+TRACED(cuStreamGetId, (CUstream hStream, unsigned long long *streamId), CUDA_SUCCESS, hStream, streamId)
+
 CUresult cuPointerGetAttribute(void *data, CUpointer_attribute attribute, CUdeviceptr ptr)
 {
     if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)

@@ -194,3 +194,10 @@ TRACED(cuGraphExecDestroy, (CUgraphExec hGraphExec), GIVE(hGraphExec), hGraphExe
 TRACED(cuLaunchKernel, (CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ, unsigned blockDimX, unsigned blockDimY,
                         unsigned blockDimZ, unsigned sharedMemBytes, CUstream hStream, void **kernelParams, void **extra), launch(f, kernelParams), .f = f, .kernelParams = kernelParams, .hStream = hStream)
 TRACED(cuStreamWaitEvent, (CUstream hStream, CUevent hEvent, unsigned Flags), CUDA_SUCCESS, hStream, hEvent, Flags)
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned *flags, int *active)
+{
+    *flags = 0;
+    *active = standin_gpu() == dev;
+    return CUDA_SUCCESS;
+}

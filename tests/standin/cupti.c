@@ -22,3 +22,8 @@ CUptiResult cuptiGetDeviceId(CUcontext context, uint32_t *deviceId)
     *deviceId = (uint32_t)standin_gpu_of(context);
     return CUPTI_SUCCESS;
 }
+
+CUptiResult cuptiFinalize(void)
+{
+    return CUPTI_ERROR_NOT_SUPPORTED;
+}

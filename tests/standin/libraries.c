@@ -34,6 +34,12 @@ int cublasDestroy_v2(struct handle *handle)
     return 0;
 }
 
+int cublasGetProperty(int which, int *value)
+{
+    *value = which ? which : 13;
+    return 0;
+}
+
 // Arguments in both kinds of register and on the stack, and a result that is no status.
 double cublasWeigh(long a, long b, long c, long d, long e, long f, double x, long g, long h, double y)
 {

@@ -53,9 +53,10 @@ void pool_record_settings(enum spool_pool pool, int16_t device, const char *sett
     record(&event, settings);
 }
 
-void pool_record_sample(enum spool_pool pool, int16_t device, uint64_t in_use, uint64_t peak)
+void pool_record_sample(enum spool_pool pool, int16_t device, uint64_t in_use, uint64_t peak, bool opaque)
 {
     struct spool_event event = event_of(EVENT_SAMPLE, pool, device, in_use);
     event.address = peak;
+    event.status = !opaque;
     record(&event, NULL);
 }

@@ -27,4 +27,5 @@ struct pool_request {
 void pool_record_request(enum event_type type, struct pool_request request);
 void pool_record_limit(enum spool_pool pool, int16_t device, uint64_t bytes);
 void pool_record_settings(enum spool_pool pool, int16_t device, const char *settings);
-void pool_record_sample(enum spool_pool pool, int16_t device, uint64_t in_use, uint64_t peak);
+// `opaque` where the pool's requests are not recorded.
+void pool_record_sample(enum spool_pool pool, int16_t device, uint64_t in_use, uint64_t peak, bool opaque);

@@ -18,7 +18,7 @@ EXPORTED void gpumem_pool_event(int pool, int type, int device, uint64_t address
     if (type == EVENT_LIMIT)
         pool_record_limit(pool, (int16_t)device, size);
     else if (type == EVENT_SAMPLE)
-        pool_record_sample(pool, (int16_t)device, size, address);
+        pool_record_sample(pool, (int16_t)device, size, address, true);
     else
         pool_record_request(type, (struct pool_request){pool, (int16_t)device, address, size, stream});
 }

@@ -65,7 +65,7 @@ static void sample(struct allocator *allocator, bool at_once)
         return;
     allocator->peak = now.peak;
     allocator->sampled_us = time_us;
-    pool_record_sample(SPOOL_JAX, allocator->device, now.in_use, now.peak);
+    pool_record_sample(SPOOL_JAX, allocator->device, now.in_use, now.peak, !records_requests);
 }
 
 static uint64_t on_allocate(void *self, size_t alignment, size_t size, const struct attributes *attributes)
@@ -79,8 +79,8 @@ static uint64_t on_allocate(void *self, size_t alignment, size_t size, const str
         allocator->device = gpus_holding(address);
     if (!size || allocator->device == SPOOL_NO_DEVICE || (!address && !attributes->retry_on_failure))
         return address;
-    if (!records_requests)
-        sample(allocator, !address);
+    // It counts whole blocks, so with requests too it has something to add.
+    sample(allocator, !address);
     if (records_requests || !address)
         pool_record_request(address ? EVENT_ALLOCATE : EVENT_FAILURE,
                             (struct pool_request){SPOOL_JAX, allocator->device, address, size});
@@ -94,7 +94,7 @@ static void on_free(void *self, uint64_t address)
     if (on_gpu && records_requests)
         pool_record_request(EVENT_COMPLETE, (struct pool_request){SPOOL_JAX, allocator->device, address});
     original.free(self, address);
-    if (on_gpu && !records_requests)
+    if (on_gpu)
         sample(allocator, false);
 }
 

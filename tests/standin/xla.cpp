@@ -1,0 +1,80 @@
+// JAX's GPU plug-in, which exports nothing of its allocator. It preallocates, and rounds blocks to 1 MiB.
+#include <cstdint>
+#include <cuda.h>
+#include <map>
+#include <optional>
+
+namespace tsl
+{
+
+struct AllocationAttributes {
+    bool retry_on_failure;
+};
+
+struct AllocatorStats {
+    size_t requests, in_use, peak;
+};
+
+struct BFCAllocator {
+    virtual void *AllocateRaw(size_t alignment, size_t size, const AllocationAttributes &);
+    virtual void DeallocateRaw(void *address);
+    virtual std::optional<AllocatorStats> GetStats();
+
+    size_t limit = 0, used = 0;
+    CUdeviceptr region = 0;
+    AllocatorStats stats{};
+    std::map<void *, size_t> sizes;
+};
+
+void *BFCAllocator::AllocateRaw(size_t, size_t size, const AllocationAttributes &)
+{
+    size = (size + (1 << 20) - 1) >> 20 << 20;
+    if (size > limit - used || (!region && cuMemAlloc(&region, limit) != CUDA_SUCCESS))
+        return nullptr;
+    void *address = reinterpret_cast<void *>(region + used);
+    used += size;
+    sizes[address] = size;
+    stats.in_use += size;
+    stats.peak = std::max(stats.peak, stats.in_use);
+    return address;
+}
+
+void BFCAllocator::DeallocateRaw(void *address)
+{
+    stats.in_use -= sizes[address];
+}
+
+std::optional<AllocatorStats> BFCAllocator::GetStats()
+{
+    return stats;
+}
+
+} // namespace tsl
+
+static tsl::BFCAllocator *allocator;
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+void xla_start(size_t limit)
+{
+    allocator = new tsl::BFCAllocator;
+    allocator->limit = limit;
+}
+
+void *xla_take(size_t size, long optional)
+{
+    return allocator->AllocateRaw(256, size, {!optional});
+}
+
+void xla_give(void *address)
+{
+    allocator->DeallocateRaw(address);
+}
+
+size_t xla_statistic(long peak)
+{
+    return peak ? allocator->stats.peak : allocator->stats.in_use;
+}
+}
+#pragma GCC visibility pop
