@@ -158,8 +158,8 @@ it), *gpu_name* and *gpu_uuid*.
 
 *pools*
 	Each has *pool*, a GPU, *allocator*, *opaque*, *settings*, *limit_bytes*, *requests*, *failed_requests*, its own peak
-	and final figures, *peak_lines* (a line, *bytes* and *requests*), and a *timeline*† of *time_us*, *requested_bytes*
-	and *reserved_bytes*.
+	and final figures, *peak_in_use_bytes* where it keeps a count of its own, *peak_lines* (a line, *bytes* and
+	*requests*), and a *timeline*† of *time_us*, *requested_bytes* and *reserved_bytes*.
 
 *driver_memory*
 	For each kind of driver memory, *allocations*, *peak_bytes* and *final_bytes*.

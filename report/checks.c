@@ -144,6 +144,13 @@ static void judge(const struct trial *trial, struct check *check)
         arrput(
             check->remarks,
             "warning: NVML cannot tell processes apart here, so this includes any other process on the GPU");
+    if (trial->job->oversized_pool && check->metric < METRIC_REQUESTED)
+        arrput(
+            check->remarks,
+            job_format(
+                trial->job,
+                "warning: %s is sized in advance and mostly idle, which hides growth; --metric=requested shows it",
+                trial->job->oversized_pool));
     if (trial->job->findings && trial->job->findings->severity == SEVERITY_ERROR)
         arrput(check->remarks, "warning: the run met an error, so it may have stopped short of its peak");
 }

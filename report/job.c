@@ -77,39 +77,32 @@ static void add_note(struct job *job, bool gap, const char *text)
     arrput(job->catalog.notes, ((struct note){.gap = gap, .text = text}));
 }
 
-// These tell one process or one launch from the next, and say nothing of how it was set up.
-static bool names_a_launch(const struct fact *fact)
+static void add_facts(struct job *job, const struct catalog *catalog)
 {
-    static const char *const words[] = {"RANK",  "PROCID",  "LOCALID", "JOB_ID",
-                                        "JOBID", "RESTART", "PORT",    NULL};
-    return text_equal(fact->kind, FACT_ENVIRONMENT) && text_has_any(fact->name, words);
-}
-
-static void add_facts(struct job *job, const struct report *report)
-{
-    const struct catalog *catalog = report->catalog;
     FOR_EACH (fact, catalog->facts)
-        if (!names_a_launch(fact))
-            job_add_fact(job, fact->kind, fact->name, fact->value);
+        job_add_fact(job, fact->kind, fact->name, fact->value);
     FOR_EACH (gpu, catalog->gpus)
         if (gpu->name)
             job_add_fact(job, FACT_GPU, "model",
                          job_format(job, "%s, %s", gpu->name, size_text(gpu->total_bytes).text));
-    FOR_EACH (reported, report->pools) {
-        const struct pool *pool = &catalog->pools[reported->pool];
-        job_add_fact(job, FACT_ALLOCATOR, pool->name, pool_shows_segments(pool) ? pool->strategy : "unknown");
-        job_add_fact(job, FACT_ALLOCATOR, job_format(job, "%s settings", pool->name), pool->settings);
-        job_add_fact(job, FACT_ALLOCATOR, job_format(job, "%s limit", pool->name),
-                     pool->limit ? size_text(pool->limit).text : NULL);
-        job->lacks[METRIC_RESERVED] |= !pool_shows_segments(pool);
-        if (pool->opaque)
-            add_note(job, false,
-                     job_format(job, "%s is opaque: only its own totals are known, and no request or line%s",
-                                pool_title(pool),
-                                text_equal(pool->name, POOL_JAX)
-                                    ? "; `gpumem record --jax-requests` shows them"
-                                    : ""));
-    }
+}
+
+static void add_pool(struct job *job, const struct pool *pool)
+{
+    job_add_fact(job, FACT_ALLOCATOR, pool->name, pool_shows_segments(pool) ? pool->strategy : "unknown");
+    job_add_fact(job, FACT_ALLOCATOR, job_format(job, "%s settings", pool->name), pool->settings);
+    job_add_fact(job, FACT_ALLOCATOR, job_format(job, "%s limit", pool->name),
+                 pool->limit ? size_text(pool->limit).text : NULL);
+    job->lacks[METRIC_RESERVED] |= !pool_shows_segments(pool);
+    job->last = level_higher(job->last, pool->last);
+    if (pool_is_sized_once(pool) && pool->peak.reserved / 2 > pool->peak.requested)
+        job->oversized_pool = keep(job, pool_title(pool));
+    if (pool->opaque)
+        add_note(job, false,
+                 job_format(job, "%s is opaque: only its own totals are known, and no request or line%s",
+                            pool_title(pool),
+                            text_equal(pool->name, POOL_JAX) ? "; `gpumem record --jax-requests` shows them"
+                                                             : ""));
 }
 
 static void add_trace(struct job *job, const struct report *report)
@@ -181,7 +174,9 @@ void job_add(struct job *job, const struct report *report)
     row_id processes_before = (row_id)arrlen(job->catalog.processes) - 1;
     row_id gpus_before = (row_id)arrlen(job->catalog.gpus) - 1;
     add_trace(job, report);
-    add_facts(job, report);
+    add_facts(job, catalog);
+    FOR_EACH (pool, report->pools)
+        add_pool(job, &catalog->pools[pool->pool]);
     for (row_id id = 1; id < arrlen(catalog->processes); id++) {
         const struct process *process = &catalog->processes[id];
         struct process copy = {.pid = process->pid, .rank = process->rank, .host = keep(job, process->host)};
@@ -199,7 +194,6 @@ void job_add(struct job *job, const struct report *report)
         add_finding(job, report, finding, gpus_before);
     job->lacks[METRIC_PROCESS] |= !report->checked && report->pools;
     job->unexplained_bytes = MAX(job->unexplained_bytes, report->unexplained_bytes);
-    job->last = level_higher(job->last, report->last);
 }
 
 void job_add_unreadable(struct job *job, const char *path, const struct error *why)

@@ -80,10 +80,11 @@ struct job {
     // Each fact is the whole job's, and lists the values where processes differ.
     struct catalog catalog;
     struct job_trace *traces;
-    struct rank *ranks;       // by rank, and then highest first
-    struct finding *findings; // the gravest first
-    bool lacks[METRIC_COUNT]; // some trace does not have that figure
-    bool shared;              // the process's figure includes other processes
+    struct rank *ranks;         // by rank, and then highest first
+    struct finding *findings;   // the gravest first
+    bool lacks[METRIC_COUNT];   // some trace does not have that figure
+    bool shared;                // the process's figure includes other processes
+    const char *oversized_pool; // one that took its size in advance, and stayed mostly idle
     uint64_t unexplained_bytes;
     struct level last;
     struct notable first_failure, outlier;

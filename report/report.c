@@ -28,7 +28,7 @@ static void list_pools(struct report *report)
         ptrdiff_t at = arrlen(report->pools);
         while (at && pool_outranks(pool, &catalog->pools[report->pools[at - 1].pool]))
             at--;
-        arrins(report->pools, at, ((struct pool_report){.pool = id, .peak = pool->peak}));
+        arrins(report->pools, at, (struct pool_report){.pool = id});
     }
 }
 
@@ -55,11 +55,8 @@ static void follow_pool(struct pass *pass, struct pool_report *pool, struct leve
     const struct catalog *catalog = pass->report->catalog;
     struct level before = pool->timeline.last, level = before;
     level_apply(&level, catalog, event);
-    if (event->type == EVENT_SAMPLE) {
-        level.requested = event->size;
-        pool->peak.requested = MAX(pool->peak.requested, MAX(event->size, MIN(event->address, SIZE_LARGEST)));
-    }
-    pool->last = level;
+    if (event->type == EVENT_SAMPLE)
+        pool->own_peak = MAX(pool->own_peak, MIN(event->address, SIZE_LARGEST));
     if (level.requested != before.requested || level.reserved != before.reserved)
         timeline_add(&pool->timeline, event->time_us, level);
     now->requested += level.requested - before.requested;
@@ -166,18 +163,13 @@ const struct moment *gpu_report_moment(const struct gpu_report *gpu, const char 
     return gpu->chosen.event ? &gpu->chosen : failure->event ? failure : &gpu->peak;
 }
 
-// A pool may know of a peak that no event shows: between samples, or in history that was trimmed.
-static void sum_pools(struct report *report)
-{
-    FOR_EACH (pool, report->pools) {
-        struct gpu_report *gpu = &report->gpus[report->catalog->pools[pool->pool].gpu];
-        gpu->pooled = level_higher(gpu->pooled, pool->peak);
-        report->last = level_higher(report->last, pool->last);
-    }
-}
-
 static void sum_gpus(struct report *report)
 {
+    // An opaque pool knows of peaks between its samples.
+    FOR_EACH (reported, report->pools) {
+        const struct pool *pool = &report->catalog->pools[reported->pool];
+        report->gpus[pool->gpu].pooled = level_higher(report->gpus[pool->gpu].pooled, pool->peak);
+    }
     for (row_id id = 1; id < arrlen(report->gpus); id++) {
         const struct ledger *ledger = &report->gpus[id].ledger;
         report->checked |= ledger->checks != 0;
@@ -229,7 +221,6 @@ bool report_build(struct trace *trace, const struct report_options *options, str
     free(pass.pools);
     free(pass.now);
     free(pass.peak);
-    sum_pools(report);
     sum_gpus(report);
     return ok && take_moments(trace, report, error) && findings_detect(trace, report, error);
 }

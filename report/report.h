@@ -11,7 +11,7 @@ struct pool_report {
     row_id pool;
     struct holder *at_peak;
     struct timeline timeline;
-    struct level peak, last; // with what an opaque pool said of itself
+    uint64_t own_peak; // in use by its own count, where it was sampled
 };
 
 // The first failure of its sort that nothing overcame. `cause` has no site where there was none.
@@ -49,7 +49,6 @@ struct report {
     const struct catalog *catalog;
     struct pool_report *pools; // the one to look at first comes first
     struct gpu_report *gpus;   // by row_id
-    struct level last;         // the highest of any one pool
     bool checked;              // the trace has the driver's own figures
     uint64_t unexplained_bytes;
     struct kind_report kinds[KIND_COUNT];

@@ -38,10 +38,11 @@ static void add_pool(cJSON *object, const struct catalog *catalog, const struct 
     json_text(object, "settings", pool->settings);
     json_count_or_null(object, "limit_bytes", pool->limit, pool->limit);
     json_count(object, "requests", pool->requests);
-    json_count(object, "peak_requested_bytes", report->peak.requested);
-    json_count_or_null(object, "peak_reserved_bytes", pool_shows_segments(pool), report->peak.reserved);
-    json_count(object, "final_requested_bytes", report->last.requested);
-    json_count_or_null(object, "final_reserved_bytes", pool_shows_segments(pool), report->last.reserved);
+    json_count(object, "peak_requested_bytes", pool->peak.requested);
+    json_count_or_null(object, "peak_reserved_bytes", pool_shows_segments(pool), pool->peak.reserved);
+    json_count_or_null(object, "peak_in_use_bytes", report->own_peak, report->own_peak);
+    json_count(object, "final_requested_bytes", pool->last.requested);
+    json_count_or_null(object, "final_reserved_bytes", pool_shows_segments(pool), pool->last.reserved);
     json_count(object, "failed_requests", pool->failures);
     cJSON *lines = cJSON_AddArrayToObject(object, "peak_lines");
     for (ptrdiff_t i = 0; i < MIN(arrlen(report->at_peak), MOST_LINES); i++) {

@@ -29,16 +29,19 @@ static void print_allocator(FILE *out, const struct pool *pool)
     fputc('\n', out);
 }
 
-static void print_level(FILE *out, const struct pool_report *report, const char *title, bool reserved)
+static void print_level(FILE *out, const struct pool_report *report, const struct pool *pool, bool reserved)
 {
     static const char *const bars[] = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
-    fprintf(out, "  %-9s  %9s at peak  ", title,
-            size_text(reserved ? report->peak.reserved : report->peak.requested).text);
+    fprintf(out, "  %-9s  %9s at peak  ",
+            reserved       ? "reserved"
+            : pool->opaque ? "in use"
+                           : "requested",
+            size_text(reserved ? pool->peak.reserved : pool->peak.requested).text);
     for (int i = 0; i < TIMELINE_COLUMNS; i++) {
         struct level level = timeline_column(&report->timeline, i, TIMELINE_COLUMNS).high;
         uint64_t bytes = reserved ? level.reserved : level.requested;
         double height =
-            MIN(share(bytes, MAX(report->peak.reserved, report->peak.requested)), 100) * 8 / 100 + 0.5;
+            MIN(share(bytes, MAX(pool->peak.reserved, pool->peak.requested)), 100) * 8 / 100 + 0.5;
         fputs(bars[bytes ? MAX((int)height, 1) : 0], out);
     }
     fputc('\n', out);
@@ -72,6 +75,8 @@ static void print_holders(FILE *out, const struct catalog *catalog, const struct
 static void print_pool(FILE *out, const struct catalog *catalog, const struct pool_report *report)
 {
     const struct pool *pool = &catalog->pools[report->pool];
+    if (!pool->peak.reserved && !pool->peak.requested)
+        return;
     fprintf(out, "\n%s\n", text_pool(catalog, report->pool).text);
     if (pool_shows_segments(pool))
         print_allocator(out, pool);
@@ -81,11 +86,14 @@ static void print_pool(FILE *out, const struct catalog *catalog, const struct po
         fprintf(out, "  requests   %s in %.2f s\n", count_text(pool->requests).text,
                 (double)(report->timeline.end_us - report->timeline.bins->time_us) / 1e6);
     if (pool_shows_segments(pool))
-        print_level(out, report, "reserved", true);
+        print_level(out, report, pool, true);
     else
         fputs("  reserved   unknown\n", out);
-    if (!pool->opaque || report->peak.requested)
-        print_level(out, report, pool->opaque ? "in use" : "requested", false);
+    if (!pool->opaque || pool->peak.requested)
+        print_level(out, report, pool, false);
+    if (!pool->opaque && report->own_peak)
+        fprintf(out, "  in use     %9s at peak by its own count, with each block's unsplit tail\n",
+                size_text(report->own_peak).text);
     print_holders(out, catalog, report);
 }
 

@@ -30,7 +30,7 @@ struct line_text cause_text(const struct check *check, const struct change *chan
     struct figures figures = change_figures(change);
     struct line_text text = {""};
     text_append(
-        text.text, sizeof text.text, "%10s  %-5s %s",
+        text.text, sizeof text.text, "%10s  %-6s %s",
         (check->before ? growth_text(change->aspect, change_growth(change)) : size_text(figures.new)).text,
         aspect_keys[change->aspect].name, change_title(change).text);
     if (check->before && change->old.name)

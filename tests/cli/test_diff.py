@@ -79,7 +79,7 @@ class Runs(DiffCase, StandinCase):
 
     def test_an_upgrade_that_switches_to_managed_memory(self):
         self.run_job("start()\narray = alloc(64 * MIB)", "old.db")
-        faults = "kernel = Kernel(b'scale', fault=700); kernel.launch(); cuda.cuCtxSynchronize(); raise SystemExit(1)"
+        faults = "kernel = Kernel(b'scale', fault=700); kernel.launch(); call(cuda, 'cuStreamSynchronize', 0); raise SystemExit(1)"
         self.run_job(f"start()\narray = make('cuMemAllocManaged', 64 * MIB, 1)\n{faults}", "new.db", status=1)
         for trace, version in (("old.db", "24.1"), ("new.db", "25.2")):
             for name in ("attrs", "cudf"):

@@ -1,6 +1,8 @@
+import contextlib
 import json
 import resource
 import shutil
+import sqlite3
 import unittest
 
 from recorded import StandinCase
@@ -60,8 +62,10 @@ class Copies(StandinCase):
     def copy(self, rank, *changes, source="trace.db"):
         name = f"rank{rank}.db"
         shutil.copyfile(self.folder / source, self.folder / name)
-        for sql in (f"UPDATE processes SET rank = {rank}", *changes):
-            self.query(sql, trace=name)
+        with contextlib.closing(sqlite3.connect(self.folder / name)) as database:
+            database.executescript(
+                ";".join(["PRAGMA synchronous = OFF", f"UPDATE processes SET rank = {rank}", *changes])
+            )
         return name
 
     def failing(self, rank, host, after_s, clock_us=0):
