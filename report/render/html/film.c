@@ -180,8 +180,6 @@ static void describe_pool(cJSON *object, const struct catalog *catalog, row_id i
     json_text(object, "allocator", pool->strategy);
     json_text(object, "settings", pool->settings);
     cJSON_AddBoolToObject(object, "opaque", pool->opaque);
-    json_count(object, "requests", pool->requests);
-    json_count(object, "peak_event", (uint64_t)pool->peak_event);
     json_count(object, "peak_requested_bytes", pool->peak.requested);
     json_count(object, "peak_reserved_bytes", pool->peak.reserved);
 }
@@ -194,11 +192,11 @@ static void describe_view(cJSON *object, const struct page *page, const struct f
     json_gpu(object, page->catalog, film->view->gpu);
     json_count(object, "process", (uint64_t)gpu->process);
     json_count(object, "total_bytes", gpu->total_bytes);
-    json_count_or_null(object, "peak_process_bytes", report->ledger.checks,
-                       report->ledger.peak_process_bytes);
     json_count(object, "peak_event", (uint64_t)report->peak.event);
     json_count(object, "opening_event", (uint64_t)gpu_report_moment(report, &name)->event);
     json_text(object, "opening", name);
+    cJSON_AddBoolToObject(object, "ran_out",
+                          report->failed_request.cause.site || report->starved_call.cause.site);
     cJSON *pools = cJSON_AddArrayToObject(object, "pools");
     FOR_EACH (pool, film->pools)
         describe_pool(json_append_object(pools), page->catalog, pool->id);

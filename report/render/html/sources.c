@@ -180,10 +180,11 @@ void sources_choose(struct sources *sources, struct page *page)
         .frame_numbers = heap_zeroed(arrlenu(catalog->frames), sizeof(int32_t)),
         .node_numbers = heap_zeroed(arrlenu(catalog->stacks), sizeof(int32_t)),
     };
-    // The first lines are the bands.
+    // The first lines are the bands, as far as they would be thick enough to see.
     struct candidate **lines = ranked(sources->lines), **stacks = ranked(sources->stacks);
     for (size_t i = 0; i < arrlenu(lines) && i < MOST_BANDS; i++)
-        line_number(&tables, lines[i]);
+        if (lines[i]->peak_bytes >= lines[0]->peak_bytes / 500)
+            line_number(&tables, lines[i]);
     int32_t bands = tables.line_count;
     json_count(page->data, "bands", (uint64_t)bands);
     for (size_t i = 0; i < arrlenu(stacks) && page->sources < MOST_SOURCES; i++) {

@@ -14,6 +14,17 @@ const OTHER_LINES = {
     paint: 'band-0'
 };
 
+// A line goes by its file's name alone, where no other line's file has that name too.
+const shortName = (() => {
+    const folders = new Map(), split = place => /^(.*\/)?([^/]*?)(:\d+.*)?$/.exec(place);
+    for (const [, folder, file] of lines.map(line => split(line.place)))
+        folders.set(file, (folders.get(file) ?? new Set()).add(folder));
+    return place => {
+        const [, folder, file] = split(place);
+        return folder && folders.get(file)?.size === 1 ? place.slice(folder.length) : place;
+    };
+})();
+
 // Outermost frame first.
 function stackOf(node) {
     const stack = [];

@@ -107,10 +107,12 @@ class Explorer {
     }
 }
 
+const explorer = new Explorer();
+
 async function main() {
     showSummary();
     showStrategies();
-    const explorer = new Explorer(), dark = matchMedia('(prefers-color-scheme: dark)');
+    const dark = matchMedia('(prefers-color-scheme: dark)');
     const settings = document.documentElement.dataset;
     byId('theme').onclick = () => {
         settings.theme = (settings.theme ?? (dark.matches ? 'dark' : 'light')) === 'dark' ? 'light' : 'dark';

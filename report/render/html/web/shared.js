@@ -52,17 +52,11 @@ function capital(text) {
     return /^[a-z]+( |$)/.test(text) ? text[0].toUpperCase() + text.slice(1) : text;
 }
 
-// The end of a path tells the most.
-function shortPlace(place) {
-    const parts = place.split('/');
-    return parts.length > 2 && place.length > 32 ? `…/${parts.slice(-2).join('/')}` : place;
-}
-
 // A row of a list of bytes. `paint` names a colour of page.css, and `look` is 'hatched', 'hollow' or nothing.
 function entry(name, bytes, paint, look = '') {
     const swatch = paint && styled(element(`span.swatch.${look}`), {'--paint': `var(--${paint})`});
     return element(`div.entry.${paint ? '' : 'group'}.${bytes ? '' : 'none'}`, swatch,
-                   titled(element('span.name', shortPlace(name)), name),
+                   titled(element('span.name', shortName(name)), name),
                    element('span.number', sizeText(bytes)));
 }
 

@@ -12,8 +12,7 @@ function showStrategies() {
     const pool = data.views[0]?.pools.find(pool => pool.id === data.compared_pool);
     if (!pool) return;
     const floor = pool.peak_requested_bytes, recorded = pool.peak_reserved_bytes;
-    const failed = data.failures.some(([view, , , recovered]) => !view && !recovered) &&
-        report.findings.some(finding => finding.severity === 'error');
+    const failed = data.views[0].ran_out;
     const rows = data.strategies.toSorted((a, b) => (b.outcome === 'ok') - (a.outcome === 'ok') ||
                                               a.peak_reserved_bytes - b.peak_reserved_bytes);
     // A pool that takes most of the GPU at its start must not dwarf the others.
@@ -29,7 +28,7 @@ function showStrategies() {
         element('tr.recorded',
                 nameCell('as recorded', [pool.allocator, pool.settings].filter(Boolean).join(', ')),
                 peakCells(recorded), element('td'), element('td'),
-                failed ? element('td.error.toned', 'failed') : element('td'));
+                failed ? element('td.error.toned', 'ran out of memory') : element('td'));
     const simulated = rows.map(
         row => element(row.outcome === 'ok' ? 'tr' : 'tr.error', nameCell(row.strategy, row.summary),
                        peakCells(row.peak_reserved_bytes),
@@ -44,7 +43,7 @@ function showStrategies() {
                 'p.hint',
                 `Simulated for ${pool.title} on ${gpuName(data.views[0])}, each with its default settings. `,
                 `The dashed line is the floor: the ${sizeText(floor)} of requests that were live at once. `,
-                failed && 'The trace ends soon after its failure, so the whole job may need more. ',
+                failed && 'The trace shows only as much of the job as ran, so the whole job may need more. ',
                 element('code', 'gpumem tune'), ' searches the settings too.'));
     byId('strategies').hidden = false;
 }

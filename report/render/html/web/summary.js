@@ -26,7 +26,7 @@ function chooseVerdict() {
             'warning', `exit status ${report.exit_status}`,
             'The command failed, and no memory error was found', ''
         ];
-    return ['fine', check ? 'passed' : 'no findings', 'No failure or avoidable waste was found', ''];
+    return ['fine', check ? 'passed' : 'healthy', 'No failure or avoidable waste was found', ''];
 }
 
 function keyFigures() {
@@ -67,7 +67,7 @@ function gpuName(row) {
 }
 
 // Ranks often share their troubles, so those are told once.
-function findingCards() {
+function findingCards(headlined) {
     const alike = new Map(), many = data.rank_count > 1 || data.gpu_count > 1;
     for (const finding of report.findings) {
         const key = many ? `${finding.kind} ${finding.severity} ${finding.location}` : finding;
@@ -81,8 +81,9 @@ function findingCards() {
             ...[where, phase, ...finding.evidence].filter(Boolean).map(text => element('p', text)),
             ...advice('fix', finding.fixes), ...advice('try', finding.replays)
         ];
-        return card(finding.severity, capital(finding.summary), finding.kind, body,
-                    finding.severity !== 'note' && number < 3);
+        const title =
+            finding.summary === headlined && body.length ? 'Why, and what to do' : capital(finding.summary);
+        return card(finding.severity, title, finding.kind, body, finding.severity !== 'note' && number < 3);
     });
 }
 
@@ -132,7 +133,8 @@ function showSummary() {
         notes.push(
             `${countText(data.finding_count - report.findings.length)} more findings are in the JSON report`);
     byId('findings')
-        .append(...findingCards(), ...notes.map(text => card('note', capital(text), '', [], false)));
+        .append(...findingCards([headline, lede].filter(Boolean).join(': ')),
+                ...notes.map(text => card('note', capital(text), '', [], false)));
     if (report.ranks?.length > 1) showRanks();
     byId('colophon').textContent =
         `Made by gpumem ${data.version} from ${data.trace}, which has ${countText(data.events, 'event')}.`;
