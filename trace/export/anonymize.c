@@ -43,13 +43,13 @@ static void copy_machines(struct anonymizer *anonymizer, const struct catalog *o
     for (row_id id = 1; id < arrlen(original->gpus); id++) {
         struct gpu *gpu = COPY_ROW(anonymizer, gpus, &original->gpus[id]);
         gpu->uuid = disguised_uuid(&anonymizer->catalog, gpu->uuid);
-        SCRUB(anonymizer, scrub_text, gpu->name);
+        SCRUB(anonymizer, scrub_term, gpu->name);
     }
     for (row_id id = 1; id < arrlen(original->pools); id++) {
         struct pool *pool = COPY_ROW(anonymizer, pools, &original->pools[id]);
         SCRUB(anonymizer, scrub_term, pool->name);
         SCRUB(anonymizer, scrub_term, pool->strategy);
-        SCRUB(anonymizer, scrub_text, pool->settings);
+        SCRUB(anonymizer, scrub_term, pool->settings);
     }
 }
 
@@ -71,6 +71,15 @@ static void copy_sources(struct anonymizer *anonymizer, const struct catalog *or
     }
 }
 
+// A private package's name says whose job it is. These are the ones that bear on a GPU's memory.
+static bool is_shown(const struct fact *fact)
+{
+    static const char *const packages[] = {
+        "torch", "triton",     "nvidia_", "cuda_", "cupy",         "cudf",      "rmm",  "librmm",
+        "jax",   "tensorflow", "numba",   "numpy", "transformers", "deepspeed", "vllm", NULL};
+    return !text_equal(fact->kind, FACT_PACKAGE) || text_starts_any(fact->name, packages);
+}
+
 static void copy_remarks(struct anonymizer *anonymizer, const struct catalog *original)
 {
     for (row_id id = 1; id < arrlen(original->notes); id++) {
@@ -78,6 +87,8 @@ static void copy_remarks(struct anonymizer *anonymizer, const struct catalog *or
         SCRUB(anonymizer, scrub_text, note->text);
     }
     for (row_id id = 1; id < arrlen(original->facts); id++) {
+        if (!is_shown(&original->facts[id]))
+            continue;
         struct fact *fact = COPY_ROW(anonymizer, facts, &original->facts[id]);
         if (text_equal(fact->kind, FACT_ENVIRONMENT) &&
             (variable_identifies(fact->name) || text_has(fact->value, "GPU-") ||
@@ -85,13 +96,20 @@ static void copy_remarks(struct anonymizer *anonymizer, const struct catalog *or
             fact->value = REMOVED;
         SCRUB(anonymizer, scrub_term, fact->kind);
         SCRUB(anonymizer, scrub_term, fact->name);
-        SCRUB(anonymizer, scrub_text, fact->value);
+        if (text_ends(fact->name, "ALLOC_CONF"))
+            SCRUB(anonymizer, scrub_term, fact->value);
+        else
+            SCRUB(anonymizer, scrub_text, fact->value);
     }
 }
 
-static const char *rewrite(void *scrubber, const char *text)
+// Only kernels and phases are named by the program. Other texts are statuses and settings.
+static const char *rewrite(void *scrubber, const struct event *event)
 {
-    return scrub_text(scrubber, text);
+    bool named = event->type == EVENT_PHASE_BEGIN || event->type == EVENT_PHASE_END ||
+                 event->type == EVENT_CHECK || event->type == EVENT_WORK || event->type == EVENT_ACCESS ||
+                 event->type == EVENT_CAPTURE;
+    return (named ? scrub_text : scrub_term)(scrubber, event->text);
 }
 
 bool trace_anonymized(struct trace *trace, struct trace **anonymous, struct error *error)

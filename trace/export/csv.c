@@ -72,8 +72,8 @@ static bool visit(void *context, const struct event *event)
     put_address(out, event->address, event->address);
     put_number(out, event->size || event->allocation, event->size);
     put_number(out, event->allocation, event->allocation ? (uint64_t)event->allocation->event : 0);
-    put_number(out, origin->pool && !catalog->pools[origin->pool].opaque, level->requested);
-    put_number(out, origin->pool, level->reserved);
+    put_number(out, origin->pool, level->requested);
+    put_number(out, origin->pool && pool_shows_segments(&catalog->pools[origin->pool]), level->reserved);
     put_number(out, !event->allocation && event->free_bytes != UNKNOWN_BYTES, event->free_bytes);
     put_number(out, event->status, (unsigned)event->status);
     put_number(out, failed, event->recovered);

@@ -176,7 +176,8 @@ static void put_levels(struct stream *stream, const struct event *event)
     struct level *level = &stream->levels[site->pool], before = *level;
     level_apply(level, stream->catalog, event);
     if (site->pool && level->requested != before.requested)
-        put_count(stream, site, site->pool, "requested", level->requested);
+        put_count(stream, site, site->pool, event->type == EVENT_SAMPLE ? "in use, as sampled" : "requested",
+                  level->requested);
     if (site->pool && level->reserved != before.reserved)
         put_count(stream, site, site->pool, "reserved", level->reserved);
 }
@@ -251,9 +252,6 @@ static bool visit(void *context, const struct event *event)
             put_count(stream, site, 0, "process", event->size);
         if (event->free_bytes != UNKNOWN_BYTES)
             put_count(stream, site, 0, "free", event->free_bytes);
-        break;
-    case EVENT_SAMPLE:
-        put_count(stream, site, site->pool, "in use (sampled)", event->size);
         break;
     case EVENT_FAILURE:
     case EVENT_LIBRARY_FAILURE:

@@ -83,6 +83,10 @@ void scrubber_init(struct scrubber *scrubber, const struct catalog *catalog)
     *scrubber = (struct scrubber){0};
     sh_new_arena(scrubber->known);
     sh_new_arena(scrubber->folders);
+    // Whoever shares a trace has mostly recorded it too.
+    const char *user = getenv("USER");
+    if (user && !text_equal(user, "root"))
+        learn(scrubber, user, strlen(user), "[user]");
     learn_command(scrubber, catalog->run.command);
     FOR_EACH (process, catalog->processes) {
         learn_command(scrubber, process->command);

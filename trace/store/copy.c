@@ -40,7 +40,7 @@ static bool save_life(struct copy *copy, const struct life *life)
 
 static bool save_event(struct copy *copy, const struct event *event)
 {
-    const char *text = copy->rewrite ? copy->rewrite(copy->context, event->text) : event->text;
+    const char *text = copy->rewrite ? copy->rewrite(copy->context, event) : event->text;
     return DATABASE_RUN(&copy->database, copy->error,
                         "INSERT INTO events (event, type, site, time_us, address, size, free_bytes, status, "
                         "recovered, text) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",

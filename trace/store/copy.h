@@ -5,7 +5,7 @@
 #include "trace/store/reader.h"
 
 // What the copy says in place of an event's text. The result lasts until the next call.
-typedef const char *text_rewriter(void *context, const char *text);
+typedef const char *text_rewriter(void *context, const struct event *event);
 
 // A temporary file.
 struct trace_copy {

@@ -35,10 +35,11 @@ static void describe(cJSON *object, const struct trial *trial)
 
 static row_id pool_to_compare(const struct report *report)
 {
-    FOR_EACH (pool, report->pools)
-        if (report->catalog->pools[pool->pool].gpu == report->first_gpu &&
-            !report->catalog->pools[pool->pool].opaque)
-            return pool->pool;
+    FOR_EACH (entry, report->pools) {
+        const struct pool *pool = &report->catalog->pools[entry->pool];
+        if (pool->gpu == report->first_gpu && pool->requests && !pool->opaque)
+            return entry->pool;
+    }
     return 0;
 }
 

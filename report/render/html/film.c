@@ -20,7 +20,7 @@ struct counter {
 struct pool_film {
     row_id id;
     struct level level;
-    uint64_t bands[MOST_BANDS + 1], sampled, limit;
+    uint64_t bands[MOST_BANDS + 1], limit;
     struct layout layout;
 };
 
@@ -65,7 +65,6 @@ static void put_counters(struct film *film, const struct catalog *catalog)
         for (int band = 0; band <= MOST_BANDS; band++)
             put_counter(film, (struct counter_key){"live", NULL, pool->id, band}, (int64_t)pool->bands[band]);
         put_counter(film, (struct counter_key){"reserved", NULL, pool->id}, (int64_t)pool->level.reserved);
-        put_counter(film, (struct counter_key){"sampled", NULL, pool->id}, (int64_t)pool->sampled);
         put_counter(film, (struct counter_key){"limit", NULL, pool->id}, (int64_t)pool->limit);
     }
     put_counter(film, (struct counter_key){"beside", "other processes"}, (int64_t)film->ledger.others_bytes);
@@ -101,7 +100,8 @@ static bool can_afford_moment(const struct film *film, const struct page *page)
 {
     double progress = 0.02 + 0.98 * (double)film->next / (double)arrlen(film->view->points);
     double share = progress / (double)arrlen(page->views);
-    return (double)packer_packed_bytes(&film->moments) < share * MOST_PACKED_BYTES &&
+    uint64_t packed = packer_packed_bytes(&film->points) + packer_packed_bytes(&film->moments);
+    return (double)packed < share * (double)page->packed_room &&
            (double)packer_unpacked_bytes(&film->moments) < share * MOST_UNPACKED_BYTES &&
            (double)film->visited < share * MOST_PIECES_VISITED;
 }
@@ -131,9 +131,7 @@ static void follow_pool(struct pool_film *pool, const struct catalog *catalog, c
     level_apply(&pool->level, catalog, event);
     pool->bands[band] += pool->level.requested - requested;
     layout_follow(&pool->layout, catalog, event);
-    if (event->type == EVENT_SAMPLE)
-        pool->sampled = event->size;
-    else if (event->type == EVENT_LIMIT)
+    if (event->type == EVENT_LIMIT)
         pool->limit = event->size;
 }
 
@@ -180,6 +178,7 @@ static void describe_pool(cJSON *object, const struct catalog *catalog, row_id i
     json_text(object, "allocator", pool->strategy);
     json_text(object, "settings", pool->settings);
     cJSON_AddBoolToObject(object, "opaque", pool->opaque);
+    cJSON_AddBoolToObject(object, "shows_segments", pool_shows_segments(pool));
     json_count(object, "peak_requested_bytes", pool->peak.requested);
     json_count(object, "peak_reserved_bytes", pool->peak.reserved);
 }

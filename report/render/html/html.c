@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lib/containers.h"
+#include "lib/size.h"
 #include "lib/text.h"
 #include "report/render/html/page.h"
 
@@ -14,6 +15,8 @@ extern const char page_template[];
 #define ELLIPSIS "…"
 
 enum {
+    // It leaves a margin under 5 MB for the notable moments, which are taken whatever they cost.
+    PAGE_BYTES = 4400000,
     LONGEST_NAME = 200,
     // Of the report's own JSON, which has no bound on its ranks, findings or sentences.
     LONGEST_SENTENCE = 2000,
@@ -119,6 +122,13 @@ static void choose_views(struct page *page)
     json_count(page->data, "gpu_count", arrlenu(catalog->gpus) - 1);
 }
 
+static void measure_room(struct page *page)
+{
+    char *json = cJSON_PrintUnformatted(page->data);
+    page->packed_room = excess(PAGE_BYTES, strlen(page_template) + embedded_size(json)) / 4 * 3;
+    cJSON_free(json);
+}
+
 static void print_page(FILE *out, const cJSON *data)
 {
     const char *mark = strstr(page_template, DATA_MARK);
@@ -145,7 +155,9 @@ bool render_report_html(FILE *out, struct trace *trace, const struct report *rep
     json_count(page.data, "events", (uint64_t)page.catalog->run.last_event);
     add_report(&page);
     choose_views(&page);
-    bool ok = page_survey(&page, error) && page_film(&page, error) && page_compare(&page, error);
+    bool ok = page_survey(&page, error) && page_compare(&page, error);
+    measure_room(&page);
+    ok = ok && page_film(&page, error);
     if (ok)
         print_page(out, page.data);
     FOR_EACH (view, page.views)

@@ -22,8 +22,8 @@ enum {
     // The views share these.
     MOST_POINTS = 16384,
     MOST_PIECES = 8000, // the blocks and segments of one moment
-    MOST_PACKED_BYTES = 1500000,
-    MOST_UNPACKED_BYTES = 8000000, // bounds the browser's memory, and the time that it takes to pick a moment
+    MOST_UNPACKED_BYTES =
+        12000000, // bounds the browser's memory, and the time that it takes to pick a moment
     MOST_PIECES_VISITED = 12000000,
 };
 
@@ -58,6 +58,7 @@ struct page {
         int value;
     } * text_numbers;
     size_t text_bytes;
+    size_t packed_room; // for the views, before base64: what the other parts have left
 };
 
 // The text's place in the data's "texts". One that finds no room there is an ellipsis.

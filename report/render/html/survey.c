@@ -8,7 +8,7 @@
 // Of each run of `stride` events, a view keeps the one after which its memory stood highest.
 struct climb {
     struct ledger ledger;
-    struct level level; // of all its pools
+    uint64_t requested; // of all its pools
     int64_t stretch;
     uint64_t highest;
     int64_t last_event;
@@ -27,6 +27,7 @@ struct survey {
     struct sources sources;
     int64_t stride;
     struct climb *climbs; // by view
+    struct level *levels; // by pool
     cJSON *failures;
     int failure_counts[2]; // by whether they were recovered from
     struct phase *open_phases, *phases;
@@ -53,10 +54,13 @@ static void climb_on(struct survey *survey, int number, const struct event *even
     struct view *view = &survey->page->views[number];
     struct climb *climb = &survey->climbs[number];
     ledger_follow(&climb->ledger, catalog, event);
-    level_apply(&climb->level, catalog, event);
+    struct level *level = &survey->levels[event_origin(event)->pool];
+    climb->requested -= level->requested;
+    level_apply(level, catalog, event);
+    climb->requested += level->requested;
     if (!moves_memory(event))
         return;
-    uint64_t height = climb->level.requested + (event->type == EVENT_SAMPLE ? event->size : 0);
+    uint64_t height = climb->requested;
     FOR_EACH (account, climb->ledger.accounts)
         height += (uint64_t)MAX(account->bytes, 0);
     int64_t stretch = event->number / survey->stride + 1;
@@ -180,6 +184,7 @@ bool page_survey(struct page *page, struct error *error)
         .page = page,
         .stride = page->catalog->run.last_event / MOST_POINTS * MAX(arrlen(page->views), 1) + 1,
         .climbs = heap_zeroed(arrlenu(page->views), sizeof *survey.climbs),
+        .levels = heap_zeroed(arrlenu(page->catalog->pools), sizeof *survey.levels),
         .failures = cJSON_AddArrayToObject(page->data, "failures"),
     };
     json_count(page->data, "stride", (uint64_t)survey.stride);
@@ -193,6 +198,7 @@ bool page_survey(struct page *page, struct error *error)
     }
     sources_free(&survey.sources);
     free(survey.climbs);
+    free(survey.levels);
     hmfree(survey.open_phases);
     arrfree(survey.phases);
     return ok;

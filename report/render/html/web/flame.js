@@ -4,7 +4,9 @@ const FLAME_HEIGHT = 24, NARROWEST_FLAME = 0.002;
 
 function framesOf(source, withFrameworks) {
     const frames = source.stack.filter(frame => withFrameworks || !frame.inFramework);
-    const bare = source.line.place === 'backward pass' ? [] : [{name: '', place: source.line.place}];
+    const bare = source.line.place === 'backward pass'
+        ? []
+        : [{name: '', place: source.line.place.replace('unknown line', 'no stack was recorded')}];
     return [
         {name: source.owner, place: ''},
         ...source.backward ? [{name: 'backward pass', place: ''}] : [],
@@ -13,7 +15,7 @@ function framesOf(source, withFrameworks) {
 }
 
 // A frame has the colour of the line that holds the most beneath it.
-function flameTree(holdings, withFrameworks) {
+function flameTree(holdings, opaque, withFrameworks) {
     const branch = (frame, key) =>
         ({...frame, key, own: 0, count: 0, paints: new Map(), branches: new Map()});
     const root = branch({name: 'All that is live', place: ''}, '');
@@ -32,10 +34,34 @@ function flameTree(holdings, withFrameworks) {
             node.paints.set(source.line.paint, (node.paints.get(source.line.paint) ?? 0) + bytes);
         }
     });
+    for (const {title, bytes} of opaque)
+        root.branches.set(title, {
+            ...branch({name: `${title} is opaque: its requests were not seen`, place: ''}, title),
+            own: bytes
+        });
     const top = root.branches.size === 1 ? [...root.branches.values()][0] : root;
     return d3.partition()(d3.hierarchy(top, node => [...node.branches.values()])
                               .sum(node => node.own)
                               .sort((a, b) => b.value - a.value));
+}
+
+// What is too narrow to draw under a frame becomes one frame, so that it is not taken for nothing.
+function narrowerThan(node, isWide) {
+    const narrow = node.children?.filter(child => !isWide(child)) ?? [];
+    const data = {
+        name: countText(narrow.length, 'narrower frame'),
+        place: '',
+        paints: new Map(),
+        count: d3.sum(narrow, child => child.data.count)
+    };
+    return narrow.slice(0, 1).map(({x0, depth}) => ({
+                                      x0,
+                                      x1: narrow.at(-1).x1,
+                                      depth,
+                                      data,
+                                      value: d3.sum(narrow, child => child.value),
+                                      ancestors: () => narrow[0].ancestors()
+                                  }));
 }
 
 // One that several lines share is grey.
@@ -52,26 +78,31 @@ class Flame {
             const flame = target.closest('.flame'), node = flame && d3.select(flame).datum();
             return node && [
                 node.data.name || node.data.place, node.data.name && node.data.place,
-                `${sizeText(node.value)} in ${countText(node.data.count, 'allocation')}, ` +
+                `${sizeText(node.value)}${
+                    node.data.count ? ` in ${countText(node.data.count, 'allocation')}` : ''}, ` +
                     `${(100 * node.value / this.root.value).toFixed(1)}% of what is live`
             ];
         });
     }
 
-    show(view, state) {
-        this.view = view;
+    show(view, point, state) {
+        this.opaque =
+            view.pools.filter(pool => pool.opaque)
+                .map(pool => (
+                         {title: pool.title, bytes: counterValues(view, 'reserved', pool.id)?.[point] ?? 0}));
         this.holdings = state.holdings;
         this.draw();
     }
 
     draw() {
-        this.root = flameTree(this.holdings, byId('frameworks').checked);
+        this.root = flameTree(this.holdings, this.opaque, byId('frameworks').checked);
         let focus = this.root;
         for (const key of this.focus) focus = focus.children?.find(child => child.data.key === key) ?? focus;
         const share = d3.scaleLinear([focus.x0, focus.x1], [0, 1]).clamp(true);
         const widthOf = node => share(node.x1) - share(node.x0);
-        const nodes =
-            this.root.value ? this.root.descendants().filter(node => widthOf(node) >= NARROWEST_FLAME) : [];
+        const isWide = node => node.value > 0 && widthOf(node) >= NARROWEST_FLAME;
+        const wide = this.root.descendants().filter(isWide);
+        const nodes = [...wide, ...wide.flatMap(node => narrowerThan(node, isWide)).filter(isWide)];
         const flames = nodes.map(node => {
             const {name, place} = node.data, where = place.split('/').at(-1), width = widthOf(node);
             const words =
@@ -89,9 +120,7 @@ class Flame {
             });
             return d3.select(flame).datum(node).node();
         });
-        const opaque = this.view.pools.find(pool => pool.opaque);
-        const none = opaque ? `${opaque.title} is opaque: its requests were not seen.` : 'Nothing is live.';
-        this.node.replaceChildren(...flames.length ? flames : [element('p.faint', none)]);
+        this.node.replaceChildren(...flames.length ? flames : [element('p.faint', 'Nothing is live.')]);
         this.node.style.height = `${(1 + (d3.max(nodes, node => node.depth) ?? 0)) * FLAME_HEIGHT}px`;
     }
 }

@@ -33,14 +33,13 @@ function poolLayers(view, pool) {
                 return {name, detail: line.name, values, paint: line.paint, order: unsteadiness(values)};
             })
             .sort((a, b) => a.order - b.order);
-    const sampled = pool.opaque && counterValues(view, 'sampled', pool.id);
-    if (sampled) layers.push({name: 'in use, as last sampled', values: sampled, paint: 'band-0'});
+    if (pool.opaque) layers.forEach(layer => layer.name = 'in use, as last sampled');
     const held = counterValues(view, 'account', pool.id) ?? counterValues(view, 'reserved', pool.id) ?? [];
     const rest =
         held.map((bytes, point) => Math.max(0, bytes - d3.sum(layers, layer => layer.values[point])));
     if (rest.some(Boolean))
         layers.push({
-            name: pool.opaque ? 'opaque: not seen into' : 'idle',
+            name: pool.opaque ? 'the rest: this pool is opaque' : 'idle',
             values: rest,
             paint: 'idle',
             hatched: true

@@ -86,7 +86,7 @@ class Explorer {
         const state = view.reel.seek(moment);
         this.timeline.choose(point);
         showLedger(view, point, when);
-        this.flame.show(view, state);
+        this.flame.show(view, point, state);
         showSegments(view, point, state);
         for (const node of document.querySelectorAll('h2 .when'))
             node.textContent = `${when}${phase ? `, in ${phase.name}` : ''} (event ${event})`;

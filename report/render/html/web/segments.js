@@ -2,7 +2,7 @@
 
 // The flags of pieces.h.
 const PAGED = 1, PRIVATE = 2, SIDE_STREAM = 4;
-const ROW_HEIGHT = 22, SEGMENT_GAP = 3, MAP_ROWS = 10;
+const ROW_HEIGHT = 22, SEGMENT_GAP = 3, MAP_ROWS = 8;
 
 function segmentsOf(pieces, pool) {
     const segments = [];
@@ -148,7 +148,7 @@ function whyNoMap(view, pool) {
             pool.title} is opaque: its requests were not seen, so neither is what lies in its segments.`;
     if (pool.allocator === 'direct')
         return 'Each allocation came straight from the driver, so none can pin another\'s memory.';
-    if (pool.allocator === 'async' || !pool.peak_reserved_bytes)
+    if (pool.allocator === 'async' || !pool.shows_segments)
         return `${pool.title}: the trace does not show where its segments lie.`;
     return `${pool.title} has no segments at this moment.`;
 }

@@ -8,6 +8,12 @@ function outcomeOf(row, failed) {
                   row.refusal ?? `after ${countText(row.requests, 'request')}`);
 }
 
+function changeText(bytes, recorded) {
+    const ratio = bytes / recorded;
+    if (!recorded || ratio === 1) return recorded ? 'same' : '';
+    return ratio >= 10 ? `${countText(Math.round(ratio))} times` : d3.format('+.1%')(ratio - 1);
+}
+
 function showStrategies() {
     const pool = data.views[0]?.pools.find(pool => pool.id === data.compared_pool);
     if (!pool) return;
@@ -22,19 +28,17 @@ function showStrategies() {
     const peakCells = bytes => [barCell(bytes / widest, floor / widest),
                                 element('td.number', bytes ? sizeText(bytes) : '')];
     const nameCell = (name, remark) => element('td', element('b', name), element('small', remark));
-    const change = bytes =>
-        recorded && bytes ? d3.format('+.1%')(bytes / recorded - 1).replace(/^[+-]0.0%/, 'same') : '';
     const measured = recorded &&
         element('tr.recorded',
                 nameCell('as recorded', [pool.allocator, pool.settings].filter(Boolean).join(', ')),
                 peakCells(recorded), element('td'), element('td'),
                 failed ? element('td.error.toned', 'ran out of memory') : element('td'));
     const simulated = rows.map(
-        row => element(row.outcome === 'ok' ? 'tr' : 'tr.error', nameCell(row.strategy, row.summary),
-                       peakCells(row.peak_reserved_bytes),
-                       element('td.number.faint', row.outcome === 'ok' && change(row.peak_reserved_bytes)),
-                       element('td.number', row.outcome && countText(row.driver_calls)),
-                       outcomeOf(row, failed)));
+        row => element(
+            row.outcome === 'ok' ? 'tr' : 'tr.error', nameCell(row.strategy, row.summary),
+            peakCells(row.peak_reserved_bytes),
+            element('td.number.faint', row.outcome === 'ok' && changeText(row.peak_reserved_bytes, recorded)),
+            element('td.number', row.outcome && countText(row.driver_calls)), outcomeOf(row, failed)));
     byId('strategies')
         .append(
             table(['Strategy', 'Peak reserved', '', '>Change', '>Driver calls', 'Outcome'],

@@ -38,10 +38,8 @@ function keyFigures() {
         add(sizeText(report.peak_process_bytes),
             `the process's peak${view.total_bytes ? `, of ${sizeText(view.total_bytes)}` : ''}`);
     if (report.peak_reserved_bytes) add(sizeText(report.peak_reserved_bytes), 'peak reserved');
-    if (report.requests || report.peak_requested_bytes) {
-        add(sizeText(report.peak_requested_bytes), 'peak requested');
-        add(countText(report.requests), 'requests');
-    }
+    if (report.peak_requested_bytes) add(sizeText(report.peak_requested_bytes), 'peak requested');
+    if (report.requests) add(countText(report.requests), 'requests');
     if (report.allocator)
         add(report.allocator, view.gpu_name ? `allocator, on ${view.gpu_name}` : 'allocator');
     return figures;
@@ -56,9 +54,13 @@ function card(tone, summary, tag, body, open) {
 }
 
 function advice(word, sentences) {
-    // A command can be copied whole; a sentence is only read.
-    const shown = text => element(/^(export|gpumem) /.test(text) ? 'code' : 'span', text);
-    return sentences.map((text, i) => element('div.advice', element('b', i ? 'or' : word), shown(text)));
+    return sentences.map((text, i) => {
+        // A sentence may end in a command or a call, which can then be copied whole.
+        const [, words, code] =
+            /^(|.*?: )((?:export |gpumem |\w+(?:\.|::)\w+[.:(]).*)$/.exec(text) ?? [, text];
+        return element('div.advice', element('b', i ? 'or' : word),
+                       element('span', words, code && element('code', code)));
+    });
 }
 
 function gpuName(row) {
