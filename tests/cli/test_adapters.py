@@ -4,7 +4,7 @@ from recorded import StandinCase
 from support import BUILD, GIB, MIB, main
 
 RMM = "import rmm.pylibrmm.memory_resource as rmm; start()"
-JAX = "from jax._src.xla_bridge import backend; jax = backend(memory_fraction=0.5)"
+JAX = "from jax._src.xla_bridge import backend; jax = backend(memory_fraction=0.25)"
 
 
 class Rmm(StandinCase):
@@ -79,17 +79,17 @@ class Jax(StandinCase):
             with self.subTest(build):
                 done = self.record_jax(XLA=build)
                 self.assertEqual("sampled only at the start and the end" in done.stderr, build != "xla")
-                self.assertEqual(self.peaks(), (0, 102 * MIB, 8 * GIB))
+                self.assertEqual(self.peaks(), (0, 102 * MIB, 4 * GIB))
                 self.assertEqual(self.query("SELECT name, opaque, final_requested_bytes FROM pools"), [("jax", 1, MIB)])
                 self.assertEqual(self.findings(), [])
                 self.assertIn("opaque, 102 MiB in use" if build == "xla" else "opaque", self.gpumem("report").stdout)
 
     def test_each_request_is_seen_in_the_real_pool(self):
         self.record_jax("--jax-requests")
-        self.assertEqual(self.peaks(), (2, 101 * MIB + 1, 8 * GIB))
+        self.assertEqual(self.peaks(), (2, 101 * MIB + 1, 4 * GIB))
         self.assertEqual(self.query("SELECT line, free_event > 0 FROM requests"), [(2, 1), (3, None)])
         self.assertEqual(self.query("SELECT max(address) FROM events WHERE type = 'sample'"), [(102 * MIB,)])
-        self.assertEqual(self.replay()["peak_reserved_bytes"], 8 * GIB)
+        self.assertEqual(self.replay()["peak_reserved_bytes"], 4 * GIB)
 
     def test_a_stripped_build_has_its_allocator_changed(self):
         self.record_jax("--jax-requests", XLA="stripped_xla")
@@ -97,7 +97,7 @@ class Jax(StandinCase):
         self.assertIn("changed its allocator", self.gpumem("report").stdout)
 
     def test_a_failure_in_an_opaque_pool(self):
-        self.record_jax(more="    jax.take(8 * 2**30)")
+        self.record_jax(more="    jax.take(4 * 2**30)")
         fixes = self.finding("out-of-capacity", "error", "job.py:5")["fixes"]
         self.assertIn("MEM_FRACTION", fixes[0])
         self.assertIn("--jax-requests", fixes[1])
