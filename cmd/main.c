@@ -8,12 +8,6 @@
 #include "lib/heap.h"
 #include "lib/text.h"
 
-// A verb that is not built in is left out.
-#pragma weak tune_verb
-#pragma weak diff_verb
-#pragma weak export_verb
-#pragma weak doctor_verb
-
 static const struct verb *const verbs[] = {&record_verb, &report_verb, &replay_verb, &tune_verb,
                                            &diff_verb,   &import_verb, &export_verb, &doctor_verb};
 
@@ -23,8 +17,7 @@ static void print_usage(FILE *out)
           "Records a CUDA program's GPU memory, explains it, and replays it under other allocators.\n\n",
           out);
     for (size_t i = 0; i < COUNT_OF(verbs); i++)
-        if (verbs[i])
-            fprintf(out, "  %-8s %s\n", verbs[i]->name, verbs[i]->summary);
+        fprintf(out, "  %-8s %s\n", verbs[i]->name, verbs[i]->summary);
     fputs("\nStart with: gpumem record -- python train.py\n"
           "'gpumem VERB --help' lists a verb's options; 'gpumem --version' gives the version.\n",
           out);
@@ -50,8 +43,6 @@ int main(int count, char **arguments)
     atexit(check_output);
     const char *word = count > 1 ? arguments[1] : NULL;
     for (size_t i = 0; i < COUNT_OF(verbs); i++) {
-        if (!verbs[i])
-            continue;
         if (text_equal(word, verbs[i]->name))
             return verbs[i]->run(count - 1, arguments + 1);
         if (text_equal(word, "help") && text_equal(arguments[2], verbs[i]->name))
