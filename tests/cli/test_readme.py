@@ -4,7 +4,7 @@ The folder starts with the sample trace as trace.db, and with a PyTorch snapshot
 - A command must exit 0, or as a comment at its end says: `# exits 1`.
 - `record` runs a job on the stand-in driver in place of the command after `--`. Its trace is then replaced by the
   sample, which is a recording of samples/train.py.
-- The indented lines below a `$ gpumem` line are its output, and must be among what it prints. `...` stands for any text.
+- The indented lines below a `$ gpumem` line must be among what it prints. `...` stands for any text.
 """
 
 import re

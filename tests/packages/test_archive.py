@@ -45,10 +45,14 @@ class OldGlibc(InstalledCase):
 
     def link(self, file, target, *libraries):
         """Links one of the tests' own targets again, as the archive's are."""
-        objects = [*BUILD.glob(f"tests/**/{target}.dir/**/*.o"), BUILD / "portable/old_glibc.o"]
+        return self.build(
+            file, *BUILD.glob(f"tests/**/{target}.dir/**/*.o"), BUILD / "portable/old_glibc.o", *libraries
+        )
+
+    def build(self, file, *inputs):
         kind = ["-shared", f"-Wl,-soname,{file}"] if ".so" in file else ["-pie"]
         zig = [DEPS / "zig/ziglang/zig", "cc", "-target", "x86_64-linux-gnu.2.28", "-O2", "-g", "-rtlib=none"]
-        self.run_program(*zig, *kind, *objects, *libraries, "-o", file)
+        self.run_program(*zig, *kind, *inputs, "-o", file)
         if ".so" not in file:
             self.move_to_old_glibc(file)
         return self.folder / file
@@ -58,6 +62,14 @@ class OldGlibc(InstalledCase):
         self.assert_sample_recorded(self.link("allocations", "allocations", "libcuda.so.1"))
         self.assertEqual(self.replay()["outcome"], "ok")
         self.assertEqual(self.replay(ROOT / "samples/train.db", "--strategy=expandable")["outcome"], "ok")
+
+    def test_a_library_with_much_thread_local_storage_still_loads(self):
+        """As jemalloc has. Under LD_AUDIT it would not, and this glibc cannot be told to keep room."""
+        (self.folder / "room.c").write_text(
+            '__attribute__((tls_model("initial-exec"))) __thread char room[8192]; char *find(void) { return room; }'
+        )
+        (self.folder / "main.c").write_text("char *find(void); int main(void) { return *find(); }")
+        self.record(self.build("program", "main.c", self.build("libroom.so", "room.c")))
 
     def test_a_starved_library_is_found_with_no_auditing(self):
         program = self.link("starves", "starves_now", "libcublas.so.13", "libcuda.so.1")

@@ -1,13 +1,17 @@
 """The Debian package, installed by dpkg in a root folder of its own."""
 
 import shutil
+import unittest
 
-from installed import VERSION, InstalledCase
+from installed import DEPS, VERSION, InstalledCase
 from support import BUILD, main
 
 PACKAGE = BUILD / f"gpumem_{VERSION}_amd64.deb"
 
 
+@unittest.skipIf(
+    list(DEPS.glob("usr/lib/*/libcjson.so.1")), "needs its libraries installed, and they are only unpacked"
+)
 class Deb(InstalledCase):
     def test_it_installs_and_runs(self):
         # With the system's list of packages, so that dpkg checks the dependencies.
