@@ -17,7 +17,8 @@ and sees less; or with *missing*, where it does not work. A *fix:* line follows 
 	The recorder and the other files that come with the program.
 
 *glibc*
-	Before 2.35, the handle counts and statuses of cuBLAS and other libraries are not seen.
+	Before 2.35, the handle counts and statuses of cuBLAS and other libraries are not seen. Recent updates of RHEL 8
+	and 9 have what that takes.
 
 *driver*, *GPU*
 	A driver for CUDA 12 or later, and a first GPU that takes a new process.

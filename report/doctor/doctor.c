@@ -6,6 +6,7 @@
 #include "lib/containers.h"
 #include "lib/cuda.h"
 #include "lib/files.h"
+#include "lib/glibc.h"
 #include "lib/nvml.h"
 #include "lib/size.h"
 #include "lib/text.h"
@@ -51,7 +52,7 @@ static bool check_installation(struct doctor *doctor, const char *program)
 static void check_glibc(struct doctor *doctor)
 {
     const char *version = gnu_get_libc_version();
-    if (strverscmp(version, "2.35") >= 0)
+    if (glibc_can_audit())
         doctor_say(doctor, HEALTH_FINE, "glibc", NULL, "%s", version);
     else
         doctor_say(doctor, HEALTH_LIMITED, "glibc",

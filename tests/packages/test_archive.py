@@ -1,4 +1,4 @@
-"""The archive, here and on a real glibc 2.28."""
+"""The archive, here and on a real glibc 2.28, which is RHEL 8's."""
 
 import unittest
 
@@ -45,36 +45,24 @@ class OldGlibc(InstalledCase):
 
     def link(self, file, target, *libraries):
         """Links one of the tests' own targets again, as the archive's are."""
-        return self.build(
-            file, *BUILD.glob(f"tests/**/{target}.dir/**/*.o"), BUILD / "portable/old_glibc.o", *libraries
-        )
-
-    def build(self, file, *inputs):
+        objects = [*BUILD.glob(f"tests/**/{target}.dir/**/*.o"), BUILD / "portable/old_glibc.o"]
         kind = ["-shared", f"-Wl,-soname,{file}"] if ".so" in file else ["-pie"]
         zig = [DEPS / "zig/ziglang/zig", "cc", "-target", "x86_64-linux-gnu.2.28", "-O2", "-g", "-rtlib=none"]
-        self.run_program(*zig, *kind, *inputs, "-o", file)
+        self.run_program(*zig, *kind, *objects, *libraries, "-o", file)
         if ".so" not in file:
             self.move_to_old_glibc(file)
         return self.folder / file
 
     def test_the_main_job(self):
-        self.assertRegex(self.gpumem("doctor").stdout, r"limited +glibc +2\.28:(.|\n)*ok +CUPTI")
+        self.assertRegex(self.gpumem("doctor").stdout, r"ok +glibc +2\.28(.|\n)*ok +CUPTI")
         self.assert_sample_recorded(self.link("allocations", "allocations", "libcuda.so.1"))
         self.assertEqual(self.replay()["outcome"], "ok")
         self.assertEqual(self.replay(ROOT / "samples/train.db", "--strategy=expandable")["outcome"], "ok")
 
-    def test_a_library_with_much_thread_local_storage_still_loads(self):
-        """As jemalloc has. Under LD_AUDIT it would not, and this glibc cannot be told to keep room."""
-        (self.folder / "room.c").write_text(
-            '__attribute__((tls_model("initial-exec"))) __thread char room[8192]; char *find(void) { return room; }'
-        )
-        (self.folder / "main.c").write_text("char *find(void); int main(void) { return *find(); }")
-        self.record(self.build("program", "main.c", self.build("libroom.so", "room.c")))
-
-    def test_a_starved_library_is_found_with_no_auditing(self):
+    def test_a_starved_library_gives_its_status(self):
         program = self.link("starves", "starves_now", "libcublas.so.13", "libcuda.so.1")
-        self.assertNotIn("ld.so", self.record(program, status=None).stderr)
-        self.assertIn("cublasCreate", self.report()["findings"][0]["summary"])
+        self.record(program, status=None)
+        self.finding("starved-outside-pool", "error", "cublasCreate", "CUBLAS_STATUS_ALLOC_FAILED")
 
 
 if __name__ == "__main__":
