@@ -1,11 +1,7 @@
 #include "replay/replay.h"
 
-#include <string.h>
-
-#include "cmd/choice.h"
-#include "cmd/cli.h"
+#include "cmd/conditions.h"
 #include "cmd/open.h"
-#include "lib/text.h"
 #include "replay/plugin.h"
 #include "report/render/render.h"
 
@@ -13,22 +9,6 @@ struct settings {
     struct replay_options options;
     bool json;
 };
-
-static bool take_device(struct replay_options *options, const char *value, struct error *error)
-{
-    options->device = text_equal(value, "auto")  ? DEVICE_AUTO
-                      : text_equal(value, "sim") ? DEVICE_SIM
-                                                 : DEVICE_CUDA;
-    if (text_starts(value, "cuda:"))
-        return cli_number(value + strlen("cuda:"), &options->cuda_ordinal, error);
-    return options->device != DEVICE_CUDA || text_equal(value, "cuda") ||
-           FAIL(error, "unknown device '%s'; the devices are auto, sim, cuda and cuda:N", value);
-}
-
-static bool take_size(const char *value, uint64_t *bytes, struct error *error)
-{
-    return size_parse(value, bytes, error) && (*bytes || FAIL(error, "the size '%s' must be above 0", value));
-}
 
 static bool take(void *context, int option, const char *value, struct error *error)
 {
@@ -42,12 +22,8 @@ static bool take(void *context, int option, const char *value, struct error *err
     case 'c':
         options->config = value;
         return true;
-    case 'd':
-        return take_device(options, value, error);
-    case 'C':
-        return take_size(value, &options->capacity, error);
     case 'l':
-        return take_size(value, &options->pool_limit, error);
+        return cli_size(value, &options->pool_limit, error);
     case 'H':
         return size_parse(value, &options->headroom, error);
     case 'R':
@@ -56,15 +32,10 @@ static bool take(void *context, int option, const char *value, struct error *err
     case '1':
         options->one_stream = true;
         return true;
-    case 'r':
-        return cli_number(value, &options->rank, error);
-    case 'g':
-        return cli_take_gpu(options, value, error);
-    case 'p':
-        options->pool = value;
-        return true;
-    default:
+    case 'f':
         return cli_format(value, &settings->json, error);
+    default:
+        return cli_condition(options, option, value, error);
     }
 }
 
@@ -125,15 +96,11 @@ const struct verb replay_verb = {
         (const struct option[]){
             {"strategy", required_argument, NULL, 's'},
             {"config", required_argument, NULL, 'c'},
-            {"device", required_argument, NULL, 'd'},
-            {"capacity", required_argument, NULL, 'C'},
+            CONDITION_OPTIONS,
             {"pool-limit", required_argument, NULL, 'l'},
             {"headroom", required_argument, NULL, 'H'},
             {"retry-outside", no_argument, NULL, 'R'},
             {"one-stream", no_argument, NULL, '1'},
-            {"rank", required_argument, NULL, 'r'},
-            {"gpu", required_argument, NULL, 'g'},
-            {"pool", required_argument, NULL, 'p'},
             {"format", required_argument, NULL, 'f'},
             HELP_OPTION,
             {0},

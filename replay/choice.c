@@ -30,7 +30,7 @@ static bool is_asked_for(const struct catalog *catalog, const struct pool *pool,
 }
 
 // The first rank to fail takes the others with it.
-static bool comes_first(const struct pool *pool, const struct pool *other, const struct survey *surveys)
+static bool comes_first(const struct pool *pool, const struct pool *other, const struct gpu_survey *surveys)
 {
     if (pool->opaque != other->opaque)
         return other->opaque;
@@ -79,7 +79,7 @@ bool replay_choose_pool(struct trace *trace, const struct replay_options *option
 {
     const struct catalog *catalog = trace_catalog(trace);
     const struct pool *pools = catalog->pools;
-    struct survey *surveys;
+    struct gpu_survey *surveys;
     if (!trace_survey(trace, &surveys, error))
         return false;
     row_id chosen = 0;
@@ -87,7 +87,7 @@ bool replay_choose_pool(struct trace *trace, const struct replay_options *option
         if (catalog_pool_counts(catalog, id) && is_asked_for(catalog, &pools[id], options) &&
             (!chosen || comes_first(&pools[id], &pools[chosen], surveys)))
             chosen = id;
-    const struct survey *survey = &surveys[pools[chosen].gpu];
+    const struct gpu_survey *survey = &surveys[pools[chosen].gpu];
     replay->plan.pool = chosen;
     replay->plan.probes = survey->accesses;
     replay->recording_failed = survey->starved;

@@ -265,7 +265,9 @@ static bool on_event(void *context, const struct event *event)
 {
     struct engine *engine = context;
     const struct site *site = event_origin(event);
-    bool ours = site->pool == engine->plan->pool;
+    // PyTorch with a pluggable allocator has no pool of its own, so its queries go to the one that serves it.
+    bool ours = site->pool == engine->plan->pool ||
+                (event->type == EVENT_QUERY && !catalog_pool_counts(engine->catalog, site->pool));
     if (engine->plan->until && event->number > engine->plan->until)
         return false;
     engine->now_us = (uint64_t)event->time_us;

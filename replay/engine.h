@@ -16,6 +16,7 @@ struct plan {
     uint64_t headroom;  // kept out of the pool's reach
     bool retry_outside; // a call that finds no memory outside the pool has the pool release its idle memory
     bool one_stream;    // as if all requests came on the default stream
+    bool alone;         // as if no other process were on the GPU
     bool probes;        // repeat the recorded accesses
     int64_t until;      // only whether it gets past this event matters; 0 for the whole trace
 };

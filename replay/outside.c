@@ -23,7 +23,7 @@ static void measure(struct engine *engine, uint64_t free_bytes, uint64_t pool_he
 {
     struct surroundings *around = &engine->surroundings;
     if (around->total && free_bytes <= around->total)
-        around->outside = excess(around->total - free_bytes, pool_held);
+        around->outside = excess(around->total - free_bytes, pool_held + around->others);
 }
 
 typedef bool attempt(struct engine *engine, const struct site *site, uint64_t size);
@@ -118,6 +118,8 @@ static bool follow_check(struct engine *engine, const struct event *event)
     struct surroundings *around = &engine->surroundings;
     uint64_t before = around->outside;
     around->measured = true;
+    if (engine->plan->alone && event->size && event->free_bytes <= around->total)
+        around->others = excess(around->total - event->free_bytes, event->size);
     measure(engine, event->free_bytes, around->pool_held);
     bool took = event->site->kind >= KIND_CONTEXT && around->outside > before;
     return !took || admit(engine, event, around->outside - before);

@@ -30,6 +30,7 @@ struct surroundings {
     uint64_t pool_held; // by the recorded pool, in the driver's eyes
     uint64_t managed;   // the part of that which can live on the host
     uint64_t outside;
+    uint64_t others;   // held by other processes, where the plan leaves them out
     const char *entry; // the library entry point that is running, and `outside` when it began
     uint64_t before_entry;
     bool starved; // the last failure was a driver call's

@@ -6,13 +6,13 @@
 
 struct pass {
     const struct catalog *catalog;
-    struct survey *surveys;
+    struct gpu_survey *surveys;
 };
 
 static bool note(void *context, const struct event *event)
 {
     const struct pass *pass = context;
-    struct survey *survey = &pass->surveys[event->site->gpu];
+    struct gpu_survey *survey = &pass->surveys[event->site->gpu];
     bool starves = event_starves(pass->catalog, event), fatal = event_is_fatal(event);
     bool refused =
         event_out_of_memory(event) && !event->recovered && site_requests(pass->catalog, event->site);
@@ -27,7 +27,7 @@ static bool note(void *context, const struct event *event)
     return true;
 }
 
-bool trace_survey(struct trace *trace, struct survey **surveys, struct error *error)
+bool trace_survey(struct trace *trace, struct gpu_survey **surveys, struct error *error)
 {
     const struct catalog *catalog = trace_catalog(trace);
     struct pass pass = {catalog, heap_zeroed(arrlenu(catalog->gpus), sizeof **surveys)};

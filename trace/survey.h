@@ -3,7 +3,7 @@
 
 #include "trace/store/reader.h"
 
-struct survey {
+struct gpu_survey {
     bool starved;  // a call outside any pool failed for want of memory
     bool accesses; // from `record --access`
     int fault;     // the first fatal status, or 0
@@ -12,4 +12,4 @@ struct survey {
 };
 
 // Gives an array by the GPU's row_id, to free.
-CHECKED bool trace_survey(struct trace *trace, struct survey **surveys, struct error *error);
+CHECKED bool trace_survey(struct trace *trace, struct gpu_survey **surveys, struct error *error);

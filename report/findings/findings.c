@@ -35,14 +35,16 @@ static void put_gravest_first(struct report *report)
 
 bool findings_detect(struct trace *trace, struct report *report, struct error *error)
 {
-    for (row_id gpu = 1; gpu < arrlen(report->gpus); gpu++) {
-        struct inquiry inquiry = {trace, report->catalog, report, &report->gpus[gpu], error};
-        for (size_t i = 0; i < COUNT_OF(detectors); i++)
-            if (!detectors[i](&inquiry))
-                return false;
+    struct gpu_survey *surveys;
+    bool ok = trace_survey(trace, &surveys, error);
+    for (row_id gpu = 1; ok && gpu < arrlen(report->gpus); gpu++) {
+        struct inquiry inquiry = {trace, report->catalog, report, &report->gpus[gpu], &surveys[gpu], error};
+        for (size_t i = 0; ok && i < COUNT_OF(detectors); i++)
+            ok = detectors[i](&inquiry);
     }
+    free(surveys);
     put_gravest_first(report);
-    return true;
+    return ok;
 }
 
 struct finding *inquiry_add(struct inquiry *inquiry, const char *kind, enum severity severity,

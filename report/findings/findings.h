@@ -7,6 +7,7 @@
 #include "replay/replay.h"
 #include "report/report.h"
 #include "trace/lines.h"
+#include "trace/survey.h"
 
 // A detector looks at one GPU of one process at a time.
 struct inquiry {
@@ -14,6 +15,7 @@ struct inquiry {
     const struct catalog *catalog;
     struct report *report;
     const struct gpu_report *gpu;
+    const struct gpu_survey *survey;
     struct error *error;
     bool explained[2]; // whether an earlier detector has accounted for each of the two incidents
 };

@@ -161,19 +161,12 @@ static void describe(struct inquiry *inquiry, const struct crash *fault)
             : "check its indices; `gpumem record --access` shows whether its pointers were live");
 }
 
-static bool stop_at_fault(void *found, const struct event *event)
-{
-    *(bool *)found = event_is_fatal(event);
-    return !*(bool *)found;
-}
-
 bool find_illegal_address(struct inquiry *inquiry)
 {
-    // Most traces have none, and that shows without reading their allocations.
-    bool faulted = false;
+    if (!inquiry->survey->fault)
+        return true;
     struct crash fault = {0};
-    bool ok = trace_scan_events(inquiry->trace, inquiry->gpu->gpu, stop_at_fault, &faulted, inquiry->error) &&
-              (!faulted || trace_scan(inquiry->trace, inquiry->gpu->gpu, follow, &fault, inquiry->error));
+    bool ok = trace_scan(inquiry->trace, inquiry->gpu->gpu, follow, &fault, inquiry->error);
     ARRAY_SORT(fault.suspects, most_suspect_first);
     if (ok && fault.first.site)
         describe(inquiry, &fault);

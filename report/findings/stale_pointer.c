@@ -100,10 +100,7 @@ static void describe(struct inquiry *inquiry, const struct access *access, bool 
 
 bool find_stale_pointer(struct inquiry *inquiry)
 {
-    bool any;
-    if (!trace_has_accesses(inquiry->trace, inquiry->gpu->gpu, &any, inquiry->error))
-        return false;
-    if (!any)
+    if (!inquiry->survey->accesses)
         return true;
     struct search search = {.tracker = access_tracker_create()};
     bool ok = trace_scan(inquiry->trace, inquiry->gpu->gpu, follow, &search, inquiry->error);

@@ -21,6 +21,7 @@ class Truth(SnapshotCase):
                 timing = (row["workload"], row["config"]) == ("side_stream", "expandable_segments:True")
                 truth = int(row["peak_reserved_bytes"])
                 self.assertAlmostEqual(replay["peak_reserved_bytes"], truth, delta=0.063 * truth if timing else 0)
+                self.assertEqual(replay["retries"], int(row["retries"]))
 
     def test_the_model_of_the_drivers_pool_is_within_its_stated_error(self):
         with (SNAPSHOTS / "truth.csv").open() as file:
@@ -29,7 +30,8 @@ class Truth(SnapshotCase):
         for row in rows:
             self.import_named(row["workload"] + ".native")
             peak = self.replay("--strategy=async")["peak_reserved_bytes"]
-            self.assertAlmostEqual(peak / int(row["peak_reserved_bytes"]), 1, delta=0.15)
+            close = 0.03 if row["workload"] in ("gpt2_varlen", "llama_generate") else 0.07
+            self.assertAlmostEqual(peak / int(row["peak_reserved_bytes"]), 1, delta=close)
 
     def test_each_snapshot_repeats_itself(self):
         for path in sorted(SNAPSHOTS.glob("*.xz")):
