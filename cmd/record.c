@@ -6,6 +6,7 @@
 #include "lib/child.h"
 #include "lib/clock.h"
 #include "lib/containers.h"
+#include "lib/size.h"
 #include "lib/text.h"
 #include "trace/collector/collector.h"
 #include "trace/collector/launchers.h"
@@ -22,6 +23,7 @@ enum {
 struct recording {
     const char *path;
     struct recording_modes modes;
+    uint64_t most_bytes;
     struct collector *collector;
     row_id last_note;
 };
@@ -32,6 +34,8 @@ static bool take(void *settings, int option, const char *value, struct error *er
     recording->modes.access |= option == 'a';
     recording->modes.sync |= option == 's';
     recording->modes.jax_requests |= option == 'j';
+    if (option == 'm')
+        return size_parse(value, &recording->most_bytes, error) || FAIL_WITHIN(error, "--max-size");
     if (option != 'o')
         return true;
     recording->path = value;
@@ -101,7 +105,7 @@ static void out_of_memory(void)
 
 static int run(int count, char **arguments)
 {
-    struct recording recording = {.path = DEFAULT_TRACE};
+    struct recording recording = {.path = DEFAULT_TRACE, .most_bytes = 2 * GIB};
     char **command = cli_parse(&record_verb, count, arguments, &recording);
     if (!*command)
         cli_usage_error(&record_verb, "name the command to record, as in: gpumem record -- python train.py");
@@ -119,7 +123,8 @@ static int run(int count, char **arguments)
         cli_say("warning: %s", advice);
     free(advice);
     cli_recover(path, NULL);
-    if (!collector_start(recording.path, line, recording.modes, &recording.collector, &error))
+    if (!collector_start(recording.path, line, recording.modes, recording.most_bytes, &recording.collector,
+                         &error))
         return cli_fail(&error);
     int status;
     if (!child_start(command, collector_environment(recording.collector), &status, &error)) {
@@ -141,7 +146,7 @@ const struct verb record_verb = {
     .name = "record",
     .summary = "run a command and record its GPU memory",
     .help =
-        "usage: gpumem record [-o TRACE] [--access] [--sync] [--jax-requests] -- COMMAND...\n\n"
+        "usage: gpumem record [-o TRACE] [--access] [--sync] [--jax-requests] [--max-size=SIZE] -- COMMAND...\n\n"
         "Runs COMMAND unchanged and records it, with all its threads and child processes.\n"
         "Ends as COMMAND did.\n\n"
         "  -o, --output=TRACE  where to write (default: trace.db); an older trace is kept as TRACE.old\n"
@@ -149,12 +154,14 @@ const struct verb record_verb = {
         "                      under srun or mpirun each rank gets a file of its own: trace.0.db, ...\n"
         "  --access            also record the pointers that each launch and copy uses, to find stale ones; slow\n"
         "  --sync              wait after each launch, so that a fault on the GPU is pinned on its kernel; slow\n"
-        "  --jax-requests      show each of JAX's requests, by changing JAX's allocator\n",
+        "  --jax-requests      show each of JAX's requests, changing JAX's allocator if it must\n"
+        "  --max-size=SIZE     keep the trace within SIZE by thinning its oldest history (default: 2GiB; 0: no limit)\n",
     .short_options = "+:o:",
     .options = (const struct option[]){{"output", required_argument, NULL, 'o'},
                                        {"access", no_argument, NULL, 'a'},
                                        {"sync", no_argument, NULL, 's'},
                                        {"jax-requests", no_argument, NULL, 'j'},
+                                       {"max-size", required_argument, NULL, 'm'},
                                        HELP_OPTION,
                                        {0}},
     .take = take,

@@ -273,8 +273,10 @@ static bool on_event(void *context, const struct event *event)
     engine->now_us = (uint64_t)event->time_us;
     if (ours)
         level_apply(&engine->recorded, engine->catalog, event);
+    if (trimmed_passes_over(engine, event))
+        return true;
     bool restored = event->site->restored && event->type != EVENT_FREE && event->type != EVENT_COMPLETE;
-    return (restored || checkpoint_restore(engine)) && probes_follow(engine, event) &&
+    return (restored || engine->thin.passing || checkpoint_restore(engine)) && probes_follow(engine, event) &&
            outside_follow(engine, event) &&
            (!ours || (restored && checkpoint_gather(engine, event)) || on_pool_event(engine, event)) &&
            !engine->device.broken && (engine->result->exact || !engine->until_inexact);
@@ -344,8 +346,10 @@ bool engine_run(struct trace *trace, const struct plan *plan, struct backend *ba
     if (plan->watch)
         plan->watch->requests = 0;
 
+    trimmed_start(&engine);
     bool ok = recorded_renew(&engine, plan->strategy) &&
               (device->broken || trace_scan(trace, gpu, on_event, &engine, error)) && !engine.failed;
+    trimmed_passes_over(&engine, NULL);
     if (ok && result->outcome == OUTCOME_OK && checkpoint_restore(&engine))
         return_due(&engine);
     if (ok && result->failure.recorded && !result->failure.real_call &&

@@ -3,6 +3,7 @@
 
 #include "replay/device/handles.h"
 #include "replay/engine.h"
+#include "replay/trimmed.h"
 #include "trace/accesses.h"
 
 // A request that the strategy has served.
@@ -76,6 +77,7 @@ struct engine {
         uint64_t address, real;
     } * placed; // each request's, by its tag less one
     struct checkpoint checkpoint;
+    struct thin_history thin;
     struct surroundings surroundings;
 };
 

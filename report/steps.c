@@ -40,42 +40,56 @@ bool site_follows_program(const struct catalog *catalog, const struct site *site
     return site->kind && (site_requests(catalog, site) || (!site->pool && !site->library));
 }
 
-static struct origin origin_of(const struct allocation *allocation)
+// How many allocations the event stands for. In a trimmed trace one can stand for many, which were all freed.
+static uint64_t births_in(const struct event *event)
 {
-    const struct site *site = allocation->site;
-    return (struct origin){site->stack, site->native_stack, site->forward_stack, site->kind,
-                           site->stack || site->native_stack ? 0 : allocation->size};
+    return event->type == EVENT_DROPPED ? MIN(event->address, (uint64_t)event->number)
+                                        : event->type == EVENT_ALLOCATE;
 }
 
-bool loop_marks(const struct loop *loop, const struct event *event)
+static uint64_t mean_size(const struct event *event)
 {
-    if (event->type != EVENT_ALLOCATE || event->site->restored)
-        return false;
-    struct origin origin = origin_of(event->allocation);
-    return !memcmp(&origin, &loop->marker, sizeof origin);
+    return event->size / MAX(births_in(event), 1);
+}
+
+static struct origin origin_of(const struct event *event)
+{
+    const struct site *site = event_origin(event);
+    return (struct origin){site->stack, site->native_stack, site->forward_stack, site->kind,
+                           site->stack || site->native_stack ? 0 : mean_size(event)};
+}
+
+uint64_t loop_steps_in(const struct loop *loop, const struct event *event)
+{
+    if (!births_in(event) || event->site->restored)
+        return 0;
+    struct origin origin = origin_of(event);
+    return memcmp(&origin, &loop->marker, sizeof origin) ? 0 : births_in(event);
 }
 
 static bool follow(void *context, const struct event *event)
 {
     struct search *search = context;
-    if (!event->allocation || event->type == EVENT_COMPLETE ||
-        !search->relevant[event->allocation->site - search->catalog->sites])
+    uint64_t births = births_in(event);
+    if ((!births && event->type != EVENT_FREE) ||
+        !search->relevant[event_origin(event) - search->catalog->sites])
         return true;
-    struct origin origin = origin_of(event->allocation);
+    struct origin origin = origin_of(event);
     struct recurrence *seen = hmgetp_null(search->recurrences, origin);
     if (!seen) {
         hmputs(search->recurrences,
-               ((struct recurrence){.key = origin, .first = search->total, .size = event->size}));
+               ((struct recurrence){.key = origin, .first = search->total, .size = mean_size(event)}));
         seen = hmgetp(search->recurrences, origin);
     }
     if (event->type == EVENT_FREE) {
         seen->freed++;
         return true;
     }
-    seen->count++;
-    seen->last = ++search->total;
+    seen->freed += event->type == EVENT_DROPPED ? births : 0;
+    seen->count += births;
+    seen->last = search->total += births;
     seen->freed_by_last = seen->freed;
-    seen->sizes_vary |= event->size != seen->size && !kind_is_handle(event->site->kind);
+    seen->sizes_vary |= mean_size(event) != seen->size && !kind_is_handle(event->site->kind);
     return true;
 }
 

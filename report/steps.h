@@ -17,8 +17,8 @@ struct loop {
 
 CHECKED bool loop_find(struct trace *trace, row_id gpu, struct loop *loop, struct error *error);
 
-// Whether the event starts a step.
-bool loop_marks(const struct loop *loop, const struct event *event);
+// How many steps the event starts: more than one only in the thin history of a trimmed trace.
+uint64_t loop_steps_in(const struct loop *loop, const struct event *event);
 
 // Whether the program's loop can be behind allocations at this site: not so for segments, lazily loaded code,
 // what a library makes for itself, or a framework's stock of streams.

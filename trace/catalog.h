@@ -19,6 +19,7 @@ struct run {
     bool finished;
     int exit_status; // as a shell shows it; -1 where unknown
     int64_t last_event;
+    int64_t trimmed_event; // history up to here is thin: see trim/trim.h. 0 where it is whole
 };
 
 struct process {

@@ -60,6 +60,7 @@ static const char *const event_type_names[EVENT_TYPE_COUNT] = {
     [EVENT_PHASE_BEGIN] = "phase-begin",
     [EVENT_PHASE_END] = "phase-end",
     [EVENT_SAMPLE] = "sample",
+    [EVENT_DROPPED] = "dropped",
 };
 
 static int index_of(const char *name, const char *const *names, int count)

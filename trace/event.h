@@ -79,6 +79,8 @@ enum event_type {
     // A pool said that it has `size` bytes in use, and has had at most `address`. `status` is 0 where that is
     // all that is known of its requests.
     EVENT_SAMPLE,
+    // In trimmed history: `address` allocations, of `size` bytes in all, came and went at the site.
+    EVENT_DROPPED,
     EVENT_TYPE_COUNT,
 };
 

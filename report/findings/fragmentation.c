@@ -81,10 +81,12 @@ static bool note_waste(struct inquiry *inquiry, row_id id)
                          inquiry->error))
         return false;
     uint64_t saved = excess(pool->peak.reserved, result.peak.reserved);
-    if (result.outcome == OUTCOME_OK && !result.approximate && saved >= worthwhile)
+    if (result.outcome == OUTCOME_OK && (!result.approximate || inquiry->catalog->run.trimmed_event) &&
+        saved >= worthwhile)
         offer(inquiry, pool, *pytorch_remedies,
               inquiry_add(inquiry, "fragmentation", SEVERITY_NOTE, NULL, saved,
-                          "in a simulation, %s lowers the reserved peak by %s to %s", *pytorch_remedies,
+                          "in %s simulation, %s lowers the reserved peak by %s to %s",
+                          result.approximate ? "an approximate" : "a", *pytorch_remedies,
                           size_text(saved).text, size_text(result.peak.reserved).text));
     return true;
 }

@@ -20,6 +20,7 @@ struct series {
     } key;
     const struct site *site;
     struct holding now, floors[WINDOWS];
+    struct holding before; // at the last sign of a step, in thin history
 };
 
 struct watch {
@@ -36,18 +37,39 @@ static uint64_t window_start(const struct loop *loop, int window)
     return 1 + (loop->steps - 2) * (uint64_t)window / (WINDOWS - 1);
 }
 
+static uint64_t between(uint64_t before, uint64_t now, double share)
+{
+    return share < 1 ? (uint64_t)((double)before + ((double)now - (double)before) * share + 0.5) : now;
+}
+
+// Where many steps pass at once, a window may have started partway through them.
+static void take_steps(struct watch *watch, uint64_t steps, bool thin)
+{
+    uint64_t first = watch->step;
+    watch->step += steps;
+    while (watch->window < WINDOWS - 1 && watch->step >= window_start(&watch->loop, watch->window + 1)) {
+        double share = (double)(window_start(&watch->loop, ++watch->window) - first) / (double)steps;
+        for (ptrdiff_t i = 0; i < hmlen(watch->series); i++) {
+            struct series *series = &watch->series[i];
+            series->floors[watch->window] =
+                (struct holding){between(series->before.bytes, series->now.bytes, share),
+                                 between(series->before.count, series->now.count, share)};
+        }
+    }
+    for (ptrdiff_t i = 0; thin && i < hmlen(watch->series); i++)
+        watch->series[i].before = watch->series[i].now;
+}
+
 static bool follow(void *context, const struct event *event)
 {
     struct watch *watch = context;
-    if (!event->allocation || event->type == EVENT_COMPLETE)
-        return true;
-    if (loop_marks(&watch->loop, event) && ++watch->step == watch->loop.steps)
+    uint64_t steps = loop_steps_in(&watch->loop, event);
+    if (steps == 1 && watch->step + 1 == watch->loop.steps)
         return false;
-    while (watch->window < WINDOWS - 1 && watch->step >= window_start(&watch->loop, watch->window + 1)) {
-        watch->window++;
-        for (ptrdiff_t i = 0; i < hmlen(watch->series); i++)
-            watch->series[i].floors[watch->window] = watch->series[i].now;
-    }
+    if (steps)
+        take_steps(watch, steps, event->number <= watch->catalog->run.trimmed_event);
+    if (!event->allocation || event->type == EVENT_COMPLETE)
+        return watch->step < watch->loop.steps;
     ptrdiff_t at = watch->series_of[event->allocation->site - watch->catalog->sites];
     if (at < 0)
         return true;

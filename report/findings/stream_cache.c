@@ -45,11 +45,15 @@ static bool examine(struct inquiry *inquiry, row_id id)
     free(growth.by_line);
     if (!ok || streams < 2)
         return ok;
-    struct run_result result;
+    // Thin history reserves less on any number of streams, so it is compared with itself.
+    struct run_result result, plain = {.peak = pool->peak};
+    if (inquiry->catalog->run.trimmed_event &&
+        !replay_simulate(inquiry->trace, (struct plan){.pool = id, .config = ""}, &plain, inquiry->error))
+        return false;
     if (!replay_simulate(inquiry->trace, (struct plan){.pool = id, .one_stream = true}, &result,
                          inquiry->error))
         return false;
-    uint64_t saved = excess(pool->peak.reserved, result.peak.reserved);
+    uint64_t saved = excess(plain.peak.reserved, result.peak.reserved);
     if (saved < worthwhile || result.outcome != OUTCOME_OK)
         return true;
     struct finding *finding = inquiry_add(

@@ -108,7 +108,7 @@ static void print_caveats(FILE *out, const struct replay *replay)
                 size_text(replay->order.lowest_peak).text, size_text(replay->order.highest_peak).text);
     if (replay->result.approximate)
         fputs(
-            "note: the trace starts with memory in use, and this strategy laid it out anew, so the result is approximate\n",
+            "note: the trace starts mid-run or is trimmed, and this strategy laid its memory out anew, so the result is approximate\n",
             out);
     const struct run_result *result = &replay->result;
     if (replay->recorded_fault && result->outcome != OUTCOME_ILLEGAL_ADDRESS && !result->silent_accesses)

@@ -113,6 +113,7 @@ static void add_totals(cJSON *document, const struct report *report)
     FOR_EACH (trace, job->traces) {
         lost_events += trace->lost_events;
         finished &= trace->run.finished;
+        trimmed |= trace->run.trimmed_event != 0;
     }
     FOR_EACH (rank, job->ranks)
         requests += rank->requests;

@@ -7,6 +7,9 @@ endfunction()
 
 add_churn(churn)
 
+add_executable(trim programs/trim.c)
+target_link_libraries(trim PRIVATE core)
+
 # Sanitizers do not mix.
 if(NOT GPUMEM_SANITIZE)
     add_churn(churn_address -fsanitize=address)

@@ -7,6 +7,7 @@
 #include "lib/text.h"
 #include "trace/collector/owner.h"
 #include "trace/collector/source.h"
+#include "trace/trim/trim.h"
 
 enum {
     COMMIT_INTERVAL_US = 500000,
@@ -20,6 +21,7 @@ struct collector {
     int owner; // its file, locked for as long as we run; -1 in a rescue
     struct surroundings around;
     struct source *sources;
+    struct trim_budget budget;
     int64_t committed_us, surveyed_us;
     int32_t trouble; // of a process that has no source
     bool uncommitted, stuck, spool_needed;
@@ -39,6 +41,7 @@ static void keep_progress(void *context, struct writer *writer, struct keeper *k
 {
     struct collector *collector = context;
     KEEP(keeper, collector->trouble);
+    KEEP(keeper, collector->budget);
     size_t count = keep_count(keeper, arrlenu(collector->sources), 1);
     for (size_t i = 0; i < count && !keeper->damaged; i++) {
         if (keeper->loading)
@@ -72,7 +75,10 @@ static bool commit(struct collector *collector, struct error *error)
     collector->uncommitted = false;
     if (!collector->around.rescuing)
         release_spool(collector);
-    return true;
+    // Before its first event the trace may still be a draft.
+    const struct run *run = &collector_catalog(collector)->run;
+    return !run->last_event || run->finished ||
+           trim_to_fit(collector->around.writer, &collector->budget, error);
 }
 
 static bool make_trace(struct collector *collector, const char *command, struct error *error)
@@ -91,13 +97,14 @@ static bool make_trace(struct collector *collector, const char *command, struct 
 }
 
 bool collector_start(const char *trace_path, const char *command, struct recording_modes modes,
-                     struct collector **started, struct error *error)
+                     uint64_t most_bytes, struct collector **started, struct error *error)
 {
     char *absolute;
     if (!file_replaceable(trace_path, error) || !file_absolute(trace_path, &absolute, error))
         return false;
     struct collector *collector = create(heap_format("%s" SPOOL_SUFFIX, absolute));
     collector->trace_path = absolute;
+    collector->budget.most_bytes = most_bytes;
     if (environment_for(collector->spool_path, modes, &collector->environment, error) &&
         owner_claim(absolute, collector->spool_path, &collector->owner, error) &&
         (make_trace(collector, command, error) || FAIL_WITHIN(error, "cannot write %s", trace_path))) {
@@ -229,7 +236,7 @@ bool collector_has_running(struct collector *collector)
 }
 
 // Commits drop the sources that have ended, so those go first.
-static bool take_all(struct collector *collector, struct error *error)
+bool collector_drain(struct collector *collector, struct error *error)
 {
     if (!survey(collector, error) || !commit(collector, error))
         return false;
@@ -241,12 +248,7 @@ static bool take_all(struct collector *collector, struct error *error)
                 return false;
         } while (source->logs[LOG_EVENTS].position < end);
     }
-    return true;
-}
-
-bool collector_drain(struct collector *collector, struct error *error)
-{
-    return take_all(collector, error) && commit(collector, error);
+    return commit(collector, error);
 }
 
 bool collector_finish(struct collector *collector, int exit_status, struct error *error)
@@ -261,7 +263,7 @@ bool collector_finish(struct collector *collector, int exit_status, struct error
     FOR_EACH (source, collector->sources)
         if (!source_has_gone(source, &collector->around))
             arrput(running, source->translator.process);
-    bool ok = take_all(collector, error);
+    bool ok = collector_drain(collector, error);
     FOR_EACH (process, running)
         writer_note(writer, *process, true,
                     "process %d outlived the command, and its later events are not recorded",

@@ -8,9 +8,10 @@
 struct collector;
 struct spool_owner;
 
-// Makes the spool and a draft of the trace. An older trace is not touched yet.
+// Makes the spool and a draft of the trace. An older trace is not touched yet. With `most_bytes`, the trace
+// is trimmed to that size.
 CHECKED bool collector_start(const char *trace_path, const char *command, struct recording_modes modes,
-                             struct collector **collector, struct error *error);
+                             uint64_t most_bytes, struct collector **collector, struct error *error);
 
 // Takes over from a collector that was killed, in a copy of its trace. The spool is left as it is.
 CHECKED bool collector_resume(const char *copy_path, const char *spool_path, const struct spool_owner *owner,

@@ -51,6 +51,7 @@ static void load_run(struct row *row)
     run->finished = integer(row);
     run->exit_status = (int)integer(row);
     run->last_event = within(row, 0, LAST_POSSIBLE_EVENT);
+    run->trimmed_event = within(row, 0, run->last_event);
 }
 
 static void load_process(struct row *row)
@@ -157,7 +158,9 @@ static const struct table {
     const char *name, *sql;
     void (*load)(struct row *row);
 } tables[] = {
-    TABLE("run", "source, command, started_us, finished, coalesce(exit_status, -1), last_event", load_run),
+    TABLE("run",
+          "source, command, started_us, finished, coalesce(exit_status, -1), last_event, trimmed_event",
+          load_run),
     TABLE("processes", "pid, parent_pid, coalesce(rank, -1), host, command, lost_events", load_process),
     TABLE("gpus", "process, ordinal, uuid, name, total_bytes", load_gpu),
     TABLE("pools",

@@ -2,10 +2,11 @@
 
 static bool save_run(struct database *database, const struct run *run, struct error *error)
 {
-    return DATABASE_RUN(database, error, "REPLACE INTO run VALUES (1, ?, ?, ?, ?, ?, ?, ?)",
+    return DATABASE_RUN(database, error, "REPLACE INTO run VALUES (1, ?, ?, ?, ?, ?, ?, ?, ?)",
                         SQL_TEXT(GPUMEM_VERSION), SQL_TEXT(run->source), SQL_TEXT(run->command),
                         SQL_INTEGER(run->started_us), SQL_INTEGER(run->finished),
-                        SQL_IF(run->exit_status >= 0, run->exit_status), SQL_INTEGER(run->last_event));
+                        SQL_IF(run->exit_status >= 0, run->exit_status), SQL_INTEGER(run->last_event),
+                        SQL_NONZERO(run->trimmed_event));
 }
 
 static bool save_process(struct database *database, row_id id, const struct process *process,

@@ -1,14 +1,15 @@
 -- The trace format. docs/trace-format.md explains it; the comments inside each statement show in `.schema`.
 
 CREATE TABLE run (
-    id          INTEGER PRIMARY KEY CHECK (id = 1),
-    written_by  TEXT NOT NULL,    -- gpumem's version
-    source      TEXT NOT NULL,    -- 'recording', or the imported format
-    command     TEXT,             -- or the imported file
-    started_us  INTEGER NOT NULL, -- since 1970; every time_us counts from here
-    finished    INTEGER NOT NULL, -- 0 while it is being written
-    exit_status INTEGER,          -- as a shell shows it
-    last_event  INTEGER NOT NULL
+    id            INTEGER PRIMARY KEY CHECK (id = 1),
+    written_by    TEXT NOT NULL,    -- gpumem's version
+    source        TEXT NOT NULL,    -- 'recording', or the imported format
+    command       TEXT,             -- or the imported file
+    started_us    INTEGER NOT NULL, -- since 1970; every time_us counts from here
+    finished      INTEGER NOT NULL, -- 0 while it is being written
+    exit_status   INTEGER,          -- as a shell shows it
+    last_event    INTEGER NOT NULL,
+    trimmed_event INTEGER           -- history up to here is thinned; NULL in a whole trace
 );
 
 CREATE TABLE processes (
@@ -160,6 +161,10 @@ CREATE VIEW failures AS
 SELECT e.event, e.time_us, e.size, e.free_bytes, e.status, e.text AS status_name,
        coalesce(e.recovered, 0) AS recovered, p.*
 FROM events e JOIN places p USING (site) WHERE e.type IN ('failure', 'library-failure');
+
+CREATE VIEW dropped AS            -- in thinned history: allocations that came and went, summed by site
+SELECT e.event, e.time_us, e.address AS count, coalesce(e.size, 0) AS bytes, p.*
+FROM events e JOIN places p USING (site) WHERE e.type = 'dropped';
 
 CREATE VIEW peak_lines AS         -- which lines hold the most at each pool's peak
 SELECT r.pid, r.gpu, r.pool, r.location, r.function, r.backward, sum(r.size) AS bytes, count(*) AS requests

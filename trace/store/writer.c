@@ -26,6 +26,7 @@ bool writer_create(const char *path, struct writer **created, struct error *erro
     writer->draft = draft;
     catalog_init(&writer->catalog);
     if (!database_connect(&writer->database, draft, error) ||
+        !database_run(&writer->database, "PRAGMA auto_vacuum = INCREMENTAL", NULL, 0, error) ||
         !database_add_schema(&writer->database, error)) {
         writer_close(writer);
         return false;
@@ -74,6 +75,11 @@ void writer_close(struct writer *writer)
     arrfree(writer->events);
     arrfree(writer->recoveries);
     free(writer);
+}
+
+const char *writer_path(const struct writer *writer)
+{
+    return writer->path;
 }
 
 struct catalog *writer_catalog(struct writer *writer)

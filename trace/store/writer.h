@@ -44,6 +44,26 @@ void writer_note(struct writer *writer, row_id process, bool gap, const char *fo
 // One that the process has already is not stored again.
 void writer_fact(struct writer *writer, struct fact fact);
 
+struct event_row {
+    struct event event;
+    row_id site;
+};
+
+// What is left of the history up to a cut.
+struct thinning {
+    int64_t *allocations, *events; // the numbers of those that stay, in order
+    struct event_row *added;
+};
+
+// For a published trace, just after a commit.
+const char *writer_path(const struct writer *writer);
+CHECKED bool writer_thin(struct writer *writer, int64_t cut, const struct thinning *thinning,
+                         struct error *error);
+// The file's size, less the room in it that thinning has left.
+CHECKED bool writer_used_bytes(struct writer *writer, uint64_t *bytes, struct error *error);
+// Gives that room back where the file is larger than this.
+CHECKED bool writer_give_back(struct writer *writer, uint64_t most_bytes, struct error *error);
+
 // Names a live allocation. A space is a set of addresses or handles that cannot collide.
 struct place {
     uint64_t address;

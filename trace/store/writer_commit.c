@@ -55,6 +55,14 @@ static bool save_event(struct database *database, const struct event *event, row
                         SQL_TEXT(event->text));
 }
 
+bool writer_save_events(struct writer *writer, const struct event_row *rows, struct error *error)
+{
+    FOR_EACH (row, rows)
+        if (!save_event(&writer->database, &row->event, row->site, error))
+            return false;
+    return true;
+}
+
 static bool save_rows(struct writer *writer, struct error *error)
 {
     struct database *database = &writer->database;
@@ -67,9 +75,8 @@ static bool save_rows(struct writer *writer, struct error *error)
                 "WHERE event = ?",
                 END_VALUES(life), SQL_INTEGER(life->born)))
             return false;
-    FOR_EACH (row, writer->events)
-        if (!save_event(database, &row->event, row->site, error))
-            return false;
+    if (!writer_save_events(writer, writer->events, error))
+        return false;
     FOR_EACH (event, writer->recoveries)
         if (!DATABASE_RUN(database, error, "UPDATE events SET recovered = 1 WHERE event = ?",
                           SQL_INTEGER(*event)))

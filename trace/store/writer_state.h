@@ -17,11 +17,6 @@ struct live {
     size_t birth_row; // in `births`, while that is uncommitted
 };
 
-struct event_row {
-    struct event event;
-    row_id site;
-};
-
 // A failed allocation, until its thread's next success shows whether it was overcome.
 struct open_failure {
     int64_t event;
@@ -59,3 +54,5 @@ struct writer {
 // A transaction. Its end commits where `ok`, and else rolls back and is false.
 CHECKED bool writer_begin(struct writer *writer, struct error *error);
 CHECKED bool writer_end(struct writer *writer, bool ok, struct error *error);
+
+CHECKED bool writer_save_events(struct writer *writer, const struct event_row *rows, struct error *error);

@@ -1,0 +1,111 @@
+"""A trimmed trace says what the whole one does."""
+
+import lzma
+import os
+import signal
+
+from recorded import CHURN, StandinCase
+from support import BUILD, DATA, main
+
+SIZE = 256 * 1024
+# A slow leak, a peak and a handle early on, churn in both layers, and a failure at the end.
+JOB = """
+    import cupy
+    start(); kept = []; weights = cupy.empty(64 * MIB)
+    for step in range(3000):
+        batch = cupy.empty(8 * MIB)
+        for temporary in [cupy.empty(size * MIB) for size in (1, 2, 3)]:
+            cupy.release(temporary)
+        cupy.release(batch)
+        if step % 20 == 0:
+            kept.append(cupy.empty(MIB // 2))
+        if step % 4 == 0:
+            cupy.get_default_memory_pool().free_all_blocks()
+            call(cuda, "cuStreamDestroy_v2", make("cuStreamCreate", 0))
+        if step == 700:
+            handle("cublasCreate_v2"); cupy.release(cupy.empty(500 * MIB))
+    cupy.empty(2**45)
+    if os.environ.get("KILL"):
+        os.killpg(0, 9)
+"""
+FIGURES = ["requests", "complete", "unexplained_bytes"]
+FIGURES += [f"peak_{name}_bytes" for name in ("requested", "reserved", "process", "outside")]
+
+
+class Trimming(StandinCase):
+    def verdict(self, exact=True):
+        report = self.report()
+        replay = self.replay(status=None)
+        # This note rests on a replay under other settings.
+        findings = [f for f in report["findings"] if (f["kind"], f["severity"]) != ("fragmentation", "note")]
+        return (
+            {key: report[key] for key in FIGURES},
+            [(f["kind"], f["severity"], exact and f["kind"] != "leak" and f["summary"]) for f in findings],
+            self.owners(),
+            self.query("SELECT location, bytes, requests FROM peak_lines ORDER BY 1, 2"),
+            [replay[key] for key in ("outcome", "peak_requested_bytes")],
+            exact and replay["repeats_recording"] and (replay["peak_reserved_bytes"], replay["approximate"]),
+        )
+
+    def test_one_job_recorded_both_ways(self):
+        self.record_source(JOB)
+        whole, whole_size = self.verdict(), (self.folder / "trace.db").stat().st_size
+        leak = self.finding("leak", "warning", "job.py:9")["bytes"]
+        self.assertGreater(whole_size, 3 * SIZE)
+        self.assertEqual((whole[4][0], self.report()["trimmed"]), ("oom", False))
+        for env, status in ({}, 0), ({"KILL": "1"}, -signal.SIGKILL):
+            command = ["record", f"--max-size={SIZE}", *self.program(JOB)]
+            self.gpumem(*command, env=env, status=status, start_new_session=True)
+            self.assertEqual(self.verdict(), whole)
+            trimmed = self.finding("leak", "warning", "job.py:9 keeps 10", "each of 750 steps", "reached 75 MiB")
+            self.assertAlmostEqual(trimmed["bytes"], leak, delta=leak / 50)
+            self.assertLessEqual((self.folder / "trace.db").stat().st_size, SIZE)
+        self.assertTrue(self.report()["trimmed"])
+        self.assertIn("trimmed to stay within 256 KiB", self.gpumem("report").stdout)
+        self.assertTrue(self.replay("--strategy=caching", status=None)["approximate"])
+
+    def test_many_trims_keep_every_total(self):
+        requests = 200000
+        self.gpumem("record", f"--max-size={SIZE}", CHURN, 1, requests)
+        self.assertLessEqual((self.folder / "trace.db").stat().st_size, SIZE)
+        totals = """
+            SELECT sum(count), sum(size) FROM (
+                SELECT 1 AS count, size, kind FROM lifetimes UNION ALL SELECT count, bytes, kind FROM dropped)
+            WHERE kind = 'request'
+        """
+        self.assertEqual(self.query(totals), [(requests, requests * (requests + 1) // 2)])
+        self.assertEqual(self.query("PRAGMA integrity_check"), [("ok",)])
+
+    def test_what_is_alive_is_never_dropped(self):
+        done = self.gpumem("record", "--max-size=100K", *self.program("start(); [alloc(1) for _ in range(5000)]"))
+        self.assertEqual(done.stderr.count("outgrows 100 KiB"), 1)
+        self.assertEqual(self.query("SELECT count(*) FROM requests"), [(5000,)])
+        self.assert_refused("record", "--max-size=lots", "echo", "ran", says="--max-size")
+
+    def assert_survives_trimming(self, exact):
+        whole = self.verdict(exact)
+        ((events, size),) = self.query("SELECT last_event, ? FROM run", os.path.getsize(self.folder / "trace.db"))
+        # The limit decides how many of the latest events stay whole.
+        sizes = [min(events * 256 // share, size // parts) for share, parts in ((2, 2), (20, 4))]
+        self.run_program(BUILD / "tests" / "trim", "trace.db", *sizes)
+        self.assertGreater(self.query("SELECT trimmed_event FROM run")[0][0], events * 0.9)
+        self.assertEqual(self.verdict(exact), whole)
+
+    def test_real_jobs(self):
+        for name in (
+            *("access_stale_graph", "allocator_unsupported", "cuda_graphs", "every_library", "fragmentation"),
+            *("gpt2_capped", "graph_leak", "leak", "stale_tensor", "starved_handle", "stream_cache"),
+        ):
+            with self.subTest(name):
+                (self.folder / "trace.db").write_bytes(lzma.decompress((DATA / f"traces/{name}.db.xz").read_bytes()))
+                self.assert_survives_trimming(exact=name in ("cuda_graphs", "gpt2_capped", "starved_handle"))
+
+    def test_the_layout_of_real_pools_is_kept(self):
+        for name in "gpt2_varlen.native", "gpt2_capped.expandable", "resnet_benchmark.expandable":
+            with self.subTest(name):
+                self.gpumem("import", DATA / f"snapshots/{name}.pickle.xz")
+                self.assert_survives_trimming(exact=True)
+
+
+if __name__ == "__main__":
+    main()
