@@ -1,10 +1,11 @@
 # A thin front for CMake that first installs what is missing.
 BUILD ?= build
 CMAKE_FLAGS ?=
+FUZZ_FLAGS ?=
 JOBS ?= $(shell nproc)
 WITH_DEPS = scripts/with-deps
 
-.PHONY: all setup configure test test-packages demo dist wheel deb lint clean
+.PHONY: all setup configure test test-packages fuzz demo dist wheel deb lint clean
 
 all: configure
 	$(WITH_DEPS) cmake --build $(BUILD) -j $(JOBS)
@@ -31,9 +32,13 @@ deb: all
 test-packages: dist wheel deb
 	$(WITH_DEPS) ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure -C packages -R ^packages/
 
-lint: all
+fuzz: setup
+	@scripts/setup ci
+	$(WITH_DEPS) python3 tests/fuzz/run.py $(FUZZ_FLAGS)
+
+lint: configure
 	@scripts/setup lint
-	$(WITH_DEPS) scripts/lint $(BUILD)
+	$(WITH_DEPS) scripts/lint $(BUILD) $(JOBS)
 
 clean:
 	rm -rf $(BUILD)

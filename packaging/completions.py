@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 OPTION = re.compile(r"(?:-(\w), )?--([a-z][a-z-]*)(?:=([^\s,]+(?:,\.\.\.)?))?")
-FILE_VALUES = re.compile(r"FILE|TRACE|JSON|PROGRAM|PLUGIN")
+FILE_VALUES = re.compile(r"FILE|TRACE|PROGRAM")
 
 
 class Option(NamedTuple):
@@ -35,23 +35,22 @@ def run(*command: str) -> "subprocess.CompletedProcess[str]":
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
-def choices_of(program: str, verb: str, option: str, about: str) -> list[str]:
-    """The words that the option accepts, among those of its help and of its refusal of a wrong one."""
-    refusal = run(program, verb, f"--{option}=?", "--help")
-    words = re.findall(r"\b[a-z][a-z-]+", refusal.stderr + about) if refusal.returncode else []
-    return [word for word in dict.fromkeys(words) if not run(program, verb, f"--{option}={word}", "--help").returncode]
+def choices_of(program: str, verb: str, option: str) -> list[str]:
+    """The words that the option lists when it refuses a wrong one, as in "the formats are text and json"."""
+    listed = re.search(r"; the .* are (.*)", run(program, verb, f"--{option}=?", "--help").stderr)
+    return [word for word in re.split(r", | and ", listed[1]) if re.fullmatch(r"[a-z-]+", word)] if listed else []
 
 
 def read_verb(program: str, name: str, summary: str) -> Verb:
     text = run(program, name, "--help").stdout
-    options = []
-    for names, about in re.findall(r"^  (-.*?)(?:  +|\n {4,})(.*(?:\n {4,}.*)*)", text, re.M):
+    options: dict[str, Option] = {}
+    for names, about in re.findall(r"^  (-.*?)(?:  +|\n {4,})(.*)", text, re.M):
         for letter, option, value in OPTION.findall(names):
-            choices = choices_of(program, name, option, f"{value} {about}") if value else []
-            short = re.sub(r" \(.*?\)|[;:] .*", "", about.splitlines()[0])
-            options.append(Option(option, letter, value, option if "  " in short else short, choices))
-    options.append(Option("help", "h", "", "list the options", []))
-    return Verb(name, summary, options, "COMMAND..." in text)
+            choices = choices_of(program, name, option) if value else []
+            short = re.sub(r" \(.*?\)|[;:] .*", "", about)
+            options.setdefault(option, Option(option, letter, value, option if "  " in short else short, choices))
+    options["help"] = Option("help", "h", "", "list the options", [])
+    return Verb(name, summary, list(options.values()), "COMMAND..." in text)
 
 
 def read_verbs(program: str) -> list[Verb]:

@@ -1,3 +1,4 @@
+#!/bin/sh
 # usage: sh run-test.sh GPUMEM TRACE [CHECK...] record [OPTION...] -- COMMAND...
 # One test of gpumem_add_test(). Exit status 77 tells CTest that it was skipped.
 gpumem=$1 trace=$2

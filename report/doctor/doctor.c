@@ -149,8 +149,8 @@ static void check_cupti(struct doctor *doctor, char *program, bool frameworks_ha
 {
     struct trace *trace;
     struct error error;
-    if (!trial_record((char *[]){"env", DOCTOR_PROBE_VARIABLE "=1", program, "doctor", NULL}, &trace,
-                      &error)) {
+    char *as_probe = DOCTOR_PROBE_VARIABLE "=1";
+    if (!trial_record((char *[]){"env", as_probe, program, "doctor", NULL}, &trace, &error)) {
         doctor_say(doctor, HEALTH_MISSING, "CUPTI",
                    "see that TMPDIR is a folder with room, and that the GPU has free memory",
                    "a trial recording failed: %s", error.message);

@@ -10,7 +10,7 @@ PACKAGE = BUILD / f"gpumem_{VERSION}_amd64.deb"
 
 
 @unittest.skipIf(
-    list(DEPS.glob("usr/lib/*/libcjson.so.1")), "needs its libraries installed, and they are only unpacked"
+    list(DEPS.glob("usr/lib/*/libcjson.so.1")), "needs root to install its libraries, which are only unpacked"
 )
 class Deb(InstalledCase):
     def test_it_installs_and_runs(self):

@@ -1,16 +1,23 @@
 """The CI recipes: their own steps are run, with the wheel and the stand-in driver."""
 
+import importlib.util
 import unittest
 from xml.etree import ElementTree
 
 from installed import DEPS, InstalledCase
-from support import BUILD, ROOT, main
+from support import BUILD, ROOT, Case, main
 
 RECIPES = ROOT / "samples" / "ci"
 ACTIONLINT = DEPS / "conda/bin/actionlint"
 
 
-@unittest.skipUnless(ACTIONLINT.exists(), "needs scripts/setup ci")
+@unittest.skipUnless(ACTIONLINT.exists(), "needs actionlint, which scripts/setup ci takes from conda-forge")
+class Syntax(Case):
+    def test_github_actions(self):
+        self.run_program(ACTIONLINT, RECIPES / "github-actions.yml")
+
+
+@unittest.skipUnless(importlib.util.find_spec("yaml"), "needs pyyaml")
 class Recipes(InstalledCase):
     def setUp(self):
         super().setUp()
@@ -38,7 +45,6 @@ class Recipes(InstalledCase):
         self.assertIn("<html", (self.folder / "gpumem/report.html").read_text())
 
     def test_github_actions(self):
-        self.run_program(ACTIONLINT, RECIPES / "github-actions.yml")
         job = self.load("github-actions.yml")["jobs"]["gpu-memory"]
         self.assert_catches_growth([step["run"] for step in job["steps"] if "run" in step], job["env"])
         self.assertIn("train.py:2", (self.folder / "summary.md").read_text())
