@@ -4,6 +4,10 @@ set(GPUMEM_DEPS ${PROJECT_SOURCE_DIR}/build/deps CACHE PATH "Where scripts/setup
 list(APPEND CMAKE_PREFIX_PATH ${GPUMEM_DEPS}/usr)
 set(advice "Run 'make setup', or install it yourself.")
 
+if(NOT "${CMAKE_SYSTEM_NAME} ${CMAKE_SYSTEM_PROCESSOR}" STREQUAL "Linux x86_64")
+    message(FATAL_ERROR "gpumem is for Linux on x86-64, and this is ${CMAKE_SYSTEM_NAME} on ${CMAKE_SYSTEM_PROCESSOR}.")
+endif()
+
 find_package(Threads REQUIRED)
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
 

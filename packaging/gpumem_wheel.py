@@ -8,7 +8,6 @@ import base64
 import hashlib
 import io
 import os
-import platform
 import re
 import shutil
 import subprocess
@@ -23,6 +22,7 @@ ROOT = Path(__file__).resolve().parent.parent
     r'project\(gpumem VERSION (\S+) .*DESCRIPTION "(.*)"', (ROOT / "CMakeLists.txt").read_text()
 )
 NAME = f"gpumem-{VERSION}"
+INFO = f"{NAME}.dist-info"
 PORTABLE = "manylinux_2_28_x86_64"
 
 
@@ -57,10 +57,9 @@ def pack(tree: Path, folder: Path, system: str) -> str:
         for file in sorted(path for path in tree.rglob("*") if path.is_file()):
             place = f"scripts/{file.name}" if file.parent == tree / "bin" else f"data/{file.relative_to(tree)}"
             add(f"{NAME}.data/{place}", file.read_bytes(), file.stat().st_mode)
-        info = f"{NAME}.dist-info"
-        add(f"{info}/METADATA", metadata())
-        add(f"{info}/WHEEL", f"Wheel-Version: 1.0\nGenerator: gpumem\nRoot-Is-Purelib: false\nTag: {tag}\n".encode())
-        add(f"{info}/RECORD", "".join([*record, f"{info}/RECORD,,\n"]).encode())
+        add(f"{INFO}/METADATA", metadata())
+        add(f"{INFO}/WHEEL", f"Wheel-Version: 1.0\nGenerator: gpumem\nRoot-Is-Purelib: false\nTag: {tag}\n".encode())
+        add(f"{INFO}/RECORD", "".join([*record, f"{INFO}/RECORD,,\n"]).encode())
     return wheel
 
 
@@ -72,6 +71,13 @@ def run(*command: object) -> None:
         sys.exit("gpumem could not be built: docs/install.md says what that needs")
 
 
+def prepare_metadata_for_build_wheel(metadata_directory: str, config_settings: object = None) -> str:
+    """So that a resolver need not build the program to learn its version."""
+    Path(metadata_directory, INFO).mkdir()
+    Path(metadata_directory, INFO, "METADATA").write_bytes(metadata())
+    return INFO
+
+
 def build_wheel(wheel_directory: str, config_settings: object = None, metadata_directory: object = None) -> str:
     """The portable link takes its libraries from Debian's packages. Elsewhere the wheel is for this machine."""
     portable = shutil.which("apt-get")
@@ -79,13 +85,14 @@ def build_wheel(wheel_directory: str, config_settings: object = None, metadata_d
     run("scripts/setup")
     if portable:
         run("scripts/setup", "dist")
-    run("cmake", "-B", build, "-DBUILD_TESTING=OFF")
+    # The usual flags but for -g, whose work would be stripped.
+    run("cmake", "-B", build, "-DBUILD_TESTING=OFF", "-DCMAKE_C_FLAGS_RELWITHDEBINFO=-O2 -DNDEBUG")
     run("cmake", "--build", build, "-j", len(os.sched_getaffinity(0)))
     with tempfile.TemporaryDirectory() as tree:
         run("cmake", "--install", build, "--strip", "--prefix", tree)
         if portable:
             run("packaging/relink", build, tree)
-        return pack(Path(tree), Path(wheel_directory), PORTABLE if portable else f"linux_{platform.machine()}")
+        return pack(Path(tree), Path(wheel_directory), PORTABLE if portable else "linux_x86_64")
 
 
 def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
