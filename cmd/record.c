@@ -6,6 +6,7 @@
 #include "lib/child.h"
 #include "lib/clock.h"
 #include "lib/containers.h"
+#include "lib/files.h"
 #include "lib/size.h"
 #include "lib/text.h"
 #include "trace/collector/collector.h"
@@ -26,6 +27,7 @@ struct recording {
     uint64_t most_bytes;
     struct collector *collector;
     row_id last_note;
+    bool warned; // of a failure that has not passed since
 };
 
 static bool take(void *settings, int option, const char *value, struct error *error)
@@ -50,6 +52,14 @@ static void say_new_notes(struct recording *recording)
             cli_say("warning: %s", catalog->notes[id].text);
 }
 
+static void say_unfinished(const char *cause)
+{
+    cli_say(
+        "warning: the trace is not finished: %s. The command is not affected, and the next gpumem command "
+        "recovers what the spool beside the trace has kept",
+        cause);
+}
+
 // A trace that cannot be written now is tried again for as long as the command runs.
 static void follow_command(struct recording *recording)
 {
@@ -60,7 +70,8 @@ static void follow_command(struct recording *recording)
         say_new_notes(recording);
         failures = ok ? 0 : failures + 1;
         if (failures == QUIET_RETRIES)
-            cli_say("warning: %s. The command runs on, and its events wait in the spool", error.message);
+            say_unfinished(error.message);
+        recording->warned = failures >= QUIET_RETRIES;
         pause = !ok ? RETRY_MS : idle ? POLL_MS : 0;
     }
 }
@@ -87,20 +98,30 @@ static void say_result(struct recording *recording)
 }
 
 // Whatever becomes of the recording, the command runs to its own end.
-static void abandon(const char *cause)
+static void await_command(void)
 {
-    cli_say(
-        "the trace is not finished: %s. Its events are kept in the spool beside it, and the next gpumem command recovers them",
-        cause);
     while (!child_wait(WAIT_FOREVER))
         ;
 }
 
 static void out_of_memory(void)
 {
-    abandon("the host is out of memory");
+    say_unfinished("the host is out of memory");
+    await_command();
     child_copy_signal();
     _exit(child_exit_status());
+}
+
+// A job may have waited hours for its turn, and a disk is no reason to lose that.
+static int run_unrecorded(char **command, const char *path, struct error *error)
+{
+    cli_say("warning: the command runs unrecorded: %s", error->message);
+    // An older trace must not pass for this run's.
+    if (access(path, F_OK) == 0 && !file_set_aside(path, error))
+        cli_say("warning: %s is from an earlier run", path);
+    int status = child_replace_us(command, error);
+    cli_say("%s", error->message);
+    return status;
 }
 
 static int run(int count, char **arguments)
@@ -122,10 +143,11 @@ static int run(int count, char **arguments)
     if (advice)
         cli_say("warning: %s", advice);
     free(advice);
+    child_prepare();
     cli_recover(path, NULL);
     if (!collector_start(recording.path, line, recording.modes, recording.most_bytes, &recording.collector,
                          &error))
-        return cli_fail(&error);
+        return error.fault == FAULT_MACHINE ? run_unrecorded(command, path, &error) : cli_fail(&error);
     int status;
     if (!child_start(command, collector_environment(recording.collector), &status, &error)) {
         collector_close(recording.collector);
@@ -135,8 +157,9 @@ static int run(int count, char **arguments)
     heap_on_exhaustion(out_of_memory);
     if (collect(&recording, &error))
         say_result(&recording);
-    else
-        abandon(error.message);
+    else if (!recording.warned)
+        say_unfinished(error.message);
+    await_command();
     collector_close(recording.collector);
     child_copy_signal();
     return child_exit_status();

@@ -31,14 +31,25 @@ static void wake(int number)
 {
 }
 
+void child_prepare(void)
+{
+    int file;
+    while ((file = open("/dev/null", O_RDWR | O_CLOEXEC)) >= 0 && file <= STDERR_FILENO)
+        ;
+    if (file >= 0)
+        close(file);
+    static const int endings[] = {SIGPIPE, SIGXFSZ};
+    struct sigaction inherited;
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        if (sigaction(endings[i], NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
+            sigaction(endings[i], &(struct sigaction){.sa_handler = wake, .sa_flags = SA_RESTART}, NULL);
+}
+
 static void take_signals(void)
 {
     struct sigaction action = {.sa_sigaction = pass_on, .sa_flags = SA_SIGINFO | SA_RESTART};
     for (size_t i = 0; i < COUNT_OF(passed_on); i++)
         sigaction(passed_on[i], &action, NULL);
-    // A closed pipe or a limit on file sizes must not end us before the child.
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
 }
 
 static _Noreturn void become(char *const *arguments, char *const *settings, int report)
@@ -51,12 +62,26 @@ static _Noreturn void become(char *const *arguments, char *const *settings, int 
     _exit(write(report, &cause, sizeof cause) < 0);
 }
 
+static int cannot_run(const char *program, struct error *error)
+{
+    int exit_status = errno == ENOENT ? 127 : 126;
+    error_set_errno(error, "cannot run %s", program);
+    return exit_status;
+}
+
+int child_replace_us(char *const *arguments, struct error *error)
+{
+    execvp(*arguments, arguments);
+    return cannot_run(*arguments, error);
+}
+
 bool child_start(char *const *arguments, char *const *settings, int *exit_status, struct error *error)
 {
-    *exit_status = 126;
     int report[2];
-    if (pipe2(report, O_CLOEXEC) != 0)
-        return FAIL_ERRNO(error, "cannot run %s", *arguments);
+    if (pipe2(report, O_CLOEXEC) != 0) {
+        *exit_status = cannot_run(*arguments, error);
+        return false;
+    }
     sigset_t all, mask;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &mask);
@@ -81,9 +106,9 @@ bool child_start(char *const *arguments, char *const *settings, int *exit_status
     sigprocmask(SIG_SETMASK, &mask, NULL);
     if (started)
         return true;
-    *exit_status = cause == ENOENT ? 127 : 126;
     errno = cause;
-    return FAIL_ERRNO(error, "cannot run %s", *arguments);
+    *exit_status = cannot_run(*arguments, error);
+    return false;
 }
 
 bool child_wait(int milliseconds)

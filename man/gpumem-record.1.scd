@@ -6,19 +6,26 @@ gpumem-record - run a command and record its GPU memory
 
 # SYNOPSIS
 
-*gpumem record* [*-o* _TRACE_] [*--access*] [*--sync*] [*--jax-requests*] *--* _COMMAND_...
+*gpumem record* [*-o* _TRACE_] [*--access*] [*--sync*] [*--jax-requests*] [*--max-size*=_SIZE_] *--* _COMMAND_...
 
 # DESCRIPTION
 
 Runs _COMMAND_ unchanged and writes one trace of all its threads and child processes. The trace has every
 driver call that takes or returns memory, every handle of the driver and of CUDA's libraries, and every
-request to PyTorch's or CuPy's pool, each with its stack.
+request to the pool of PyTorch, CuPy or RMM, each with its stack.
 
 The command keeps its standard streams. Signals sent to *gpumem* are passed on, and *gpumem* ends with the
 command's exit status or by its signal. A command that is killed, even by SIGKILL, loses no events.
 
 Events travel through the folder _TRACE_.spool, which is removed at the end. A CUDA process that outlives the
-command gets five seconds to end; after that the trace is marked incomplete.
+command gets five seconds to end; after that the trace is marked incomplete. If *gpumem* itself is killed, the
+command runs on, and the next *gpumem* command recovers the trace from that folder.
+
+Where the command gets far ahead of *gpumem*, it waits. It does not wait for a *gpumem* that is dead or cannot write:
+events that no longer fit the folder are then counted as lost, and every report says so.
+
+One *gpumem record* covers one host. Put it outside *torchrun*, and inside *srun*, *mpirun*, *sbatch* or *docker*.
+Other commands can read the trace while it is being recorded.
 
 Where CUPTI is missing, or PyTorch or Python has an unknown layout, a warning is printed as CUDA starts and the
 trace lacks that layer.
@@ -27,6 +34,12 @@ trace lacks that layer.
 
 *-o*, *--output*=_TRACE_
 	Where to write. The default is trace.db. An older trace is kept as _TRACE_.old. Only you can read a trace.
+	In the name, *%h* is the host, *%p* the pid of *gpumem*, *%r* the rank, *%j* the job and its restart count, and *%%* is %.
+	Where two ranks would get the same name, the rank goes before its extension: trace.0.db, trace.1.db.
+
+*--max-size*=_SIZE_
+	Keep the trace within _SIZE_ by thinning its oldest history. The default is 2GiB, and 0 is no limit. Peaks,
+	failures, findings and each line's totals stay. A replay under another strategy or setting is then approximate.
 
 *--access*
 	Also record the pointers that each launch, copy and graph uses, and the line of each free, so that stale
@@ -58,8 +71,9 @@ and *-S* keep CuPy's requests out.
 
 # EXIT STATUS
 
-That of the command; 127 if it was not found and 126 if it could not be run. If the trace cannot be created,
-the command is not run and the status is 2 or 3.
+That of the command; 127 if it was not found and 126 if it could not be run. Where the folder is read-only or
+the disk is full, the command runs unrecorded after a warning. Bad usage gives 2 and the command is not run: so does a
+_TRACE_ whose folder is missing, or that another *gpumem* is recording.
 
 # SEE ALSO
 

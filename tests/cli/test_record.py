@@ -1,10 +1,11 @@
 import os
+import re
 import signal
 import subprocess
 import time
 
 from recorded import StandinCase
-from support import BUILD, GPUMEM, MIB, main
+from support import BUILD, GPUMEM, MIB, ROOT, main
 
 
 class Command(StandinCase):
@@ -57,9 +58,18 @@ class Command(StandinCase):
         self.assertEqual(sorted(path.name for path in self.folder.glob("trace*")), ["trace.db", "trace.db.old"])
         self.assertEqual((self.folder / "trace.db").stat().st_mode & 0o077, 0)
 
-    def test_an_unwritable_trace_stops_before_the_command(self):
+    def test_a_mistaken_name_stops_before_the_command(self):
         self.assert_refused("record", "-o", "missing/trace.db", "echo", "ran", says="cannot write beside")
         self.assert_refused("record", "-o", "site-packages", "echo", "ran", says="not a regular file")
+
+    def test_only_the_documented_variables_are_kept(self):
+        listed = re.findall(r"`([A-Z]+_[A-Z_]+)`", (ROOT / "docs/recording.md").read_text().split("these variables")[1])
+        in_source = re.findall(r'"([A-Z]+_[A-Z_]+)"', (ROOT / "trace/recorder/facts.c").read_text())
+        self.record_source("start()", env={"API_TOKEN": "hunter2", **dict.fromkeys(listed + in_source, "0")})
+        self.assertCountEqual(
+            [name for (name,) in self.query("SELECT name FROM facts WHERE kind = 'environment'")], listed
+        )
+        self.assertNotIn(b"hunter2", (self.folder / "trace.db").read_bytes())
 
 
 class DriverLayer(StandinCase):

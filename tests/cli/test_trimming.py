@@ -3,9 +3,10 @@
 import lzma
 import os
 import signal
+import subprocess
 
-from recorded import CHURN, StandinCase
-from support import BUILD, DATA, main
+from recorded import CHURN, StandinCase, wait_until
+from support import BUILD, DATA, GPUMEM, main
 
 SIZE = 256 * 1024
 # A slow leak, a peak and a handle early on, churn in both layers, and a failure at the end.
@@ -75,6 +76,38 @@ class Trimming(StandinCase):
         """
         self.assertEqual(self.query(totals), [(requests, requests * (requests + 1) // 2)])
         self.assertEqual(self.query("PRAGMA integrity_check"), [("ok",)])
+
+    def test_trimming_waits_for_a_reader(self):
+        source = """
+            start()
+            for line in iter(input, "end"):
+                [free(alloc(1)) for _ in range(10000)]; alloc(2**50)
+        """
+        recording = self.start_recording(f"--max-size={SIZE}", *self.program(source), stdin=subprocess.PIPE)
+
+        def run_on(rounds):
+            print(file=recording.stdin, flush=True)
+            wait_until(lambda: self.query("SELECT count(*) FROM failures") == [(rounds,)])
+
+        wait_until((self.folder / "trace.db").exists)
+        run_on(1)
+        # It stays in the middle of the trace until its pipe is read.
+        with subprocess.Popen(
+            [GPUMEM, "export", "--format=csv"],
+            cwd=self.folder,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            pipesize=4096,
+        ) as reader:
+            reader.stdout.readline()
+            cut = self.query("SELECT trimmed_event FROM run")
+            run_on(2)
+            run_on(3)
+            self.assertEqual(self.query("SELECT trimmed_event FROM run"), cut)
+            reader.communicate()
+        recording.communicate("end\n")
+        self.assertEqual((reader.returncode, self.report()["requests"]), (0, 30000))
+        self.assertLessEqual((self.folder / "trace.db").stat().st_size, SIZE)
 
     def test_what_is_alive_is_never_dropped(self):
         done = self.gpumem("record", "--max-size=100K", *self.program("start(); [alloc(1) for _ in range(5000)]"))

@@ -6,6 +6,7 @@
 #include "lib/files.h"
 #include "lib/text.h"
 #include "trace/collector/owner.h"
+#include "trace/collector/readers.h"
 #include "trace/collector/source.h"
 #include "trace/trim/trim.h"
 
@@ -19,6 +20,7 @@ struct collector {
     char *trace_path, *spool_path;
     char **environment;
     int owner; // its file, locked for as long as we run; -1 in a rescue
+    int readers;
     struct surroundings around;
     struct source *sources;
     struct trim_budget budget;
@@ -31,7 +33,7 @@ static struct collector *create(char *spool_path)
 {
     struct collector *collector = HEAP_NEW(struct collector);
     collector->spool_path = spool_path;
-    collector->owner = -1;
+    collector->owner = collector->readers = -1;
     collector->around =
         (struct surroundings){.spool_path = spool_path, .symbols = symbols_create(), .own = presence_own()};
     return collector;
@@ -66,6 +68,14 @@ static void release_spool(struct collector *collector)
     }
 }
 
+static bool trim(struct collector *collector, struct error *error)
+{
+    bool being_read = !readers_shut_out(collector->readers);
+    bool ok = trim_to_fit(collector->around.writer, &collector->budget, being_read, error);
+    readers_let_in(collector->readers);
+    return ok;
+}
+
 static bool commit(struct collector *collector, struct error *error)
 {
     collector->stuck = !writer_commit_progress(collector->around.writer, keep_progress, collector, error);
@@ -77,8 +87,7 @@ static bool commit(struct collector *collector, struct error *error)
         release_spool(collector);
     // Before its first event the trace may still be a draft.
     const struct run *run = &collector_catalog(collector)->run;
-    return !run->last_event || run->finished ||
-           trim_to_fit(collector->around.writer, &collector->budget, error);
+    return !run->last_event || run->finished || trim(collector, error);
 }
 
 static bool make_trace(struct collector *collector, const char *command, struct error *error)
@@ -108,6 +117,7 @@ bool collector_start(const char *trace_path, const char *command, struct recordi
     if (environment_for(collector->spool_path, modes, &collector->environment, error) &&
         owner_claim(absolute, collector->spool_path, &collector->owner, error) &&
         (make_trace(collector, command, error) || FAIL_WITHIN(error, "cannot write %s", trace_path))) {
+        collector->readers = readers_open(collector->spool_path);
         *started = collector;
         return true;
     }
@@ -291,6 +301,8 @@ void collector_close(struct collector *collector)
     }
     if (collector->around.writer)
         writer_close(collector->around.writer);
+    if (collector->readers >= 0)
+        close(collector->readers);
     if (collector->owner >= 0) {
         // NFS cannot remove a folder while a file in it is open.
         close(collector->owner);

@@ -3,11 +3,8 @@
 #include "lib/containers.h"
 #include "lib/files.h"
 #include "lib/text.h"
+#include "trace/recorder/audit/tls.h"
 #include "trace/spool.h"
-
-// An audit library makes the loader lay out thread-local storage before it has seen the program's libraries,
-// so those with a static block, such as jemalloc, need room kept for them.
-#define ROOM_FOR_TLS "glibc.rtld.optional_static_tls=16384"
 
 static void put_first(char ***settings, const char *name, const char *value)
 {
@@ -48,7 +45,9 @@ bool environment_for(const char *spool_path, struct recording_modes modes, char 
     if (!text_equal(getenv("GPUMEM_AUDIT"), "0")) {
         if (!put_shipped_first(settings, "LD_AUDIT", "libgpumem-audit.so", error))
             return false;
-        put_first(settings, "GLIBC_TUNABLES", ROOM_FOR_TLS);
+        char room[64] = "";
+        text_append(room, sizeof room, "glibc.rtld.optional_static_tls=%d", TLS_ROOM);
+        put_first(settings, "GLIBC_TUNABLES", room);
     }
     arrput(*settings, NULL);
     return true;

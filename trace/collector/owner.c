@@ -1,9 +1,11 @@
 #include "trace/collector/owner.h"
 
 #include <errno.h>
+#include <linux/fs.h>
 #include <poll.h>
 #include <stddef.h>
 #include <sys/file.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include "lib/clock.h"
@@ -71,15 +73,29 @@ static bool set_aside(const char *trace_path, const char *spool_path, struct err
     return moved;
 }
 
+// On a full Btrfs, a store to a mapped page that must first be copied would end the program with SIGBUS.
+static void write_in_place(const char *spool_path)
+{
+    int folder = open(spool_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), flags;
+    if (folder < 0)
+        return;
+    if (ioctl(folder, FS_IOC_GETFLAGS, &flags) == 0)
+        (void)ioctl(folder, FS_IOC_SETFLAGS, &(int){flags | FS_NOCOW_FL});
+    close(folder);
+}
+
 static bool open_private(const char *trace_path, const char *spool_path, int *file, struct error *error)
 {
     struct stat status;
     if (mkdir(spool_path, 0700) != 0) {
+        if (errno == EACCES || errno == EPERM)
+            return FAIL_MACHINE(error, "cannot write beside %s: %s", trace_path, strerror(errno));
         if (errno != EEXIST || lstat(spool_path, &status) != 0)
             return FAIL_ERRNO(error, "cannot write beside %s", trace_path);
         if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || chmod(spool_path, 0700) != 0)
             return FAIL(error, "%s is not a folder of yours: choose another name with -o", spool_path);
     }
+    write_in_place(spool_path);
     char *path = heap_format("%s/" SPOOL_OWNER_FILE, spool_path);
     *file = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     bool ok = *file >= 0 || FAIL_ERRNO(error, "cannot write beside %s", trace_path);

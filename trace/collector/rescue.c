@@ -9,6 +9,7 @@
 #include "lib/heap.h"
 #include "trace/collector/collector.h"
 #include "trace/collector/owner.h"
+#include "trace/collector/readers.h"
 #include "trace/store/writer.h"
 
 enum {
@@ -122,6 +123,8 @@ static bool attempt(struct rescue *rescue, enum rescue_outcome *outcome, struct 
                     struct error *error)
 {
     enum owner_state state = owner_probe(rescue->spool, &rescue->owner);
+    if (state == OWNER_RUNS && copy)
+        readers_join(rescue->spool);
     if (state < OWNER_QUIET || (access(rescue->path, F_OK) != 0 && access(rescue->first, F_OK) != 0))
         return true;
     int lock = state == OWNER_DEAD ? lock_spool(rescue->spool) : -1;

@@ -151,15 +151,18 @@ static void open_folder(void)
     int file = open_owner(&owner);
     spool.broken = file < 0 || !make_header(&owner);
     int cause = errno;
-    if (spool.broken && (file < 0 || !tell_owner(file, offsetof(struct spool_owner, trouble), cause))) {
+    bool untold =
+        spool.broken && (file < 0 || !tell_owner(file, offsetof(struct spool_owner, trouble), cause));
+    // It may have taken the number of a closed standard error.
+    if (file >= 0)
+        close(file);
+    if (untold) {
         char text[PATH_MAX + 128];
         snprintf(text, sizeof text,
                  "gpumem: warning: process %d runs on unrecorded: cannot write to %s: %s\n", (int)getpid(),
                  root, strerror(cause));
         say(text);
     }
-    if (file >= 0)
-        close(file);
 }
 
 static bool is_heeded(void)

@@ -1,35 +1,20 @@
 #include "trace/recorder/stacks.h"
 
-#include <dlfcn.h>
 #include <errno.h>
-#include <execinfo.h>
 #include <limits.h>
 #include <stdlib.h>
 
 #include "trace/recorder/python.h"
 #include "trace/recorder/spool.h"
+#include "trace/recorder/unwinder.h"
 
 #define NATIVE_SEED UINT64_C(0x6e6174697665)
 
-static int (*unwind)(void **addresses, int depth);
-
-// libunwind is twenty times as fast as glibc. Linking it would take over the program's C++ exceptions.
-static void load_unwinder(void)
-{
-    char path[PATH_MAX];
-    void *library =
-        module_sibling("libgpumem-unwind.so", path, sizeof path) ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
-    if (!library)
-        library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
-    if (library)
-        unwind = dlsym(library, "unw_backtrace");
-    if (!unwind)
-        unwind = backtrace;
-}
+static unwinder *unwind;
 
 void stacks_start(void)
 {
-    load_unwinder();
+    unwind = unwinder_load();
     // Either unwinder sets itself up in its first call, which is safer here than under a pool's lock.
     struct native_stack stack;
     native_stack_capture(&stack);

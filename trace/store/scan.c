@@ -255,6 +255,17 @@ static bool merge(struct scan *scan, event_visitor *visit, void *context, struct
     return false;
 }
 
+// A recording waits for its readers before it trims, but not for ever, and only where there are locks.
+static bool check_history(struct trace *trace, struct error *error)
+{
+    int64_t cut = trace->catalog.run.trimmed_event;
+    return (trace->catalog.run.finished ||
+            database_number(&trace->database, "SELECT trimmed_event FROM run", &cut, error)) &&
+           (cut == trace->catalog.run.trimmed_event ||
+            FAIL(error, "%s was trimmed by its recording while it was being read: try again",
+                 trace_path(trace)));
+}
+
 static bool run_scan(struct trace *trace, row_id gpu, bool with_lives, event_visitor *visit, void *context,
                      struct error *error)
 {
@@ -264,7 +275,7 @@ static bool run_scan(struct trace *trace, row_id gpu, bool with_lives, event_vis
                         .events = heap_resize(NULL, PAGE_ROWS * sizeof *scan.events),
                         .births_page = {&scan, &births_table, .last = !with_lives},
                         .events_page = {&scan, &events_table}};
-    bool ok = merge(&scan, visit, context, error);
+    bool ok = merge(&scan, visit, context, error) && check_history(trace, error);
     free(scan.births);
     free(scan.events);
     arrfree(scan.live);

@@ -17,6 +17,7 @@ enum {
 #define MOST_MARGIN (8 * MIB)
 // A trim holds up the collector, so it takes small steps.
 #define STEP (32 * MIB)
+#define READERS_GRACE GIB
 
 int trim_compare_events(const void *a, const void *b)
 {
@@ -74,12 +75,12 @@ static bool shrink(struct writer *writer, struct trim_budget *budget, uint64_t g
     return true;
 }
 
-static bool make_room(struct writer *writer, struct trim_budget *budget, struct error *error)
+static bool make_room(struct writer *writer, struct trim_budget *budget, bool being_read, struct error *error)
 {
     uint64_t limit = budget->most_bytes + budget->excess, full = limit - MIN(limit / 8, MOST_MARGIN), used;
     if (!writer_used_bytes(writer, &used, error))
         return false;
-    if (used <= full)
+    if (used <= full + (being_read ? READERS_GRACE : 0))
         return true;
     // Each trim reads all that is thin again, so it frees at least as much.
     uint64_t goal = full - MIN(MAX(STEP, budget->kept_rows * BYTES_A_ROW), full / 8);
@@ -95,9 +96,9 @@ static bool make_room(struct writer *writer, struct trim_budget *budget, struct 
     return writer_give_back(writer, limit, error);
 }
 
-bool trim_to_fit(struct writer *writer, struct trim_budget *budget, struct error *error)
+bool trim_to_fit(struct writer *writer, struct trim_budget *budget, bool being_read, struct error *error)
 {
-    bool ok = !budget->most_bytes || make_room(writer, budget, error);
+    bool ok = !budget->most_bytes || make_room(writer, budget, being_read, error);
     // A kill may have come between a trim and the commit of its note.
     if (writer_catalog(writer)->run.trimmed_event && !budget->noted) {
         budget->noted = true;

@@ -15,5 +15,6 @@ struct trim_budget {
     uint8_t noted;
 };
 
-// Call it just after a commit.
-CHECKED bool trim_to_fit(struct writer *writer, struct trim_budget *budget, struct error *error);
+// Call it just after a commit. A trace that is being read may grow well past its size first.
+CHECKED bool trim_to_fit(struct writer *writer, struct trim_budget *budget, bool being_read,
+                         struct error *error);

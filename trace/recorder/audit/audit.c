@@ -10,6 +10,7 @@
 #include "lib/text.h"
 #include "trace/libraries.h"
 #include "trace/recorder/audit/binding.h"
+#include "trace/recorder/audit/tls.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 
@@ -19,6 +20,7 @@ void audit_load_recorder(void);
 struct binding audit_bindings[BINDING_COUNT];
 const void *_Atomic audit_target = audit_first_call;
 static atomic_size_t bound;
+static bool started;
 
 void audit_load_recorder(void)
 {
@@ -40,8 +42,15 @@ EXPORTED unsigned la_version(unsigned version)
     return version >= 2 ? 2 : 0;
 }
 
+EXPORTED void la_activity(uintptr_t *cookie, unsigned flag)
+{
+    started |= flag == LA_ACT_CONSISTENT;
+}
+
 EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t lmid, uintptr_t *cookie)
 {
+    if (!started && lmid == LM_ID_BASE)
+        tls_admit(map);
     const struct library *library = lmid == LM_ID_BASE ? library_of_file(map->l_name) : NULL;
     *cookie = (uintptr_t)library;
     return LA_FLG_BINDFROM | (library ? LA_FLG_BINDTO : 0);
