@@ -7,7 +7,10 @@
 #include "lib/size.h"
 
 enum {
-    SLAB_BLOCKS = 32
+    SLAB_BLOCKS = 32,
+    // The room of a block in a best-fit list.
+    ROOM_IDLE_PAGES = 1,
+    ROOM_IDLE_SEGMENT = 2,
 };
 
 // The blocks of one tree all have the same state.
@@ -70,6 +73,16 @@ void block_set_room(struct block *block, uint64_t room)
         block = RB_PARENT(block, node);
 }
 
+// Pages count from the start of their reservation, which lies on no particular boundary.
+struct block_part block_whole_pages(const struct block *block)
+{
+    uint64_t page = block->arena->page, from = block->address - block->base;
+    if (block->size < page)
+        return (struct block_part){0};
+    uint64_t start = round_up(from, page);
+    return (struct block_part){start - from, round_down(from + block->size, page) - start};
+}
+
 // Blocks enter and leave a tree with no room, since the tree refreshes only some of their ancestors.
 static void list(struct block *block)
 {
@@ -82,8 +95,8 @@ static void list(struct block *block)
         block_set_room(block, UINT64_MAX);
     else if (block->arena->fit == FIT_FIRST)
         block_set_room(block, block->size);
-    else if (block_is_whole(block))
-        block_set_room(block, 1);
+    else if (block->expandable ? block_whole_pages(block).size : block_is_whole(block))
+        block_set_room(block, block->expandable ? ROOM_IDLE_PAGES : ROOM_IDLE_SEGMENT);
 }
 
 static void unlist(struct block *block)
@@ -119,7 +132,6 @@ struct block *arena_add(struct arena *arena, uint64_t address, uint64_t size, en
                                                           .arena = arena,
                                                           .state = state,
                                                           .expandable = state == BLOCK_UNMAPPED});
-    arena->reserves |= block->expandable;
     list(block);
     return block;
 }
@@ -139,11 +151,19 @@ struct block *arena_largest(struct arena *arena)
 
 struct block *arena_next_idle(struct arena *arena, struct block *after)
 {
-    struct block *found = first_with_room(after ? RB_RIGHT(after, node) : RB_ROOT(&arena->free), 1);
+    struct block *found =
+        first_with_room(after ? RB_RIGHT(after, node) : RB_ROOT(&arena->free), ROOM_IDLE_SEGMENT);
     for (struct block *parent; !found && after && (parent = RB_PARENT(after, node)); after = parent)
         if (after == RB_LEFT(parent, node))
-            found = parent->room ? parent : first_with_room(RB_RIGHT(parent, node), 1);
+            found = parent->room == ROOM_IDLE_SEGMENT
+                        ? parent
+                        : first_with_room(RB_RIGHT(parent, node), ROOM_IDLE_SEGMENT);
     return found;
+}
+
+struct block *arena_releasable(struct arena *arena)
+{
+    return first_with_room(RB_ROOT(&arena->free), ROOM_IDLE_PAGES);
 }
 
 struct block *arena_unmapped_with(struct arena *arena, uint64_t room)

@@ -17,8 +17,8 @@ struct block {
     struct arena *arena;
     RB_ENTRY(block) node;
     // What a search in the order of its list goes by, and the most of that in its subtree. In a first-fit
-    // list it is the size. In a best-fit list it is 1 for an idle segment. For an unmapped block, see
-    // pages.c.
+    // list it is the size. In a best-fit list it says what the device could have back. For an unmapped
+    // block, see pages.c.
     uint64_t room, most_room;
     uint64_t base;     // where its segment starts
     uint64_t freed_at; // the arena's clock when it last became free
@@ -39,7 +39,7 @@ struct arena {
     struct block_tree free;     // in the order of its fit
     struct block_tree unmapped; // by address
     enum fit fit;
-    bool reserves;         // some of its segments are or were reservations
+    uint64_t page;         // of its reservations
     const uint64_t *clock; // may be null
     struct block **slabs, *spare;
 };
@@ -52,10 +52,12 @@ struct block *arena_add(struct arena *arena, uint64_t address, uint64_t size, en
 
 // Of the free blocks that are large enough, the one that fits.
 struct block *arena_fit(struct arena *arena, uint64_t size);
-// These two are not for first fit.
+// These three are not for first fit.
 struct block *arena_largest(struct arena *arena);
-// Walks the segments that are one free block: null gives the first.
+// Walks the segments that are one free block and no reservation: null gives the first.
 struct block *arena_next_idle(struct arena *arena, struct block *after);
+// Such a segment, or a free block that has whole pages of a reservation.
+struct block *arena_releasable(struct arena *arena);
 // The lowest unmapped block with this much room.
 struct block *arena_unmapped_with(struct arena *arena, uint64_t room);
 
@@ -67,6 +69,13 @@ static inline bool block_is_whole(const struct block *block)
 {
     return !block->below && !block->above;
 }
+
+struct block_part {
+    uint64_t offset, size;
+};
+
+// For a block of a reservation.
+struct block_part block_whole_pages(const struct block *block);
 
 void block_set_room(struct block *block, uint64_t room);
 

@@ -2,9 +2,10 @@
 
 #include "lib/size.h"
 
-struct block *arena_reserve(struct arena *arena, struct gpumem_device *device, uint64_t page)
+struct block *arena_reserve(struct arena *arena, struct gpumem_device *device)
 {
-    uint64_t span = device->query(device, GPUMEM_SPAN), size = round_up(span + span / 8, page), address;
+    uint64_t span = device->query(device, GPUMEM_SPAN), size = round_up(span + span / 8, arena->page),
+             address;
     return device->reserve(device, size, &address) ? arena_add(arena, address, size, BLOCK_UNMAPPED) : NULL;
 }
 
@@ -16,9 +17,10 @@ static void drop_if_empty(struct block *gap, struct gpumem_device *device)
     }
 }
 
-struct block *block_map_pages(struct block *block, struct gpumem_device *device, uint64_t page,
-                              uint64_t offset, uint64_t size)
+struct block *block_map_pages(struct block *block, struct gpumem_device *device, uint64_t offset,
+                              uint64_t size)
 {
+    uint64_t page = block->arena->page;
     size = MIN(round_up(size, page), block->size - offset);
     if (device->map(device, block->address + offset, size, page))
         return block_mark(block, offset, size, BLOCK_FREE);
@@ -47,26 +49,21 @@ static struct block *find_room(struct arena *arena, uint64_t size)
     return NULL;
 }
 
-struct block *arena_grow(struct arena *arena, struct gpumem_device *device, uint64_t page, uint64_t size)
+struct block *arena_grow(struct arena *arena, struct gpumem_device *device, uint64_t size)
 {
     struct block *block = find_room(arena, size);
     if (!block && size <= device->query(device, GPUMEM_SPAN))
-        block = arena_reserve(arena, device, page);
+        block = arena_reserve(arena, device);
     if (block && block->state == BLOCK_UNMAPPED)
-        block = block_map_pages(block, device, page, 0, size);
+        block = block_map_pages(block, device, 0, size);
     while (block && block->size < size)
-        block = block_map_pages(block->above, device, page, 0, size - block->size);
+        block = block_map_pages(block->above, device, 0, size - block->size);
     return block;
 }
 
-// Pages count from the start of their reservation, which lies on no particular boundary.
-void block_unmap_pages(struct block *block, struct gpumem_device *device, uint64_t page)
+void block_unmap_pages(struct block *block, struct gpumem_device *device)
 {
-    uint64_t base = block->base;
-    uint64_t start = base + round_up(block->address - base, page);
-    uint64_t end = base + round_down(block->address + block->size - base, page);
-    if (start >= end)
-        return;
-    device->unmap(device, start, end - start);
-    drop_if_empty(block_mark(block, start - block->address, end - start, BLOCK_UNMAPPED), device);
+    struct block_part pages = block_whole_pages(block);
+    device->unmap(device, block->address + pages.offset, pages.size);
+    drop_if_empty(block_mark(block, pages.offset, pages.size, BLOCK_UNMAPPED), device);
 }

@@ -50,17 +50,39 @@ static bool start(void *self)
     return !size || segment_take(list_of(pool, 0), pool->device, size);
 }
 
-static struct block *find_free(struct rmm_pool *pool, struct arena *own, uint64_t size)
+static bool has_fewer(struct arena *list, struct arena *other)
 {
-    struct block *block = arena_fit(own, size);
+    struct block *mine = arena_largest(list), *theirs = arena_largest(other);
+    for (; mine && theirs; mine = block_previous(mine))
+        theirs = block_previous(theirs);
+    return theirs;
+}
+
+// Only the shorter list's blocks move, or two streams could pass a long one back and forth.
+static void absorb(struct stream_arena *own, struct stream_arena *other)
+{
+    if (has_fewer(own->value, other->value)) {
+        struct arena *longer = other->value;
+        other->value = own->value;
+        own->value = longer;
+    }
+    for (struct block *moved; (moved = arena_largest(other->value));)
+        block_move(moved, own->value);
+}
+
+static struct block *find_free(struct rmm_pool *pool, uint64_t stream, uint64_t size)
+{
+    struct block *block = arena_fit(list_of(pool, stream), size);
     for (ptrdiff_t i = 0; !block && i < hmlen(pool->lists); i++)
         block = arena_fit(pool->lists[i].value, size);
+    if (block)
+        return block;
     // Neighbours on different lists merge only once they are on one.
+    struct stream_arena *own = hmgetp(pool->lists, stream);
     for (ptrdiff_t i = 0; !block && i < hmlen(pool->lists); i++) {
-        struct arena *other = pool->lists[i].value;
-        for (struct block *moved; other != own && (moved = arena_largest(other));)
-            block_move(moved, own);
-        block = arena_fit(own, size);
+        if (&pool->lists[i] != own)
+            absorb(own, &pool->lists[i]);
+        block = arena_fit(own->value, size);
     }
     return block;
 }
@@ -71,7 +93,8 @@ static uint64_t left_below_maximum(struct rmm_pool *pool)
                     GPUMEM_ALIGNMENT);
 }
 
-// Releases idle segments from the lowest up, until the request fits below the maximum.
+// Releases idle segments from the lowest up, until the request fits below the maximum. RMM 26.06 and older
+// fail instead.
 static void reclaim(struct rmm_pool *pool, struct arena *own, uint64_t size)
 {
     while (size <= pool->maximum && left_below_maximum(pool) < size) {
@@ -103,15 +126,14 @@ static struct block *grow(struct rmm_pool *pool, struct arena *own, uint64_t siz
 static bool allocate(void *self, const struct gpumem_request *request, struct gpumem_grant *grant)
 {
     struct rmm_pool *pool = self;
-    struct arena *own = list_of(pool, request->stream);
     uint64_t size = round_up(request->size, GPUMEM_ALIGNMENT);
-    struct block *block = find_free(pool, own, size);
+    struct block *block = find_free(pool, request->stream, size);
     if (!block)
-        block = grow(pool, own, size);
+        block = grow(pool, list_of(pool, request->stream), size);
     // Only another allocator's trace has frees that wait. RMM would have had them at once.
     if (!block) {
         pool->device->wait_for_frees(pool->device);
-        block = find_free(pool, own, size);
+        block = find_free(pool, request->stream, size);
     }
     if (block)
         *grant = block_grant(block, 0, size);

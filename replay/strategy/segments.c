@@ -1,6 +1,7 @@
 #include "replay/strategy/segments.h"
 
 #include "lib/containers.h"
+#include "replay/strategy/pages.h"
 #include "replay/strategy/strategy.h"
 
 struct block *segment_take(struct arena *arena, struct gpumem_device *device, uint64_t size)
@@ -19,9 +20,10 @@ uint64_t segment_release(struct block *block, struct gpumem_device *device)
 
 void arena_release_idle(struct arena *arena, struct gpumem_device *device)
 {
-    for (struct block *block = arena_next_idle(arena, NULL), *next; block; block = next) {
-        next = arena_next_idle(arena, block);
-        if (!block->expandable)
+    for (struct block *block; (block = arena_releasable(arena));) {
+        if (block->expandable)
+            block_unmap_pages(block, device);
+        else
             segment_release(block, device);
     }
 }

@@ -9,7 +9,7 @@ struct block *segment_take(struct arena *arena, struct gpumem_device *device, ui
 // Gives back a segment that is one free block, and returns its size.
 uint64_t segment_release(struct block *block, struct gpumem_device *device);
 
-// Gives back all such segments.
+// Gives back all such segments, and the whole pages in the free blocks of reservations.
 void arena_release_idle(struct arena *arena, struct gpumem_device *device);
 
 // Takes a segment, and hands out its saved blocks with their sizes rounded up to `step`.

@@ -22,16 +22,16 @@ struct block *expandable_choose(const struct pytorch_pool *pool, struct block *b
 struct block *expandable_restore(struct pytorch_pool *pool, struct cache *cache,
                                  const struct gpumem_saved_segment *segment)
 {
-    uint64_t page = cache_page(pool, cache);
+    uint64_t page = cache->arena.page;
     uint64_t offset = segment->address - cache->restored_address;
     struct block *gap = cache->restored_end;
     if (!gap || offset % page || offset >= gap->size) {
-        gap = arena_reserve(&cache->arena, pool->device, page);
+        gap = arena_reserve(&cache->arena, pool->device);
         offset = 0;
     }
     if (!gap || !segment->size || segment->size % page || segment->size > gap->size - offset)
         return NULL;
-    struct block *block = block_map_pages(gap, pool->device, page, offset, segment->size);
+    struct block *block = block_map_pages(gap, pool->device, offset, segment->size);
     cache->restored_end = block ? block->above : NULL;
     cache->restored_address = segment->address + segment->size;
     return block;

@@ -39,6 +39,7 @@ static struct cache *cache_for(struct pytorch_pool *pool, struct cache_key key)
     if (!cache) {
         cache = HEAP_NEW(struct cache);
         cache->key = key;
+        cache->arena.page = key.small ? PYTORCH_SMALL_SEGMENT : pool->settings.large_segment;
         cache->arena.clock = &pool->searches;
         hmput(pool->caches, key, cache);
     }
@@ -74,7 +75,7 @@ static struct block *grow(struct pytorch_pool *pool, struct cache *cache, uint64
     if (!within_limit(pool->device, segment))
         return NULL;
     if (pool->settings.expandable)
-        return arena_grow(&cache->arena, pool->device, cache_page(pool, cache), size);
+        return arena_grow(&cache->arena, pool->device, size);
     return segment_take(&cache->arena, pool->device, segment);
 }
 

@@ -49,11 +49,6 @@ struct pytorch_pool {
     uint64_t searches; // of the default large caches: the clock by which their blocks age
 };
 
-static inline uint64_t cache_page(const struct pytorch_pool *pool, const struct cache *cache)
-{
-    return cache->key.small ? PYTORCH_SMALL_SEGMENT : pool->settings.large_segment;
-}
-
 // settings.c
 extern const struct gpumem_setting pytorch_setting_list[];
 struct pytorch_settings pytorch_default_settings(void);

@@ -16,8 +16,7 @@ static struct block **idle_large_segments(struct pytorch_pool *pool)
         if (cache->key.small || cache->key.private_pool)
             continue;
         for (struct block *block = NULL; (block = arena_next_idle(&cache->arena, block));)
-            if (releasable(block))
-                arrput(idle, block);
+            arrput(idle, block);
     }
     return idle;
 }
@@ -65,19 +64,6 @@ bool pytorch_release_oversize(struct pytorch_pool *pool, struct cache *cache, ui
     return released >= wanted;
 }
 
-static void trim_cache(struct pytorch_pool *pool, struct cache *cache)
-{
-    uint64_t page = cache_page(pool, cache);
-    // Shrinking puts smaller pieces on the list, behind the place that we have reached.
-    for (struct block *block = cache->arena.reserves ? arena_fit(&cache->arena, page) : NULL, *next; block;
-         block = next) {
-        next = block_next(block);
-        if (block->expandable)
-            block_unmap_pages(block, pool->device, page);
-    }
-    arena_release_idle(&cache->arena, pool->device);
-}
-
 void pytorch_trim(void *self, uint64_t private_pool)
 {
     struct pytorch_pool *pool = self;
@@ -86,6 +72,6 @@ void pytorch_trim(void *self, uint64_t private_pool)
         struct cache *cache = pool->caches[i].value;
         uint64_t owner = cache->key.private_pool;
         if ((!owner || hmget(pool->closed_pools, owner)) && (!private_pool || owner == private_pool))
-            trim_cache(pool, cache);
+            arena_release_idle(&cache->arena, pool->device);
     }
 }
