@@ -85,11 +85,18 @@ static void let_go(struct engine *engine, struct served *served)
     arrput(engine->due, *served);
 }
 
+// A strategy may wait for frees while it is given one. Those then join this loop.
 static void return_due(struct engine *engine)
 {
-    FOR_EACH (served, engine->due)
-        allocator_free(&engine->allocator, &served->request, served->grant);
+    if (engine->returning || !arrlen(engine->due))
+        return;
+    engine->returning = true;
+    for (size_t i = 0; i < arrlenu(engine->due); i++) {
+        struct served served = engine->due[i];
+        allocator_free(&engine->allocator, &served.request, served.grant);
+    }
     ARRAY_CLEAR(engine->due);
+    engine->returning = false;
 }
 
 // The strategy waits for the GPU, so frees complete sooner than they did in the recording.
@@ -268,7 +275,8 @@ static bool on_event(void *context, const struct event *event)
     // PyTorch with a pluggable allocator has no pool of its own, so its queries go to the one that serves it.
     bool ours = site->pool == engine->plan->pool ||
                 (event->type == EVENT_QUERY && !catalog_pool_counts(engine->catalog, site->pool));
-    if (engine->plan->until && event->number > engine->plan->until)
+    if ((engine->plan->until && event->number > engine->plan->until) ||
+        (engine->plan->first_requests && engine->result->requests >= engine->plan->first_requests))
         return false;
     engine->now_us = (uint64_t)event->time_us;
     if (ours)

@@ -18,7 +18,8 @@ struct plan {
     bool one_stream;    // as if all requests came on the default stream
     bool alone;         // as if no other process were on the GPU
     bool probes;        // repeat the recorded accesses
-    int64_t until;      // only whether it gets past this event matters; 0 for the whole trace
+    uint64_t first_requests; // stop after so many; 0 for all
+    int64_t until;           // only whether it gets past this event matters; 0 for the whole trace
 };
 
 enum outcome {

@@ -62,6 +62,7 @@ struct engine {
     struct served *served; // by slot
     size_t *pending;       // slots that are freed and wait for other streams
     struct served *due;    // complete in the recording, and not yet given back to the strategy
+    bool returning;        // those are being given back
     uint64_t live;
     uint64_t now_us;
 

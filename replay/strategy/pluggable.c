@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 #include <inttypes.h>
+#include <setjmp.h>
+#include <unwind.h>
 
 #include "lib/containers.h"
 #include "lib/cuda.h"
@@ -12,6 +14,7 @@
 static const char *const usual_names[][2] = {{"my_malloc", "my_free"}, {"allocate", "deallocate"}};
 
 static void *library;
+static jmp_buf thrown;
 
 struct pluggable_pool {
     struct device *device;
@@ -120,12 +123,30 @@ static void free_request(void *self, const struct gpumem_request *request, struc
     account(pool, before);
 }
 
+// An unwinder's personality routine that stands for `catch (...)`. Its second call comes once the library's
+// own frames are cleaned up.
+__attribute__((used)) static _Unwind_Reason_Code catch_all(int version, _Unwind_Action phase)
+{
+    if (phase & _UA_SEARCH_PHASE)
+        return _URC_HANDLER_FOUND;
+    longjmp(thrown, 1);
+}
+
+// RMM and most other C++ libraries throw where they have no memory. That gives 0 here.
+static uint64_t call_allocate(struct pluggable_pool *pool, uint64_t size, CUstream stream)
+{
+    __asm__(".cfi_personality 0x1b, catch_all"); // 0x1b: a 32-bit offset
+    if (setjmp(thrown))
+        return 0;
+    return (uintptr_t)pool->allocate(size, pool->ordinal, stream);
+}
+
 static bool allocate(void *self, const struct gpumem_request *request, struct gpumem_grant *grant)
 {
     struct pluggable_pool *pool = self;
     CUstream stream = stream_for(pool, request->stream);
     uint64_t before = free_bytes(pool);
-    grant->address = (uintptr_t)pool->allocate(request->size, pool->ordinal, stream);
+    grant->address = call_allocate(pool, request->size, stream);
     bool allowed = account(pool, before);
     if (!grant->address)
         return device_fits(pool->device, request->size) && device_refused(pool->device, request->size);

@@ -1,6 +1,6 @@
 import shutil
 
-from histories import SnapshotCase, freed, fresh
+from histories import SnapshotCase, entry, freed, fresh, oom
 from recorded import StandinCase
 from support import BUILD, MIB, ROOT, main
 
@@ -55,6 +55,11 @@ class Mistakes(PluginCase):
     def test_what_it_prints_stays_out_of_the_results(self):
         self.assertEqual(self.replay(self.FAULTY)["outcome"], "ok")
 
+    def test_it_may_wait_for_frees_while_it_is_given_one(self):
+        waiting = [entry("free_requested", 0, 6), entry("free_requested", 10, 6)]
+        self.import_history(fresh(0, 6) + fresh(10, 6) + fresh(20, 6) + waiting + freed(20, 6))
+        self.assertEqual(self.replay(self.FAULTY, env={"FAULT": "wait-in-free"})["final_reserved_bytes"], 0)
+
     def test_each_is_named(self):
         for fault, says in {
             "overlap": "overlaps the live request of 6291456 bytes",
@@ -101,6 +106,14 @@ class Pluggable(PluginCase):
         )
         for limit in ("--capacity=32M", "--pool-limit=32M"):
             self.assertEqual(self.replay(*self.LIBRARY, limit, device="cuda", status=1)["requests"], 2)
+
+    def test_an_exception_is_out_of_memory_and_leaves_the_library_usable(self):
+        options = (f"--strategy={PLUGINS}/throwing.so", "--capacity=100M")
+        self.import_history(fresh(0, 6) + fresh(10, 500))
+        replay = self.replay(*options, device="cuda", status=1)
+        self.assertEqual((replay["outcome"], replay["requests"]), ("oom", 1))
+        self.import_history(fresh(0, 6) + oom(500, 90) + fresh(10, 8) + freed(0, 6))
+        self.assertEqual(self.replay(*options, device="cuda")["requests"], 2)
 
     def test_it_needs_a_gpu_and_its_functions(self):
         self.assert_refused("replay", *self.LIBRARY, "--device=sim", says="use --device=cuda")

@@ -71,7 +71,10 @@ class Plugins(GpuCase):
         (library,) = Path(importlib.util.find_spec("rmm").origin).parent.glob("**/_torch_allocator*.so")
         site = library.parents[2]
         folders = [f"{site}/librmm/lib64", f"{site}/rapids_logger/lib64", self.env.get("LD_LIBRARY_PATH", "")]
-        replay = self.replay(JOB, f"--strategy={library}", device="cuda", env={"LD_LIBRARY_PATH": ":".join(folders)})
+        env = {"LD_LIBRARY_PATH": ":".join(folders)}
+        replay = self.replay(JOB, f"--strategy={library}", "--capacity=16MiB", device="cuda", env=env, status=1)
+        self.assertEqual(replay["outcome"], "oom")
+        replay = self.replay(JOB, f"--strategy={library}", device="cuda", env=env)
         self.assertEqual(replay["requests"], 3111)
         self.assertAlmostEqual(replay["peak_reserved_bytes"] / replay["peak_requested_bytes"], 1.05, delta=0.05)
 

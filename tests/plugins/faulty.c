@@ -75,6 +75,8 @@ static void release(void *self, const struct gpumem_request *request, struct gpu
     struct gpumem_device *device = self;
     if (is("crash-in-free"))
         abort();
+    if (is("wait-in-free"))
+        device->wait_for_frees(device);
     device->free(device, grant.address);
 }
 

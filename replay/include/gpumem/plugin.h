@@ -11,8 +11,8 @@
 // all its records on the host. Calls come from one thread. One replay may create several pools, each after
 // the last is destroyed, so state belongs in the pool and not in globals.
 //
-// Structures only ever grow at their ends, and each addition raises the version. gpumem runs plug-ins of its
-// own version and of all earlier ones.
+// gpumem runs plug-ins of its own version and of all earlier ones. Structures grow only at their ends, and
+// each addition raises the version. Those that are passed by value or in arrays never change.
 #ifndef GPUMEM_PLUGIN_H
 #define GPUMEM_PLUGIN_H
 
@@ -56,6 +56,7 @@ struct gpumem_device {
     void (*unmap)(struct gpumem_device *device, uint64_t address, uint64_t size);
     // As waiting for the GPU: before this returns, the strategy's `free` is called for each request that the
     // program has let go and that other streams still used. Within `allocate`, it counts as a retry.
+    // Within `free`, those calls come once that has returned.
     void (*wait_for_frees)(struct gpumem_device *device);
     uint64_t (*query)(struct gpumem_device *device, enum gpumem_quantity quantity);
     // For a setting that limits the pool. It replaces the recorded limit, but not --pool-limit.
