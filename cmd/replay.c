@@ -39,13 +39,39 @@ static bool take(void *context, int option, const char *value, struct error *err
     }
 }
 
+// Of a job's traces, only the best so far stays open. Where none will do, the first is left to say why.
+static bool open_chosen(char **paths, const struct replay_options *options, struct trace **chosen,
+                        struct error *error)
+{
+    struct nominee best = {0}, next;
+    if (!cli_open_trace(*paths ? *paths : DEFAULT_TRACE, chosen, error))
+        return false;
+    if (!*paths || !paths[1])
+        return true;
+    bool ok = replay_nominate(*chosen, options, &best, error);
+    for (struct trace *trace; ok && *++paths && (ok = cli_open_trace(*paths, &trace, error));) {
+        ok = replay_nominate(trace, options, &next, error);
+        bool wins = ok && nominee_comes_first(&next, &best);
+        trace_close(wins ? *chosen : trace);
+        if (wins) {
+            *chosen = trace;
+            best = next;
+        }
+    }
+    if (!ok)
+        trace_close(*chosen);
+    else if (best.pool)
+        cli_say("replaying %s", trace_path(*chosen));
+    return ok;
+}
+
 static int run(int count, char **arguments)
 {
     struct settings settings = {.options = {.rank = -1, .gpu = -1}};
-    const char *path = cli_trace_operand(&replay_verb, cli_parse(&replay_verb, count, arguments, &settings));
+    char **paths = cli_parse(&replay_verb, count, arguments, &settings);
     struct error error;
     struct trace *trace;
-    if (!cli_open_trace(path, &trace, &error))
+    if (!open_chosen(paths, &settings.options, &trace, &error))
         return cli_fail(&error);
     struct replay replay;
     bool ok = replay_run(trace, &settings.options, &replay, &error);
@@ -74,9 +100,9 @@ const struct verb replay_verb = {
     .name = "replay",
     .summary = "try a trace under another allocator or a smaller GPU",
     .help =
-        "usage: gpumem replay [TRACE] [OPTIONS]\n\n"
+        "usage: gpumem replay [TRACE...] [OPTIONS]\n\n"
         "Sends the requests of TRACE (default: trace.db) to an allocator, and sets the result beside the\n"
-        "recorded run. Exits 1 where the replay ends in a failure.\n\n"
+        "recorded run. Of a job's several traces, it takes one rank's. Exits 1 where the replay ends in a failure.\n\n"
         "  --strategy=NAME         start from this strategy's defaults (default: the recorded allocator and settings)\n"
         "  --strategy=PLUGIN.so    a strategy of your own, or on a GPU a pluggable allocator for PyTorch\n"
         "  --config=KEY:VALUE,...  its settings, written as in PYTORCH_CUDA_ALLOC_CONF\n"

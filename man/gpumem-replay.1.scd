@@ -6,7 +6,7 @@ gpumem-replay - try a trace under another allocator or a smaller GPU
 
 # SYNOPSIS
 
-*gpumem replay* [_TRACE_] [_OPTIONS_]
+*gpumem replay* [_TRACE_...] [_OPTIONS_]
 
 # DESCRIPTION
 
@@ -22,14 +22,16 @@ rest of the job fits. See replay.md in the documentation.
 # OPTIONS
 
 *--strategy*=_NAME_
-	*direct* (one driver call for each request), *caching* (PyTorch's default), *expandable*, *cupy*,
-	*async* (the driver's stream-ordered pool) or *guard* (makes stale accesses fault). Naming one starts
-	from its defaults. With none, the recorded allocator runs with its recorded settings.
+	One of the STRATEGIES below. Naming one starts from its defaults. With none, the recorded allocator runs
+	with its recorded settings.
+
+*--strategy*=_PLUGIN.so_
+	A shared library written against gpumem/plugin.h, or on a GPU a pluggable allocator for PyTorch, whose
+	functions *--config=alloc_fn:*_NAME_*,free_fn:*_NAME_ names. See plugins.md in the documentation.
 
 *--config*=_KEY_:_VALUE_,...
-	Settings, written as in PYTORCH_CUDA_ALLOC_CONF: *expandable_segments*, *max_split_size_mb*,
-	*max_non_split_rounding_mb*, *roundup_power2_divisions*, *garbage_collection_threshold*,
-	*large_segment_size_mb* and *per_process_memory_fraction*. PyTorch's other keys are accepted and change nothing.
+	The strategy's settings, written as in PYTORCH_CUDA_ALLOC_CONF. PyTorch's keys that do not bear on a
+	replay are accepted and change nothing.
 
 *--device*=_DEVICE_
 	*sim* keeps accounts only. *cuda* or *cuda:*_N_ makes the real driver calls, and can fill that GPU. *auto*,
@@ -52,11 +54,51 @@ rest of the job fits. See replay.md in the documentation.
 	Send every request on one stream, to see what the caches of several cost.
 
 *--rank*=_N_, *--gpu*=_N_
-	Which process and GPU. The default is the one that failed, or else peaked highest. Processes that have no
-	rank from a launcher count from 0.
+	Which process and GPU, in one trace or among a job's several. The default is the one that failed first, or
+	else peaked highest. Processes that have no rank from a launcher count from 0. A GPU may also be named by
+	the start of its UUID.
+
+*--pool*=_NAME_
+	Which of several pools there: *pytorch*, *cupy*, *rmm* or *jax*.
 
 *--format*=_FORMAT_
 	*text* (the default) or *json*.
+
+# STRATEGIES
+
+*gpumem replay --help* gives each setting's meaning and default.
+
+*caching*, *expandable*
+	PyTorch's allocator, without and with expandable segments. Settings: *expandable_segments*,
+	*max_split_size_mb*, *max_non_split_rounding_mb*, *roundup_power2_divisions*,
+	*garbage_collection_threshold*, *large_segment_size_mb*, *per_process_memory_fraction* and *backend*.
+
+*cupy*
+	CuPy's memory pool.
+
+*rmm-pool*
+	RMM's PoolMemoryResource. Settings: *initial_pool_size* and *maximum_pool_size*.
+
+*rmm-arena*
+	RMM's ArenaMemoryResource. Setting: *arena_size*.
+
+*bfc*
+	The allocator of JAX and TensorFlow. Settings: *preallocate*, *allow_growth*, *mem_fraction*,
+	*memory_limit*, *garbage_collection* and *fragmentation_fraction*.
+
+*async*
+	The driver's stream-ordered pool; on *sim*, a model of it.
+
+*guard*
+	Unmapped pages around each request, so that stale and overrunning accesses fault.
+
+*direct*
+	One driver call for each request.
+
+# ENVIRONMENT
+
+*GPUMEM_PLUGIN_TIMEOUT*
+	The seconds after which one call of a plug-in counts as hung. The default is 10, and 0 waits for ever.
 
 # JSON
 
@@ -75,13 +117,14 @@ rest of the job fits. See replay.md in the documentation.
 *repeats_recording*
 	The pool was as in the recording at every request.
 
-*address_order*
-	Null, or how the peak and the outcome vary with the order in which the driver places segments.
+*address_order*, *other_orders_tried*
+	Null, or how the peak and the outcome vary with the order in which the driver places segments. A long
+	replay that fits with room to spare tries no other order.
 
 # EXIT STATUS
 
-0 for *ok*, 1 for a failure, 2 for bad usage or input, and 3 where there is no GPU or the real one ran out before
-the capacity did.
+0 for *ok*, 1 for a failure, 2 for bad usage or input, a faulty plug-in included, and 3 where there is no GPU
+or the real one ran out before the capacity did.
 
 # SEE ALSO
 

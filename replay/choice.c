@@ -30,12 +30,45 @@ static bool is_asked_for(const struct catalog *catalog, const struct pool *pool,
 }
 
 // The first rank to fail takes the others with it.
-static bool comes_first(const struct pool *pool, const struct pool *other, const struct gpu_survey *surveys)
+bool nominee_comes_first(const struct nominee *nominee, const struct nominee *other)
 {
-    if (pool->opaque != other->opaque)
-        return other->opaque;
-    int64_t failed_us = surveys[pool->gpu].failed_us, other_us = surveys[other->gpu].failed_us;
-    return failed_us != other_us ? failed_us < other_us : pool_outranks(pool, other);
+    const struct pool *pool = nominee->pool, *rival = other->pool;
+    if (!pool || !rival)
+        return pool;
+    if (pool->opaque != rival->opaque)
+        return rival->opaque;
+    if (nominee->failed_us != other->failed_us)
+        return nominee->failed_us < other->failed_us;
+    // A log of requests shows no reserved bytes.
+    return pool_outranks(pool, rival) ||
+           (!pool_outranks(rival, pool) && pool->peak.requested > rival->peak.requested);
+}
+
+static struct nominee nominate(const struct catalog *catalog, const struct gpu_survey *surveys,
+                               const struct replay_options *options)
+{
+    struct nominee best = {0};
+    for (row_id id = 1; id < arrlen(catalog->pools); id++) {
+        struct nominee next = {&catalog->pools[id]};
+        if (__builtin_add_overflow(surveys[next.pool->gpu].failed_us, MAX(catalog->run.started_us, 0),
+                                   &next.failed_us))
+            next.failed_us = INT64_MAX;
+        if (catalog_pool_counts(catalog, id) && is_asked_for(catalog, next.pool, options) &&
+            nominee_comes_first(&next, &best))
+            best = next;
+    }
+    return best;
+}
+
+bool replay_nominate(struct trace *trace, const struct replay_options *options, struct nominee *nominee,
+                     struct error *error)
+{
+    struct gpu_survey *surveys;
+    if (!trace_survey(trace, &surveys, error))
+        return false;
+    *nominee = nominate(trace_catalog(trace), surveys, options);
+    free(surveys);
+    return true;
 }
 
 static bool refuse_choice(const struct trace *trace, struct error *error)
@@ -82,11 +115,8 @@ bool replay_choose_pool(struct trace *trace, const struct replay_options *option
     struct gpu_survey *surveys;
     if (!trace_survey(trace, &surveys, error))
         return false;
-    row_id chosen = 0;
-    for (row_id id = 1; id < arrlen(pools); id++)
-        if (catalog_pool_counts(catalog, id) && is_asked_for(catalog, &pools[id], options) &&
-            (!chosen || comes_first(&pools[id], &pools[chosen], surveys)))
-            chosen = id;
+    const struct pool *best = nominate(catalog, surveys, options).pool;
+    row_id chosen = best ? (row_id)(best - pools) : 0;
     const struct gpu_survey *survey = &surveys[pools[chosen].gpu];
     replay->plan.pool = chosen;
     replay->plan.probes = survey->accesses;

@@ -9,6 +9,10 @@
 #include "replay/real.h"
 #include "replay/strategy/pluggable.h"
 
+// So many show how the recorded pool broke ties, well enough for a replay of another.
+#define TELLING_REQUESTS 30000
+#define SHORT_REPLAY_REQUESTS 100000
+
 static bool simulate(struct trace *trace, const struct plan *plan, enum placement placement,
                      struct run_result *result, struct error *error)
 {
@@ -16,20 +20,39 @@ static bool simulate(struct trace *trace, const struct plan *plan, enum placemen
 }
 
 // An error here only means that it does not: the run proper reports any that concerns it.
-static bool repeats_recording(struct trace *trace, row_id pool, enum placement placement)
+static bool repeats_recording(struct trace *trace, struct plan plan, enum placement placement)
 {
-    struct plan plan = {.pool = pool, .recorded_settings = true};
     struct run_result result;
     struct error error;
-    return strategy_named(trace_catalog(trace)->pools[pool].strategy, &plan.strategy, &error) &&
-           engine_run(trace, &plan, backend_sim(), placement, true, &result, &error) && result.exact;
+    return engine_run(trace, &plan, backend_sim(), placement, true, &result, &error) && result.exact;
+}
+
+// From 2.13 on, PyTorch breaks ties by the age of segments, and then their addresses do not matter.
+static bool breaks_ties_by_age(struct trace *trace, row_id id, uint64_t first_requests)
+{
+    const struct pool *pool = &trace_catalog(trace)->pools[id];
+    struct plan plan = {.pool = id, .recorded_settings = true, .first_requests = first_requests};
+    if (!text_equal(pool->name, POOL_PYTORCH) ||
+        !strategy_named(pool->strategy, &plan.strategy, &(struct error){0}) ||
+        repeats_recording(trace, plan, PLACE_RECORDED))
+        return false;
+    return repeats_recording(trace, plan, PLACE_ASCENDING);
+}
+
+// Each other order takes as long as the replay itself, so a long one pays that only where it may not fit.
+static bool order_is_worth_weighing(const struct run_result *result)
+{
+    uint64_t room = MIN(result->limit, result->capacity);
+    return result->takes > 1 && (result->requests <= SHORT_REPLAY_REQUESTS || result->outcome != OUTCOME_OK ||
+                                 result->peak.reserved > room / 4 * 3);
 }
 
 static bool weigh_order(struct trace *trace, struct replay *replay, enum placement used, struct error *error)
 {
     replay->order.lowest_peak = replay->order.highest_peak = replay->result.peak.reserved;
-    for (enum placement placement = PLACE_DESCENDING;
-         replay->result.takes > 1 && placement <= PLACE_SCATTERED; placement++) {
+    replay->order.weighed = order_is_worth_weighing(&replay->result);
+    for (enum placement placement = PLACE_DESCENDING; replay->order.weighed && placement <= PLACE_SCATTERED;
+         placement++) {
         struct run_result other;
         if (placement == used)
             continue;
@@ -59,9 +82,7 @@ static bool simulate_in_best_order(struct trace *trace, struct replay *replay, s
     if (replay->result.exact || replay->result.outcome == OUTCOME_ILLEGAL_ADDRESS)
         return true;
 
-    // From 2.13 on, PyTorch breaks ties by the age of segments, and then their addresses do not matter.
-    if (text_equal(pool->name, POOL_PYTORCH) && !repeats_recording(trace, plan->pool, PLACE_RECORDED) &&
-        repeats_recording(trace, plan->pool, PLACE_ASCENDING)) {
+    if (breaks_ties_by_age(trace, plan->pool, same_allocator ? 0 : TELLING_REQUESTS)) {
         *placement = PLACE_ASCENDING;
         return simulate(trace, plan, *placement, &replay->result, error);
     }

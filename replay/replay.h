@@ -37,7 +37,7 @@ struct replay {
     char why_simulated[1024]; // where the choice was left to us
     // Simulated under other address orders. Where the replay kept to the recording, the order is known.
     struct {
-        bool matters;
+        bool weighed, matters;
         bool changes_outcome;
         uint64_t lowest_peak, highest_peak;
     } order;
@@ -50,6 +50,16 @@ CHECKED bool replay_run(struct trace *trace, const struct replay_options *option
 // `pool` and `probes`, and how the recording ended.
 CHECKED bool replay_choose_pool(struct trace *trace, const struct replay_options *options,
                                 struct replay *replay, struct error *error);
+
+// The pool that one of a job's traces puts forward, by the same rules.
+struct nominee {
+    const struct pool *pool; // null where the options allow none
+    int64_t failed_us;       // since 1970; INT64_MAX for never
+};
+
+CHECKED bool replay_nominate(struct trace *trace, const struct replay_options *options,
+                             struct nominee *nominee, struct error *error);
+bool nominee_comes_first(const struct nominee *nominee, const struct nominee *other);
 
 // An outcome's name, or for a fault that no replay can end in, "device-assert" or "fault".
 const char *replay_recorded_outcome(const struct replay *replay);

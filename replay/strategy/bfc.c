@@ -45,6 +45,11 @@ static const char *set(void *self, const char *key, const char *value)
     struct bfc_pool *pool = self;
     if (text_equal(key, "preallocate"))
         return setting_switch(value, &pool->preallocate);
+    if (text_equal(key, "allow_growth")) {
+        const char *wrong = setting_switch(value, &pool->preallocate);
+        pool->preallocate = !pool->preallocate;
+        return wrong;
+    }
     if (text_equal(key, "garbage_collection"))
         return setting_switch(value, &pool->collects);
     if (text_equal(key, "fragmentation_fraction"))
@@ -165,6 +170,7 @@ const struct gpumem_strategy bfc_strategy = {
     .settings =
         (const struct gpumem_setting[]){
             {"preallocate", "true (the default) takes the whole limit at once; false grows by doubling"},
+            {"allow_growth", "TensorFlow's name for the opposite of that"},
             {"mem_fraction",
              "the limit, as a share of the capacity (default: 0.75; with no capacity, what it needs)"},
             {"memory_limit", "the limit, as a SIZE"},

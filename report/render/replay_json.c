@@ -87,6 +87,7 @@ void render_replay_json(FILE *out, const struct catalog *catalog, const struct r
         cJSON_AddNullToObject(document, "failure");
     else
         add_failure(cJSON_AddObjectToObject(document, "failure"), catalog, result);
+    cJSON_AddBoolToObject(document, "other_orders_tried", replay->order.weighed);
     if (replay->order.matters)
         add_order(cJSON_AddObjectToObject(document, "address_order"), replay);
     else

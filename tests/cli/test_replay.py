@@ -114,6 +114,34 @@ class Rules(SnapshotCase):
         self.assert_refused("replay", "--strategy=direct", "--config=a:1", says="has no settings")
 
 
+class Choice(StandinCase):
+    """Each rank's peak names it: rank 1 peaks highest, and ranks 2 and then 3 fail where FAILS is set."""
+
+    JOB = """
+        start(); rank = int(os.environ["RANK"]); alloc((2, 64, 6, 8)[rank] * MIB)
+        if rank > 1 and os.environ.get("FAILS"):
+            alloc(2**40)
+        """
+
+    def peak(self, *arguments):
+        return self.replay(*arguments, status=None)["peak_reserved_bytes"] // MIB
+
+    def test_in_one_trace(self):
+        for fails, peak in (("", 64), ("1", 6)):
+            launch = ["sh", "-c", 'for r in 0 1 2 3; do RANK=$r "$@"; done', "sh", *self.program(self.JOB)]
+            self.record(*launch, env={"FAILS": fails})
+            self.assertEqual((self.peak(), self.peak("--rank=3")), (peak, 8))
+
+    def test_in_a_trace_for_each_rank(self):
+        traces = ["3.db", "0.db", "2.db", "1.db"]
+        for fails, peak in (("", 64), ("1", 6)):
+            for rank in "0123":
+                self.gpumem("record", "-o", "%r.db", "--", *self.program(self.JOB), env={"RANK": rank, "FAILS": fails})
+            self.assertEqual((self.peak(*traces), self.peak(*traces, "--rank=0")), (peak, 2))
+        self.assert_refused("replay", *traces, "--rank=4", says="no such rank")
+        self.assert_refused("replay", *traces, "4.db", says="4.db")
+
+
 class CudaDevice(SnapshotCase, StandinCase):
     def setUp(self):
         super().setUp()

@@ -3,7 +3,7 @@
 import re
 
 from histories import SNAPSHOTS, SnapshotCase, entry, freed, fresh
-from support import GIB, MIB, REFERENCE, main
+from support import DATA, GIB, MIB, REFERENCE, main
 
 STRATEGIES = ["direct", "caching", "expandable", "cupy", "rmm-pool", "rmm-arena", "bfc", "async", "guard"]
 
@@ -35,6 +35,13 @@ class Every(StrategyCase):
                 with self.subTest(path=path.name, strategy=strategy):
                     replay = self.replay(f"--strategy={strategy}", "--capacity=80GiB")
                     self.assertEqual(replay["requests"], replay["recorded"]["requests"])
+
+    def test_each_replays_recordings_of_other_frameworks(self):
+        for name in ("cupy_retries_a_plan", "every_library", "one_rank_nccl"):
+            for strategy in STRATEGIES:
+                with self.subTest(name=name, strategy=strategy):
+                    replay = self.replay(DATA / "traces" / f"{name}.db.xz", f"--strategy={strategy}", "--capacity=1T")
+                    self.assertGreaterEqual(replay["requests"], replay["recorded"]["requests"])
 
     def test_the_help_lists_them(self):
         listed = re.findall(r"^  (\S+) ", self.gpumem("replay", "--help").stdout.split("Strategies")[1], re.M)
@@ -116,6 +123,7 @@ class Bfc(StrategyCase):
     def test_growth_doubles(self):
         self.requests("a=1 b=3 c=20 d=20 e=20")
         self.assertEqual(self.peak("preallocate:false"), 2 + 4 + 32 + 32 + 64)
+        self.assertEqual(self.peak("allow_growth:true"), 2 + 4 + 32 + 32 + 64)
 
     def test_a_block_under_twice_the_size_is_not_split(self):
         self.requests("a=60 b=30")
