@@ -189,10 +189,10 @@ class Snapshot(ExportCase):
 
 
 class Sharing(ExportCase):
-    SECRETS = (b"marjorie", b"skunk", b"Works", b"node-17", b"hunter2", b"0a1b2c3d", b"acme")
+    SECRETS = (b"marjorie", b"skunk", b"Lodge", b"node-17", b"hunter2", b"0a1b2c3d", b"acme")
 
     def add_secrets(self):
-        home = "/home/marjorie/skunk Works"
+        home = "/home/marjorie/skunk Lodge"
         command = f"python {home}/train.py --token=hunter2"
         self.query("UPDATE run SET command = ?", command)
         self.query("UPDATE processes SET command = ?, host = 'node-17.acme.example'", command)
@@ -238,7 +238,7 @@ class Sharing(ExportCase):
         columns = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table'"
         for table, column in self.query(f"{columns} AND c.type = 'TEXT'"):
             if (table, column) not in (("events", "type"), ("sites", "kind")):
-                self.query(f"UPDATE {table} SET {column} = coalesce({column}, '') || ' /hidden/x'")
+                self.query(f"UPDATE {table} SET {column} = '/hidden/x ' || coalesce({column}, '')")
         self.assertNotIn(b"hidden", self.export("trace", "--anonymize"))
 
     def test_findings_and_replays_stay(self):
