@@ -1,10 +1,11 @@
 #include "trace/export/export.h"
 
+#include <inttypes.h>
 #include <unistd.h>
 
 #include "cmd/cli.h"
 #include "cmd/open.h"
-#include "lib/array.h"
+#include "lib/containers.h"
 #include "lib/files.h"
 #include "lib/output.h"
 #include "lib/text.h"
@@ -46,6 +47,42 @@ static bool take(void *context, int option, const char *value, struct error *err
             return true;
     }
     return FAIL(error, "unknown format '%s'; the formats are " FORMAT_NAMES, value);
+}
+
+// The viewer shows only numbers.
+static void name_devices(const struct catalog *catalog)
+{
+    row_id *pools = snapshot_devices(catalog);
+    bool renumbered = false;
+    FOR_EACH (pool, pools)
+        renumbered |= *pool && catalog->gpus[catalog->pools[*pool].gpu].ordinal != pool - pools;
+    FOR_EACH (pool, pools) {
+        const struct gpu *gpu = &catalog->gpus[catalog->pools[*pool].gpu];
+        const struct process *process = &catalog->processes[gpu->process];
+        if (*pool && renumbered)
+            cli_say("device %td: %s, on GPU %d of %s %d", pool - pools, pool_title(&catalog->pools[*pool]),
+                    gpu->ordinal, process->rank < 0 ? "process" : "rank",
+                    process->rank < 0 ? process->pid : process->rank);
+    }
+    arrfree(pools);
+}
+
+// Other programs have no way to show what a trace lacks.
+static void warn_of_gaps(const struct trace *trace)
+{
+    const struct catalog *catalog = trace_catalog(trace);
+    if (!catalog_complete(catalog))
+        cli_say("warning: %s is incomplete, so its export is too", trace_path(trace));
+    if (catalog->run.trimmed_event)
+        cli_say("warning: %s is trimmed, so its export lacks most allocations before event %" PRId64,
+                trace_path(trace), catalog->run.trimmed_event);
+    for (row_id pool = 1; pool < arrlen(catalog->pools); pool++) {
+        if (catalog->pools[pool].opaque) {
+            cli_say("warning: %s is opaque, so the export has none of its requests",
+                    pool_title(&catalog->pools[pool]));
+            break;
+        }
+    }
 }
 
 static bool convert(struct trace *trace, const struct settings *settings, FILE *out, struct error *error)
@@ -92,8 +129,9 @@ static int run(int count, char **arguments)
     struct trace *trace;
     if (!cli_open_trace(path, &trace, &error))
         return cli_fail(&error);
-    if (!catalog_complete(trace_catalog(trace)))
-        cli_say("warning: %s is incomplete, so its export is too", path);
+    warn_of_gaps(trace);
+    if (settings.format->write == export_snapshot)
+        name_devices(trace_catalog(trace));
     bool ok = deliver(trace, &settings, &error);
     trace_close(trace);
     return ok ? EXIT_FINE : cli_fail(&error);

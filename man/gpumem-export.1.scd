@@ -11,7 +11,8 @@ gpumem-export - write a trace for another program, or for sharing
 # DESCRIPTION
 
 Converts _TRACE_, which is trace.db unless named. It may also be any file that *gpumem-import*(1) reads. Memory grows
-with the live allocations, not with the length of the trace.
+with the live allocations, not with the length of the trace. A warning tells of what the trace lacks: lost events,
+trimmed history, or the requests of an opaque pool.
 
 # FORMATS
 
@@ -21,7 +22,8 @@ with the live allocations, not with the length of the trace.
 
 *snapshot*
 	A pickle as torch.cuda.memory.\_dump_snapshot() writes it, for PyTorch's viewer. Each pool is a device, with
-	the number of its GPU, or where that is taken the next free one. Memory outside the pools is left out.
+	the number of its GPU. Where that is taken it gets the next free one, and the numbers are printed. Memory
+	outside the pools is left out.
 
 *csv*
 	One row for each event, with a heading. Text that a spreadsheet would run as a formula gets an apostrophe
@@ -63,6 +65,9 @@ with the live allocations, not with the length of the trace.
 
 *address*, *size*, *allocation*
 	The last is the event that made the allocation, so it joins the three rows of one.
+
+*dropped*
+	In a row of that type, in trimmed history: how many allocations came and went at its line. Its size is their sum.
 
 *requested_bytes*, *reserved_bytes*
 	What the pool holds after the event.

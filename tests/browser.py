@@ -119,8 +119,23 @@ class Browser:
         for kind in ("mousePressed", "mouseReleased"):
             self.mouse(kind, *place, button="left", clickCount=1)
 
+    def drag(self, selector, start, end):
+        self.mouse("mousePressed", selector, start, button="left", clickCount=1)
+        self.mouse("mouseMoved", selector, end, button="left", buttons=1)
+        self.mouse("mouseReleased", selector, end, button="left", clickCount=1)
+        self.await_frames()
+
+    def choose(self, selector, label):
+        self.evaluate(
+            f"(node => (node.value = [...node.options].find(option => option.text === {json.dumps(label)}).value,"
+            f" node.onchange()))(document.querySelector({json.dumps(selector)}))"
+        )
+
     def wheel(self, *place, by):
         self.mouse("mouseWheel", *place, deltaX=0, deltaY=by)
+        self.await_frames()
+
+    def await_frames(self):
         self.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
 
     def press(self, key):

@@ -133,6 +133,12 @@ static inline const struct site *event_origin(const struct event *event)
     return event->allocation ? event->allocation->site : event->site;
 }
 
+// Whether the event is part of the checkpoint that the trace starts from, and so of no history.
+static inline bool event_restores(const struct event *event)
+{
+    return event->site->restored && event->type != EVENT_FREE && event->type != EVENT_COMPLETE;
+}
+
 // The names that a trace stores. Looking up an unknown one gives the COUNT.
 const char *kind_name(enum kind kind);
 enum kind kind_named(const char *name);

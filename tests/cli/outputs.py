@@ -2,7 +2,7 @@
 
 import lzma
 
-from support import DATA, Case
+from support import BUILD, DATA, Case
 
 MARKUP = '</script><!--<script>window.hacked=1</script><img src=x onerror="window.hacked=1">&amp;'
 FORMULA = "=cmd|' /C calc'!A0"
@@ -12,6 +12,10 @@ ESCAPES = "\x1b]0;title\x07\x1b[31m\r\n"
 class OutputCase(Case):
     def unpack(self, name):
         (self.folder / "trace.db").write_bytes(lzma.decompress((DATA / "traces" / f"{name}.db.xz").read_bytes()))
+
+    def trim(self):
+        """As `record --max-size` would have, to a quarter of its size."""
+        self.run_program(BUILD / "tests" / "trim", "trace.db", (self.folder / "trace.db").stat().st_size // 4)
 
     def make_names_hostile(self):
         self.query("UPDATE frames SET file = ? || file || ?, function = ?", FORMULA, ESCAPES, MARKUP + ESCAPES)

@@ -15,7 +15,8 @@ import unittest
 
 from histories import SNAPSHOTS, load
 from outputs import FORMULA, MARKUP, OutputCase
-from support import DATA, GPUMEM, ROOT, main
+from recorded import StandinCase
+from support import DATA, GPUMEM, MIB, ROOT, main
 
 try:
     from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as schema
@@ -36,10 +37,24 @@ class ExportCase(OutputCase):
         report = self.report(*arguments)
         return {key: report[key] for key in FIGURES}
 
-
-class Csv(ExportCase):
     def rows(self):
         return list(csv.DictReader(io.StringIO(self.export("csv").decode(), newline=""), strict=True))
+
+    def import_trimmed(self):
+        """Returns the figures of the whole trace."""
+        self.gpumem("import", SNAPSHOTS / "gpt2_varlen.native.pickle.xz")
+        whole = self.figures()
+        self.trim()
+        return whole
+
+
+class Csv(ExportCase):
+    def test_counts_what_was_trimmed(self):
+        whole, rows = self.import_trimmed(), self.rows()
+        dropped = sum(int(row["dropped"] or 0) for row in rows)
+        self.assertGreater(dropped, whole["requests"] / 2)
+        self.assertEqual(dropped + sum(row["type"] == "allocate" for row in rows), whole["requests"])
+        self.assertEqual(max(int(row["requested_bytes"]) for row in rows), whole["peak_requested_bytes"])
 
     def test_has_every_allocation_and_follows_the_pool(self):
         self.unpack("gpt2_capped")
@@ -113,6 +128,12 @@ class Perfetto(ExportCase):
         self.assertEqual([event.name for event in tracks["GPU 0: failures"]], ["out of memory"])
         self.assertEqual([event.name for event in tracks["NVTX ranges"]], ["step", "overlaps", "", "", "unfinished"])
 
+    def test_trimmed_history_is_a_slice(self):
+        whole, tracks = self.import_trimmed(), self.tracks()
+        self.assertEqual([event.type for event in tracks["trimmed history"]], [1, 2])
+        highest = max(event.counter_value for event in tracks["GPU 0: PyTorch's pool: requested"])
+        self.assertEqual(highest, whole["peak_requested_bytes"])
+
     def test_names_stay_text(self):
         self.unpack("bad_index")
         self.make_names_hostile()
@@ -136,7 +157,9 @@ class Snapshot(ExportCase):
                 elif entry["action"] == "segment_map":
                     break
                 elif entry["action"] == "alloc":
-                    self.assertTrue(any(start <= entry["addr"] <= end - entry["size"] for start, end in segments.items()))
+                    self.assertTrue(
+                        any(start <= entry["addr"] <= end - entry["size"] for start, end in segments.items())
+                    )
 
     def test_every_recording_imports_back_to_the_same_figures(self):
         for name in TRACES:
@@ -174,6 +197,12 @@ class Snapshot(ExportCase):
         self.export("snapshot", "late.pickle")
         self.assertEqual(self.figures("out"), self.figures("late.pickle"))
 
+    def test_a_trimmed_trace_keeps_its_peaks_and_says_what_it_lacks(self):
+        whole = self.import_trimmed()
+        self.assertIn("is trimmed", self.gpumem("export", "--format=snapshot", "-o", "out").stderr)
+        self.assert_blocks_lie_in_segments(pickle.loads((self.folder / "out").read_bytes()))
+        self.assertEqual({**self.figures("out"), "requests": whole["requests"]}, whole)
+
     def test_names_stay_text_in_opcodes_that_the_viewer_knows(self):
         self.unpack("leak")
         self.make_names_hostile()
@@ -198,11 +227,12 @@ class Sharing(ExportCase):
         self.query("UPDATE processes SET command = ?, host = 'node-17.acme.example'", command)
         self.query("UPDATE gpus SET uuid = 'GPU-0a1b2c3d-0000'")
         self.query("UPDATE frames SET file = ?1 || '/' || file, module = ?1 || '/' || module", home)
+        self.query("UPDATE frames SET file = '/opt/site-packages/acme/layers.py' WHERE id = 1")
         self.query("UPDATE frames SET function = '(lambda at ../skunk/a.cpp:3)' WHERE id = 1")
         self.query("INSERT INTO notes (gap, text) VALUES (0, ?)", f"NODE-17 cannot read {home}/x.so for `{command}`")
         for fact in (
             ("environment", "CUDA_VISIBLE_DEVICES", "GPU-0a1b2c3d-0000"),
-            ("environment", "SLURM_JOB_NAME", "skunk"),
+            ("package", "torch_acme", "1.0"),
             ("package", "acme_models", "1.0"),
             ("package", "torch", "2.11.0"),
         ):
@@ -249,6 +279,12 @@ class Sharing(ExportCase):
                 if self.query("SELECT count(*) FROM pools WHERE opaque") == [(0,)]:
                     self.assertEqual(self.results("out"), self.results())
 
+    def test_a_trimmed_trace_stays_so(self):
+        self.import_trimmed()
+        self.export("trace", "--anonymize")
+        self.assertEqual(self.results("out"), self.results())
+        self.assertTrue(self.report("out")["trimmed"])
+
     def test_settings_stay_where_a_user_is_named_like_one(self):
         self.unpack("setting_ignored")
         self.query("UPDATE run SET command = 'python /home/expandable/a.py'")
@@ -267,6 +303,41 @@ class Sharing(ExportCase):
         before = json.dumps(self.report())
         (self.folder / "out").replace(self.folder / "trace.db")
         self.assertEqual(json.dumps(self.report()), before)
+
+
+class Recordings(ExportCase, StandinCase):
+    def test_each_pool_of_each_rank_is_a_device(self):
+        job = self.program(
+            """
+            import cupy
+            start(); t = Torch(); t.init(); t.empty((1 + int(os.environ["RANK"])) * 20 * MIB); kept = cupy.empty(MIB)
+            """
+        )
+        self.record("sh", "-c", 'for r in 1 0; do RANK=$r "$@"; done', "sh", *job)
+        said = self.gpumem("export", "--format=snapshot", "-o", "out").stderr
+        histories = pickle.loads((self.folder / "out").read_bytes())["device_traces"]
+        sizes = [[entry["size"] // MIB for entry in history if entry["action"] == "alloc"] for history in histories]
+        self.assertEqual(sizes, [[20], [1], [40], [1]])
+        self.assertIn("device 3: CuPy's pool, on GPU 0 of rank 1", said)
+
+    def test_a_sampled_pool_counts_once_with_or_without_its_requests(self):
+        job = self.program("from jax._src.xla_bridge import backend; backend().take(100 * MIB)")
+        for options in ((), ("--jax-requests",)):
+            self.gpumem("record", *options, *job)
+            self.assertEqual(
+                max(int(row["requested_bytes"] or 0) for row in self.rows() if row["pool"] == "jax"), 100 * MIB
+            )
+            self.assertEqual("is opaque" in self.gpumem("export", "--format=csv").stderr, not options)
+
+    def test_a_real_recording_loses_its_folder_host_and_command(self):
+        self.record(*self.program("start(); alloc(MIB); alloc(2**40)"), "--token=hunter2", env={"HF_TOKEN": "hunter3"})
+        secrets = [self.folder.name, "hunter2"]
+        plain = (self.folder / "trace.db").read_bytes()
+        self.assertEqual([secret for secret in [*secrets, "hunter3"] if secret.encode() not in plain], ["hunter3"])
+        self.export("trace", "--anonymize")
+        self.assertEqual(self.query("SELECT DISTINCT host FROM processes", trace="out"), [(None,)])
+        self.assertEqual([secret for secret in secrets if secret.encode() in (self.folder / "out").read_bytes()], [])
+        self.assertRegex(self.report("out")["findings"][0]["summary"], r"folder\d+/job.py:1")
 
 
 class Files(ExportCase):

@@ -71,15 +71,6 @@ static void copy_sources(struct anonymizer *anonymizer, const struct catalog *or
     }
 }
 
-// A private package's name says whose job it is. These are the ones that bear on a GPU's memory.
-static bool is_shown(const struct fact *fact)
-{
-    static const char *const packages[] = {
-        "torch", "triton",     "nvidia_", "cuda_", "cupy",         "cudf",      "rmm",  "librmm",
-        "jax",   "tensorflow", "numba",   "numpy", "transformers", "deepspeed", "vllm", NULL};
-    return !text_equal(fact->kind, FACT_PACKAGE) || text_starts_any(fact->name, packages);
-}
-
 static void copy_remarks(struct anonymizer *anonymizer, const struct catalog *original)
 {
     for (row_id id = 1; id < arrlen(original->notes); id++) {
@@ -87,12 +78,12 @@ static void copy_remarks(struct anonymizer *anonymizer, const struct catalog *or
         SCRUB(anonymizer, scrub_text, note->text);
     }
     for (row_id id = 1; id < arrlen(original->facts); id++) {
-        if (!is_shown(&original->facts[id]))
+        if (text_equal(original->facts[id].kind, FACT_PACKAGE) &&
+            !package_is_public(original->facts[id].name))
             continue;
         struct fact *fact = COPY_ROW(anonymizer, facts, &original->facts[id]);
-        if (text_equal(fact->kind, FACT_ENVIRONMENT) &&
-            (variable_identifies(fact->name) || text_has(fact->value, "GPU-") ||
-             text_has(fact->value, "MIG-")))
+        // CUDA_VISIBLE_DEVICES may hold UUIDs.
+        if (text_has(fact->value, "GPU-") || text_has(fact->value, "MIG-"))
             fact->value = REMOVED;
         SCRUB(anonymizer, scrub_term, fact->kind);
         SCRUB(anonymizer, scrub_term, fact->name);

@@ -5,8 +5,8 @@
 #include "lib/containers.h"
 #include "trace/export/export.h"
 
-#define HEADER                                                                                               \
-    "event,time_us,type,pid,rank,gpu,pool,thread,stream,kind,address,size,allocation,requested_bytes,"       \
+#define HEADER                                                                                                 \
+    "event,time_us,type,pid,rank,gpu,pool,thread,stream,kind,address,size,allocation,dropped,requested_bytes," \
     "reserved_bytes,free_bytes,status,recovered,call,library,file,line,function,backward,text\r\n"
 
 struct table {
@@ -60,6 +60,7 @@ static bool visit(void *context, const struct event *event)
     struct level *level = &table->levels[origin->pool];
     level_apply(level, catalog, event);
     bool failed = event->type == EVENT_FAILURE || event->type == EVENT_LIBRARY_FAILURE;
+    bool dropped = event->type == EVENT_DROPPED;
 
     fprintf(out, "%" PRId64 ",%" PRId64 ",%s", event->number, event->time_us, event_type_name(event->type));
     put_number(out, process->pid > 0, (uint64_t)process->pid);
@@ -69,9 +70,10 @@ static bool visit(void *context, const struct event *event)
     put_number(out, site->thread > 0, (uint64_t)site->thread);
     put_address(out, true, site->stream);
     put_text(out, kind_name(origin->kind));
-    put_address(out, event->address, event->address);
+    put_address(out, event->address && !dropped, event->address);
     put_number(out, event->size || event->allocation, event->size);
     put_number(out, event->allocation, event->allocation ? (uint64_t)event->allocation->event : 0);
+    put_number(out, dropped, event->address);
     put_number(out, origin->pool, level->requested);
     put_number(out, origin->pool && pool_shows_segments(&catalog->pools[origin->pool]), level->reserved);
     put_number(out, !event->allocation && event->free_bytes != UNKNOWN_BYTES, event->free_bytes);

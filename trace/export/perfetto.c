@@ -1,6 +1,7 @@
 // Perfetto's own format: a stream of TracePacket messages, each a track's description or an event on a track.
 #include "lib/containers.h"
 #include "lib/protobuf.h"
+#include "lib/size.h"
 #include "lib/text.h"
 #include "trace/export/export.h"
 #include "trace/lines.h"
@@ -48,7 +49,8 @@ struct track {
 };
 
 struct process_state {
-    int64_t now_us;   // threads' clocks can be read out of order, but a slice must not end before it begins
+    uint64_t now_ns;
+    bool thin;        // its slice of trimmed history is open
     uint64_t *phases; // by lane: one more than the open range's id, or 0
 };
 
@@ -66,11 +68,11 @@ struct stream {
     char **lines; // by site, once asked for
 };
 
-static void begin_packet(struct stream *stream, int64_t time_us, int body)
+static void begin_packet(struct stream *stream, uint64_t time_ns, int body)
 {
     ARRAY_CLEAR(stream->bytes);
     stream->packet = protobuf_begin(&stream->bytes, TRACE_PACKET);
-    protobuf_number(&stream->bytes, PACKET_TIMESTAMP, (uint64_t)time_us * 1000);
+    protobuf_number(&stream->bytes, PACKET_TIMESTAMP, time_ns);
     protobuf_number(&stream->bytes, PACKET_SEQUENCE, 1);
     stream->body = protobuf_begin(&stream->bytes, body);
 }
@@ -130,7 +132,7 @@ static uint64_t track_uuid(struct stream *stream, struct track track, bool count
 static void begin_mark(struct stream *stream, struct track track, enum mark mark, const char *name)
 {
     uint64_t uuid = track_uuid(stream, track, mark == COUNTER);
-    begin_packet(stream, stream->processes[track.process].now_us, PACKET_EVENT);
+    begin_packet(stream, stream->processes[track.process].now_ns, PACKET_EVENT);
     protobuf_number(&stream->bytes, FIELD_TYPE, mark);
     protobuf_number(&stream->bytes, FIELD_TRACK, uuid);
     protobuf_text(&stream->bytes, FIELD_NAME, name);
@@ -220,6 +222,16 @@ static void put_phase(struct stream *stream, const struct event *event)
     end_packet(stream);
 }
 
+static void put_trimmed(struct stream *stream, row_id process, bool thin)
+{
+    if (stream->processes[process].thin == thin)
+        return;
+    stream->processes[process].thin = thin;
+    begin_mark(stream, (struct track){"trimmed history", process}, thin ? SLICE_BEGIN : SLICE_END,
+               thin ? "most allocations of this time were dropped" : NULL);
+    end_packet(stream);
+}
+
 static void put_instant(struct stream *stream, const struct event *event, const char *track, const char *name)
 {
     const struct site *site = event->site;
@@ -238,8 +250,10 @@ static bool visit(void *context, const struct event *event)
 {
     struct stream *stream = context;
     const struct site *site = event_origin(event);
-    int64_t *now_us = &stream->processes[site->process].now_us;
-    *now_us = event->time_us > *now_us ? event->time_us : *now_us;
+    // Time always moves on: threads' clocks can be read out of order, and old snapshots have no times at all.
+    uint64_t *now_ns = &stream->processes[site->process].now_ns;
+    *now_ns = MAX(*now_ns + 1, (uint64_t)event->time_us * 1000);
+    put_trimmed(stream, site->process, event->number <= stream->catalog->run.trimmed_event);
     put_levels(stream, event);
     switch (event->type) {
     case EVENT_ALLOCATE:
@@ -287,8 +301,10 @@ bool export_perfetto(struct trace *trace, FILE *out, struct error *error)
     bool ok = trace_scan(trace, 0, visit, &stream, error);
     for (size_t i = 0; i < arrlenu(catalog->sites); i++)
         free(stream.lines[i]);
-    for (size_t i = 0; i < arrlenu(catalog->processes); i++)
-        arrfree(stream.processes[i].phases);
+    for (row_id id = 1; id < arrlen(catalog->processes); id++) {
+        put_trimmed(&stream, id, false);
+        arrfree(stream.processes[id].phases);
+    }
     free(stream.lines);
     free(stream.processes);
     free(stream.levels);

@@ -57,22 +57,6 @@ static void learn_path(struct scrubber *scrubber, const char *path)
         learn(scrubber, path, (size_t)(path_name(path) - path - 1), "[path]");
 }
 
-bool variable_identifies(const char *name)
-{
-    static const char *const parts[] = {"HOST", "NODE", "ADDR", "USER",    "NAME",    "JOB",    "PATH", "DIR",
-                                        "HOME", "FILE", "PWD",  "PRELOAD", "CLUSTER", "RUN_ID", NULL};
-    return text_has_any(name, parts);
-}
-
-static void learn_fact(struct scrubber *scrubber, const struct fact *fact)
-{
-    learn_users(scrubber, fact->value);
-    if (text_equal(fact->name, "USER") || text_equal(fact->name, "LOGNAME") || text_ends(fact->name, "_USER"))
-        learn(scrubber, fact->value, strlen(fact->value), "[user]");
-    else if (text_ends(fact->name, "HOSTNAME") || text_ends(fact->name, "_ADDR"))
-        learn_host(scrubber, fact->value);
-}
-
 static int longest_first(const void *a, const void *b)
 {
     return COMPARE(strlen(((const struct secret *)b)->key), strlen(((const struct secret *)a)->key));
@@ -98,8 +82,6 @@ void scrubber_init(struct scrubber *scrubber, const struct catalog *catalog)
     }
     FOR_EACH (note, catalog->notes)
         learn_users(scrubber, note->text);
-    FOR_EACH (fact, catalog->facts)
-        learn_fact(scrubber, fact);
     for (ptrdiff_t i = 0; i < shlen(scrubber->known); i++)
         arrput(scrubber->secrets, scrubber->known[i]);
     ARRAY_SORT(scrubber->secrets, longest_first);
@@ -176,8 +158,24 @@ const char *scrub_term(struct scrubber *scrubber, const char *text)
     return text ? append_scrubbed(scrubber, text, NULL, true) : NULL;
 }
 
-// The end of the path that is the same on every machine.
-static const char *public_part(const char *path)
+bool package_is_public(const char *name)
+{
+    static const char *const packages[] = {"torch",  "torchvision",  "torchaudio", "triton",     "nvidia",
+                                           "cuda",   "cupy",         "cupyx",      "cudf",       "rmm",
+                                           "librmm", "jax",          "jaxlib",     "tensorflow", "numba",
+                                           "numpy",  "transformers", "deepspeed",  "vllm"};
+    // Builds for one CUDA are named like cupy_cuda13x and rmm_cu13, and NVIDIA's own like nvidia_cublas.
+    for (size_t i = 0; i < COUNT_OF(packages); i++) {
+        const char *rest = text_starts(name, packages[i]) ? name + strlen(packages[i]) : NULL;
+        if (rest &&
+            (!*rest || strchr(SLASHES, *rest) || text_starts(rest, "_cu1") || text_starts(rest, "_cuda1")))
+            return true;
+    }
+    return text_starts(name, "nvidia_");
+}
+
+// Where the path enters the folder of installed packages, or null.
+static const char *packages_folder(const char *path)
 {
     static const char *const roots[] = {"/site-packages/", "/dist-packages/", "\\site-packages\\"};
     for (size_t i = 0; i < COUNT_OF(roots); i++)
@@ -186,23 +184,29 @@ static const char *public_part(const char *path)
     return NULL;
 }
 
+static void put_folder_number(struct scrubber *scrubber, const char *path, size_t length)
+{
+    char *folder = heap_format("%.*s", (int)length, path);
+    char *number = heap_format("folder%td/", shputi(scrubber->folders, folder, 0) + 1);
+    put(scrubber, number, strlen(number));
+    free(number);
+    free(folder);
+}
+
 const char *scrub_file(struct scrubber *scrubber, const char *path)
 {
     if (!path)
         return NULL;
     ARRAY_CLEAR(scrubber->result);
-    const char *kept = public_part(path);
-    if (!kept) {
-        kept = path + strlen(path);
-        while (kept > path && !strchr(SLASHES, kept[-1]))
-            kept--;
-        if (kept > path) {
-            char *folder = heap_format("%.*s", (int)(kept - path), path), number[32];
-            int length =
-                snprintf(number, sizeof number, "folder%td/", shputi(scrubber->folders, folder, 0) + 1);
-            put(scrubber, number, (size_t)length);
-            free(folder);
-        }
-    }
-    return append_scrubbed(scrubber, kept, scrubber->secrets, false);
+    const char *packages = packages_folder(path), *name = path + strlen(path);
+    size_t root = strlen("/site-packages/");
+    if (packages && package_is_public(packages + root))
+        return append_scrubbed(scrubber, packages, scrubber->secrets, false);
+    if (packages)
+        put(scrubber, packages, root);
+    while (name > path && !strchr(SLASHES, name[-1]))
+        name--;
+    if (name > path)
+        put_folder_number(scrubber, path, (size_t)(name - path));
+    return append_scrubbed(scrubber, name, scrubber->secrets, false);
 }

@@ -16,7 +16,7 @@ struct scrubber {
     char *result; // a growing array
 };
 
-// Learns what to hide from the catalog's commands, hosts, facts and paths.
+// Learns what to hide from the catalog's commands, hosts and paths.
 void scrubber_init(struct scrubber *scrubber, const struct catalog *catalog);
 void scrubber_free(struct scrubber *scrubber);
 
@@ -26,8 +26,9 @@ void scrubber_free(struct scrubber *scrubber);
 const char *scrub_text(struct scrubber *scrubber, const char *text);
 // For a word that gpumem goes by, which must stay even where a user or a host shares it: only paths go.
 const char *scrub_term(struct scrubber *scrubber, const char *text);
-// A file keeps its name, and in an installed package its place there. Other folders become numbers.
+// A file keeps its name, and in a public package its place there. Other folders become numbers.
 const char *scrub_file(struct scrubber *scrubber, const char *path);
 
-// Whether an environment variable of this name tells who ran the job or where, whatever its value looks like.
-bool variable_identifies(const char *name);
+// Whether the name, or the path in site-packages, is of a well-known package that bears on a GPU's memory.
+// Any other's name may say whose job it is.
+bool package_is_public(const char *name);

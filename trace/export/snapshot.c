@@ -101,7 +101,7 @@ static void put_entry(struct snapshot *snapshot, const char *action, const struc
 {
     struct pickler *pickler = &snapshot->pickler;
     const struct site *site = event_origin(event);
-    if (site->restored && event->type != EVENT_FREE && event->type != EVENT_COMPLETE)
+    if (event_restores(event))
         return;
     begin_dict(pickler);
     put_text(pickler, "action", action);
@@ -233,21 +233,45 @@ static void put_final_state(struct snapshot *snapshot)
     arrfree(blocks);
 }
 
-// A pool gets the number of its GPU, or where that is taken the next free one.
-static struct device *number_pools(const struct catalog *catalog)
+struct claim {
+    row_id pool;
+    int rank;
+    size_t number;
+};
+
+static int by_rank(const void *a, const void *b)
 {
-    struct device *devices = NULL;
+    const struct claim *one = a, *two = b;
+    return one->rank != two->rank ? COMPARE(one->rank, two->rank) : COMPARE(one->pool, two->pool);
+}
+
+static bool take_number(row_id **pools, struct claim claim)
+{
+    while (arrlenu(*pools) <= claim.number)
+        arrput(*pools, 0);
+    if (!(*pools)[claim.number])
+        (*pools)[claim.number] = claim.pool;
+    return (*pools)[claim.number] == claim.pool;
+}
+
+row_id *snapshot_devices(const struct catalog *catalog)
+{
+    struct claim *claims = NULL;
     for (row_id pool = 1; pool < arrlen(catalog->pools); pool++) {
-        if (!catalog_pool_counts(catalog, pool))
-            continue;
-        size_t number = MIN((unsigned)catalog->gpus[catalog->pools[pool].gpu].ordinal, HIGHEST_ORDINAL);
-        while (number < arrlenu(devices) && devices[number].pool)
-            number++;
-        while (arrlenu(devices) <= number)
-            arrput(devices, (struct device){0});
-        devices[number].pool = pool;
+        const struct gpu *gpu = &catalog->gpus[catalog->pools[pool].gpu];
+        if (catalog_pool_counts(catalog, pool))
+            arrput(claims, ((struct claim){pool, catalog->processes[gpu->process].rank,
+                                           MIN((unsigned)gpu->ordinal, HIGHEST_ORDINAL)}));
     }
-    return devices;
+    ARRAY_SORT(claims, by_rank);
+    row_id *pools = NULL;
+    FOR_EACH (claim, claims)
+        take_number(&pools, *claim);
+    FOR_EACH (claim, claims)
+        while (!take_number(&pools, *claim))
+            claim->number++;
+    arrfree(claims);
+    return pools;
 }
 
 static void put_settings(struct snapshot *snapshot)
@@ -265,7 +289,11 @@ static void put_settings(struct snapshot *snapshot)
 bool export_snapshot(struct trace *trace, FILE *out, struct error *error)
 {
     const struct catalog *catalog = trace_catalog(trace);
-    struct snapshot snapshot = {.catalog = catalog, .devices = number_pools(catalog)};
+    struct snapshot snapshot = {.catalog = catalog};
+    row_id *pools = snapshot_devices(catalog);
+    FOR_EACH (pool, pools)
+        arrput(snapshot.devices, (struct device){.pool = *pool});
+    arrfree(pools);
     if (!snapshot.devices)
         return FAIL(error, "%s holds no GPU allocations, so a snapshot would be empty", trace_path(trace));
     struct pickler *pickler = &snapshot.pickler;

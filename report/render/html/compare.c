@@ -28,6 +28,7 @@ static void describe(cJSON *object, const struct trial *trial)
     json_text(object, "summary", trial->plan.strategy->summary);
     json_text(object, "refusal", trial->ok ? NULL : trial->error.message);
     json_text(object, "outcome", trial->ok ? outcome_name(trial->result.outcome) : NULL);
+    cJSON_AddBoolToObject(object, "approximate", trial->result.approximate);
     json_count(object, "requests", trial->result.requests);
     json_count(object, "peak_reserved_bytes", trial->result.peak.reserved);
     json_count(object, "driver_calls", trial->result.takes + trial->result.returns);

@@ -179,6 +179,8 @@ static void describe_pool(cJSON *object, const struct catalog *catalog, row_id i
     json_text(object, "settings", pool->settings);
     cJSON_AddBoolToObject(object, "opaque", pool->opaque);
     cJSON_AddBoolToObject(object, "shows_segments", pool_shows_segments(pool));
+    json_count(object, "peak_event", (uint64_t)pool->peak_event);
+    json_count(object, "limit_bytes", pool->limit);
     json_count(object, "peak_requested_bytes", pool->peak.requested);
     json_count(object, "peak_reserved_bytes", pool->peak.reserved);
 }

@@ -19,6 +19,7 @@ enum {
     MOST_TEXT_BYTES = 600000,
     MOST_PHASES = 3000,
     MOST_FAILURES = 100, // of those recovered from, and of the others
+    THIN_POINTS = 32,    // for trimmed history, so that each has one of its exact moments to choose
     // The views share these.
     MOST_POINTS = 16384,
     MOST_PIECES = 8000, // the blocks and segments of one moment

@@ -1,6 +1,7 @@
 #include "report/render/html/sources.h"
 
 #include "lib/containers.h"
+#include "lib/size.h"
 #include "lib/text.h"
 #include "trace/lines.h"
 
@@ -180,10 +181,10 @@ void sources_choose(struct sources *sources, struct page *page)
         .frame_numbers = heap_zeroed(arrlenu(catalog->frames), sizeof(int32_t)),
         .node_numbers = heap_zeroed(arrlenu(catalog->stacks), sizeof(int32_t)),
     };
-    // The first lines are the bands, as far as they would be thick enough to see.
+    // The first lines are the bands, as far as they matter.
     struct candidate **lines = ranked(sources->lines), **stacks = ranked(sources->stacks);
     for (size_t i = 0; i < arrlenu(lines) && i < MOST_BANDS; i++)
-        if (lines[i]->peak_bytes >= lines[0]->peak_bytes / 500)
+        if (lines[i]->peak_bytes >= MIN(lines[0]->peak_bytes / 500, 16 * MIB))
             line_number(&tables, lines[i]);
     int32_t bands = tables.line_count;
     json_count(page->data, "bands", (uint64_t)bands);

@@ -48,6 +48,15 @@ static bool moves_memory(const struct event *event)
     return event_segment_change(event) || event->type == EVENT_CHECK || event->type == EVENT_SAMPLE;
 }
 
+// A checkpoint is one state, however many events it takes to tell.
+static int64_t stretch_of(const struct survey *survey, const struct event *event)
+{
+    int64_t cut = survey->page->catalog->run.trimmed_event;
+    return event_restores(event)  ? -1
+           : event->number <= cut ? 1 + event->number / (cut / THIN_POINTS + 1)
+                                  : 1 + THIN_POINTS + (event->number - cut) / survey->stride;
+}
+
 static void climb_on(struct survey *survey, int number, const struct event *event)
 {
     const struct catalog *catalog = survey->page->catalog;
@@ -63,7 +72,7 @@ static void climb_on(struct survey *survey, int number, const struct event *even
     uint64_t height = climb->requested;
     FOR_EACH (account, climb->ledger.accounts)
         height += (uint64_t)MAX(account->bytes, 0);
-    int64_t stretch = event->number / survey->stride + 1;
+    int64_t stretch = stretch_of(survey, event);
     if (stretch != climb->stretch)
         arrput(view->points, (struct point){0});
     if (stretch != climb->stretch || height > climb->highest) {
@@ -180,14 +189,16 @@ static void finish_points(const struct page *page, struct view *view, const stru
 
 bool page_survey(struct page *page, struct error *error)
 {
+    const struct run *run = &page->catalog->run;
     struct survey survey = {
         .page = page,
-        .stride = page->catalog->run.last_event / MOST_POINTS * MAX(arrlen(page->views), 1) + 1,
+        .stride = (run->last_event - run->trimmed_event) / MOST_POINTS * MAX(arrlen(page->views), 1) + 1,
         .climbs = heap_zeroed(arrlenu(page->views), sizeof *survey.climbs),
         .levels = heap_zeroed(arrlenu(page->catalog->pools), sizeof *survey.levels),
         .failures = cJSON_AddArrayToObject(page->data, "failures"),
     };
     json_count(page->data, "stride", (uint64_t)survey.stride);
+    json_count(page->data, "trimmed_event", (uint64_t)run->trimmed_event);
     sources_init(&survey.sources, page->catalog);
     bool ok = trace_scan(page->trace, 0, visit, &survey, error);
     sources_choose(&survey.sources, page);

@@ -130,6 +130,9 @@ async function loadView(number) {
         for (let counter; (counter = numbers.next());) values[counter - 1] += numbers.change();
         view.counters.forEach((counter, i) => counter.values.push(values[i]));
     }
+    // Old snapshots have no times.
+    view.timed = view.times.at(-1) > 0;
+    view.thin = d3.bisectRight(view.events, data.trimmed_event); // the number of points in trimmed history
     view.reel = new Reel(await Numbers.unpack(data.views[number].moments));
     view.failures = data.failures.filter(row => row[0] === number)
                         .map(([, event, time, recovered, what, place]) =>
@@ -138,6 +141,10 @@ async function loadView(number) {
                       .map(([, begin, end, beginTime, endTime, name]) =>
                                ({begin, end, beginTime, endTime, name: texts[name]}));
     return view;
+}
+
+function whenText(view, point, step) {
+    return `after ${view.timed ? timeText(view.times[point], step) : `event ${view.events[point]}`}`;
 }
 
 // The last point that is not after the event.

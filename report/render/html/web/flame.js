@@ -4,9 +4,7 @@ const FLAME_HEIGHT = 24, NARROWEST_FLAME = 0.002;
 
 function framesOf(source, withFrameworks) {
     const frames = source.stack.filter(frame => withFrameworks || !frame.inFramework);
-    const bare = source.line.place === 'backward pass'
-        ? []
-        : [{name: '', place: source.line.place.replace('unknown line', 'no stack was recorded')}];
+    const bare = source.line.place === 'backward pass' ? [] : [{name: '', place: source.line.place}];
     return [
         {name: source.owner, place: ''},
         ...source.backward ? [{name: 'backward pass', place: ''}] : [],

@@ -25,14 +25,18 @@ function unsteadiness(values) {
 }
 
 function poolLayers(view, pool) {
-    const layers =
-        view.counters.filter(counter => counter.measure === 'live' && counter.pool === pool.id)
-            .map(({band, values}) => {
-                const line = lines[band - 1] ?? OTHER_LINES;
-                const name = line.place === 'unknown line' ? 'live, with no stack' : line.place;
-                return {name, detail: line.name, values, paint: line.paint, order: unsteadiness(values)};
-            })
-            .sort((a, b) => a.order - b.order);
+    const layers = view.counters.filter(counter => counter.measure === 'live' && counter.pool === pool.id)
+                       .map(({band, values}) => {
+                           const line = lines[band - 1] ?? OTHER_LINES;
+                           return {
+                               name: line.place,
+                               detail: line.name,
+                               values,
+                               paint: line.paint,
+                               order: unsteadiness(values)
+                           };
+                       })
+                       .sort((a, b) => a.order - b.order);
     if (pool.opaque) layers.forEach(layer => layer.name = 'in use, as last sampled');
     const held = counterValues(view, 'account', pool.id) ?? counterValues(view, 'reserved', pool.id) ?? [];
     const rest =
@@ -88,7 +92,8 @@ function showLedger(view, point, when) {
         view.counters.filter(counter => counter.measure === 'beside' && counter.values[point] >= MIB)
             .map(counter =>
                      `${sizeText(counter.values[point])} of ${counter.name}`.replace('of other', 'in other'));
-    byId('ledger').replaceChildren(
-        element('h3', sizeText(bytesOf(view.layers)), ' ', element('span.when', when)), ...rows,
-        element('p.hint', beside.length && `Beside these: ${beside.join(', ')}.`));
+    // Its height sets the chart's, and so must not change with the moment.
+    styled(byId('ledger'), {'--rows': rows.length})
+        .replaceChildren(element('h3', sizeText(bytesOf(view.layers)), ' ', element('span.when', when)),
+                         ...rows, element('p.hint', beside.length && `Beside these: ${beside.join(', ')}.`));
 }

@@ -11,11 +11,13 @@ class Explorer {
         const {timeline} = this, select = byId('views'), axes = [...byId('axes').children];
         select.append(...data.views.map((view, number) => new Option(gpuName(view), number)));
         select.hidden = data.views.length < 2;
+        if (select.hidden && data.rank_count > 1) byId('whose').textContent = `on ${gpuName(data.views[0])}`;
         select.onchange = () => this.open(Number(select.value));
         byId('zoom-in').onclick = () => timeline.zoomBy(2.5);
         byId('zoom-out').onclick = () => timeline.zoomBy(0.4);
         byId('zoom-all').onclick = () => timeline.zoomAll();
         byId('axes').onclick = ({target}) => {
+            if (!axes.includes(target)) return;
             axes.forEach(button => button.setAttribute('aria-pressed', button === target));
             timeline.byTime = target.value === 'time';
             timeline.zoomAll();
@@ -34,11 +36,13 @@ class Explorer {
     // The moments that have names, the one to open on first.
     landmarks() {
         const {view} = this, fault = view.failures.find(failure => !failure.recovered);
+        const [fullest] = view.pools.toSorted((a, b) => b.peak_requested_bytes - a.peak_requested_bytes);
         const failure = view.opening === 'failure' ? view.opening_event : fault?.event;
         return [
             ['chosen moment', view.opening === 'chosen moment' && view.opening_event],
             ['failure', failure],
             ['peak', view.peak_event],
+            ['peak of requests', fullest?.peak_event !== view.peak_event && fullest?.peak_event],
             ['end', view.events.at(-1)],
         ].filter(([, event]) => event)
             .map(([name, event]) => ({name, moment: momentNear(view, pointAt(view, event))}));
@@ -52,7 +56,9 @@ class Explorer {
         byId('timeline-hint').textContent = empty ? 'No memory was used on this GPU.' : this.hint();
         byId('jumps').replaceChildren();
         if (empty) return;
+        byId('axes').hidden = !view.timed;
         stackLayers(view);
+        showLedger(view, 0, '');
         this.timeline.show(view);
         for (const {name, moment} of this.landmarks()) {
             const button = Object.assign(element('button', capital(name)), {value: moment});
@@ -70,10 +76,13 @@ class Explorer {
             view.moments.length < view.events.length &&
                 `A click goes to the nearest of ${
                     countText(view.moments.length)} moments that are kept in full.`,
+            view.thin &&
+                'In trimmed history, the peaks and failures are exact, and other points may be too low.',
             data.phases_thinned && 'The shortest NVTX ranges are left out.',
             data.gpu_count > data.views.length &&
                 `${data.views.length} of the trace's ${countText(data.gpu_count)} GPUs can be shown.`,
-            data.rank_count > data.gpu_count && `This is ${data.trace}.`,
+            data.rank_count > data.gpu_count &&
+                `This is ${data.trace}; each other trace makes a page of its own.`,
         ].filter(Boolean)
             .join(' ');
     }
@@ -82,14 +91,16 @@ class Explorer {
         const {view} = this, point = view.moments[this.moment = moment], event = view.events[point];
         const landmark = this.landmarks().find(landmark => landmark.moment === moment);
         const phase = view.phases.findLast(phase => phase.begin <= event && event <= phase.end);
-        const when = `${landmark ? `at the ${landmark.name}, ` : ''}after ${timeText(view.times[point])}`;
+        const when =
+            [landmark && `at the ${landmark.name}`, whenText(view, point)].filter(Boolean).join(', ');
         const state = view.reel.seek(moment);
         this.timeline.choose(point);
         showLedger(view, point, when);
         this.flame.show(view, point, state);
         showSegments(view, point, state);
         for (const node of document.querySelectorAll('h2 .when'))
-            node.textContent = `${when}${phase ? `, in ${phase.name}` : ''} (event ${event})`;
+            node.textContent =
+                `${when}${phase ? `, in ${phase.name}` : ''}${view.timed ? ` (event ${event})` : ''}`;
         for (const button of byId('jumps').children)
             button.setAttribute('aria-pressed', Number(button.value) === moment);
         d3.select('#chart')

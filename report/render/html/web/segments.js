@@ -2,7 +2,7 @@
 
 // The flags of pieces.h.
 const PAGED = 1, PRIVATE = 2, SIDE_STREAM = 4;
-const ROW_HEIGHT = 22, SEGMENT_GAP = 3, MAP_ROWS = 8;
+const ROW_HEIGHT = 22, SEGMENT_GAP = 4, MAP_ROWS = 8;
 
 function segmentsOf(pieces, pool) {
     const segments = [];
@@ -81,7 +81,7 @@ function drawSegments(painter, segments, highlighted) {
         const scale = segment.width / segment.size;
         const fill = (start, size, style) => {
             context.fillStyle = style;
-            const wide = size * scale, length = Math.max(wide > 4 ? wide - 0.6 : wide, 1.25);
+            const wide = size * scale, length = Math.max(wide > 4 ? wide - 0.6 : wide, 1.5);
             const begin = Math.min(start * scale, segment.width - length);
             for (const strip of segment.strips) {
                 const from = Math.max(begin - strip.from, 0),
@@ -92,8 +92,10 @@ function drawSegments(painter, segments, highlighted) {
         context.globalAlpha =
             highlighted && !segment.pieces.some(piece => lineOf(piece) === highlighted) ? 0.15 : 1;
         context.strokeStyle = painter.colour('idle');
+        // Where it goes on in the next row, its side lies off the map.
         for (const strip of segment.strips)
-            context.strokeRect(strip.left + 0.5, strip.top + 0.5, strip.length - 1.5, height - 1);
+            context.strokeRect(strip.left - strip.from + 0.5, strip.top + 0.5, segment.width - 1.5,
+                               height - 1);
         for (const part of segment.parts.filter(part => (part.size - part.live) * scale > 0.5))
             fill(part.start, part.size, painter.hatch('error'));
         for (const piece of segment.pieces)
@@ -164,9 +166,10 @@ function showSegments(view, point, state) {
         const canvas = element('canvas'), aside = element('div');
         byId('maps').append(element('div.panel.split', element('div', canvas), aside));
         for (const segment of segments) segment.parts = heldParts(segment);
-        // One scale for all moments, so that they can be compared.
+        // One scale for all moments and pools, so that they can be compared.
         const width = Math.max(canvas.clientWidth, 100),
-              most = Math.max(pool.peak_reserved_bytes, d3.sum(segments, segment => segment.size));
+              most = Math.max(...view.pools.map(other => other.peak_reserved_bytes),
+                              d3.sum(segments, segment => segment.size));
         const height = laySegments(segments, width, MAP_ROWS * width / most) * ROW_HEIGHT;
         const draw = line => drawSegments(new Painter(canvas, width, height), segments, line);
         draw();

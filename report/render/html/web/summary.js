@@ -20,13 +20,15 @@ function chooseVerdict() {
             check.summary
         ];
     if (gravest?.severity === 'warning') return ofFinding();
-    if (!data.views.length) return ['note', 'nothing to show', 'The command never used CUDA', ''];
+    if (!data.views.length) return ['note', 'nothing to show', 'No use of CUDA was recorded', ''];
     if (report.exit_status)
         return [
             'warning', `exit status ${report.exit_status}`,
             'The command failed, and no memory error was found', ''
         ];
-    return ['fine', check ? 'passed' : 'healthy', 'No failure or avoidable waste was found', ''];
+    if (!report.complete)
+        return ['warning', 'incomplete', 'No memory problem shows in what was recorded', ''];
+    return ['fine', check ? 'passed' : 'healthy', 'No memory problem was found', ''];
 }
 
 function keyFigures() {
@@ -45,9 +47,14 @@ function keyFigures() {
     return figures;
 }
 
+// What stands between backticks is code.
+function prose(text) {
+    return text.split(/`([^`]+)`/).map((part, i) => i % 2 ? element('code', part) : part);
+}
+
 function card(tone, summary, tag, body, open) {
-    const head =
-        element('summary', element('span.label', tone), element('span', summary), element('code', tag));
+    const head = element('summary', element('span.label', tone), element('span', prose(summary)),
+                         element('code', tag));
     const node = element(`details.panel.card.${tone}.${body.length ? '' : 'bare'}`, head, body);
     node.open = open;
     return node;
@@ -59,7 +66,7 @@ function advice(word, sentences) {
         const [, words, code] =
             /^(|.*?: )((?:export |gpumem |\w+(?:\.|::)\w+[.:(]).*)$/.exec(text) ?? [, text];
         return element('div.advice', element('b', i ? 'or' : word),
-                       element('span', words, code && element('code', code)));
+                       element('span', prose(words), code && element('code', code)));
     });
 }
 
@@ -80,7 +87,7 @@ function findingCards(headlined) {
         const where = many && `On ${gpuName(finding)}${more ? `, and on ${countText(more, 'other')}` : ''}.`;
         const phase = finding.phase && `During ${finding.phase}.`;
         const body = [
-            ...[where, phase, ...finding.evidence].filter(Boolean).map(text => element('p', text)),
+            ...[where, phase, ...finding.evidence].filter(Boolean).map(text => element('p', prose(text))),
             ...advice('fix', finding.fixes), ...advice('try', finding.replays)
         ];
         const title =
@@ -90,9 +97,9 @@ function findingCards(headlined) {
 }
 
 function checkCard(check) {
-    const sentences = [...(check.causes ?? []).map(cause => cause.text), ...check.remarks ?? []];
-    return card(check.outcome, capital(check.summary), check.check, sentences.map(text => element('p', text)),
-                true);
+    const causes = check.causes.map(cause => element('p.aligned', cause.text));
+    const remarks = check.remarks.map(text => element('p', prose(text)));
+    return card(check.outcome, capital(check.summary), check.check, [...causes, ...remarks], true);
 }
 
 function showRanks() {
@@ -130,6 +137,7 @@ function showSummary() {
                            element('div.figures', keyFigures()));
     byId('checks').append(...(report.checks ?? []).map(checkCard));
     byId('checks').hidden = !report.checks?.length;
+    if (report.checks?.length && report.findings.length) byId('findings').append(element('h2', 'Findings'));
     const notes = [...new Set(report.notes)].filter(text => !report.warnings?.includes(text));
     if (data.finding_count > report.findings.length)
         notes.push(

@@ -22,12 +22,18 @@ function byteTicks(highest) {
                                               }));
 }
 
+// Each point takes equal room, but the few of trimmed history share up to a third of the whole.
+function evenPositions({events, thin}) {
+    const wide = Math.max(Math.floor((events.length - thin) / 2 / (thin || 1)), 1);
+    return events.map((_, point) => point + Math.min(point, thin) * (wide - 1));
+}
+
 class Timeline {
     constructor(pick) {
         this.node = byId('chart');
         this.svg = d3.select(this.node).select('svg');
         this.parts = {};
-        for (const name of ['bytes', 'times', 'ceilings', 'phases', 'cursors', 'failures'])
+        for (const name of ['thin', 'bytes', 'times', 'ceilings', 'phases', 'cursors', 'failures'])
             this.parts[name] = this.svg.append('g');
         this.byTime = false;
         this.zoom = d3.zoom().clickDistance(4).on('zoom', () => this.draw());
@@ -50,7 +56,7 @@ class Timeline {
     // Each point lasts from its position to the next. The last one gets a little room too.
     setScale() {
         const {view, node} = this;
-        this.positions = this.byTime ? view.times : view.events.map((_, point) => point);
+        this.positions = this.byTime ? view.times : evenPositions(view);
         const first = this.positions[0];
         const last =
             Math.max(this.positions.at(-1), this.byTime ? d3.max(view.failures, row => row.time) ?? 0 : 0);
@@ -100,7 +106,7 @@ class Timeline {
     }
 
     placeOf(event, time) {
-        return this.x(this.byTime ? time : pointAt(this.view, event));
+        return this.x(this.byTime ? time : this.positions[pointAt(this.view, event)]);
     }
 
     // The highest point of each column of pixels, so that no peak is lost at any zoom.
@@ -137,6 +143,7 @@ class Timeline {
         this.y = d3.scaleLinear([0, top * 1.05], [box.bottom, box.top]);
         this.drawAreas(ceilings);
         this.drawAxes(ceilings);
+        this.drawThin();
         this.drawPhases();
         this.drawFailures();
         this.drawCursors();
@@ -176,9 +183,11 @@ class Timeline {
         const positions =
             this.x.ticks(width / 120).filter(at => Number.isInteger(at) && this.x(at) < box.right - 24);
         const times = positions.map(at => this.byTime ? at : view.times[this.pointAtPosition(at)]);
-        const step = d3.min(d3.pairs(times, (a, b) => b - a || undefined)) ?? 1e4;
+        const step = i => d3.min([times[i] - times[i - 1], times[i + 1] - times[i]].filter(Boolean));
+        const label = (at, i) =>
+            view.timed ? timeText(times[i], step(i)) : `event ${view.events[this.pointAtPosition(at)]}`;
         parts.times.attr('transform', `translate(0,${box.bottom})`)
-            .call(d3.axisBottom(this.x).tickValues(positions).tickFormat((_, i) => timeText(times[i], step)));
+            .call(d3.axisBottom(this.x).tickValues(positions).tickFormat(label));
         const columnOf = ceiling => this.columns.find(column => !isNaN(ceiling.values[column.point]));
         parts.ceilings.selectAll('text')
             .data(ceilings)
@@ -189,11 +198,23 @@ class Timeline {
             .text(ceiling => ceiling.name);
     }
 
+    drawThin() {
+        const {view, box} = this;
+        const width =
+            view.thin ? Math.min(this.x(this.positions[view.thin] ?? this.end), box.right) - box.left : 0;
+        const group =
+            this.parts.thin.attr('class', 'thin').attr('transform', `translate(${box.left},${box.top})`);
+        group.selectAll('*').remove();
+        if (width <= 0) return;
+        group.append('rect').attr('width', width).attr('height', box.bottom - box.top);
+        group.append('text').attr('y', -5).text(width > 100 ? 'trimmed history' : '');
+    }
+
     drawPhases() {
         const shown = this.view.phases.filter(phase => phase.lane < this.lanes).flatMap(phase => {
-            const [begin, end] = this.byTime
-                ? [phase.beginTime, phase.endTime]
-                : [phase.begin, phase.end].map(at => d3.bisectLeft(this.view.events, at));
+            const [begin, end] = this.byTime ? [phase.beginTime, phase.endTime] : [
+                phase.begin, phase.end
+            ].map(at => this.positions[d3.bisectLeft(this.view.events, at)] ?? this.end);
             const left = Math.max(this.x(begin), this.box.left),
                   width = Math.min(this.x(end), this.box.right) - left;
             return width >= 2 ? [{...phase, left, width}] : [];
@@ -264,7 +285,7 @@ class Timeline {
         return [
             layer && `${sizeText(layer.values[point])} · ${layer.name}`,
             layer?.detail && `in ${layer.detail}`,
-            `${sizeText(view.totals[point])} in all, after ${timeText(view.times[point], 1e3)}`
+            `${sizeText(view.totals[point])} in all, ${whenText(view, point, 1e3)}`
         ];
     }
 }
