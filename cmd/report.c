@@ -10,7 +10,6 @@
 #include "lib/size.h"
 #include "lib/text.h"
 #include "report/checks.h"
-#include "report/ranks.h"
 #include "report/render/html/html.h"
 #include "report/render/render.h"
 
@@ -152,36 +151,6 @@ static void check_usage(const struct settings *settings, char *const *paths)
         cli_usage_error(&report_verb, "-o %s would overwrite the baseline", settings->output);
 }
 
-// Reads the traces one at a time, and leaves open the one to look at first. A broken one among many is left
-// out, since a job that lost a node is the one that most needs a report.
-static bool read_job(char *const *paths, const struct report_options *options, struct job *job,
-                     struct opened_report *opened, struct error *error)
-{
-    ptrdiff_t readable = -1, count = 0;
-    for (; paths[count]; count++) {
-        if (cli_open_report(paths[count], options, opened, error)) {
-            job_add(job, &opened->report);
-            readable = count;
-        } else if (error->fault == FAULT_INPUT) {
-            job_add_unreadable(job, paths[count], error);
-        } else {
-            return false;
-        }
-    }
-    if (readable < 0)
-        return false;
-    job_finish(job);
-    ranks_compare(job);
-    const struct rank *focus = rank_in_focus(job);
-    ptrdiff_t wanted = focus ? (ptrdiff_t)focus->trace : readable;
-    if (wanted != count - 1 && !cli_open_report(paths[wanted], options, opened, error))
-        return false;
-    opened->report.job = job;
-    opened->report.first_gpu =
-        focus && focus->gpu_in_trace < arrlen(opened->report.gpus) ? focus->gpu_in_trace : 0;
-    return true;
-}
-
 static bool render(FILE *out, const struct opened_report *opened, const struct settings *settings,
                    struct error *error)
 {
@@ -244,8 +213,7 @@ static int run(int count, char **arguments)
     struct error error, baseline_error;
     struct job job, baseline = {0};
     struct opened_report opened = {0};
-    job_init(&job);
-    bool ok = read_job(paths, &settings.options, &job, &opened, &error);
+    bool ok = cli_read_job(paths, &settings.options, &job, &opened, &error);
     if (ok && settings.checks.baseline_path) {
         bool loaded = cli_load_job(settings.checks.baseline_path, &baseline, &baseline_error);
         settings.checks.baseline = loaded ? &baseline : NULL;

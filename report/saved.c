@@ -183,6 +183,7 @@ static bool read_document(const char *path, const cJSON *document, struct job *j
 
 bool saved_report_read(const char *path, struct job *job, struct error *error)
 {
+    job_init(job);
     struct input *input;
     if (!input_open(path, &input, error))
         return false;

@@ -9,5 +9,5 @@
 // Whether the file starts as JSON does. A pipe is taken for JSON, since looking would use it up.
 bool saved_report_at(const char *path);
 
-// Into a job that has just been initialised.
+// Free the job whether or not this succeeds.
 CHECKED bool saved_report_read(const char *path, struct job *job, struct error *error);
