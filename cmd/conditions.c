@@ -16,11 +16,11 @@ static bool take_device(struct replay_options *options, const char *value, struc
            FAIL(error, "unknown device '%s'; the devices are auto, sim, cuda and cuda:N", value);
 }
 
-static bool take_gpu(struct replay_options *options, const char *value, struct error *error)
+bool cli_gpu(const char *value, int *ordinal, const char **uuid_start, struct error *error)
 {
     bool uuid = !strncasecmp(value, "GPU-", 4) || !strncasecmp(value, "MIG-", 4);
-    options->gpu_uuid = uuid ? value : NULL;
-    return uuid || cli_number(value, &options->gpu, error);
+    *uuid_start = uuid ? value : NULL;
+    return uuid || cli_number(value, ordinal, error);
 }
 
 bool cli_size(const char *value, uint64_t *bytes, struct error *error)
@@ -38,7 +38,7 @@ bool cli_condition(struct replay_options *options, int option, const char *value
     case 'r':
         return cli_number(value, &options->rank, error);
     case 'g':
-        return take_gpu(options, value, error);
+        return cli_gpu(value, &options->gpu, &options->gpu_uuid, error);
     default:
         options->pool = value;
         return true;

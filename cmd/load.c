@@ -6,7 +6,6 @@
 #include "lib/containers.h"
 #include "lib/cores.h"
 #include "lib/size.h"
-#include "report/ranks.h"
 #include "report/saved.h"
 
 enum {
@@ -34,7 +33,8 @@ void cli_close_report(struct opened_report *opened)
 static void *build(void *context)
 {
     struct reading *reading = context;
-    reading->ok = report_build(reading->opened.trace, reading->options, &reading->opened.report, &reading->error);
+    reading->ok =
+        report_build(reading->opened.trace, reading->options, &reading->opened.report, &reading->error);
     return NULL;
 }
 
@@ -88,16 +88,17 @@ static ptrdiff_t add_traces(char *const *paths, const struct report_options *opt
     return fatal.fault ? -1 : readable;
 }
 
-bool cli_read_job(char *const *paths, const struct report_options *options, struct job *job,
-                  struct opened_report *focus, struct error *error)
+bool cli_read_job(char *const *paths, const struct report_options *options, struct rank_choice choice,
+                  struct job *job, struct opened_report *focus, struct error *error)
 {
     job_init(job);
     ptrdiff_t readable = add_traces(paths, options, job, focus, error);
     if (readable < 0)
         return false;
     job_finish(job);
-    ranks_compare(job);
-    const struct rank *rank = rank_in_focus(job);
+    if (!ranks_focus(job, choice, error))
+        return false;
+    const struct rank *rank = job->focus;
     size_t wanted = rank ? rank->trace : (size_t)readable;
     if (paths[wanted + 1]) {
         struct reading again = {paths[wanted], options};
@@ -106,7 +107,8 @@ bool cli_read_job(char *const *paths, const struct report_options *options, stru
             return false;
     }
     focus->report.job = job;
-    focus->report.first_gpu = rank && rank->gpu_in_trace < arrlen(focus->report.gpus) ? rank->gpu_in_trace : 0;
+    focus->report.first_gpu =
+        rank && rank->gpu_in_trace < arrlen(focus->report.gpus) ? rank->gpu_in_trace : 0;
     return true;
 }
 
@@ -115,7 +117,8 @@ bool cli_load_job(const char *path, struct job *job, struct error *error)
     if (saved_report_at(path))
         return saved_report_read(path, job, error);
     struct opened_report opened = {0};
-    bool ok = cli_read_job((char *[]){(char *)path, NULL}, &(struct report_options){0}, job, &opened, error);
+    bool ok = cli_read_job((char *[]){(char *)path, NULL}, &(struct report_options){0},
+                           (struct rank_choice){-1, -1}, job, &opened, error);
     cli_close_report(&opened);
     return ok;
 }

@@ -1,7 +1,7 @@
 // Reads what the user names into jobs. Free the job and close the report whether or not that succeeds.
 #pragma once
 
-#include "report/job.h"
+#include "report/ranks.h"
 
 // A trace with its report; zeroed for none.
 struct opened_report {
@@ -13,8 +13,8 @@ void cli_close_report(struct opened_report *opened);
 
 // From a null-ended list of traces, or of files that can be imported. `focus` gets the one to look at first.
 // A broken one among many is left out, since a job that lost a node is the one that most needs a report.
-CHECKED bool cli_read_job(char *const *paths, const struct report_options *options, struct job *job,
-                          struct opened_report *focus, struct error *error);
+CHECKED bool cli_read_job(char *const *paths, const struct report_options *options, struct rank_choice choice,
+                          struct job *job, struct opened_report *focus, struct error *error);
 
 // From one such file, or from a saved JSON report.
 CHECKED bool cli_load_job(const char *path, struct job *job, struct error *error);

@@ -1,8 +1,9 @@
 #include "report/report.h"
 
+#include <glob.h>
 #include <unistd.h>
 
-#include "cmd/cli.h"
+#include "cmd/conditions.h"
 #include "cmd/load.h"
 #include "lib/containers.h"
 #include "lib/files.h"
@@ -23,6 +24,7 @@ enum format {
 
 struct settings {
     struct report_options options;
+    struct rank_choice choice;
     struct check_options checks;
     bool limits_growth;
     enum format format;
@@ -111,6 +113,10 @@ static bool take(void *context, int option, const char *value, struct error *err
     switch (option) {
     case 'a':
         return take_moment(value, &settings->options, error);
+    case 'r':
+        return cli_number(value, &settings->choice.rank, error);
+    case 'G':
+        return cli_gpu(value, &settings->choice.gpu, &settings->choice.gpu_uuid, error);
     case 'f':
         return take_format(value, &settings->format, error);
     case 'p':
@@ -133,6 +139,17 @@ static bool take(void *context, int option, const char *value, struct error *err
     default:
         settings->output = value;
         return true;
+    }
+}
+
+// Under a launcher `record` names each trace by its rank, so there is none of the default name.
+static void check_default_trace(void)
+{
+    glob_t found;
+    if (access(DEFAULT_TRACE, F_OK) != 0 && glob("trace.*.db", 0, NULL, &found) == 0) {
+        globfree(&found);
+        cli_usage_error(&report_verb,
+                        "there is no " DEFAULT_TRACE "; for a trace a rank, run: gpumem report trace.*.db");
     }
 }
 
@@ -206,14 +223,17 @@ static int conclude(const struct job *job, const struct settings *settings)
 static int run(int count, char **arguments)
 {
     struct settings settings = {
+        .choice = {-1, -1},
         .checks = {.max_peak = NO_LIMIT, .max_outside = NO_LIMIT, .metric = METRIC_COUNT}};
     char **operands = cli_parse(&report_verb, count, arguments, &settings);
     char **paths = *operands ? operands : (char *[]){DEFAULT_TRACE, NULL};
+    if (!*operands)
+        check_default_trace();
     check_usage(&settings, paths);
     struct error error, baseline_error;
     struct job job, baseline = {0};
     struct opened_report opened = {0};
-    bool ok = cli_read_job(paths, &settings.options, &job, &opened, &error);
+    bool ok = cli_read_job(paths, &settings.options, settings.choice, &job, &opened, &error);
     if (ok && settings.checks.baseline_path) {
         bool loaded = cli_load_job(settings.checks.baseline_path, &baseline, &baseline_error);
         settings.checks.baseline = loaded ? &baseline : NULL;
@@ -239,6 +259,7 @@ const struct verb report_verb = {
         "  --format=FORMAT       text (the default), json, html, markdown or junit\n"
         "  -o, --output=FILE     write there, and not to standard output\n"
         "  --at=MOMENT           the ledger then, as 2.5s or an event's number (default: the failure, else the peak)\n"
+        "  --rank=N, --gpu=N     whose ledger and lines to show (default: the first to fail, the outlier or the highest)\n"
         "  --verbose             in JSON, also what differs from run to run: pids, times, full paths\n\n"
         "Checks, which exit 1 where one fails and 2 where one cannot be judged:\n"
         "  --max-peak=SIZE       the highest peak allowed\n"
@@ -251,6 +272,8 @@ const struct verb report_verb = {
     .options = (const struct option[]){{"at", required_argument, NULL, 'a'},
                                        {"format", required_argument, NULL, 'f'},
                                        {"output", required_argument, NULL, 'o'},
+                                       {"rank", required_argument, NULL, 'r'},
+                                       {"gpu", required_argument, NULL, 'G'},
                                        {"verbose", no_argument, NULL, 'v'},
                                        {"max-peak", required_argument, NULL, 'p'},
                                        {"max-outside", required_argument, NULL, 'u'},

@@ -20,7 +20,8 @@ pair that changed most. Where one run is an import, only what both can know is c
 
 Lines match across edits that move them and across checkouts in different folders, with no need of the source files;
 ci.md in the documentation says how. A line or an owner is shown as it stood at each run's peak. Where that is equal and
-its own highest is not, that is shown, marked "away from the peak".
+its own highest is not, that is shown, marked "away from the peak". Where as many handles were alive at once but
+another number was made, that is shown, marked "made in all".
 
 # OPTIONS
 
@@ -34,11 +35,12 @@ where the result cannot be written.
 
 # JSON
 
-*summary*, *warnings*
-	One sentence on the peak, and a list of sentences.
+*summary*, *warnings*, *notes*
+	One sentence on the peak; sentences on what makes the runs hard to compare; and each run's own notes, such as that
+	a pool is opaque or that history was trimmed.
 
 *old*, *new*
-	Each has *path*, *complete*, *exit_status*, the number of *ranks*, the *rank* that the details are about, and the
+	Each has *path*, *complete*, *exit_status*, the *rank_count*, the *rank* that the details are about, and the
 	highest *peak_process_bytes*, *peak_reserved_bytes*, *peak_requested_bytes* and *peak_outside_bytes* of any rank.
 	What a run does not know is null.
 

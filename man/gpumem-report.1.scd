@@ -10,7 +10,7 @@ gpumem-report - say where the GPU's memory went and why the job failed, and chec
 
 # DESCRIPTION
 
-Starts with the checks and the findings for _TRACE_ (by default trace.db): what failed or wastes memory, with the
+Starts with the verdict on _TRACE_ (by default trace.db): the checks, and what failed or wastes memory, with the
 evidence, your line and a fix. Then comes the ledger, which gives each byte of the process an owner. ci.md, findings.md
 and ledger.md in the documentation explain them.
 
@@ -21,7 +21,8 @@ are listed. Many ranges that differ only in a number are one phase.
 
 Several traces are read as the ranks of one job. Ranks, from one trace or from many, are shown side by side, with the one
 that failed first and the outlier; the ledger and pools are those of that rank, or else of the highest. A trace that is
-still being recorded is read as far as it goes. Every format says so, and tells of lost events and trimmed history.
+still being recorded is read as far as it goes. Every format says so, and tells of lost events, gaps, trimmed history, opaque
+pools and an allocator that the recording changed.
 
 A line is the innermost frame outside installed packages or, where there is none, the innermost outside the
 allocating framework. A request in a backward pass is shown at its forward line, marked "(backward)", or as
@@ -40,6 +41,10 @@ allocating framework. A request in a backward pass is shown at its forward line,
 *--at*=_MOMENT_
 	The moment for the ledger: seconds from the start, as in *2.5s*, or an event's number. The default is the
 	failure, or else the peak.
+
+*--rank*=_N_, *--gpu*=_N_
+	Whose ledger, pools and lines to show. A GPU is its number in the process, or the start of its UUID. The default is the
+	rank that failed first, else the outlier, else the highest. Checks and findings always cover every rank.
 
 *--verbose*
 	In JSON, keep the keys that differ from run to run, marked † below.
@@ -84,10 +89,16 @@ allocating framework. A request in a backward pass is shown at its forward line,
 *3*
 	The machine lacks something, such as room for the output.
 
+# ENVIRONMENT
+
+*NO_COLOR*
+	Where it is set, a terminal gets no colour. Nothing else ever does.
+
 # JSON
 
-Two runs that use memory alike give the same document, so it can be committed as a baseline. Keys marked † come only with
-*--verbose*, and those marked ‡ also with several traces. What a trace does not know is null.
+Two runs that use memory alike on the same GPUs give the same document, so it can be committed as a baseline. Keys marked † come only with
+*--verbose*, and those marked ‡ also with several traces. What a trace does not know is null. Later releases may add
+keys. Sentences and names are for people, and their wording may change.
 
 ## The whole job
 
@@ -99,7 +110,8 @@ Two runs that use memory alike give the same document, so it can be committed as
 	events are known to be lost. An import, a failed job or a trimmed trace can be complete.
 
 *source*, *command*, *exit_status*, *traces*, *processes*, *allocator*
-	What was recorded or imported, how it ended, how many traces and processes there are, and the main pool's allocator.
+	The kind of trace (recording, or the format of an import), what was recorded or imported, how it ended,
+	how many traces and processes there are, and the main pool's allocator.
 
 *requests*
 	Requests served by all pools; in a program with no pool, its own allocations.
@@ -120,7 +132,7 @@ Two runs that use memory alike give the same document, so it can be committed as
 	owner or handle), *text*, and the keys of that aspect in *gpumem-diff*(1).
 
 *findings*
-	Each has *kind*, *severity* (error, warning or note), *summary*, *bytes*, a line, a GPU, its rank's *index*, the
+	The gravest first. Each has *kind*, *severity* (error, warning or note), *summary*, *bytes*, a line, a GPU, its rank's *index*, the
 	*phase* of an error, *evidence*, *fixes*, and *replays*, the commands that test them.
 
 *warnings*, *notes*
@@ -135,9 +147,9 @@ Two runs that use memory alike give the same document, so it can be committed as
 	*peak_requested_bytes* and *peak_reserved_bytes*.
 
 	Four lists of at most 200 split its memory, unless it has *same_as*, the index of an earlier rank with the same
-	lists. *lines* have *line*, *function*, *at_peak_bytes*, their own *peak_bytes* and *allocations*. *owners* have
-	*owner*, *kernel*, *at_peak_bytes*, *peak_bytes* and whether each is a *pool*. *kinds* of driver memory have *kind*,
-	*location*, *peak_bytes* and *allocations*. *handles* have *handle*, *location*, *peak_count* and *created*.
+	lists. Every entry has a *name*. *lines* have *function*, *at_peak_bytes*, their own *peak_bytes* and *allocations*.
+	*owners* have *kernel*, *at_peak_bytes*, *peak_bytes* and whether each is a *pool*. *kinds* of driver memory have
+	*location*, *peak_bytes* and *allocations*. *handles* have *location*, *peak_count* and *created*.
 
 *facts*
 	Under *allocator*, *environment*, *gpu*, *driver*, *library* and *package*, names with their values. Values that
@@ -149,12 +161,14 @@ it), *gpu_name* and *gpu_uuid*.
 ## The trace to look at first
 
 *ledgers*
-	One for each process and GPU, with a GPU, the moment that it is *at*, its *event*† and *time_us*†, the number of
-	*checks*† by the driver, *process_bytes*, *other_processes_bytes*†, *includes_other_processes*, *managed_bytes*,
-	*pinned_bytes*, *owners* and *handles*.
+	One for each process and GPU, with a GPU, the moment that it is *at* (peak, failure or chosen moment),
+	its *event*† and *time_us*†, the number of
+	*measurements*† by the driver, *process_bytes*, *other_processes_bytes*†, *includes_other_processes*, *managed_bytes*,
+	*pinned_bytes*, *owners* and *handles_by_thread*†.
 
-	An owner has *owner*, *name* and *bytes*; kernel stacks also *kernel*; and a pool also *live_bytes*,
-	*releasable_bytes*, *stuck_bytes* and *unmapped_bytes*. Live handles have *kind*, *library*, *thread*† and *count*.
+	An owner has *owner* (pool, library, context, code, kernel-stacks, streams, graphs, rounding, recorder or
+	unexplained), the *name* of a pool or library, and *bytes*; kernel stacks also *kernel*; and a pool also *live_bytes*,
+	*releasable_bytes*, *stuck_bytes* and *unmapped_bytes*. Live handles have *kind*, *library*, *thread* and *count*.
 
 *pools*
 	Each has *pool*, a GPU, *allocator*, *opaque*, *settings*, *limit_bytes*, *requests*, *failed_requests*, its own peak

@@ -9,8 +9,10 @@
 struct figures change_figures(const struct change *change)
 {
     if (change->old.at_peak != change->new.at_peak)
-        return (struct figures){change->old.at_peak, change->new.at_peak, true};
-    return (struct figures){change->old.peak, change->new.peak, false};
+        return (struct figures){change->old.at_peak, change->new.at_peak, ""};
+    if (change->aspect == ASPECT_HANDLE)
+        return (struct figures){change->old.count, change->new.count, ", made in all"};
+    return (struct figures){change->old.peak, change->new.peak, ", away from the peak"};
 }
 
 int64_t change_growth(const struct change *change)
@@ -58,7 +60,7 @@ static int64_t weight(const struct change *change)
     return (int64_t)(change->new.at_peak - change->old.at_peak + change->new.peak - change->old.peak);
 }
 
-static int most_grown_first(const void *a, const void *b)
+static int weightiest_first(const void *a, const void *b)
 {
     int order = COMPARE(weight(b), weight(a));
     return order ? order : strcmp(change_subject(a)->name, change_subject(b)->name);
@@ -86,7 +88,7 @@ struct change *changes_between(const struct rank *old, const struct rank *new, e
     FOR_EACH (amount, olds)
         if (!kept[amount - olds])
             add_change(&changes, (struct change){aspect, .old = *amount});
-    ARRAY_SORT(changes, most_grown_first);
+    ARRAY_SORT(changes, weightiest_first);
     free(matches);
     free(kept);
     return changes;
@@ -142,10 +144,7 @@ const struct rank *rank_before(const struct job *old, const struct job *new, con
 
 static bool can_know(const struct job *job, const char *kind)
 {
-    FOR_EACH (trace, job->traces)
-        if (text_equal(trace->run.source, SOURCE_RECORDING))
-            return true;
-    return text_equal(kind, FACT_ALLOCATOR);
+    return job_recorded(job) || text_equal(kind, FACT_ALLOCATOR);
 }
 
 static size_t remoteness(const struct fact_change *change)

@@ -10,13 +10,14 @@ struct change {
     struct amount old, new;
 };
 
-// As a growing array, from the largest growth to the largest fall. Either rank may be null.
+// As a growing array, with the likeliest cause of a higher peak first. Either rank may be null.
 struct change *changes_between(const struct rank *old, const struct rank *new, enum aspect aspect);
 
-// What is set side by side: the figures at the rank's peak, or where those are equal, its own peaks.
+// What is set side by side: the figures at the rank's peak, or where those are equal, its own peaks, or for
+// handles how many were made.
 struct figures {
     uint64_t old, new;
-    bool at_peak;
+    const char *remark; // says which, unless they are those at the peak
 };
 
 struct figures change_figures(const struct change *change);

@@ -38,12 +38,11 @@ static void decide(struct check *check, enum verdict verdict, const char *summar
 // Why a run's figures cannot be relied on, or null.
 static const char *flaw_of(const struct job *job)
 {
-    FOR_EACH (trace, job->traces) {
-        if (!trace->run.finished)
-            return "is incomplete: it is still being recorded";
+    if (!job_finished(job))
+        return "is incomplete: it is still being recorded";
+    FOR_EACH (trace, job->traces)
         if (text_equal(trace->run.source, SOURCE_RECORDING) && trace->run.exit_status < 0)
             return "is incomplete: its recording was killed, so the job may have stopped short of its peak";
-    }
     if (!job_complete(job))
         return "is incomplete: events are missing";
     FOR_EACH (rank, job->ranks)
@@ -132,7 +131,7 @@ static const char *subject_of(struct job *job, const struct check *check)
     return job_format(job, "the %s%s%s%s",
                       check->metric == METRIC_OUTSIDE ? "peak outside pools" : metric_name(check->metric),
                       check->metric == METRIC_OUTSIDE ? "" : " peak", many ? " of " : "",
-                      many ? rank_name(job, check->rank).text : "");
+                      many ? check->rank->name : "");
 }
 
 static void judge(const struct trial *trial, struct check *check)
@@ -151,7 +150,7 @@ static void judge(const struct trial *trial, struct check *check)
                 trial->job,
                 "warning: %s is sized in advance and mostly idle, which hides growth; --metric=requested shows it",
                 trial->job->oversized_pool));
-    if (trial->job->findings && trial->job->findings->severity == SEVERITY_ERROR)
+    if (job_met_error(trial->job))
         arrput(check->remarks, "warning: the run met an error, so it may have stopped short of its peak");
 }
 
@@ -263,6 +262,14 @@ static void check_baseline(const struct trial *trial)
     remark_on_differences(trial, check);
 }
 
+// An import has only what a pool was asked, and what it reserved.
+static bool shows_in_import(const char *kind)
+{
+    static const char *const kinds[] = {"fragmentation", "out-of-capacity", "leak",
+                                        "stream-cache",  "setting-ignored", NULL};
+    return text_starts_any(kind, kinds);
+}
+
 static void check_findings(struct job *job, const char *kind)
 {
     struct check *check = add_check(job, job_format(job, "fail-on=%s", kind));
@@ -274,8 +281,7 @@ static void check_findings(struct job *job, const char *kind)
             continue;
         const char *summary =
             arrlen(job->ranks) > 1
-                ? job_format(job, "%s: %s", rank_name(job, rank_of_gpu(job, finding->gpu)).text,
-                             finding->summary)
+                ? job_format(job, "%s: %s", rank_of_gpu(job, finding->gpu)->name, finding->summary)
                 : finding->summary;
         if (!check->summary)
             decide(check, VERDICT_FAILED, summary);
@@ -284,6 +290,8 @@ static void check_findings(struct job *job, const char *kind)
     }
     if (!check->summary)
         decide(check, VERDICT_PASSED, "nothing of that kind was found");
+    if (check->verdict == VERDICT_PASSED && !job_recorded(job) && !shows_in_import(kind))
+        arrput(check->remarks, "warning: only a recording can show that kind, and this is an import");
 }
 
 static const char *baseline_flaw(struct job *job, const struct check_options *options)

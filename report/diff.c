@@ -69,6 +69,20 @@ static void warn_of_run(struct diff *diff, struct job *texts, const struct job *
         arrput(diff->warnings, job_format(texts, "the %s run has no CUDA activity", which));
 }
 
+// Such as that a pool is opaque, that its allocator was changed, or that history was trimmed.
+static void pass_on_notes(struct diff *diff, struct job *texts, const struct job *job, const char *which)
+{
+    FOR_EACH (note, job->catalog.notes)
+        if (note->text && !note->gap)
+            arrput(diff->notes, job_format(texts, "in the %s run, %s", which, note->text));
+}
+
+static int most_grown_first(const void *a, const void *b)
+{
+    int order = COMPARE(change_growth(b), change_growth(a));
+    return order ? order : strcmp(change_subject(a)->name, change_subject(b)->name);
+}
+
 static const char *summarise(const struct diff *diff, struct job *texts, enum metric metric)
 {
     uint64_t old = job_peak(diff->old, metric), new = job_peak(diff->new, metric);
@@ -88,9 +102,11 @@ void diff_build(struct diff *diff, const struct job *old, struct job *new)
     *diff = (struct diff){old, new};
     enum metric metric = job_metric(new, old);
     choose_ranks(diff, metric);
-    for (enum aspect aspect = 0; aspect < ASPECT_COUNT; aspect++)
+    for (enum aspect aspect = 0; aspect < ASPECT_COUNT; aspect++) {
         if (can_compare(diff, aspect))
             diff->changes[aspect] = changes_between(diff->old_rank, diff->new_rank, aspect);
+        ARRAY_SORT(diff->changes[aspect], most_grown_first);
+    }
     diff->facts = fact_changes(old, new);
     diff->new_findings = findings_only_in(new, old);
     diff->gone_findings = findings_only_in(old, new);
@@ -100,6 +116,8 @@ void diff_build(struct diff *diff, const struct job *old, struct job *new)
         arrput(diff->warnings, switched);
     warn_of_run(diff, new, old, "old");
     warn_of_run(diff, new, new, "new");
+    pass_on_notes(diff, new, old, "old");
+    pass_on_notes(diff, new, new, "new");
     if (old->ranks && new->ranks && arrlen(old->ranks) != arrlen(new->ranks))
         arrput(diff->warnings, job_format(new, "the number of ranks or GPUs went from %td to %td",
                                           arrlen(old->ranks), arrlen(new->ranks)));
@@ -114,4 +132,5 @@ void diff_free(struct diff *diff)
     arrfree(diff->new_findings);
     arrfree(diff->gone_findings);
     arrfree(diff->warnings);
+    arrfree(diff->notes);
 }

@@ -7,11 +7,11 @@
 struct diff {
     const struct job *old, *new;
     const struct rank *old_rank, *new_rank; // the pair that changed most; null for a job with none
-    struct change *changes[ASPECT_COUNT];   // of that pair
+    struct change *changes[ASPECT_COUNT];   // of that pair, from the largest growth to the largest fall
     struct fact_change *facts;
     const struct finding **new_findings, **gone_findings; // warnings and errors, one of each kind
     const char *summary;
-    const char **warnings;
+    const char **warnings, **notes;
 };
 
 // The new job keeps the diff's texts.

@@ -69,8 +69,9 @@ void job_add_fact(struct job *job, const char *kind, const char *name, const cha
         arrput(job->catalog.facts, ((struct fact){0, keep(job, kind), keep(job, name), keep(job, value)}));
 }
 
-static void add_note(struct job *job, bool gap, const char *text)
+void job_add_note(struct job *job, bool gap, const char *text)
 {
+    text = keep(job, text);
     FOR_EACH (note, job->catalog.notes)
         if (note->text == text)
             return;
@@ -98,11 +99,12 @@ static void add_pool(struct job *job, const struct pool *pool)
     if (pool_is_sized_once(pool) && pool->peak.reserved / 2 > pool->peak.requested)
         job->oversized_pool = keep(job, pool_title(pool));
     if (pool->opaque)
-        add_note(job, false,
-                 job_format(job, "%s is opaque: only its own totals are known, and no request or line%s",
-                            pool_title(pool),
-                            text_equal(pool->name, POOL_JAX) ? "; `gpumem record --jax-requests` shows them"
-                                                             : ""));
+        job_add_note(job, false,
+                     job_format(job, "%s is opaque: only its own totals are known, and no request or line%s",
+                                pool_title(pool),
+                                text_equal(pool->name, POOL_JAX)
+                                    ? "; `gpumem record --jax-requests` shows them"
+                                    : ""));
 }
 
 static void add_trace(struct job *job, const struct report *report)
@@ -115,15 +117,16 @@ static void add_trace(struct job *job, const struct report *report)
         trace.lost_events += process->lost_events;
     arrput(job->traces, trace);
     if (!trace.run.finished)
-        add_note(job, true,
-                 job_format(job, "%s is incomplete: it is still being recorded, and this is the run so far",
-                            trace.path));
+        job_add_note(job, true,
+                     job_format(job,
+                                "%s is incomplete: it is still being recorded, and this is the run so far",
+                                trace.path));
     if (trace.lost_events)
-        add_note(job, true,
-                 job_format(job, "%s is incomplete: it lost %s events", trace.path,
-                            count_text(trace.lost_events).text));
+        job_add_note(job, true,
+                     job_format(job, "%s is incomplete: it lost %s events", trace.path,
+                                count_text(trace.lost_events).text));
     for (row_id id = 1; id < arrlen(catalog->notes); id++)
-        add_note(job, catalog->notes[id].gap, keep(job, catalog->notes[id].text));
+        job_add_note(job, catalog->notes[id].gap, catalog->notes[id].text);
 }
 
 static void add_rank(struct job *job, const struct report *report, const struct gpu_report *gpu)
@@ -131,6 +134,7 @@ static void add_rank(struct job *job, const struct report *report, const struct 
     struct rank rank = {
         .gpu = (row_id)arrlen(job->catalog.gpus) - 1,
         .trace = arrlenu(job->traces) - 1,
+        .process_in_trace = report->catalog->gpus[gpu->gpu].process,
         .gpu_in_trace = gpu->gpu,
         .peaks = {[METRIC_PROCESS] = gpu->ledger.peak_process_bytes,
                   [METRIC_RESERVED] = gpu->pooled.reserved,
@@ -162,10 +166,7 @@ static void add_finding(struct job *job, const struct report *report, const stru
     copy.gpu += gpus_before;
     copy.line = (row_id)arrlen(job->catalog.frames);
     arrput(job->catalog.frames, frame);
-    ptrdiff_t at = arrlen(job->findings);
-    while (at && job->findings[at - 1].severity > copy.severity)
-        at--;
-    arrins(job->findings, at, copy);
+    arrput(job->findings, copy);
 }
 
 void job_add(struct job *job, const struct report *report)
@@ -201,7 +202,7 @@ void job_add_unreadable(struct job *job, const char *path, const struct error *w
     arrput(job->traces, ((struct job_trace){.path = keep(job, path),
                                             .run = {.finished = true, .exit_status = -1},
                                             .unreadable = keep(job, why->message)}));
-    add_note(job, true, job_format(job, "left out: %s", why->message));
+    job_add_note(job, true, job_format(job, "left out: %s", why->message));
 }
 
 static int by_name_and_value(const void *a, const void *b)
@@ -249,10 +250,12 @@ void job_finish(struct job *job)
     for (ptrdiff_t i = 1; i < arrlen(job->ranks); i++) {
         int before = rank_number(job, &job->ranks[i - 1]), after = rank_number(job, &job->ranks[i]);
         if (before >= 0 && after - before > 1) {
-            add_note(job, false, job_format(job, "rank %d has no trace here, or used no GPU", before + 1));
+            job_add_note(job, false,
+                         job_format(job, "rank %d has no trace here, or used no GPU", before + 1));
             break;
         }
     }
+    ranks_compare(job);
 }
 
 void job_free(struct job *job)
@@ -279,6 +282,27 @@ bool job_complete(const struct job *job)
         if (!trace->complete)
             return false;
     return true;
+}
+
+bool job_finished(const struct job *job)
+{
+    FOR_EACH (trace, job->traces)
+        if (!trace->run.finished)
+            return false;
+    return true;
+}
+
+bool job_recorded(const struct job *job)
+{
+    FOR_EACH (trace, job->traces)
+        if (text_equal(trace->run.source, SOURCE_RECORDING))
+            return true;
+    return false;
+}
+
+bool job_met_error(const struct job *job)
+{
+    return job->findings && job->findings->severity == SEVERITY_ERROR;
 }
 
 const struct job_trace *job_failed_trace(const struct job *job)

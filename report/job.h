@@ -26,9 +26,9 @@ enum aspect {
     ASPECT_COUNT,
 };
 
-// The JSON keys of an aspect and of its amounts' fields; null for a field that it does not use.
+// An aspect's JSON key, the word for one of its amounts, and the keys of the fields that those use.
 struct aspect_keys {
-    const char *list, *name, *detail, *at_peak, *peak, *count, *pooled;
+    const char *list, *word, *detail, *at_peak, *peak, *count, *pooled;
 };
 
 extern const struct aspect_keys aspect_keys[ASPECT_COUNT];
@@ -45,9 +45,10 @@ struct amount {
 
 // One process's use of one GPU.
 struct rank {
-    row_id gpu; // in the job's catalog
+    const char *name; // as much as tells it from the job's others: "rank 2", "rank 2, GPU 1" or "a.db"
+    row_id gpu;       // in the job's catalog
     size_t trace;
-    row_id gpu_in_trace;
+    row_id process_in_trace, gpu_in_trace;
     uint64_t requests;
     uint64_t peaks[METRIC_COUNT];
     struct amount *amounts[ASPECT_COUNT]; // the largest first
@@ -81,13 +82,14 @@ struct job {
     struct catalog catalog;
     struct job_trace *traces;
     struct rank *ranks;         // by rank, and then highest first
-    struct finding *findings;   // the gravest first
+    struct finding *findings;   // the gravest first, and then by rank
     bool lacks[METRIC_COUNT];   // some trace does not have that figure
     bool shared;                // the process's figure includes other processes
     const char *oversized_pool; // one that took its size in advance, and stayed mostly idle
     uint64_t unexplained_bytes;
     struct level last;
     struct notable first_failure, outlier;
+    const struct rank *focus; // the one that the details are about; null where there are no ranks
     struct check *checks;
 };
 
@@ -100,9 +102,16 @@ void job_finish(struct job *job);
 void job_free(struct job *job);
 
 void job_add_fact(struct job *job, const char *kind, const char *name, const char *value);
+// Once, however often it is added. `gap` is for one that tells of missing events.
+void job_add_note(struct job *job, bool gap, const char *text);
 const char *job_format(struct job *job, const char *format, ...) PRINTF_LIKE(2);
 
 bool job_complete(const struct job *job);
+// No trace is still being recorded.
+bool job_finished(const struct job *job);
+// Some trace is a recording, and so knows of more than pools.
+bool job_recorded(const struct job *job);
+bool job_met_error(const struct job *job);
 // The first trace whose command failed, or null.
 const struct job_trace *job_failed_trace(const struct job *job);
 // That trace's, else -1 where any is unknown, else 0.

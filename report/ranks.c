@@ -1,6 +1,7 @@
 #include "report/ranks.h"
 
 #include <signal.h>
+#include <strings.h>
 
 #include "lib/containers.h"
 #include "lib/size.h"
@@ -31,29 +32,29 @@ const struct rank *rank_of_gpu(const struct job *job, row_id gpu)
     return NULL;
 }
 
-struct line_text rank_name(const struct job *job, const struct rank *rank)
+static const char *name_of(struct job *job, const struct rank *rank)
 {
-    const struct process *process = rank_process(job, rank), *first = process;
+    const struct process *process = rank_process(job, rank);
     bool in_other_trace = false, has_sibling = false, has_other_gpu = false;
     FOR_EACH (other, job->ranks) {
         const struct process *its = rank_process(job, other);
         in_other_trace |= its->rank == process->rank && other->trace != rank->trace;
         has_sibling |= its->rank == process->rank && other->trace == rank->trace && its != process;
         has_other_gpu |= its == process && other != rank;
-        first = other->trace == rank->trace && its < first ? its : first;
     }
     struct line_text name = {""};
     if (process->rank >= 0)
         text_append(name.text, sizeof name.text, "rank %d", process->rank);
     if (has_sibling)
-        text_append(name.text, sizeof name.text, "%sprocess %td", *name.text ? ", " : "", process - first);
+        text_append(name.text, sizeof name.text, "%sprocess %d", *name.text ? ", " : "",
+                    (int)rank->process_in_trace - 1);
     if (in_other_trace || (!*name.text && arrlen(job->traces) > 1))
         text_append(name.text, sizeof name.text, "%s%s", *name.text ? " of " : "",
                     job->traces[rank->trace].path);
     if (has_other_gpu || !*name.text)
         text_append(name.text, sizeof name.text, "%sGPU %d", *name.text ? ", " : "",
                     job->catalog.gpus[rank->gpu].ordinal);
-    return name;
+    return catalog_text(&job->catalog, name.text);
 }
 
 static void add_word(struct line_text *list, const char *word)
@@ -88,15 +89,6 @@ const struct rank *rank_highest(const struct job *job, enum metric metric)
         if (rank->peaks[metric] > highest->peaks[metric])
             highest = rank;
     return highest;
-}
-
-const struct rank *rank_in_focus(const struct job *job)
-{
-    if (job->first_failure.rank)
-        return job->first_failure.rank;
-    if (job->findings && job->findings->severity == SEVERITY_ERROR)
-        return rank_of_gpu(job, job->findings->gpu);
-    return job->outlier.rank ? job->outlier.rank : rank_highest(job, job_metric(job, NULL));
 }
 
 // From the likeliest cause of a job's end to the likeliest victim.
@@ -136,11 +128,10 @@ static const char *doubt_between(struct job *job, const struct rank *first, cons
     if (rank_process(job, first)->host == rank_process(job, other)->host)
         return NULL;
     if (other->stop_us < first->stop_us)
-        return job_format(job, "the hosts' clocks, which may differ, put %s before it",
-                          rank_name(job, other).text);
+        return job_format(job, "the hosts' clocks, which may differ, put %s before it", other->name);
     if (seconds_on_host(job, other) - seconds_on_host(job, first) < LAUNCH_SPREAD_US / 1e6)
         return job_format(job, "%s followed too closely to tell, as clocks differ between hosts",
-                          rank_name(job, other).text);
+                          other->name);
     return NULL;
 }
 
@@ -166,8 +157,8 @@ static void find_first_failure(struct job *job)
                           : job_format(job, "with exit status %d", job->traces[first->trace].run.exit_status);
     job->first_failure = (struct notable){
         first,
-        job_format(job, "%s%s%s %sfailed first, %s%s%s", rank_name(job, first).text, host ? " on " : "",
-                   host ? host : "", doubt ? "probably " : "", how, doubt ? "; " : "", doubt ? doubt : ""),
+        job_format(job, "%s%s%s %sfailed first, %s%s%s", first->name, host ? " on " : "", host ? host : "",
+                   doubt ? "probably " : "", how, doubt ? "; " : "", doubt ? doubt : ""),
         !doubt};
 }
 
@@ -207,20 +198,72 @@ static bool find_outlier(struct job *job, enum metric metric)
                                size_text((uint64_t)change_growth(changes)).text);
         arrfree(changes);
     }
-    job->outlier = (struct notable){highest,
-                                    job_format(job, "%s is the outlier: its %s peak is %s above the median%s",
-                                               rank_name(job, highest).text, metric_name(metric),
-                                               size_text(above).text, cause),
-                                    true};
+    job->outlier =
+        (struct notable){highest,
+                         job_format(job, "%s is the outlier: its %s peak is %s above the median%s",
+                                    highest->name, metric_name(metric), size_text(above).text, cause),
+                         true};
     return true;
+}
+
+// The rank that failed first comes first. A finding's line is numbered as it was added, which breaks ties.
+static int gravest_first(const void *a, const void *b, void *context)
+{
+    const struct job *job = context;
+    const struct finding *one = a, *two = b;
+    int order = COMPARE(one->severity, two->severity);
+    if (order || one->gpu == two->gpu)
+        return order ? order : COMPARE(one->line, two->line);
+    const struct rank *first = rank_of_gpu(job, one->gpu), *second = rank_of_gpu(job, two->gpu);
+    order = COMPARE(second == job->first_failure.rank, first == job->first_failure.rank);
+    return order ? order : COMPARE(first, second);
+}
+
+static bool is_chosen(const struct job *job, const struct rank *rank, struct rank_choice choice)
+{
+    const struct gpu *gpu = &job->catalog.gpus[rank->gpu];
+    int number = rank_number(job, &arrlast(job->ranks)) >= 0 ? rank_number(job, rank)
+                                                             : (int)rank->process_in_trace - 1;
+    return (choice.rank < 0 || choice.rank == number) && (choice.gpu < 0 || choice.gpu == gpu->ordinal) &&
+           (!choice.gpu_uuid ||
+            (gpu->uuid && !strncasecmp(gpu->uuid, choice.gpu_uuid, strlen(choice.gpu_uuid))));
+}
+
+static int urgency(const struct job *job, const struct rank *rank)
+{
+    return rank == job->first_failure.rank ? 3 : rank->failed ? 2 : rank == job->outlier.rank;
+}
+
+static const struct rank *most_urgent(const struct job *job, struct rank_choice choice)
+{
+    enum metric metric = job_metric(job, NULL);
+    const struct rank *best = NULL;
+    FOR_EACH (rank, job->ranks) {
+        int order = best ? COMPARE(urgency(job, rank), urgency(job, best)) : 1;
+        if ((order ? order > 0 : rank->peaks[metric] > best->peaks[metric]) && is_chosen(job, rank, choice))
+            best = rank;
+    }
+    return best;
 }
 
 void ranks_compare(struct job *job)
 {
-    if (arrlen(job->ranks) < 2)
-        return;
-    find_first_failure(job);
-    for (enum metric metric = METRIC_PROCESS; metric <= METRIC_REQUESTED && !find_outlier(job, metric);
-         metric++)
-        ;
+    FOR_EACH (rank, job->ranks)
+        rank->name = name_of(job, rank);
+    if (arrlen(job->ranks) > 1) {
+        find_first_failure(job);
+        enum metric metric = METRIC_PROCESS;
+        while (metric <= METRIC_REQUESTED && !find_outlier(job, metric))
+            metric++;
+    }
+    if (job->findings)
+        qsort_r(job->findings, arrlenu(job->findings), sizeof *job->findings, gravest_first, job);
+    job->focus = most_urgent(job, (struct rank_choice){-1, -1});
+}
+
+bool ranks_focus(struct job *job, struct rank_choice choice, struct error *error)
+{
+    job->focus = most_urgent(job, choice);
+    return job->focus || !job->ranks ||
+           FAIL(error, "there is no such rank or GPU; a report without --rank and --gpu lists them");
 }

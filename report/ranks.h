@@ -9,15 +9,20 @@ const struct process *rank_process(const struct job *job, const struct rank *ran
 int rank_number(const struct job *job, const struct rank *rank);
 const struct rank *rank_of_gpu(const struct job *job, row_id gpu);
 
-// As much as tells it from the job's others: "rank 2", "rank 2, GPU 1", "process 0" or "a.db".
-struct line_text rank_name(const struct job *job, const struct rank *rank);
 // "leak, outlier"; empty where all is well.
 struct line_text rank_status(const struct job *job, const struct rank *rank);
 
 // Null where the job has no ranks.
 const struct rank *rank_highest(const struct job *job, enum metric metric);
-// The one to look at first, or null.
-const struct rank *rank_in_focus(const struct job *job);
 
-// Sets the job's first failure and its outlier.
+// Names the ranks, finds the first to fail and the outlier, puts the findings in order, and sets the focus.
 void ranks_compare(struct job *job);
+
+// A rank as `replay` takes one. Each part is -1 or null for any.
+struct rank_choice {
+    int rank, gpu;
+    const char *gpu_uuid;
+};
+
+// Moves the focus to the rank that is chosen, or where several are, to the one to look at first.
+CHECKED bool ranks_focus(struct job *job, struct rank_choice choice, struct error *error);

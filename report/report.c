@@ -34,7 +34,7 @@ static void list_pools(struct report *report)
 
 static void follow_sizes(struct report *report, const struct event *event)
 {
-    const struct site *site = event->allocation->site;
+    const struct site *site = event_origin(event);
     struct kind_report *kind = &report->kinds[site->kind];
     holdings_follow(report->at_end, report->catalog, event);
     usage_follow(&report->usage, report->catalog, report->at_end, event);
@@ -46,6 +46,8 @@ static void follow_sizes(struct report *report, const struct event *event)
         kind->peak_bytes = MAX(kind->peak_bytes, kind->live_bytes);
     } else if (event->type == EVENT_COMPLETE) {
         kind->live_bytes -= event->size;
+    } else if (event->type == EVENT_DROPPED) {
+        kind->allocations += event->address;
     }
 }
 
@@ -57,7 +59,10 @@ static void follow_pool(struct pass *pass, struct pool_report *pool, struct leve
     level_apply(&level, catalog, event);
     if (event->type == EVENT_SAMPLE)
         pool->own_peak = MAX(pool->own_peak, MIN(event->address, SIZE_LARGEST));
-    if (level.requested != before.requested || level.reserved != before.reserved)
+    // What a trace starts with was there all at once.
+    if (event->site->restored && pool->timeline.changes <= 1)
+        timeline_start(&pool->timeline, event->time_us, level);
+    else if (level.requested != before.requested || level.reserved != before.reserved)
         timeline_add(&pool->timeline, event->time_us, level);
     now->requested += level.requested - before.requested;
     now->reserved += level.reserved - before.reserved;
@@ -130,7 +135,7 @@ static bool visit(void *context, const struct event *event)
     struct height *peak = &pass->peak[site->gpu];
     if (!gpu->stopped)
         gpu->stop_us = event->time_us;
-    if (event->allocation)
+    if (event->allocation || event->type == EVENT_DROPPED)
         follow_sizes(report, event);
     else if (event->type == EVENT_FAILURE || event->type == EVENT_LIBRARY_FAILURE)
         follow_failure(pass, gpu, event);

@@ -27,12 +27,16 @@ bool saved_report_at(const char *path)
     struct stat status;
     if (stat(path, &status) == 0 && S_ISFIFO(status.st_mode))
         return true;
-    FILE *file = fopen(path, "re");
-    if (!file)
+    struct input *input;
+    struct error ignored;
+    if (!input_open(path, &input, &ignored))
         return false;
+    const uint8_t *bytes;
+    size_t size;
     char start[64] = "";
-    start[fread(start, 1, sizeof start - 1, file)] = '\0';
-    fclose(file);
+    if (input_peek(input, &bytes, &size, &ignored) && size)
+        memcpy(start, bytes, MIN(size, sizeof start - 1));
+    input_close(input);
     return start[strspn(start, " \t\r\n\xef\xbb\xbf")] == '{';
 }
 
@@ -84,7 +88,7 @@ static struct amount *read_amounts(struct reading *reading, const cJSON *rank, c
     const cJSON *entry;
     cJSON_ArrayForEach(entry, item(rank, keys->list))
     {
-        struct amount amount = {.name = text(reading, entry, keys->name),
+        struct amount amount = {.name = text(reading, entry, "name"),
                                 .detail = text(reading, entry, keys->detail),
                                 .peak = (uint64_t)number(reading, entry, keys->peak, 0),
                                 .count = (uint64_t)number(reading, entry, keys->count, 0),
@@ -104,7 +108,8 @@ static void read_rank(struct reading *reading, const cJSON *entry, const cJSON *
     struct process process = {.rank = (int)MIN(number(reading, entry, "rank", -1), INT32_MAX)};
     struct gpu gpu = {.process = (row_id)arrlen(job->catalog.processes),
                       .ordinal = (int)number(reading, entry, "gpu", 0)};
-    struct rank rank = {.gpu = (row_id)arrlen(job->catalog.gpus)};
+    const char *name = text(reading, entry, "name");
+    struct rank rank = {.name = name ? name : "a rank", .gpu = (row_id)arrlen(job->catalog.gpus)};
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
         rank.peaks[metric] = (uint64_t)number(reading, peaks, metric_key(metric), 0);
     int64_t twin = number(reading, entry, "same_as", -1);
@@ -142,6 +147,14 @@ static void read_facts(struct reading *reading, const cJSON *document)
     require(reading, arrlen(reading->job->catalog.facts) <= MOST_FACTS, "facts");
 }
 
+static void read_notes(struct reading *reading, const cJSON *document)
+{
+    const cJSON *notes = item(document, "notes"), *note;
+    require(reading, cJSON_GetArraySize(notes) <= MOST_RANKS, "notes");
+    cJSON_ArrayForEach(note, notes) if (!reading->flaw && cJSON_IsString(note))
+        job_add_note(reading->job, false, note->valuestring);
+}
+
 static void read_findings(struct reading *reading, const cJSON *document)
 {
     const cJSON *entry;
@@ -176,6 +189,7 @@ static bool read_document(const char *path, const cJSON *document, struct job *j
         job->lacks[metric] = number(&reading, document, metric_key(metric), -1) < 0;
     read_ranks(&reading, document);
     read_facts(&reading, document);
+    read_notes(&reading, document);
     read_findings(&reading, document);
     return !reading.flaw ||
            FAIL(error, "%s is damaged: its '%s' has an impossible value", path, reading.flaw);

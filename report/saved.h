@@ -6,7 +6,8 @@
 // Of the JSON report's layout.
 #define REPORT_VERSION 1
 
-// Whether the file starts as JSON does. A pipe is taken for JSON, since looking would use it up.
+// Whether the file, once unpacked, starts as JSON does. A pipe is taken for JSON, since looking would use it
+// up.
 bool saved_report_at(const char *path);
 
 // Free the job whether or not this succeeds.

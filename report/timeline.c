@@ -21,6 +21,12 @@ void timeline_add(struct timeline *timeline, int64_t time_us, struct level level
     timeline->end_us = time_us;
 }
 
+void timeline_start(struct timeline *timeline, int64_t time_us, struct level level)
+{
+    timeline->changes = 0;
+    timeline_add(timeline, time_us, level);
+}
+
 struct stretch timeline_column(const struct timeline *timeline, int column, int columns)
 {
     int used = timeline->changes ? (int)((timeline->changes - 1) >> timeline->halvings) + 1 : 1;

@@ -21,6 +21,8 @@ struct timeline {
     struct stretch bins[TIMELINE_BINS];
 };
 
+// Sets the first point, however often it is called.
+void timeline_start(struct timeline *timeline, int64_t time_us, struct level level);
 void timeline_add(struct timeline *timeline, int64_t time_us, struct level level);
 
 // One of `columns` equal parts of the run.

@@ -70,15 +70,26 @@ static void count(struct tally *tally, const struct event *event, uint64_t site_
     tally->now = (struct holding){tally->now.bytes + event->size, tally->now.count + 1};
     tally->peak =
         (struct holding){MAX(tally->peak.bytes, tally->now.bytes), MAX(tally->peak.count, tally->now.count)};
-    if (!tally->allocations++ || site_bytes > tally->site_bytes) {
+    tally->allocations++;
+    if (site_bytes > tally->site_bytes) {
         tally->site = event->site;
         tally->site_bytes = site_bytes;
     }
 }
 
+static void count_dropped(struct usage *usage, struct usage_site place, uint64_t allocations)
+{
+    if (place.kind >= 0)
+        usage->kinds[place.kind].allocations += allocations;
+    if (place.line >= 0)
+        usage->lines[place.line].allocations += allocations;
+}
+
 void usage_follow(struct usage *usage, const struct catalog *catalog, const struct holding *holdings,
                   const struct event *event)
 {
+    if (event->type == EVENT_DROPPED)
+        count_dropped(usage, usage->sites[event->site - catalog->sites], event->address);
     if (!event->allocation || event->type == EVENT_FREE)
         return;
     ptrdiff_t id = event->allocation->site - catalog->sites;

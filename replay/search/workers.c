@@ -1,7 +1,6 @@
 // Trials run in child processes: stb_ds keeps a global seed, which threads would race for.
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -11,6 +10,7 @@
 #include <unistd.h>
 
 #include "lib/containers.h"
+#include "lib/cores.h"
 #include "replay/search/trial.h"
 
 enum {
@@ -28,9 +28,8 @@ struct board {
 
 static size_t worker_count(size_t trials)
 {
-    cpu_set_t cores;
-    size_t count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores) : MOST_WORKERS;
-    return MIN(MIN(count, trials), MOST_WORKERS);
+    size_t cores = cores_usable();
+    return MIN(MIN(cores, trials), MOST_WORKERS);
 }
 
 // Writes a byte to `ticks` for each trial that it finishes.

@@ -9,7 +9,7 @@ static void add_run(cJSON *object, const struct job *job, const struct rank *ran
     json_text(object, "path", job->traces->path);
     cJSON_AddBoolToObject(object, "complete", job_complete(job));
     json_count_or_null(object, "exit_status", status >= 0, (uint64_t)status);
-    json_count(object, "ranks", arrlenu(job->ranks));
+    json_count(object, "rank_count", arrlenu(job->ranks));
     json_count_or_null(object, "rank", number >= 0, (uint64_t)number);
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
         json_count_or_null(object, metric_key(metric), !job->lacks[metric], job_peak(job, metric));
@@ -30,6 +30,7 @@ void render_diff_json(FILE *out, const struct diff *diff)
     cJSON *document = json_start();
     json_text(document, "summary", diff->summary);
     json_texts(document, "warnings", diff->warnings);
+    json_texts(document, "notes", diff->notes);
     add_run(cJSON_AddObjectToObject(document, "old"), diff->old, diff->old_rank);
     add_run(cJSON_AddObjectToObject(document, "new"), diff->new, diff->new_rank);
     add_findings(cJSON_AddArrayToObject(document, "new_findings"), diff->new_findings);

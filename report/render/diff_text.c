@@ -1,6 +1,5 @@
 #include "lib/containers.h"
 #include "lib/text.h"
-#include "report/ranks.h"
 #include "report/render/render.h"
 #include "report/render/sections.h"
 
@@ -59,7 +58,7 @@ static void put_changes(struct sheet *sheet, const struct change *changes)
                    !change->old.name   ? ": new"
                    : !change->new.name ? ": gone"
                                        : "",
-                   figures.at_peak ? "" : ", away from the peak");
+                   figures.remark);
     }
     sheet_end_table(sheet);
     if (arrlen(changes) > MOST_ROWS)
@@ -85,7 +84,7 @@ static void put_facts(struct sheet *sheet, const struct fact_change *facts)
 
 void render_diff_text(FILE *out, const struct diff *diff, bool markdown)
 {
-    struct sheet sheet = {out, markdown};
+    struct sheet sheet = markdown ? (struct sheet){out, .markdown = true} : sheet_on_terminal(out);
     if (markdown)
         fputs("### GPU memory: what changed\n\n", out);
     sheet_line(&sheet, "old", "%s", diff->old->traces->path);
@@ -99,10 +98,12 @@ void render_diff_text(FILE *out, const struct diff *diff, bool markdown)
         sheet_line(&sheet, "warning", "%s", *warning);
     FOR_EACH (finding, diff->gone_findings)
         sheet_line(&sheet, "gone", "%s [%s]", (*finding)->summary, (*finding)->kind);
+    FOR_EACH (note, diff->notes)
+        sheet_line(&sheet, "note", "%s", *note);
     put_peaks(&sheet, diff);
     if (arrlen(diff->new->ranks) > 1)
         sheet_item(&sheet, "Those are the highest of any rank. What follows is about %s, which changed most.",
-                   rank_name(diff->new, diff->new_rank).text);
+                   diff->new_rank->name);
     for (enum aspect aspect = 0; aspect < ASPECT_COUNT; aspect++)
         put_changes(&sheet, diff->changes[aspect]);
     put_facts(&sheet, diff->facts);

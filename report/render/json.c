@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "lib/containers.h"
+#include "lib/text.h"
 #include "trace/lines.h"
 
 static void *allocate(size_t size)
@@ -38,8 +39,8 @@ static void print_flat(FILE *out, const cJSON *item)
     cJSON_free(text);
 }
 
-static void print_nested(FILE *out, const cJSON *parent,
-                         int indent) // NOLINT(misc-no-recursion): as deep as our own document
+// NOLINTNEXTLINE(misc-no-recursion): as deep as our own document
+static void print_nested(FILE *out, const cJSON *parent, int indent)
 {
     fputc(cJSON_IsArray(parent) ? '[' : '{', out);
     for (const cJSON *item = parent->child; item; item = item->next) {
@@ -93,16 +94,24 @@ void json_count_or_null(cJSON *object, const char *key, bool known, uint64_t cou
         cJSON_AddNullToObject(object, key);
 }
 
+// A text that was cut to a length may end in half a character.
+static cJSON *clean_string(const char *text)
+{
+    cJSON *string = cJSON_CreateString(text);
+    text_clean(string->valuestring);
+    return string;
+}
+
 void json_text(cJSON *object, const char *key, const char *text)
 {
-    cJSON_AddItemToObject(object, key, text ? cJSON_CreateString(text) : cJSON_CreateNull());
+    cJSON_AddItemToObject(object, key, text ? clean_string(text) : cJSON_CreateNull());
 }
 
 void json_texts(cJSON *object, const char *key, const char *const *texts)
 {
     cJSON *list = cJSON_AddArrayToObject(object, key);
     FOR_EACH (text, texts)
-        cJSON_AddItemToArray(list, cJSON_CreateString(*text));
+        cJSON_AddItemToArray(list, clean_string(*text));
 }
 
 void json_address(cJSON *object, const char *key, uint64_t address)

@@ -27,7 +27,7 @@ void json_ledger(cJSON *object, const struct catalog *catalog, const struct gpu_
     json_text(object, "at", name);
     json_count(object, "event", (uint64_t)moment->event);
     json_count(object, "time_us", (uint64_t)moment->time_us);
-    json_count(object, "checks", gpu->ledger.checks);
+    json_count(object, "measurements", gpu->ledger.checks);
     json_count_or_null(object, "process_bytes", ledger->checks, ledger->process_bytes);
     json_count_or_null(object, "other_processes_bytes", ledger->checks && !ledger->shared,
                        ledger->others_bytes);
@@ -37,7 +37,7 @@ void json_ledger(cJSON *object, const struct catalog *catalog, const struct gpu_
     cJSON *owners = cJSON_AddArrayToObject(object, "owners");
     FOR_EACH (account, ledger->accounts)
         add_account(json_append_object(owners), catalog, moment, account);
-    cJSON *handles = cJSON_AddArrayToObject(object, "handles");
+    cJSON *handles = cJSON_AddArrayToObject(object, "handles_by_thread");
     FOR_EACH (count, moment->handles) {
         cJSON *entry = json_append_object(handles);
         json_text(entry, "kind", kind_name(count->kind));

@@ -8,7 +8,7 @@ static void add_amounts(cJSON *object, const struct aspect_keys *keys, const str
     cJSON *list = cJSON_AddArrayToObject(object, keys->list);
     FOR_EACH (amount, amounts) {
         cJSON *entry = json_append_object(list);
-        json_text(entry, keys->name, amount->name);
+        json_text(entry, "name", amount->name);
         json_text(entry, keys->detail, amount->detail);
         if (keys->at_peak)
             json_count(entry, keys->at_peak, amount->at_peak);
@@ -82,7 +82,7 @@ static void add_phases(cJSON *object, const struct rank *rank)
 static void add_rank(cJSON *object, const struct job *job, const struct rank *rank)
 {
     const struct job_trace *trace = &job->traces[rank->trace];
-    json_text(object, "name", rank_name(job, rank).text);
+    json_text(object, "name", rank->name);
     json_gpu(object, &job->catalog, rank->gpu);
     json_text(object, "host", rank_process(job, rank)->host);
     json_text(object, "trace", trace->path);

@@ -85,8 +85,11 @@ static void add_check(cJSON *object, const struct job *job, const struct check *
     cJSON *causes = cJSON_AddArrayToObject(object, "causes");
     FOR_EACH (change, check->causes) {
         cJSON *cause = json_append_object(causes);
-        json_text(cause, "aspect", aspect_keys[change->aspect].name);
-        json_text(cause, "text", cause_text(check, change).text);
+        json_text(cause, "aspect", aspect_keys[change->aspect].word);
+        char *text = heap_format("%s, %s %s", cause_figure(check, change).text,
+                                 aspect_keys[change->aspect].word, cause_text(check, change).text);
+        json_text(cause, "text", text);
+        free(text);
         json_amount_change(cause, change);
     }
     json_texts(object, "remarks", check->remarks);
@@ -108,18 +111,17 @@ static void add_totals(cJSON *document, const struct report *report)
 {
     const struct job *job = report->job;
     uint64_t lost_events = 0, requests = 0;
-    bool finished = true, trimmed = false;
+    bool trimmed = false;
     int status = job_exit_status(job);
     FOR_EACH (trace, job->traces) {
         lost_events += trace->lost_events;
-        finished &= trace->run.finished;
         trimmed |= trace->run.trimmed_event != 0;
     }
     FOR_EACH (rank, job->ranks)
         requests += rank->requests;
     json_count(document, "report_version", REPORT_VERSION);
     cJSON_AddBoolToObject(document, "complete", job_complete(job));
-    cJSON_AddBoolToObject(document, "finished", finished);
+    cJSON_AddBoolToObject(document, "finished", job_finished(job));
     cJSON_AddBoolToObject(document, "trimmed", trimmed);
     json_count(document, "lost_events", lost_events);
     json_text(document, "source", report->catalog->run.source);
@@ -175,17 +177,17 @@ static bool is_listed(const char *key, const char *const *keys)
 }
 
 // Leaves out what differs between two runs of one job, so that a saved report changes only with the job.
-static void make_stable(cJSON *object,
-                        bool many_traces) // NOLINT(misc-no-recursion): as deep as our own document
+// NOLINTNEXTLINE(misc-no-recursion): as deep as our own document
+static void make_stable(cJSON *object, bool many_traces)
 {
     static const char *const passing[] = {
-        "pid", "thread", "event", "time_us", "timeline", "file", "other_processes_bytes", NULL};
+        "pid",  "event",        "time_us",           "timeline",
+        "file", "measurements", "handles_by_thread", "other_processes_bytes",
+        NULL};
     static const char *const telling_apart[] = {"host", "trace", NULL};
     for (cJSON *item = object->child, *next; item; item = next) {
         next = item->next;
-        bool measurements = text_equal(item->string, "checks") && !cJSON_IsArray(item);
-        if (measurements || is_listed(item->string, passing) ||
-            (!many_traces && is_listed(item->string, telling_apart)))
+        if (is_listed(item->string, passing) || (!many_traces && is_listed(item->string, telling_apart)))
             cJSON_Delete(cJSON_DetachItemViaPointer(object, item));
         else if (!text_equal(item->string, "facts"))
             make_stable(item, many_traces);

@@ -53,7 +53,7 @@ static void put_case(struct xml xml, const char *suite, const struct check *chec
 
 static struct check check_for_errors(const struct job *job)
 {
-    if (job->findings && job->findings->severity == SEVERITY_ERROR)
+    if (job_met_error(job))
         return (struct check){"errors", VERDICT_FAILED, job->findings->summary};
     return (struct check){"errors", VERDICT_PASSED, "no GPU failure was found"};
 }

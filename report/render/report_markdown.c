@@ -1,5 +1,4 @@
 #include "lib/containers.h"
-#include "report/ranks.h"
 #include "report/render/render.h"
 #include "report/render/sections.h"
 
@@ -13,7 +12,9 @@ static const char *headline(const struct job *job)
                                            [VERDICT_FAILED] = "❌ GPU memory: a check failed",
                                            [VERDICT_UNJUDGED] =
                                                "⚠️ GPU memory: a check could not be judged"};
-    return job->checks ? verdicts[checks_verdict(job)] : "GPU memory";
+    if (job->checks)
+        return verdicts[checks_verdict(job)];
+    return job_met_error(job) ? "❌ GPU memory: the job met an error" : "GPU memory";
 }
 
 static void put_peaks(struct sheet *sheet, const struct job *job, const struct rank *rank)
@@ -34,7 +35,7 @@ static void put_holders(struct sheet *sheet, const struct rank *rank, enum aspec
             continue;
         if (!rows++) {
             sheet_heading(sheet, "%s", heading);
-            sheet_table(sheet, "rl", "held", aspect_keys[aspect].name);
+            sheet_table(sheet, "rl", "held", aspect_keys[aspect].word);
         }
         sheet_cell(sheet, "%s", size_text(change->new.at_peak).text);
         sheet_cell(sheet, "%s", change_title(change).text);
@@ -49,11 +50,8 @@ void render_report_markdown(FILE *out, const struct report *report)
     const struct job *job = report->job;
     struct sheet sheet = {out, .markdown = true};
     fprintf(out, "### %s\n\n", headline(job));
-    section_run(&sheet, report);
-    section_checks(&sheet, job);
-    section_findings(&sheet, job);
-    section_ranks(&sheet, job);
-    const struct rank *rank = rank_in_focus(job);
+    section_verdict(&sheet, report);
+    const struct rank *rank = job->focus;
     if (!rank)
         return;
     put_peaks(&sheet, job, rank);

@@ -32,17 +32,17 @@ static void print_allocator(FILE *out, const struct pool *pool)
 static void print_level(FILE *out, const struct pool_report *report, const struct pool *pool, bool reserved)
 {
     static const char *const bars[] = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
-    fprintf(out, "  %-9s  %9s at peak  ",
+    fprintf(out, "  %-9s  %9s at peak",
             reserved       ? "reserved"
             : pool->opaque ? "in use"
                            : "requested",
             size_text(reserved ? pool->peak.reserved : pool->peak.requested).text);
-    for (int i = 0; i < TIMELINE_COLUMNS; i++) {
+    for (int i = 0; report->timeline.changes > 1 && i < TIMELINE_COLUMNS; i++) {
         struct level level = timeline_column(&report->timeline, i, TIMELINE_COLUMNS).high;
         uint64_t bytes = reserved ? level.reserved : level.requested;
         double height =
             MIN(share(bytes, MAX(pool->peak.reserved, pool->peak.requested)), 100) * 8 / 100 + 0.5;
-        fputs(bars[bytes ? MAX((int)height, 1) : 0], out);
+        fprintf(out, "%s%s", i ? "" : "  ", bars[bytes ? MAX((int)height, 1) : 0]);
     }
     fputc('\n', out);
 }
@@ -54,10 +54,12 @@ static void print_holders(FILE *out, const struct catalog *catalog, const struct
         fputs("\nThe trace has no stacks, so it cannot say which lines hold the memory.\n", out);
         return;
     }
+    // One more takes no more room than to say that there is one more.
+    ptrdiff_t shown = MOST_LINES + (arrlen(report->at_peak) == MOST_LINES + 1);
     if (report->at_peak)
         fputs("\nHeld at the peak\n", out);
     FOR_EACH (holder, report->at_peak) {
-        if (holder - report->at_peak >= MOST_LINES) {
+        if (holder - report->at_peak >= shown) {
             rest += holder->holding.bytes;
             continue;
         }
@@ -69,7 +71,7 @@ static void print_holders(FILE *out, const struct catalog *catalog, const struct
     }
     if (rest)
         fprintf(out, "  %9s %3.0f%%           %td more lines\n", size_text(rest).text, share(rest, total),
-                arrlen(report->at_peak) - MOST_LINES);
+                arrlen(report->at_peak) - shown);
 }
 
 static void print_pool(FILE *out, const struct catalog *catalog, const struct pool_report *report)
@@ -82,7 +84,7 @@ static void print_pool(FILE *out, const struct catalog *catalog, const struct po
         print_allocator(out, pool);
     if (pool->opaque)
         fputs("  requests   not seen: the pool is opaque\n", out);
-    else
+    else if (pool->requests)
         fprintf(out, "  requests   %s in %.2f s\n", count_text(pool->requests).text,
                 (double)(report->timeline.end_us - report->timeline.bins->time_us) / 1e6);
     if (pool_shows_segments(pool))
@@ -99,16 +101,14 @@ static void print_pool(FILE *out, const struct catalog *catalog, const struct po
 
 void render_checks_text(FILE *out, const struct job *job)
 {
-    section_checks(&(struct sheet){out}, job);
+    struct sheet sheet = sheet_on_terminal(out);
+    section_checks(&sheet, job);
 }
 
 void render_report_text(FILE *out, const struct report *report)
 {
-    struct sheet sheet = {out};
-    section_run(&sheet, report);
-    section_checks(&sheet, report->job);
-    section_findings(&sheet, report->job);
-    section_ranks(&sheet, report->job);
+    struct sheet sheet = sheet_on_terminal(out);
+    section_verdict(&sheet, report);
     text_ledger(out, report->catalog, &report->gpus[report->first_gpu]);
     FOR_EACH (pool, report->pools)
         if (report->catalog->pools[pool->pool].gpu == report->first_gpu)

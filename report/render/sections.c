@@ -1,10 +1,13 @@
 #include "report/render/sections.h"
 
+#include <signal.h>
+
 #include "lib/containers.h"
 #include "lib/text.h"
 #include "report/ranks.h"
 
 enum {
+    LONGEST_COMMAND = 200,
     MOST_NOTES = 8,
     MOST_FINDINGS = 24,
     MOST_RANKS = 16,
@@ -25,22 +28,23 @@ struct short_text growth_text(enum aspect aspect, int64_t growth)
     return text;
 }
 
+struct short_text cause_figure(const struct check *check, const struct change *change)
+{
+    return check->before ? growth_text(change->aspect, change_growth(change))
+                         : size_text(change_figures(change).new);
+}
+
 struct line_text cause_text(const struct check *check, const struct change *change)
 {
     struct figures figures = change_figures(change);
-    struct line_text text = {""};
-    text_append(
-        text.text, sizeof text.text, "%10s  %-6s %s",
-        (check->before ? growth_text(change->aspect, change_growth(change)) : size_text(figures.new)).text,
-        aspect_keys[change->aspect].name, change_title(change).text);
+    struct line_text text = change_title(change);
     if (check->before && change->old.name)
         text_append(text.text, sizeof text.text, ": from %s to %s",
                     amount_text(change->aspect, figures.old).text,
                     amount_text(change->aspect, figures.new).text);
     else if (check->before)
         text_append(text.text, sizeof text.text, ": new");
-    if (!figures.at_peak)
-        text_append(text.text, sizeof text.text, ", away from the peak");
+    text_append(text.text, sizeof text.text, "%s", figures.remark);
     return text;
 }
 
@@ -54,7 +58,7 @@ static void say_notes(struct sheet *sheet, const struct job *job, bool gaps)
         sheet_item(sheet, "and %d more, which --format=json lists", count - MOST_NOTES);
 }
 
-void section_run(struct sheet *sheet, const struct report *report)
+static void say_run(struct sheet *sheet, const struct report *report)
 {
     const struct run *run = &report->catalog->run;
     char remark[64] = "";
@@ -65,9 +69,21 @@ void section_run(struct sheet *sheet, const struct report *report)
     const char *how = !text_equal(run->source, SOURCE_RECORDING) ? "imported"
                       : run->finished                            ? "recorded"
                                                                  : "recording";
-    sheet_line(sheet, how, "%.200s%s", run->command ? run->command : "", remark);
-    say_notes(sheet, report->job, true);
-    say_notes(sheet, report->job, false);
+    const char *command = run->command ? run->command : "";
+    sheet_line(sheet, how, "%.*s%s%s", LONGEST_COMMAND, command,
+               strlen(command) > LONGEST_COMMAND ? "..." : "", remark);
+}
+
+static void say_causes(struct sheet *sheet, const struct check *check)
+{
+    // Markdown has no table without headings.
+    sheet_table(sheet, "rll", !sheet->markdown ? "" : check->before ? "change" : "held", "", "");
+    FOR_EACH (change, check->causes) {
+        sheet_cell(sheet, "%s", cause_figure(check, change).text);
+        sheet_cell(sheet, "%s", aspect_keys[change->aspect].word);
+        sheet_cell(sheet, "%s", cause_text(check, change).text);
+    }
+    sheet_end_table(sheet);
 }
 
 void section_check(struct sheet *sheet, const struct check *check)
@@ -76,8 +92,8 @@ void section_check(struct sheet *sheet, const struct check *check)
                                          [VERDICT_FAILED] = "check FAILED",
                                          [VERDICT_UNJUDGED] = "check NOT JUDGED"};
     sheet_line(sheet, labels[check->verdict], "%s [%s]", check->summary, check->name);
-    FOR_EACH (change, check->causes)
-        sheet_item(sheet, "%s", cause_text(check, change).text);
+    if (check->causes)
+        say_causes(sheet, check);
     FOR_EACH (remark, check->remarks)
         sheet_item(sheet, "%s", *remark);
 }
@@ -106,10 +122,9 @@ static void say_finding(struct sheet *sheet, const struct job *job, const struct
     const struct rank *rank = rank_of_gpu(job, finding->gpu);
     sheet_line(sheet, severity_name(finding->severity), "%s [%s]", finding->summary, finding->kind);
     if (elsewhere)
-        sheet_item(sheet, "On %s, and %d other%s.", rank_name(job, rank).text, elsewhere,
-                   elsewhere > 1 ? "s" : "");
+        sheet_item(sheet, "On %s, and %d other%s.", rank->name, elsewhere, elsewhere > 1 ? "s" : "");
     else if (arrlen(job->ranks) > 1)
-        sheet_item(sheet, "On %s.", rank_name(job, rank).text);
+        sheet_item(sheet, "On %s.", rank->name);
     if (finding->severity == SEVERITY_ERROR && rank->failure_phase)
         sheet_item(sheet, "In the phase %s.", rank->failure_phase);
     if (finding->severity != SEVERITY_NOTE || text_equal(finding->kind, "unfreed"))
@@ -120,15 +135,36 @@ static void say_finding(struct sheet *sheet, const struct job *job, const struct
     }
 }
 
-static bool has_allocations(const struct job *job)
+static const char *ending_hint(int status)
 {
-    return job_peak(job, METRIC_RESERVED) || job_peak(job, METRIC_REQUESTED);
+    return status == 128 + SIGKILL ? " It was killed, as for want of host memory or at a time limit." : "";
+}
+
+// The verdict where no check, error or warning gives one.
+static void say_if_blameless(struct sheet *sheet, const struct job *job)
+{
+    bool finished = job_finished(job), troubled = job->findings && job->findings->severity != SEVERITY_NOTE;
+    int status = job_exit_status(job);
+    if (job_met_error(job))
+        return;
+    if (!job->ranks && arrlen(job->catalog.processes) == 1)
+        sheet_line(sheet, NULL,
+                   finished ? "The command never used CUDA." : "The command has not used CUDA yet.");
+    else if (status > 0)
+        sheet_line(sheet, NULL, "The command failed with exit status %d, but no GPU failure was found.%s",
+                   status, ending_hint(status));
+    else if (!job_peak(job, METRIC_RESERVED) && !job_peak(job, METRIC_REQUESTED))
+        sheet_line(sheet, NULL,
+                   finished ? "The program made no GPU allocations."
+                            : "The program has made no GPU allocations yet.");
+    else if (!troubled && !job->checks)
+        sheet_line(sheet, NULL, "No failure or %s waste was found%s.",
+                   job->findings ? "serious" : "avoidable", finished ? "" : " so far");
 }
 
 // Ranks often share their troubles, so each is told once, for the rank in focus where that has it.
-void section_findings(struct sheet *sheet, const struct job *job)
+static void say_findings(struct sheet *sheet, const struct job *job)
 {
-    const struct rank *focus = rank_in_focus(job);
     bool *covered = heap_zeroed(arrlenu(job->findings) + 1, sizeof *covered);
     int told = 0;
     FOR_EACH (finding, job->findings) {
@@ -142,30 +178,20 @@ void section_findings(struct sheet *sheet, const struct job *job)
                 continue;
             covered[other - job->findings] = true;
             elsewhere += other->gpu != other[-1].gpu || other - 1 == finding;
-            example = other->gpu == focus->gpu ? other : example;
+            example = other->gpu == job->focus->gpu ? other : example;
         }
         say_finding(sheet, job, example, elsewhere);
     }
     free(covered);
     if (told > MOST_FINDINGS)
         sheet_line(sheet, NULL, "--format=json lists the other findings.");
-    bool finished = job->traces->run.finished;
-    if (!job->ranks && arrlen(job->catalog.processes) == 1)
-        sheet_line(sheet, NULL,
-                   finished ? "The command never used CUDA." : "The command has not used CUDA yet.");
-    else if (!has_allocations(job))
-        sheet_line(sheet, NULL,
-                   finished ? "The program made no GPU allocations."
-                            : "The program has made no GPU allocations yet.");
-    else if (!job->findings && !job->checks)
-        sheet_line(sheet, NULL, "No failure or avoidable waste was found%s.", finished ? "" : " so far");
 }
 
 static void put_rank(struct sheet *sheet, const struct job *job, const struct rank *rank)
 {
     const struct gpu *gpu = &job->catalog.gpus[rank->gpu];
     const char *host = rank_process(job, rank)->host;
-    sheet_cell(sheet, "%s", rank_name(job, rank).text);
+    sheet_cell(sheet, "%s", rank->name);
     sheet_cell(sheet, "%.24s", host ? host : "");
     // As much of the UUID as CUDA_VISIBLE_DEVICES and nvidia-smi -L need to tell GPUs apart.
     sheet_cell(sheet, "%.12s", gpu->uuid ? gpu->uuid : "");
@@ -201,7 +227,7 @@ static bool *ranks_to_show(const struct job *job)
     return shown;
 }
 
-void section_ranks(struct sheet *sheet, const struct job *job)
+static void say_ranks(struct sheet *sheet, const struct job *job)
 {
     if (arrlen(job->ranks) < 2)
         return;
@@ -215,20 +241,32 @@ void section_ranks(struct sheet *sheet, const struct job *job)
     sheet_end_table(sheet);
     if (arrlen(job->ranks) > MOST_RANKS)
         sheet_item(sheet, "and %td more, which --format=json lists", arrlen(job->ranks) - MOST_RANKS);
-    if (job->first_failure.rank)
-        sheet_item(sheet, "%s.", job->first_failure.summary);
     if (job->outlier.rank)
         sheet_item(sheet, "%s.", job->outlier.summary);
-    const struct rank *focus = rank_in_focus(job);
+    const struct rank *focus = job->focus;
     const char *path = job->traces[focus->trace].path;
-    bool unnamed = arrlen(job->traces) > 1 && !text_has(rank_name(job, focus).text, path);
-    sheet_item(sheet, "The rest is about %s%s%s.", rank_name(job, focus).text, unnamed ? ", from " : "",
+    bool unnamed = arrlen(job->traces) > 1 && !text_has(focus->name, path);
+    sheet_item(sheet, "The rest is about %s%s%s.", focus->name, unnamed ? ", from " : "",
                unnamed ? path : "");
+}
+
+void section_verdict(struct sheet *sheet, const struct report *report)
+{
+    const struct job *job = report->job;
+    say_run(sheet, report);
+    say_notes(sheet, job, true);
+    section_checks(sheet, job);
+    if (job->first_failure.rank)
+        sheet_line(sheet, NULL, "%s.", job->first_failure.summary);
+    say_if_blameless(sheet, job);
+    say_findings(sheet, job);
+    say_notes(sheet, job, false);
+    say_ranks(sheet, job);
 }
 
 void section_phases(struct sheet *sheet, const struct job *job)
 {
-    const struct rank *rank = rank_in_focus(job);
+    const struct rank *rank = job->focus;
     if (!rank || !rank->phases)
         return;
     sheet_heading(sheet, "Peaks by phase; the highest came %s%s",

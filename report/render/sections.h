@@ -6,17 +6,16 @@
 #include "report/checks.h"
 #include "report/render/sheet.h"
 
-// The command, and what the reader should know of its traces.
-void section_run(struct sheet *sheet, const struct report *report);
+// The verdict: the command, what its traces lack, the checks, the findings, the notes, and the ranks.
+void section_verdict(struct sheet *sheet, const struct report *report);
 void section_checks(struct sheet *sheet, const struct job *job);
 void section_check(struct sheet *sheet, const struct check *check);
-void section_findings(struct sheet *sheet, const struct job *job);
-void section_ranks(struct sheet *sheet, const struct job *job);
 void section_phases(struct sheet *sheet, const struct job *job);
 
 // "64 MiB" or, for handles, "3"; and the same with a sign.
 struct short_text amount_text(enum aspect aspect, uint64_t amount);
 struct short_text growth_text(enum aspect aspect, int64_t growth);
 
-// "+64 MiB  line  train.py:12 in main: new"
+// "+64 MiB", and "train.py:12 in main: new"
+struct short_text cause_figure(const struct check *check, const struct change *change);
 struct line_text cause_text(const struct check *check, const struct change *change);

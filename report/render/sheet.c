@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <stdarg.h>
+#include <unistd.h>
 
 #include "lib/containers.h"
 #include "lib/size.h"
@@ -19,6 +20,13 @@ struct sentence {
         va_end(arguments);                                                                                   \
         text_clean((sentence).text);                                                                         \
     } while (0)
+
+struct sheet sheet_on_terminal(FILE *out)
+{
+    const char *refusal = getenv("NO_COLOR");
+    return (struct sheet){out, .colour = isatty(fileno(out)) && !(refusal && *refusal) &&
+                                         !text_equal(getenv("TERM"), "dumb")};
+}
 
 static bool is_alphanumeric(char letter)
 {
@@ -93,12 +101,23 @@ void sheet_heading(struct sheet *sheet, const char *format, ...)
     fputs(sheet->markdown ? "\n\n" : "\n", sheet->out);
 }
 
+static const char *colour_of(const char *label)
+{
+    if (text_ends(label, "error") || text_ends(label, "FAILED"))
+        return "1;31";
+    if (text_ends(label, "warning") || text_ends(label, "NOT JUDGED"))
+        return "1;33";
+    return text_ends(label, "passed") ? "1;32" : "1";
+}
+
 void sheet_line(struct sheet *sheet, const char *label, const char *format, ...)
 {
     struct sentence line;
     FORMAT_INTO(line, format);
     end_list(sheet);
-    if (label)
+    if (label && sheet->colour)
+        fprintf(sheet->out, "\033[%sm%s:\033[m ", colour_of(label), label);
+    else if (label)
         fprintf(sheet->out, sheet->markdown ? "**%s:** " : "%s: ", label);
     put(sheet, line.text);
     fputs(sheet->markdown ? "\n\n" : "\n", sheet->out);
@@ -142,6 +161,7 @@ static int width_of(const char *text)
 static void put_text_row(const struct sheet *sheet, char *const *cells, const int *widths)
 {
     int owed = 0;
+    bool written = false;
     for (size_t column = 0; sheet->columns[column]; column++) {
         if (!widths[column])
             continue;
@@ -151,10 +171,12 @@ static void put_text_row(const struct sheet *sheet, char *const *cells, const in
         if (*cells[column]) {
             fprintf(sheet->out, "%*s%s", owed, "", cells[column]);
             owed = 0;
+            written = true;
         }
         owed += right ? 0 : spare;
     }
-    fputc('\n', sheet->out);
+    if (written)
+        fputc('\n', sheet->out);
 }
 
 // Null cells give the rule beneath the headings.

@@ -12,7 +12,7 @@ struct line_text text_pool(const struct catalog *catalog, row_id id)
     struct line_text name = {""};
     text_append(name.text, sizeof name.text, "%s on GPU %d", pool_title(pool), gpu->ordinal);
     if (gpu->name)
-        text_append(name.text, sizeof name.text, " (%s)", gpu->name);
+        text_append(name.text, sizeof name.text, gpu->uuid ? " (%s, %.12s)" : " (%s)", gpu->name, gpu->uuid);
     if (process->rank >= 0)
         text_append(name.text, sizeof name.text, ", rank %d", process->rank);
     else if (arrlen(catalog->processes) > 2)

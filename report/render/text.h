@@ -6,7 +6,7 @@
 #include "report/report.h"
 #include "trace/lines.h"
 
-// "PyTorch's pool on GPU 0 (NVIDIA H100), rank 3"
+// "PyTorch's pool on GPU 0 (NVIDIA H100, GPU-1a2b3c4d), rank 3"
 struct line_text text_pool(const struct catalog *catalog, row_id pool);
 
 // The trace's own notes, and why it is incomplete if it is.

@@ -1,3 +1,4 @@
+import gzip
 import json
 
 from histories import SNAPSHOTS, SnapshotCase
@@ -52,6 +53,11 @@ class Limits(CheckCase):
         self.run_job(JOB, "beside.db", env={"STANDIN_OTHERS": str(1024 * MIB)})
         self.assertIn("note: other processes", self.gpumem("report", "beside.db", "--fail-on=other-process").stdout)
 
+    def test_a_failure_that_was_not_the_gpus_is_told_apart(self):
+        self.run_job(JOB + "os.kill(os.getpid(), 9)", "trace.db", status=None)
+        verdict = self.gpumem("report").stdout.splitlines()[1]
+        self.assertRegex(verdict, "exit status 137, but no GPU failure was found. It was killed.*host memory")
+
     def test_a_failed_command_fails_every_check(self):
         self.run_job(JOB, "good.db")
         self.run_job(JOB + "raise SystemExit(7)", "trace.db", status=7)
@@ -101,7 +107,8 @@ class Baselines(CheckCase):
     def test_growth_names_its_line(self):
         self.run_job(KEEPS_MORE, "trace.db")
         (self.folder / "job.py").unlink()
-        for baseline in ("--baseline=old.db", "--baseline=old.json"):
+        (self.folder / "old.json.gz").write_bytes(gzip.compress(self.saved.encode()))
+        for baseline in ("--baseline=old.db", "--baseline=old.json", "--baseline=old.json.gz"):
             (check,) = self.checks(baseline, status=1)
             self.assertEqual(
                 [(c["aspect"], c["name"], c["growth"]) for c in check["causes"]],
@@ -170,6 +177,9 @@ class Imports(SnapshotCase, CheckCase):
             "Thread,Time,Action,Pointer,Size,Stream\n1,10:00:00.0,allocate,0x100,512,0\n"
         )
         self.assertIsNone(self.report("log.csv")["peak_reserved_bytes"])
+        leak, fault = self.checks("log.csv", "--fail-on=leak,illegal-address", status=0)
+        self.assertEqual(leak["remarks"], [])
+        self.assertIn("only a recording can show that kind", fault["remarks"][0])
         self.assertEqual(self.checks("log.csv", "--max-peak=511", status=1)[0]["metric"], "requested")
         self.assert_unjudged("log.csv", "--max-peak=1T", "--metric=reserved", says="does not have the reserved peak")
 

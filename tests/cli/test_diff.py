@@ -119,6 +119,12 @@ class Runs(DiffCase, StandinCase):
         )
         self.assertIn("Nothing changed", self.gpumem("diff", "old.db", "old.db").stdout)
 
+    def test_handles_that_come_and_go(self):
+        job = "start(); alloc(MIB)\nfor _ in range({}): call(cuda, 'cuStreamDestroy_v2', make('cuStreamCreate', 0))"
+        self.run_job(job.format(1), "old.db")
+        self.run_job(job.format(9), "new.db")
+        self.assertRegex(self.gpumem("diff", "old.db", "new.db").stdout, r"\+8 +1 +9  stream, .*job.py:2, made in all")
+
     def test_runs_that_know_less(self):
         self.run_job("start(); alloc(MIB)", "old.db")
         self.import_history(fresh(0, 20))

@@ -56,7 +56,7 @@ class Ledger(StandinCase):
             [("cuRAND", "curandCreateGenerator", 0, 2, None), ("cuSOLVER", "cusolverDnCreate", 66 * MIB, 3, 1)]
             + [("cuBLAS", "cublasCreate", 66 * MIB, 4, None)] * 2,
         )
-        handles = {handle["library"]: handle for handle in self.report("--at=1000s")["ledgers"][0]["handles"]}
+        handles = {handle["library"]: handle for handle in self.report("--at=1000s")["ledgers"][0]["handles_by_thread"]}
         self.assertEqual(handles["cuBLAS"]["count"], 2)
         self.assertNotEqual(handles["cuBLAS"]["thread"], handles[None]["thread"])
 

@@ -112,6 +112,11 @@ class HostileNames(OutputCase):
             self.assertIn(json.dumps(MARKUP)[1:-1], json.dumps(json.loads(text)))
             self.assertNotIn("\\u001b", text)
 
+    def test_json_stays_valid_where_a_name_is_cut_short(self):
+        self.query("UPDATE frames SET function = ?", "x" + "é" * 200)
+        (check,) = json.loads(self.output("json", "--max-peak=1", status=1))["checks"]
+        self.assertIn("xéé", check["causes"][0]["text"])
+
     @unittest.skipUnless(shutil.which("cmark-gfm"), "needs cmark-gfm")
     def test_markdown_shows_them_as_they_are(self):
         ours = {"h3", "h4", "p", "strong", "ul", "li", "table", "thead", "tbody", "tr", "th", "td"}
@@ -170,6 +175,18 @@ class LongJobs(OutputCase):
         self.assert_every_format_says("gpumem record --jax-requests")
         self.query("UPDATE processes SET lost_events = 0")
         self.assertIn("JAX's pool is sized in advance", self.output("text", "--max-peak=1T"))
+
+    def test_gaps_and_notes_are_in_every_format_and_in_a_diff(self):
+        self.record_source("start(); alloc(MIB)")
+        self.query("INSERT INTO notes VALUES (NULL, 1, 1, 'a profiler took over'), (NULL, 1, 0, 'history was trimmed')")
+        self.assert_every_format_says("a profiler took over")
+        self.assert_every_format_says("history was trimmed")
+        self.gpumem("report", "--format=json", "-o", "old.json")
+        for form in ("text", "markdown", "json"):
+            diff = self.gpumem("diff", "old.json", "trace.db", f"--format={form}").stdout
+            for run in ("old", "new"):
+                self.assertIn(f"the {run} run's trace is incomplete", diff)
+                self.assertIn(f"in the {run} run, history was trimmed", diff)
 
     def test_two_pools_on_one_gpu_count_together(self):
         self.record_source(

@@ -32,6 +32,11 @@ class Ranks(StandinCase):
             [(0, 66), (1, 66), (2, 124), (3, 66)],
         )
         self.assertEqual((report["requests"], report["outlier"]["rank"], report["first_failure"]), (124, 2, None))
+        self.assertIn("The rest is about rank 2", text)
+        self.assertRegex(self.gpumem("report", *traces, "--rank=1").stdout, r"(?s)about rank 1.*, rank 1\n.* 66 MiB")
+        uuid = report["ranks"][0]["gpu_uuid"]
+        self.assertIn(f", {uuid[:12]}), rank 2\n", self.gpumem("report", *traces, f"--gpu={uuid[:10]}").stdout)
+        self.assert_refused("report", *traces, "--rank=4", says="no such rank or GPU")
         self.assertIn("rank 2: job.py:4", self.gpumem("report", *traces, "--fail-on=leak", status=1).stdout)
 
     @unittest.skipUnless(shutil.which("mpirun"), "needs mpirun")
@@ -43,6 +48,7 @@ class Ranks(StandinCase):
         traces = sorted(self.folder.glob("*.db"), reverse=True)
         self.assertEqual(len(traces), 4)
         self.assert_names_the_leaking_rank(*traces)
+        self.assert_refused("report", says="run: gpumem report trace.*.db")
 
     def test_ranks_in_one_trace_are_each_held_to_their_own_baseline(self):
         launch = ["sh", "-c", 'for r in 3 1 0 2; do RANK=$r "$@" & done; wait', "sh", *self.program(TRAINS)]
@@ -92,7 +98,11 @@ class Copies(StandinCase):
             "rank 1 on b probably failed first, 5.00 s after the job began; the hosts' clocks, which may differ, put rank 0",
             self.gpumem("report", *skewed).stdout,
         )
-        self.assertEqual(self.report(*skewed)["ledgers"][0]["rank"], 1)
+        self.assertRegex(
+            self.gpumem("report", *skewed).stdout, r"\Arecorded: .*\nrank 1 on b.*\nerror: .*\n  On rank 1"
+        )
+        report = self.report(*skewed)
+        self.assertEqual((report["ledgers"][0]["rank"], report["findings"][0]["rank"]), (1, 1))
 
     def test_ranks_that_the_launcher_stopped_did_not_fail_first(self):
         self.record_source("start(); alloc(MIB)")

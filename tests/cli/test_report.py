@@ -1,8 +1,12 @@
+import os
+import pickle
+import pty
 import re
 import shutil
+import subprocess
 
 from histories import SnapshotCase, frames, freed, fresh
-from support import GPUMEM, MIB, ROOT, line_of, main
+from support import DATA, GPUMEM, MIB, ROOT, line_of, main
 
 TORCH = ("/env/lib/python3.12/site-packages/torch/nn/linear.py", 1)
 PACKAGE = ("/env/lib/python3.12/site-packages/vllm/model.py", 2)
@@ -36,6 +40,14 @@ class Lines(SnapshotCase):
         self.assertEqual(lines, [("job.py:1", 40 * MIB, 2), ("job.py:2", 30 * MIB, 1)])
         self.assertEqual(self.query("SELECT location, bytes, requests FROM peak_lines"), lines)
 
+    def test_a_snapshot_with_no_history_has_no_timeline(self):
+        blocks = [{"size": MIB, "requested_size": MIB, "state": "active_allocated", "frames": []}] * 20
+        segment = {"device": 0, "address": 2**40, "total_size": 20 * MIB, "stream": 0, "segment_type": "large"}
+        (self.folder / "state").write_bytes(pickle.dumps({"segments": [{**segment, "blocks": blocks}]}))
+        self.assertRegex(
+            self.gpumem("report", "state").stdout, r"reserved +20 MiB at peak\n +requested +20 MiB at peak\n"
+        )
+
     def test_names_cannot_drive_the_terminal(self):
         self.import_history(fresh(0, 20, frames=frames(("\x1b[2J\n.py", 1))))
         self.assertIn("?[2J?.py:1", self.gpumem("report").stdout)
@@ -53,6 +65,22 @@ class Sample(SnapshotCase):
         report = self.report()
         self.assertEqual(self.query("SELECT sum(bytes) FROM peak_lines"), [(report["peak_requested_bytes"],)])
         self.assertEqual(self.query("SELECT count(*) FROM requests"), [(report["requests"],)])
+
+    def test_the_verdict_comes_first_and_in_one_screen(self):
+        for trace in sorted((DATA / "traces").glob("*.xz")):
+            with self.subTest(trace.name):
+                lines = self.gpumem("report", trace).stdout.splitlines()
+                self.assertRegex(lines[1], "^(error: |warning: |No failure or )")
+                self.assertLessEqual(len(lines), 40)
+
+    def test_colour_only_on_a_terminal_that_wants_it(self):
+        for refusal, label in (("", b"\x1b[1;31mcheck FAILED:\x1b[m"), ("1", b"\ncheck FAILED: ")):
+            terminal, screen = pty.openpty()
+            env = {**self.env, "TERM": "xterm", "NO_COLOR": refusal}
+            command = [GPUMEM, "report", "--max-peak=1"]
+            with subprocess.Popen(command, cwd=self.folder, env=env, stdout=screen), open(terminal, "rb") as shown:
+                os.close(screen)
+                self.assertIn(label, shown.readline() + shown.readline())
 
     def test_output_file(self):
         self.gpumem("report", "-o", "out.txt")

@@ -73,7 +73,7 @@ class GpuCase(Case):
 
     def assert_ledger_closes(self):
         report = self.report()
-        self.assertGreater(report["ledgers"][0]["checks"], 0)
+        self.assertGreater(report["ledgers"][0]["measurements"], 0)
         self.assertLessEqual(report["unexplained_bytes"], 8 * MIB)
 
     def assert_replays_starving(self, call, status):
