@@ -40,9 +40,12 @@ static const char *flaw_of(const struct job *job)
 {
     if (!job_finished(job))
         return "is incomplete: it is still being recorded";
-    FOR_EACH (trace, job->traces)
+    FOR_EACH (trace, job->traces) {
+        if (trace->unreadable)
+            return "is incomplete: one of its traces cannot be read";
         if (text_equal(trace->run.source, SOURCE_RECORDING) && trace->run.exit_status < 0)
             return "is incomplete: its recording was killed, so the job may have stopped short of its peak";
+    }
     if (!job_complete(job))
         return "is incomplete: events are missing";
     FOR_EACH (rank, job->ranks)

@@ -79,8 +79,8 @@ class Runs(DiffCase, StandinCase):
 
     def test_an_upgrade_that_switches_to_managed_memory(self):
         self.run_job("start()\narray = alloc(64 * MIB)", "old.db")
-        faults = "kernel = Kernel(b'scale', fault=700); kernel.launch(); call(cuda, 'cuStreamSynchronize', 0); raise SystemExit(1)"
-        self.run_job(f"start()\narray = make('cuMemAllocManaged', 64 * MIB, 1)\n{faults}", "new.db", status=1)
+        faults = "kernel = Kernel(b'scale', fault=700); kernel.launch(); call(cuda, 'cuStreamSynchronize', 0)"
+        self.run_job(f"start()\narray = make('cuMemAllocManaged', 64 * MIB, 1)\n{faults}; exit(1)", "new.db", status=1)
         for trace, version in (("old.db", "24.1"), ("new.db", "25.2")):
             for name in ("attrs", "cudf"):
                 self.query("INSERT INTO facts VALUES (NULL, 1, 'package', ?, ?)", f"{name}-x", version, trace=trace)

@@ -42,7 +42,8 @@ class OutputCase(StandinCase):
     def add_ranges(self, *ranges):
         """Each is a name, and the numbers of the first and last allocation or failure inside it, outermost first."""
         for scaled in (
-            "allocations SET event = -event * 100, freed_after = freed_after * 100, completed_after = completed_after * 100",
+            "allocations SET freed_after = freed_after * 100, completed_after = completed_after * 100",
+            "allocations SET event = -event * 100",
             "allocations SET event = -event",
             "events SET event = -event * 100",
             "events SET event = -event",
@@ -54,7 +55,8 @@ class OutputCase(StandinCase):
         for depth, (name, first, last) in enumerate(ranges):
             for kind, (event, site), offset in (("begin", marks[first], depth - 40), ("end", marks[last], 40 - depth)):
                 self.query(
-                    "INSERT INTO events (event, type, site, time_us, address, text) VALUES (?, ?, ?, 0, ?, CAST(? AS TEXT))",
+                    "INSERT INTO events (event, type, site, time_us, address, text)"
+                    " VALUES (?, ?, ?, 0, ?, CAST(? AS TEXT))",
                     *(event + offset, f"phase-{kind}", site, depth + 1, name),
                 )
 
@@ -203,7 +205,8 @@ class LongJobs(OutputCase):
             """
             start(); alloc(2 * MIB)
             for step in range(6):
-                forward = alloc(4 * MIB); backward = alloc((16 if step == 3 else 8) * MIB); free(backward); free(forward)
+                forward = alloc(4 * MIB); backward = alloc((16 if step == 3 else 8) * MIB)
+                free(backward); free(forward)
             alloc(2**40)
             """
         )

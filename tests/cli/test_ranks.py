@@ -95,7 +95,8 @@ class Copies(StandinCase):
         self.assertEqual(self.first_failure(self.failing(0, "a", 5.1), self.failing(1, "b", 5)), (1, False))
         skewed = [self.failing(0, "a", 9), self.failing(1, "b", 5, HOUR_US)]
         self.assertIn(
-            "rank 1 on b probably failed first, 5.00 s after the job began; the hosts' clocks, which may differ, put rank 0",
+            "rank 1 on b probably failed first, 5.00 s after the job began; "
+            "the hosts' clocks, which may differ, put rank 0",
             self.gpumem("report", *skewed).stdout,
         )
         self.assertRegex(
@@ -117,7 +118,7 @@ class Copies(StandinCase):
         (self.folder / "rank1.db").touch()
         done = self.gpumem("report", self.copy(0), self.copy(2), "rank1.db", "--max-peak=1T", status=2)
         self.assertIn("rank1.db: it is empty", done.stderr)
-        self.assertRegex(done.stdout, r"(?s)left out: rank1.db.*rank 1 has no trace.*NOT JUDGED.*rank 0.*rank 2")
+        self.assertRegex(done.stdout, r"(?s)left out: rank1.db.*NOT JUDGED.*rank 1 has no trace.*rank 0.*rank 2")
 
     def test_256_traces_need_few_open_files_and_one_screen(self):
         self.record_source("start(); free(alloc(MIB))")

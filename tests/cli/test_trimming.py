@@ -43,6 +43,7 @@ class Trimming(StandinCase):
             {key: report[key] for key in FIGURES},
             [(f["kind"], f["severity"], exact and f["kind"] != "leak" and f["summary"]) for f in findings],
             self.owners(),
+            {line["name"]: line["allocations"] for line in report["ranks"][0]["lines"]},
             self.query("SELECT location, bytes, requests FROM peak_lines ORDER BY 1, 2"),
             [replay[key] for key in ("outcome", "peak_requested_bytes")],
             exact and replay["repeats_recording"] and (replay["peak_reserved_bytes"], replay["approximate"]),
@@ -53,7 +54,7 @@ class Trimming(StandinCase):
         whole, whole_size = self.verdict(), (self.folder / "trace.db").stat().st_size
         leak = self.finding("leak", "warning", "job.py:9")["bytes"]
         self.assertGreater(whole_size, 3 * SIZE)
-        self.assertEqual((whole[4][0], self.report()["trimmed"]), ("oom", False))
+        self.assertEqual((whole[5][0], self.report()["trimmed"]), ("oom", False))
         for env, status in ({}, 0), ({"KILL": "1"}, -signal.SIGKILL):
             command = ["record", f"--max-size={SIZE}", *self.program(JOB)]
             self.gpumem(*command, env=env, status=status, start_new_session=True)
