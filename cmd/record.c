@@ -44,6 +44,19 @@ static bool take(void *settings, int option, const char *value, struct error *er
     return *value || FAIL(error, "-o needs a file name");
 }
 
+static void warn_of_surroundings(char **command)
+{
+    char *advice = launcher_advice(command);
+    if (advice)
+        cli_say("warning: %s", advice);
+    free(advice);
+    const char *tool = environment_displaced_tool();
+    if (tool)
+        cli_say(
+            "warning: CUDA loads one tool, so %s will not see this command. Run the two one after the other",
+            tool);
+}
+
 static void say_new_notes(struct recording *recording)
 {
     const struct catalog *catalog = collector_catalog(recording->collector);
@@ -139,11 +152,8 @@ static int run(int count, char **arguments)
     if (!launcher_trace_path(recording.path, &path, &error))
         cli_usage_error(&record_verb, "%s", error.message);
     recording.path = path;
-    char *advice = launcher_advice(command);
-    if (advice)
-        cli_say("warning: %s", advice);
-    free(advice);
     child_prepare();
+    warn_of_surroundings(command);
     cli_recover(path, NULL);
     if (!collector_start(recording.path, line, recording.modes, recording.most_bytes, &recording.collector,
                          &error))

@@ -1,7 +1,7 @@
 import socket
 
 from recorded import StandinCase
-from support import MIB, main
+from support import GPUMEM, MIB, main
 
 
 def srun(rank, ranks, hosts=1):
@@ -58,6 +58,21 @@ class Launchers(StandinCase):
             done = self.record("env", "A=1", fake)
             self.assertEqual(done.stdout, "ran\n")
             self.assertIn(nesting, done.stderr) if nesting else self.assertNotIn("warning", done.stderr)
+
+    def test_a_profiler_outside_or_inside(self):
+        tool = {"CUDA_INJECTION64_PATH": "/opt/nsight/libToolsInjection64.so"}
+        done = self.record_source("start(); alloc(MIB)", env=tool)
+        self.assertIn("libToolsInjection64.so will not see this command", done.stderr)
+        self.assertEqual(self.report()["requests"], 1)
+        done = self.record("env", "=".join(*tool.items()), *self.program("start(); handle('cublasCreate_v2')"))
+        self.assertIn("libToolsInjection64.so took gpumem's place", done.stderr)
+        self.assertFalse(self.report()["complete"])
+
+    def test_a_recording_inside_another_takes_its_own_command(self):
+        done = self.record(GPUMEM, "record", "-o", "inner.db", *self.program("start(); handle('cublasCreate_v2')"))
+        self.assertNotIn("warning", done.stderr)
+        handles = "SELECT count(*) FROM handles WHERE kind = 'library-handle'"
+        self.assertEqual([self.query(handles, trace=name) for name in ("trace.db", "inner.db")], [[(0,)], [(1,)]])
 
 
 if __name__ == "__main__":

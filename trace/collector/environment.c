@@ -6,6 +6,8 @@
 #include "trace/recorder/audit/tls.h"
 #include "trace/spool.h"
 
+#define RECORDER "libgpumem-recorder.so"
+
 static void put_first(char ***settings, const char *name, const char *value)
 {
     const char *old = getenv(name);
@@ -22,11 +24,17 @@ static bool put_shipped_first(char ***settings, const char *name, const char *fi
     return true;
 }
 
+const char *environment_displaced_tool(void)
+{
+    const char *path = getenv("CUDA_INJECTION64_PATH");
+    return path && *path && !text_equal(path_name(path), RECORDER) ? path_name(path) : NULL;
+}
+
 bool environment_for(const char *spool_path, struct recording_modes modes, char ***settings,
                      struct error *error)
 {
     char *recorder;
-    if (!file_shipped("libgpumem-recorder.so", &recorder, error))
+    if (!file_shipped(RECORDER, &recorder, error))
         return false;
     arrput(*settings, heap_format("CUDA_INJECTION64_PATH=%s", recorder));
     arrput(*settings, heap_format("GPUMEM_RECORDER=%s", recorder));

@@ -66,7 +66,7 @@ bool record_texts(const struct spool_record *record, size_t fixed_size, const ch
             return false;
         const char *text = (const char *)record + at;
         *texts = *text ? text : NULL;
-        at += strlen(text) + 1;
+        at += (*text ? strlen(text) : 0) + 1;
     }
     return true;
 }

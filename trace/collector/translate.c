@@ -9,6 +9,8 @@
 #include "trace/collector/packages.h"
 #include "trace/lines.h"
 
+#define RECENT_SITES 4096
+
 // A spooled event, with what has been worked out about it.
 struct incoming {
     const struct spool_event *spooled;
@@ -101,9 +103,22 @@ static struct site site_of(struct translator *translator, const struct incoming 
     return site;
 }
 
+// Most events are requests from a site that has been seen before.
 static row_id site_row(struct translator *translator, const struct incoming *incoming)
 {
-    return writer_site(translator->names.writer, site_of(translator, incoming));
+    if (incoming->call || incoming->entry)
+        return writer_site(translator->names.writer, site_of(translator, incoming));
+    if (!translator->recent_sites)
+        translator->recent_sites = heap_zeroed(RECENT_SITES, sizeof *translator->recent_sites);
+    struct spool_event key = *incoming->spooled;
+    key.address = key.size = 0;
+    key.time_us = 0;
+    struct recent_site *recent =
+        &translator->recent_sites[(key.stack ^ key.native_stack ^ key.forward_stack) % RECENT_SITES];
+    if (!recent->site || memcmp(&recent->event, &key, sizeof key) != 0)
+        *recent =
+            (struct recent_site){key, writer_site(translator->names.writer, site_of(translator, incoming))};
+    return recent->site;
 }
 
 // A pool's frees have stacks only with --access. To RMM, the stream of a free matters.
@@ -367,4 +382,5 @@ void translator_free(struct translator *translator)
     hmfree(translator->ties);
     hmfree(translator->physical);
     hmfree(translator->async_pools);
+    free(translator->recent_sites);
 }

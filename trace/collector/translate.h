@@ -26,6 +26,10 @@ struct translator {
         uint64_t key;
         uint64_t value; // bytes reserved
     } * async_pools;
+    struct recent_site {
+        struct spool_event event; // less its time, address and size
+        row_id site;
+    } * recent_sites;
 };
 
 // A record_visitor for the log of events.
