@@ -86,6 +86,13 @@ class Manual(Case):
                     if anchor:
                         self.assertIn(anchor, anchors(target))
 
+    def test_the_testing_page_has_each_target_and_variable(self):
+        sources = "".join(path.read_text() for path in (ROOT / "tests").rglob("*.py"))
+        variables = re.findall(r'environ(?:\.get\(|\[)"(GPUMEM\w*)', sources)
+        targets = re.search(r"^\.PHONY: (.*)", (ROOT / "Makefile").read_text(), re.M)[1].split()
+        wanted = {*variables, *(f"make {target}" for target in targets if target not in ("all", "configure"))}
+        self.assertLessEqual(wanted, set(re.findall(r"`(.*?)`", (ROOT / "docs/testing.md").read_text())))
+
     def test_the_readme_leads_to_each_page(self):
         linked = re.findall(r"\(docs/([\w-]+\.md)", (ROOT / "README.md").read_text())
         self.assertEqual(set(linked), {path.name for path in DOCUMENTS[1:]})
