@@ -23,6 +23,7 @@ struct high {
 
 enum measure {
     MEASURE_HELD = KIND_COUNT, // those before it are the live bytes of each kind
+    MEASURE_REQUESTED,
     MEASURE_OUTSIDE,
     MEASURE_OTHERS,
     MEASURE_COUNT,
@@ -80,6 +81,7 @@ static void follow_pool(struct search *search, struct gpu_watch *gpu, const stru
 static void follow_life(struct search *search, struct gpu_watch *gpu, const struct event *event)
 {
     enum kind kind = event->allocation->site->kind;
+    crests_follow(&search->trim->crests, event);
     if (event->type == EVENT_COMPLETE)
         gpu->kinds[kind] -= event->size;
     if (event->type != EVENT_ALLOCATE)
@@ -148,6 +150,7 @@ static bool visit(void *context, const struct event *event)
         follow_failure(search, gpu, event);
     reach(&gpu->highs[MEASURE_HELD], gpu->process_bytes ? gpu->process_bytes : gpu->level.reserved,
           gpu->level.requested, event);
+    reach(&gpu->highs[MEASURE_REQUESTED], gpu->level.requested, 0, event);
     if (gpu->tracker)
         follow_accesses(search, gpu, event);
     return true;

@@ -4,6 +4,15 @@
 #include "trace/store/reader.h"
 #include "trace/store/writer.h"
 
+struct crests {
+    const struct site *sites;
+    size_t *of_site;
+    struct crest {
+        uint64_t now, peak;
+        int64_t event;
+    } * all;
+};
+
 struct trim {
     const struct catalog *catalog;
     int64_t cut;    // the last event to be thinned
@@ -15,6 +24,7 @@ struct trim {
         int64_t key; // an event that stays, whatever else is true
         bool value;
     } * pinned;
+    struct crests crests;
     struct thinning result;
 };
 
@@ -34,6 +44,12 @@ int trim_compare_events(const void *a, const void *b);
 CHECKED bool landmarks_find(struct trace *trace, struct trim *trim, struct error *error);
 CHECKED bool checks_choose(struct trace *trace, struct trim *trim, struct error *error);
 CHECKED bool rows_choose(struct trace *trace, struct trim *trim, struct error *error);
+
+// crests.c: follows every life up to the cut, and then tells which were part of their own line's peak.
+void crests_start(struct crests *crests, const struct catalog *catalog);
+void crests_follow(struct crests *crests, const struct event *event);
+bool crests_include(const struct crests *crests, const struct event *completion);
+void crests_free(struct crests *crests);
 
 // pages.c: replaces the maps and unmaps between two moments by their net effect.
 void pages_settle(struct trim *trim, const struct event *changes);

@@ -36,6 +36,7 @@ static bool thin_until(struct writer *writer, struct trim_budget *budget, int64_
     // Powers of two, so that each trim's moments are among those of the one before.
     while (cut / trim.stride >= MOST_SPANS >> budget->halvings)
         trim.stride *= 2;
+    crests_start(&trim.crests, trim.catalog);
     struct thinning *result = &trim.result;
     bool ok = landmarks_find(trace, &trim, error) && checks_choose(trace, &trim, error) &&
               rows_choose(trace, &trim, error);
@@ -45,6 +46,7 @@ static bool thin_until(struct writer *writer, struct trim_budget *budget, int64_
     arrfree(trim.moments);
     arrfree(trim.driver_moments);
     hmfree(trim.pinned);
+    crests_free(&trim.crests);
     arrfree(result->allocations);
     arrfree(result->events);
     arrfree(result->added);
