@@ -18,7 +18,7 @@ enum {
     GRACE_US = 5000000,
     RETRY_MS = 1000,
     // A reader's lock or a full disk often passes, and is then not worth a word.
-    QUIET_RETRIES = 5,
+    QUIET_US = 4000000,
 };
 
 struct recording {
@@ -77,14 +77,15 @@ static void say_unfinished(const char *cause)
 static void follow_command(struct recording *recording)
 {
     struct error error;
-    int failures = 0;
+    int64_t worked_us = clock_now_us();
     for (int pause = 0; !child_wait(pause);) {
         bool idle, ok = collector_poll(recording->collector, &idle, &error);
         say_new_notes(recording);
-        failures = ok ? 0 : failures + 1;
-        if (failures == QUIET_RETRIES)
+        worked_us = ok ? clock_now_us() : worked_us;
+        bool lasting = !ok && clock_now_us() - worked_us >= QUIET_US;
+        if (lasting && !recording->warned)
             say_unfinished(error.message);
-        recording->warned = failures >= QUIET_RETRIES;
+        recording->warned = lasting;
         pause = !ok ? RETRY_MS : idle ? POLL_MS : 0;
     }
 }

@@ -41,6 +41,7 @@ struct run_result {
     uint64_t retries;      // requests for which the pool had to wait for the GPU
     uint64_t capacity, limit;
     bool exact;               // at every request the pool was as it was in the recording
+    bool from_cut;            // trimmed history was passed over
     bool approximate;         // a checkpoint's blocks were asked for anew
     bool capacity_missed;     // the strategy would have sized itself by the GPU
     uint64_t failures_passed; // requests and calls that failed for good in the recording, and not here

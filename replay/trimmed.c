@@ -17,6 +17,7 @@ void trimmed_start(struct engine *engine)
         return;
     engine->thin.passing = same && plan->strategy->restore && !plan->config && !plan->capacity &&
                            !plan->pool_limit && !plan->headroom && !plan->one_stream && !engine->tracker;
+    engine->result->from_cut = engine->thin.passing;
     engine->result->approximate = !engine->thin.passing;
 }
 

@@ -238,7 +238,10 @@ static void warn_of_checks(struct advice *advice)
              size_text(model_allowance(best->result.peak.reserved)).text);
     if (candidate_is_modelled(best) && best->recipe && search->job.many_streams)
         WARN(advice, "this takes the job's streams as one: it will need more wherever their work overlaps");
-    if (best->result.approximate)
+    if (catalog->run.trimmed_event)
+        WARN(advice,
+             "the trace is trimmed, so all figures but the recorded one are approximate, and may be too low");
+    else if (best->result.approximate)
         WARN(advice,
              "the trace starts with memory in use, which was laid out anew, so the figures are approximate");
     if (search->job.fault)

@@ -72,7 +72,9 @@ static bool explain_failure(struct inquiry *inquiry, const struct incident *inci
 static bool note_waste(struct inquiry *inquiry, row_id id)
 {
     const struct pool *pool = &inquiry->catalog->pools[id];
-    uint64_t worthwhile = MAX(256 * MIB, pool->peak.reserved / 10);
+    // Thin history fragments less under any setting.
+    uint64_t worthwhile =
+        MAX(256 * MIB, pool->peak.reserved / (inquiry->catalog->run.trimmed_event ? 5 : 10));
     if (!id || !text_equal(pool->strategy, "caching") ||
         excess(pool->peak.reserved, pool->peak.requested) < worthwhile)
         return true;

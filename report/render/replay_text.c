@@ -111,6 +111,9 @@ static void print_caveats(FILE *out, const struct replay *replay)
             "note: the trace starts mid-run or is trimmed, and this strategy laid its memory out anew, so the result is approximate\n",
             out);
     const struct run_result *result = &replay->result;
+    if (result->from_cut)
+        fputs("note: the trace is trimmed, so this starts from the layout and peaks recorded at the cut\n",
+              out);
     if (replay->recorded_fault && result->outcome != OUTCOME_ILLEGAL_ADDRESS && !result->silent_accesses)
         fprintf(
             out,

@@ -1,8 +1,10 @@
 """Whatever becomes of the recording, the program runs as it would alone, and the user is told once."""
 
+import contextlib
 import os
 import resource
 import signal
+import sqlite3
 import subprocess
 
 from recorded import CHURN, StandinCase, finished_in, wait_until
@@ -117,6 +119,18 @@ class Collector(Harm):
         recording.send_signal(signal.SIGCONT)
         recording.communicate()
         self.assertEqual(self.query("SELECT max(requests), lost_events FROM pools, processes"), [(requests, 0)])
+
+    def test_one_that_a_query_locks_out_catches_up(self):
+        command = self.program("input(); " + JOB + "; input()")
+        recording = self.start_recording("env", "PYTHONUNBUFFERED=1", *command, stdin=subprocess.PIPE)
+        wait_until((self.folder / "trace.db").exists)
+        with contextlib.closing(sqlite3.connect(self.folder / "trace.db")) as reader:
+            reader.executescript("BEGIN; SELECT * FROM run")
+            print(file=recording.stdin, flush=True)
+            self.assertEqual(recording.stdout.readline(), "done\n")
+            self.assertIn("database is locked", recording.stderr.readline())
+        recording.communicate("\n")
+        self.assert_whole(100)
 
 
 class Descriptors(Harm):

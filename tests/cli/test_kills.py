@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 from recorded import CHURN, StandinCase, finished_in, wait_until
-from support import MIB, main
+from support import BUILD, MIB, main
 
 KILLS = 200
 # Makes state of every sort before a commit, and uses it after the next line.
@@ -125,6 +125,18 @@ class Recovery(StandinCase):
         self.assertEqual((report["requests"], report["complete"]), (1, False))
         recording.communicate("\n")
         self.assert_recovered(requests=2)
+
+    def test_a_file_system_with_no_locks(self):
+        self.env["LD_PRELOAD"] = str(BUILD / "tests" / "libno_locks.so")
+        self.env["ASAN_OPTIONS"] = "verify_asan_link_order=0"
+        command = self.program("start(); [alloc(512) for _ in range(500)]; print(flush=True); input()")
+        recording = self.start_recording(*command, stdin=subprocess.PIPE)
+        recording.stdout.readline()
+        self.assert_refused("record", "echo", "ran", says="another gpumem is recording")
+        os.killpg(recording.pid, signal.SIGKILL)
+        recording.communicate()
+        self.assert_recovered()
+        self.assertEqual(self.files(), ["trace.db"])
 
     def test_a_damaged_spool_gives_what_comes_before_the_damage(self):
         self.record_killed("start(); os.kill(os.getppid(), 9); [alloc(512) for _ in range(500)]")

@@ -1,5 +1,6 @@
 """A trimmed trace says what the whole one does."""
 
+import json
 import lzma
 import os
 import signal
@@ -43,7 +44,10 @@ class Trimming(StandinCase):
             {key: report[key] for key in FIGURES},
             [(f["kind"], f["severity"], exact and f["kind"] != "leak" and f["summary"]) for f in findings],
             self.owners(),
-            {line["name"]: line["allocations"] for line in report["ranks"][0]["lines"]},
+            {
+                line["name"]: (line["allocations"], line["peak_bytes"], line["at_peak_bytes"])
+                for line in report["ranks"][0]["lines"]
+            },
             self.query("SELECT location, bytes, requests FROM peak_lines ORDER BY 1, 2"),
             [replay[key] for key in ("outcome", "peak_requested_bytes")],
             exact and replay["repeats_recording"] and (replay["peak_reserved_bytes"], replay["approximate"]),
@@ -65,6 +69,9 @@ class Trimming(StandinCase):
         self.assertTrue(self.report()["trimmed"])
         self.assertIn("trimmed to stay within 256 KiB", self.gpumem("report").stdout)
         self.assertTrue(self.replay("--strategy=caching", status=None)["approximate"])
+        candidates = json.loads(self.gpumem("tune", "--format=json", status=None).stdout)["candidates"]
+        self.assertEqual({c["approximate"] for c in candidates if c["strategy"] not in ("cupy", "direct")}, {True})
+        self.assertIn("the trace is trimmed", self.gpumem("tune", status=None).stdout)
 
     def test_many_trims_keep_every_total(self):
         requests = 200000

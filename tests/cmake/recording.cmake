@@ -10,6 +10,10 @@ add_churn(churn)
 add_executable(trim programs/trim.c)
 target_link_libraries(trim PRIVATE core)
 
+add_library(no_locks MODULE programs/no_locks.c)
+target_compile_options(no_locks PRIVATE -fno-sanitize=all)
+target_link_options(no_locks PRIVATE -fno-sanitize=all)
+
 # Sanitizers do not mix.
 if(NOT GPUMEM_SANITIZE)
     add_churn(churn_address -fsanitize=address)

@@ -56,8 +56,20 @@ bool writer_publish(struct writer *writer, struct error *error)
     return writer_move(writer, writer->path, error);
 }
 
+void writer_forget_rows(struct writer *writer)
+{
+    FOR_EACH (name, writer->phase_names)
+        free(*name);
+    arrfree(writer->phase_names);
+    ARRAY_CLEAR(writer->births);
+    ARRAY_CLEAR(writer->ends);
+    ARRAY_CLEAR(writer->events);
+    ARRAY_CLEAR(writer->recoveries);
+}
+
 void writer_close(struct writer *writer)
 {
+    writer_forget_rows(writer);
     database_close(&writer->database);
     if (writer->draft)
         file_discard(writer->draft);
@@ -291,7 +303,12 @@ void writer_event(struct writer *writer, row_id site, struct event event)
     event.number = ++catalog->run.last_event;
     event.site = &catalog->sites[site];
     event.size = MIN(event.size, SIZE_LARGEST);
-    event.text = catalog_text(catalog, event.text);
+    if (event.type == EVENT_PHASE_BEGIN && event.text) {
+        arrput(writer->phase_names, text_clean(heap_copy(event.text)));
+        event.text = arrlast(writer->phase_names);
+    } else {
+        event.text = catalog_text(catalog, event.text);
+    }
     catalog_tally(catalog, &event);
     // A program that fails without end must not slow us down. The oldest then stay as they are.
     if (arrlen(writer->open_failures) == MOST_OPEN_FAILURES)

@@ -158,10 +158,7 @@ bool writer_commit_progress(struct writer *writer, progress_keeper *keep, void *
         return false;
     writer->saved = saved;
     writer->committed_event = writer->catalog.run.last_event;
-    ARRAY_CLEAR(writer->births);
-    ARRAY_CLEAR(writer->ends);
-    ARRAY_CLEAR(writer->events);
-    ARRAY_CLEAR(writer->recoveries);
+    writer_forget_rows(writer);
     return true;
 }
 

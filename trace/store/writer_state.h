@@ -49,7 +49,10 @@ struct writer {
     struct life *births, *ends;
     struct event_row *events;
     int64_t *recoveries;
+    char **phase_names; // each step of a job may have a new one, and the catalog would keep it for ever
 };
+
+void writer_forget_rows(struct writer *writer);
 
 // A transaction. Its end commits where `ok`, and else rolls back and is false.
 CHECKED bool writer_begin(struct writer *writer, struct error *error);
