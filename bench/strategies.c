@@ -15,8 +15,9 @@ enum {
     STREAMS = 4,
 };
 
-#define CAPACITY (256 * 1024 * GIB)
-#define SPAN (16 * 1024 * GIB)
+#define TIB (1024 * GIB)
+#define CAPACITY (256 * TIB)
+#define SPAN (16 * TIB)
 // A strategy that walks its blocks is not waited for.
 #define PATIENCE_NS 2e9
 
@@ -41,7 +42,7 @@ static uint64_t below(uint64_t bound)
 {
     static uint64_t state;
     state = state * UINT64_C(6364136223846793005) + 1;
-    return (state >> 24) % bound;
+    return (state >> 24) % MAX(bound, 1);
 }
 
 static double cpu_ns(void)

@@ -17,9 +17,8 @@ static void *create(struct gpumem_device *device)
     return pool;
 }
 
-static bool allocate(void *self, const struct gpumem_request *request, struct gpumem_grant *grant)
+static bool take(struct guard_pool *pool, const struct gpumem_request *request, struct gpumem_grant *grant)
 {
-    struct guard_pool *pool = self;
     uint64_t size = round_up(request->size, GPUMEM_PAGE);
     if (!within_limit(pool->device, size) || size > pool->device->query(pool->device, GPUMEM_SPAN))
         return false;
@@ -35,6 +34,15 @@ static bool allocate(void *self, const struct gpumem_request *request, struct gp
     pool->next = start + size;
     *grant = (struct gpumem_grant){pool->next - round_up(request->size, GPUMEM_ALIGNMENT)};
     return true;
+}
+
+static bool allocate(void *self, const struct gpumem_request *request, struct gpumem_grant *grant)
+{
+    struct guard_pool *pool = self;
+    if (take(pool, request, grant))
+        return true;
+    pool->device->wait_for_frees(pool->device);
+    return take(pool, request, grant);
 }
 
 static void free_request(void *self, const struct gpumem_request *request, struct gpumem_grant grant)

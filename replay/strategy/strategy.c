@@ -18,7 +18,7 @@ bool strategy_named(const char *name, const struct gpumem_strategy **strategy, s
             return true;
         text_append(names, sizeof names, "%s%s", *names ? ", " : "", (*known)->name);
     }
-    return FAIL(error, "unknown strategy '%s'; the strategies are %s", name, names);
+    return FAIL(error, "unknown strategy '%s'; the strategies are %s, or the path of a plug-in", name, names);
 }
 
 const char *setting_size(const char *value, uint64_t *bytes)

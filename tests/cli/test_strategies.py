@@ -43,6 +43,12 @@ class Every(StrategyCase):
                     replay = self.replay(DATA / "traces" / f"{name}.db.xz", f"--strategy={strategy}", "--capacity=1T")
                     self.assertGreaterEqual(replay["requests"], replay["recorded"]["requests"])
 
+    def test_each_waits_for_other_streams_before_it_fails(self):
+        self.import_history([*fresh(0, 100), entry("free_requested", 0, 100), *fresh(100, 100)])
+        for strategy in STRATEGIES:
+            with self.subTest(strategy):
+                self.assertEqual(self.replay(f"--strategy={strategy}", "--pool-limit=150M")["retries"], 1)
+
     def test_the_help_lists_them(self):
         listed = re.findall(r"^  (\S+) ", self.gpumem("replay", "--help").stdout.split("Strategies")[1], re.M)
         self.assertEqual(listed, STRATEGIES)
