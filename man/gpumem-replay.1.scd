@@ -87,7 +87,8 @@ rest of the job fits. See replay.md in the documentation.
 	*memory_limit*, *garbage_collection* and *fragmentation_fraction*.
 
 *async*
-	The driver's stream-ordered pool; on *sim*, a model of it.
+	The driver's stream-ordered pool; on *sim*, a model of it. Settings: *backend* and
+	*per_process_memory_fraction*.
 
 *guard*
 	Unmapped pages around each request, so that stale and overrunning accesses fault.

@@ -100,6 +100,7 @@ bool allocator_follow(struct allocator *allocator, const char *text, const char 
 {
     if (!text)
         return true;
+    bool async_backend = text_has(text, "cudaMallocAsync");
     char *copy = heap_zeroed(strlen(text) + 1, 1);
     for (char *out = copy; *text; text++)
         if (!isspace((unsigned char)*text))
@@ -108,7 +109,10 @@ bool allocator_follow(struct allocator *allocator, const char *text, const char 
     for (char *rest = copy; ok && *rest;) {
         char *value = next_item(&rest);
         const char *key = strsep(&value, ":");
-        if (passed_over ? has_setting(allocator->strategy, key) && !text_equal(key, passed_over) : *key)
+        bool known = has_setting(allocator->strategy, key);
+        // Beside that backend, PyTorch too takes the settings of its own allocator, to no effect.
+        bool idle = !known && async_backend && has_setting(&caching_strategy, key);
+        if (passed_over ? known && !text_equal(key, passed_over) : *key && !idle)
             ok = set(allocator, key, value, error);
     }
     free(copy);

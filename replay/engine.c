@@ -143,11 +143,22 @@ static bool ask(struct engine *engine, const struct event *event, struct gpumem_
     }
     struct gpumem_request request = request_at(engine, site, event->size);
     uint64_t waits = engine->device.waits;
+    engine->device.last_refused = 0;
     bool granted = allocator_allocate(&engine->allocator, &request, grant);
     engine->result->retries += engine->device.waits != waits;
     return_due(engine);
     engine->released = false;
     return granted;
+}
+
+static bool refuse(struct engine *engine, const struct event *event)
+{
+    const struct device *device = &engine->device;
+    engine->result->failure.at_own_maximum =
+        !device->last_refused && device->limit == SIZE_UNLIMITED && !device->external &&
+        engine->allocator.strategy != &async_strategy &&
+        engine->live + event->size <= device->reserved + device_free_bytes(device);
+    return engine_end(engine, OUTCOME_OOM, event);
 }
 
 static void compare_with_recording(struct engine *engine, const struct event *event,
@@ -163,7 +174,7 @@ static bool on_request(struct engine *engine, const struct event *event)
 {
     struct gpumem_grant grant = {0};
     if (!ask(engine, event, &grant))
-        return engine_end(engine, OUTCOME_OOM, event);
+        return refuse(engine, event);
     engine->result->requests++;
     engine_hold(engine, event->allocation, grant);
     probes_note_grant(engine, grant);
@@ -177,7 +188,7 @@ static bool on_failed_request(struct engine *engine, const struct event *event)
     struct gpumem_grant grant = {0};
     if (!ask(engine, event, &grant)) {
         compare_with_recording(engine, event, NULL);
-        return event->recovered || engine_end(engine, OUTCOME_OOM, event);
+        return event->recovered || refuse(engine, event);
     }
     // The program never had this memory, so the trace has no free for it.
     struct gpumem_request request = request_at(engine, event->site, event->size);
@@ -318,7 +329,7 @@ static bool explain_break(const struct engine *engine)
 {
     *engine->error = engine->device.error;
     if (engine->error->fault == FAULT_INPUT)
-        error_prefix(engine->error, "the strategy '%s' went wrong after %s served requests",
+        error_prefix(engine->error, "the strategy '%s' went wrong (requests served: %s)",
                      engine->plan->strategy->name, count_text(engine->result->requests).text);
     return false;
 }

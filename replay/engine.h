@@ -54,8 +54,9 @@ struct run_result {
         row_id site;
         int64_t event;
         uint64_t size;
-        bool recorded; // it failed in the recording too
-        bool at_start; // it was the pool's initial segment
+        bool recorded;       // it failed in the recording too
+        bool at_start;       // it was the pool's initial segment
+        bool at_own_maximum; // the GPU had room, and the pool did not ask for it
         uint64_t outside;
         uint64_t largest_free_block; // UNKNOWN_BYTES where the strategy cannot tell
         bool real_call;              // the library's own entry point failed

@@ -41,6 +41,8 @@ static void destroy(void *self)
 
 static const char *set(void *self, const char *key, const char *value)
 {
+    if (text_equal(key, "per_process_memory_fraction"))
+        return setting_limit(((struct async_pool *)self)->device, value);
     return text_equal(value, "cudaMallocAsync") ? NULL : "this strategy is the backend cudaMallocAsync";
 }
 
@@ -103,8 +105,10 @@ const struct gpumem_strategy async_strategy = {
     .name = "async",
     .summary = "the driver's stream-ordered pool (cudaMallocAsync); on sim, a model of it",
     .settings =
-        (const struct gpumem_setting[]){{"backend", "cudaMallocAsync, which also chooses this strategy"},
-                                        {0}},
+        (const struct gpumem_setting[]){
+            {"backend", "cudaMallocAsync, which also chooses this strategy"},
+            {"per_process_memory_fraction", "the pool's limit, as a share of the capacity"},
+            {0}},
     .create = create,
     .destroy = destroy,
     .allocate = allocate,

@@ -158,7 +158,8 @@ const struct gpumem_strategy rmm_pool_strategy = {
     .summary = "RMM's PoolMemoryResource",
     .settings =
         (const struct gpumem_setting[]){
-            {"initial_pool_size", "a SIZE (default: half of the free memory; 0 with no capacity)"},
+            {"initial_pool_size",
+             "a SIZE, up to the maximum (default: half of the free memory; 0 with no capacity)"},
             {"maximum_pool_size", "a SIZE (default: none)"},
             {0},
         },

@@ -39,6 +39,18 @@ const char *setting_share(const char *value, double *share)
     return end != value && !*end && *share >= 0 && *share <= 1 ? NULL : "it must be a number between 0 and 1";
 }
 
+const char *setting_limit(struct gpumem_device *device, const char *value)
+{
+    double share;
+    uint64_t capacity = device->query(device, GPUMEM_CAPACITY);
+    if (setting_share(value, &share) || share == 0)
+        return "it must be above 0, and at most 1";
+    if (capacity == GPUMEM_UNLIMITED)
+        return SETTING_NEEDS_CAPACITY;
+    device->set_limit(device, share < 1 ? (uint64_t)(share * (double)capacity) : GPUMEM_UNLIMITED);
+    return NULL;
+}
+
 uint64_t half_of_free(struct gpumem_device *device)
 {
     uint64_t free_bytes = device->query(device, GPUMEM_FREE);

@@ -29,4 +29,6 @@ uint64_t half_of_free(struct gpumem_device *device);
 const char *setting_size(const char *value, uint64_t *bytes);
 const char *setting_switch(const char *value, bool *on);
 const char *setting_share(const char *value, double *share);
+// Limits the pool to this share of the capacity.
+const char *setting_limit(struct gpumem_device *device, const char *value);
 #define SETTING_NEEDS_CAPACITY "the trace does not say how large the GPU was, so give --capacity too"

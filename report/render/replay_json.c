@@ -25,6 +25,7 @@ static void add_failure(cJSON *failure, const struct catalog *catalog, const str
     json_line(failure, catalog, site->line, site->backward);
     cJSON_AddBoolToObject(failure, "as_recorded", result->failure.recorded);
     cJSON_AddBoolToObject(failure, "initial_segment", result->failure.at_start);
+    cJSON_AddBoolToObject(failure, "pool_at_maximum", result->failure.at_own_maximum);
     json_count(failure, "live_bytes", result->last.requested);
     json_count(failure, "reserved_bytes", result->last.reserved);
     json_count_or_null(failure, "largest_free_block_bytes",

@@ -20,6 +20,10 @@ static void print_failure(FILE *out, const struct catalog *catalog, const struct
     if (result->failure.largest_free_block != UNKNOWN_BYTES)
         fprintf(out, ", its largest free block %s", size_text(result->failure.largest_free_block).text);
     fputs(".\n", out);
+    if (result->failure.at_own_maximum)
+        fputs(
+            "  It was at its own maximum size, so it did not ask the driver for more; --config sets that.\n",
+            out);
     if (result->limit != SIZE_UNLIMITED)
         fprintf(out, "  The pool was limited to %s.\n", size_text(result->limit).text);
     if (result->capacity != CAPACITY_UNLIMITED)

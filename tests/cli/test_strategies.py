@@ -106,6 +106,12 @@ class RmmArena(StrategyCase):
         self.assertEqual((self.peak("", "--capacity=1G"), self.peak()), (512, 42))
         self.assertEqual((self.peak("arena_size:42M"), self.peak("arena_size:41M")), (42, None))
 
+    def test_a_full_arena_is_told_from_a_full_gpu(self):
+        self.requests("a=10 b=60")
+        for strategy, capacity, own in (("rmm-arena", "100M", True), ("rmm-pool", "60M", False)):
+            failure = self.replay(f"--strategy={strategy}", f"--capacity={capacity}", status=1)["failure"]
+            self.assertEqual(failure["pool_at_maximum"], own)
+
     def test_it_takes_the_first_fit(self):
         self.requests("a=8 pin=2 b=4 end=2 -a -b c=4 d=8")
         self.assertEqual(self.peak(), 24)
@@ -154,6 +160,9 @@ class Async(StrategyCase):
     def test_pytorchs_setting_chooses_it(self):
         self.import_history(fresh(0, 20))
         self.assertEqual(self.replay("--config=backend:cudaMallocAsync")["strategy"], "async")
+        pasted = "--config=backend:cudaMallocAsync,max_split_size_mb:128,per_process_memory_fraction:0.5"
+        self.assertEqual(self.replay(pasted, "--capacity=1G")["pool_limit_bytes"], 512 * MIB)
+        self.assert_refused("replay", "--strategy=async", "--config=max_split_size_mb:128", says="has no setting")
 
 
 if __name__ == "__main__":

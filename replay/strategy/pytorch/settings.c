@@ -90,18 +90,6 @@ static const char *set_divisions(const char *text, uint64_t *divisions)
     return ok ? NULL : "it must be a power of two, or a list of them such as [256:1,512:2,>:4]";
 }
 
-static const char *set_fraction(struct gpumem_device *device, const char *text)
-{
-    double share;
-    uint64_t capacity = device->query(device, GPUMEM_CAPACITY);
-    if (setting_share(text, &share) || share == 0)
-        return "it must be above 0, and at most 1";
-    if (capacity == GPUMEM_UNLIMITED)
-        return SETTING_NEEDS_CAPACITY;
-    device->set_limit(device, share < 1 ? (uint64_t)(share * (double)capacity) : GPUMEM_UNLIMITED);
-    return NULL;
-}
-
 static const char *set_large_segment(struct pytorch_pool *pool, const char *text)
 {
     uint64_t count;
@@ -135,7 +123,7 @@ const char *pytorch_set(void *self, const char *key, const char *value)
     if (text_equal(key, "large_segment_size_mb"))
         return set_large_segment(pool, value);
     if (text_equal(key, "per_process_memory_fraction"))
-        return set_fraction(pool->device, value);
+        return setting_limit(pool->device, value);
     return text_equal(value, "native") ? NULL : "this strategy is the native backend";
 }
 
