@@ -193,6 +193,8 @@ TRACED(cuGraphLaunch, (CUgraphExec hGraphExec, CUstream hStream), CUDA_SUCCESS, 
 TRACED(cuGraphExecDestroy, (CUgraphExec hGraphExec), GIVE(hGraphExec), hGraphExec)
 TRACED(cuLaunchKernel, (CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ, unsigned blockDimX, unsigned blockDimY,
                         unsigned blockDimZ, unsigned sharedMemBytes, CUstream hStream, void **kernelParams, void **extra), launch(f, kernelParams), .f = f, .kernelParams = kernelParams, .hStream = hStream)
+TRACED(cuEventRecord, (CUevent hEvent, CUstream hStream), CUDA_SUCCESS, hEvent, hStream)
+TRACED(cuEventSynchronize, (CUevent hEvent), CUDA_SUCCESS, hEvent)
 TRACED(cuStreamWaitEvent, (CUstream hStream, CUevent hEvent, unsigned Flags), CUDA_SUCCESS, hStream, hEvent, Flags)
 
 CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned *flags, int *active)

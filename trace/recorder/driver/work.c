@@ -17,6 +17,7 @@
 enum {
     KEPT_PER_STREAM = 128,
     MOST_STREAMS = 64,
+    MOST_MARKS = 509,
     NO_STREAM = -1,
     STREAM_IN_CONFIG = -2,
 };
@@ -25,6 +26,9 @@ enum action {
     ISSUES = 1,
     WAITS_FOR_STREAM,
     WAITS_FOR_CONTEXT,
+    MARKS_STREAM, // with an event
+    WAITS_FOR_MARK,
+    FORGETS_MARK,
     BEGINS_CAPTURE,
     ENDS_CAPTURE,
 };
@@ -69,6 +73,11 @@ static const struct work_call {
 #if CUDA_VERSION >= 13000
     CALL(cuCtxSynchronize_v2) = {WAITS_FOR_CONTEXT, false, NO_STREAM},
 #endif
+    ON_STREAM(cuEventRecord, MARKS_STREAM),
+    ON_STREAM(cuEventRecordWithFlags, MARKS_STREAM),
+    CALL(cuEventSynchronize) = {WAITS_FOR_MARK, false, NO_STREAM},
+    CALL(cuEventQuery) = {WAITS_FOR_MARK, false, NO_STREAM},
+    CALL(cuEventDestroy_v2) = {FORGETS_MARK, false, NO_STREAM},
     ON_STREAM(cuStreamBeginCapture_v2, BEGINS_CAPTURE),
     ON_STREAM(cuStreamBeginCaptureToGraph, BEGINS_CAPTURE),
     ON_STREAM(cuStreamEndCapture, ENDS_CAPTURE),
@@ -90,6 +99,13 @@ static struct history {
     uint64_t issued, done; // counts of items
     struct item items[KEPT_PER_STREAM];
 } histories[MOST_STREAMS];
+
+// Where each event was last recorded. Losing one to another only leaves more suspects.
+static struct mark {
+    CUevent event;
+    struct history *history;
+    uint64_t order;
+} marks[MOST_MARKS];
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic uint64_t issued;
@@ -152,17 +168,22 @@ static uint64_t oldest_kept(const struct history *history)
     return MAX(history->done, excess(history->issued, KEPT_PER_STREAM));
 }
 
+static void finish_history(struct history *history, uint64_t up_to)
+{
+    uint64_t done = history->issued;
+    while (done > oldest_kept(history) && history->items[(done - 1) % KEPT_PER_STREAM].order > up_to)
+        done--;
+    // Where all that was kept came later, so may some that was not.
+    if (done > oldest_kept(history))
+        history->done = done;
+}
+
 static void finish(CUcontext context, CUstream stream, bool all_streams, uint64_t up_to)
 {
     pthread_mutex_lock(&lock);
-    for (struct history *history = histories; history < histories + MOST_STREAMS; history++) {
-        if (all_streams ? history->context != context : !belongs(history, context, stream))
-            continue;
-        uint64_t done = history->issued;
-        while (done > oldest_kept(history) && history->items[(done - 1) % KEPT_PER_STREAM].order > up_to)
-            done--;
-        history->done = done;
-    }
+    for (struct history *history = histories; history < histories + MOST_STREAMS; history++)
+        if (all_streams ? history->context == context : belongs(history, context, stream))
+            finish_history(history, up_to);
     pthread_mutex_unlock(&lock);
 }
 
@@ -192,6 +213,22 @@ static bool is_captured(CUstream stream)
     CUstreamCaptureStatus status;
     return captures && stream && gpus_driver.cuStreamIsCapturing(stream, &status) == CUDA_SUCCESS &&
            status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+static void follow_event(enum action action, const CUpti_CallbackData *data, CUstream stream)
+{
+    CUevent event = *(const CUevent *)data->functionParams;
+    struct mark *mark = &marks[(uintptr_t)event % MOST_MARKS];
+    bool marks_work = action == MARKS_STREAM && !is_captured(stream);
+    pthread_mutex_lock(&lock);
+    bool known = mark->history && mark->event == event;
+    if (marks_work)
+        *mark = (struct mark){event, history_of(data->context, stream), issued_before_wait};
+    else if (known && action == WAITS_FOR_MARK)
+        finish_history(mark->history, MIN(mark->order, issued_before_wait));
+    else if (known)
+        mark->history = NULL;
+    pthread_mutex_unlock(&lock);
 }
 
 static void record_accesses(const CUpti_CallbackData *data, CUstream stream, spool_id kernel,
@@ -264,6 +301,8 @@ CUresult work_on_success(CUpti_CallbackId id, const CUpti_CallbackData *data)
         record_accesses(data, stream, 0, &(struct spool_event){0});
     if (call->action == WAITS_FOR_STREAM || call->action == WAITS_FOR_CONTEXT)
         finish(data->context, stream, call->action == WAITS_FOR_CONTEXT, issued_before_wait);
+    if (call->action >= MARKS_STREAM && call->action <= FORGETS_MARK)
+        follow_event(call->action, data, stream);
     captures += call->action == BEGINS_CAPTURE;
     return CUDA_SUCCESS;
 }
