@@ -2,6 +2,7 @@
 
 #include "cmd/conditions.h"
 #include "cmd/open.h"
+#include "lib/containers.h"
 #include "report/render/tune.h"
 
 #define CLEAR_LINE "\r\033[K"
@@ -26,24 +27,33 @@ static void show_progress(const char *stage, size_t done, size_t count)
             stage, done, count);
 }
 
-static int run(int count, char **arguments)
+static int tune(struct trace **traces, const struct settings *settings)
 {
-    struct settings settings = {.options = {.rank = -1, .gpu = -1}};
-    const char *path = cli_trace_operand(&tune_verb, cli_parse(&tune_verb, count, arguments, &settings));
-    struct error error;
-    struct trace *trace;
-    if (!cli_open_trace(path, &trace, &error))
-        return cli_fail(&error);
     progress_shower *progress = isatty(STDERR_FILENO) ? show_progress : NULL;
+    struct error error;
     struct advice advice;
-    bool ok = advice_build(trace, &settings.options, progress, &advice, &error);
+    bool ok = advice_build(traces, &settings->options, progress, &advice, &error);
     if (progress)
         fputs(CLEAR_LINE, stderr);
     if (ok)
-        (settings.json ? render_tune_json : render_tune_text)(stdout, &advice);
+        (settings->json ? render_tune_json : render_tune_text)(stdout, &advice);
     int status = !ok ? cli_fail(&error) : advice.verdict == VERDICT_NO_HELP ? EXIT_FAILED : EXIT_FINE;
     advice_free(&advice);
-    trace_close(trace);
+    return status;
+}
+
+static int run(int count, char **arguments)
+{
+    struct settings settings = {.options = {.rank = -1, .gpu = -1}};
+    char **paths = cli_parse(&tune_verb, count, arguments, &settings), *usual[] = {DEFAULT_TRACE, NULL};
+    struct error error;
+    struct trace **traces = NULL, *opened;
+    for (paths = *paths ? paths : usual; *paths && cli_open_trace(*paths, &opened, &error); paths++)
+        arrput(traces, opened);
+    int status = *paths ? cli_fail(&error) : tune(traces, &settings);
+    FOR_EACH (trace, traces)
+        trace_close(*trace);
+    arrfree(traces);
     return status;
 }
 
@@ -51,9 +61,10 @@ const struct verb tune_verb = {
     .name = "tune",
     .summary = "find the allocator setting that suits a trace best",
     .help =
-        "usage: gpumem tune [TRACE] [OPTIONS]\n\n"
+        "usage: gpumem tune [TRACE...] [OPTIONS]\n\n"
         "Simulates TRACE (default: trace.db; or a PyTorch snapshot, or an RMM log) under every allocator and\n"
-        "setting. Prints the line to paste, and the smallest GPU that the job fits. Exits 1 where no setting fits.\n\n"
+        "setting. Prints the line to paste, and the smallest GPU that the job fits. Exits 1 where no setting fits.\n"
+        "Several traces are the ranks of one job, and the winner is checked on each.\n\n"
         "  --capacity=SIZE    the size of the whole GPU, such as 24GiB (default: the recorded one)\n"
         "  --device=DEVICE    where to check the winner: auto (the default) for any idle GPU, cuda, cuda:N, or sim\n"
         "  --rank=N, --gpu=N  which process and GPU (default: the one that failed first, or peaked highest)\n"

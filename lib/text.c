@@ -85,3 +85,18 @@ char *text_clean(char *text)
     }
     return text;
 }
+
+struct shell_word text_shell_word(const char *text)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%";
+    static const char apostrophe[] = "'\\''";
+    const char *quote = *text && !text[strspn(text, plain)] ? "" : "'";
+    struct shell_word word;
+    char *end = stpcpy(word.text, quote);
+    // One that is cut short still has room for its closing quote.
+    for (; *text && end + sizeof apostrophe < word.text + sizeof word.text; text++)
+        end = stpcpy(end, *text == '\'' ? apostrophe : (char[]){*text, '\0'});
+    stpcpy(end, quote);
+    text_clean(word.text);
+    return word;
+}

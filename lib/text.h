@@ -20,5 +20,13 @@ const char *path_name(const char *path);
 // Appends to a string in a buffer of `size` bytes, and cuts it short where it would not fit.
 void text_append(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE(3);
 
+// Returned by value, so that it can be a printf argument.
+struct shell_word {
+    char text[4096];
+};
+
+// The text as one word of a shell command, quoted where it must be, and safe to print.
+struct shell_word text_shell_word(const char *text);
+
 // Replaces control characters and broken UTF-8 with '?', so that foreign text is safe to print.
 char *text_clean(char *text);

@@ -6,16 +6,16 @@ gpumem-tune - find the allocator setting that suits a trace best
 
 # SYNOPSIS
 
-*gpumem tune* [_TRACE_] [_OPTIONS_]
+*gpumem tune* [_TRACE_...] [_OPTIONS_]
 
 # DESCRIPTION
 
 Simulates one pool's requests from _TRACE_ (by default trace.db) under every strategy and its settings, in parallel.
 It ranks those that the job's framework can use by whether they fit and by their reserved peak, prints the line to
-paste, and gives the smallest GPU that the job fits. The first choice is checked on the trace's other ranks, and on an
+paste, and gives the smallest GPU that the job fits. The first choice is checked on the other ranks, and on an
 idle GPU where there is one. When no setting can help, it names the lines to shrink.
 
-_TRACE_ may be a PyTorch snapshot or an RMM log. See tune.md in the documentation for how the choice is made.
+Several traces are the ranks of one job. _TRACE_ may be a PyTorch snapshot or an RMM log. See tune.md in the documentation for how the choice is made.
 
 # OPTIONS
 
@@ -27,7 +27,8 @@ _TRACE_ may be a PyTorch snapshot or an RMM log. See tune.md in the documentatio
 	*cuda:*_N_ insists on one; *sim* uses none.
 
 *--rank*=_N_, *--gpu*=_N_|_UUID_, *--pool*=_NAME_
-	Which process, GPU and pool, as for *gpumem-replay*(1). The default is the one that failed, or else peaked highest.
+	Which process, GPU and pool, as for *gpumem-replay*(1). The default is the one that failed first, or else peaked
+	highest; or a pool that starved it, where only that one's settings help.
 
 *--format*=_FORMAT_
 	*text* (the default) or *json*.
@@ -47,7 +48,7 @@ _TRACE_ may be a PyTorch snapshot or an RMM log. See tune.md in the documentatio
 	The rest, each also with a *reason*: *framework*, *no-pool*, *version*, *conflict*, *fixed-size*, *small-gain*,
 	*model-error*, *address-order* or *other-rank*.
 
-*framework*, *pid*, *rank*, *gpu*, *gpu_name*, *gpu_uuid*, *capacity_bytes*
+*framework*, *trace*, *pid*, *rank*, *gpu*, *gpu_name*, *gpu_uuid*, *capacity_bytes*
 	What was tuned, and for how large a GPU (null for unlimited).
 
 *floor_bytes*
@@ -70,7 +71,7 @@ _TRACE_ may be a PyTorch snapshot or an RMM log. See tune.md in the documentatio
 	settings do not fit, its *shrink_bytes* is how much smaller it must be.
 
 *other_ranks*
-	The first choice on each other process and GPU, with *outcome*, *peak_reserved_bytes* and *smallest_gpu_bytes*.
+	The first choice on each other process and GPU, with its *trace*, *outcome*, *peak_reserved_bytes* and *smallest_gpu_bytes*.
 
 *gpu_check*, *why_simulated*
 	Null, or the *gpu_name*, *outcome* and *peak_reserved_bytes* of a real replay; and why there was none.

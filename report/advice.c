@@ -2,6 +2,7 @@
 
 #include "lib/containers.h"
 #include "lib/text.h"
+#include "replay/search/controls.h"
 #include "trace/lines.h"
 
 #define WARN(advice, ...) arrput((advice)->warnings, heap_format(__VA_ARGS__))
@@ -130,7 +131,9 @@ static bool find_grab(struct trace *trace, struct advice *advice, struct error *
     // Any request can happen to be the last that fits, and a line that went on until it failed had measured
     // nothing.
     const struct site *failed = job->failure.site;
-    if (grab->bytes < job->catalog->gpus[gpu].total_bytes / 4 ||
+    bool telling =
+        grab->bytes >= job->catalog->gpus[gpu].total_bytes / 4 || grab->bytes >= grab->free_before / 20 * 19;
+    if (!telling ||
         (grab->site && failed && failed->pool == grab->site->pool && failed->line == grab->site->line))
         *grab = (struct grab){0};
     uint64_t shrink =
@@ -215,17 +218,25 @@ static void warn_of_conflicts(struct advice *advice)
              "that backend also lacks torch.cuda.MemPool, memory snapshots and torch.compile's CUDA graphs");
 }
 
+static void warn_of_ranks(struct advice *advice)
+{
+    const struct search *search = &advice->search;
+    FOR_EACH (rank, advice->verdict == VERDICT_NO_HELP ? NULL : search->ranks) {
+        const struct catalog *catalog = trace_catalog(rank->trace);
+        const struct gpu *gpu = &catalog->gpus[catalog->pools[rank->pool].gpu];
+        if (rank->result.outcome == OUTCOME_OK)
+            continue;
+        WARN(advice, "no setting fits every rank: see gpumem tune %s --rank=%d --gpu=%d",
+             text_shell_word(trace_path(rank->trace)).text, replay_rank_of(catalog, gpu->process),
+             gpu->ordinal);
+        return;
+    }
+}
+
 static void warn_of_checks(struct advice *advice)
 {
     const struct search *search = &advice->search;
-    const struct catalog *catalog = search->job.catalog;
     const struct candidate *best = search->candidates;
-    FOR_EACH (rank, advice->verdict == VERDICT_NO_HELP ? NULL : search->ranks) {
-        const struct gpu *gpu = &catalog->gpus[catalog->pools[rank->pool].gpu];
-        if (rank->result.outcome != OUTCOME_OK)
-            WARN(advice, "no setting fits every rank: see gpumem tune --rank=%d --gpu=%d",
-                 replay_rank_of(catalog, gpu->process), gpu->ordinal);
-    }
     if (search->failure_missed && candidate_fits(best))
         WARN(advice,
              "a simulation of the recorded settings gets past the failure too, so this proves little");
@@ -238,32 +249,40 @@ static void warn_of_checks(struct advice *advice)
              size_text(model_allowance(best->result.peak.reserved)).text);
     if (candidate_is_modelled(best) && best->recipe && search->job.many_streams)
         WARN(advice, "this takes the job's streams as one: it will need more wherever their work overlaps");
-    if (catalog->run.trimmed_event)
+    if (search->job.hidden_retries && best->result.limit == SIZE_UNLIMITED &&
+        search->capacity == CAPACITY_UNLIMITED)
+        WARN(advice, "the job peaked at %s under a limit that the trace does not show: give it as --capacity",
+             size_text(search->job.catalog->pools[search->job.pool].peak.reserved).text);
+    if (search->job.catalog->run.trimmed_event)
         WARN(advice,
              "the trace is trimmed, so all figures but the recorded one are approximate, and may be too low");
     else if (best->result.approximate)
         WARN(advice,
              "the trace starts with memory in use, which was laid out anew, so the figures are approximate");
+    if (search->job.neighbour_failed && candidate_fits(best) && !best->result.failures_passed)
+        WARN(advice, "a request to another pool failed, and this does not mend that: see gpumem report");
     if (search->job.fault)
         WARN(advice, "the recording ended in %s, which no setting mends: see gpumem report",
              search->job.fault);
 }
 
-bool advice_build(struct trace *trace, const struct replay_options *options, progress_shower *progress,
-                  struct advice *advice, struct error *error)
+static bool advise(struct trace **traces, const struct replay_options *options, progress_shower *progress,
+                   struct advice *advice, struct error *error)
 {
     struct search *search = &advice->search;
     *advice = (struct advice){0};
-    if (!search_run(trace, options, progress, search, error) || !find_grab(trace, advice, error))
+    if (!search_run(traces, options, progress, search, error) || !find_grab(search->trace, advice, error))
         return false;
     const struct candidate *best = search->candidates;
+    if (search->release_helps)
+        advice->release_call = control_release(search->job.framework, search->job.python);
     if (!candidate_fits(best)) {
         advice->verdict = VERDICT_NO_HELP;
         advice->shrink = shortfall(search, best, search->margin);
         advice->neighbour = find_neighbour(search, advice->shrink);
         find_last_resort(advice);
         advice->summary = summarise_failure(advice);
-        if (!find_holders(trace, advice, error))
+        if (!find_holders(search->trace, advice, error))
             return false;
     } else if (candidate_is_recorded(best)) {
         advice->verdict = VERDICT_KEEP;
@@ -276,8 +295,32 @@ bool advice_build(struct trace *trace, const struct replay_options *options, pro
         advice->lines = framework_lines(&search->job, best, search->capacity);
     }
     warn_of_conflicts(advice);
+    warn_of_ranks(advice);
     warn_of_checks(advice);
     return true;
+}
+
+bool advice_build(struct trace **traces, const struct replay_options *options, progress_shower *progress,
+                  struct advice *advice, struct error *error)
+{
+    if (!advise(traces, options, progress, advice, error))
+        return false;
+    const struct catalog *catalog = advice->search.job.catalog;
+    const struct pool *neighbour = &catalog->pools[advice->neighbour];
+    if (options->pool || !advice->neighbour || neighbour->opaque)
+        return true;
+    // Where one pool starves another, the setting to change may be that of the one that did not fail.
+    struct replay_options beside = *options;
+    beside.pool = neighbour->name;
+    beside.rank = replay_rank_of(catalog, catalog->gpus[neighbour->gpu].process);
+    beside.gpu = catalog->gpus[neighbour->gpu].ordinal;
+    struct advice other;
+    bool ok = advise(traces, &beside, progress, &other, error);
+    bool helps = ok && other.verdict == VERDICT_CHANGE;
+    advice_free(helps ? advice : &other);
+    if (helps)
+        *advice = other;
+    return ok;
 }
 
 void advice_free(struct advice *advice)

@@ -15,20 +15,21 @@ struct advice {
     struct search search;
     enum verdict verdict;
     char *summary;
-    char *lines;      // to paste; null unless the verdict is to change
-    struct grab grab; // a line that seems to size its request from free memory
-    uint64_t
-        grab_shrink;  // how much smaller that must be for the recorded settings to fit; 0 where it need not
-    uint64_t shrink;  // how much less must be live where nothing fits; 0 where that is not known
-    row_id neighbour; // another pool on the GPU that holds that much
-    struct holder *holders;              // the lines that hold most there, as a growing array
+    char *lines;              // to paste; null unless the verdict is to change
+    const char *release_call; // where that, just before the call that starved, gets past it
+    struct grab grab;         // a line that seems to size its request from free memory
+    uint64_t grab_shrink;     // by how much that must shrink for the recorded settings to fit
+    uint64_t shrink;          // how much less must be live where nothing fits; 0 where that is not known
+    row_id neighbour;         // another pool on the GPU that holds that much
+    struct holder *holders;   // the lines that hold most there, as a growing array
     const struct candidate *last_resort; // one that fits there, but was set aside
     char *last_lines;
     char **warnings; // a growing array of sentences
 };
 
-// Free the advice whether or not this succeeds. It must not outlive the trace.
-CHECKED bool advice_build(struct trace *trace, const struct replay_options *options,
+// Takes a growing array of one job's traces, which must outlive the advice. Free it whether or not this
+// succeeds.
+CHECKED bool advice_build(struct trace **traces, const struct replay_options *options,
                           progress_shower *progress, struct advice *advice, struct error *error);
 void advice_free(struct advice *advice);
 

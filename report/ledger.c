@@ -3,9 +3,7 @@
 #include "lib/containers.h"
 #include "lib/size.h"
 #include "lib/text.h"
-
-// The driver keeps a few MiB for each context that NVML charges to no process.
-#define DRIVER_SHARE (32 * MIB)
+#include "trace/others.h"
 
 static const struct {
     const char *key, *title;
@@ -85,9 +83,7 @@ static void follow_check(struct ledger *ledger, const struct gpu *gpu, const str
     ledger->shared = !event->size;
     ledger->process_bytes = ledger->shared ? gpu->total_bytes - event->free_bytes : event->size;
     if (knows_free) {
-        // Managed memory takes room on the GPU, but NVML does not charge it to us.
-        uint64_t rest = excess(gpu->total_bytes - event->free_bytes, ledger->process_bytes + ledger->managed);
-        ledger->others_bytes = rest > DRIVER_SHARE ? rest : 0;
+        ledger->others_bytes = others_at_check(event, gpu->total_bytes, ledger->managed);
         ledger->free_bytes = event->free_bytes;
     }
     int64_t change = (int64_t)ledger->process_bytes;

@@ -263,15 +263,3 @@ const struct access *access_tracker_follow(struct access_tracker *tracker, const
     }
     return tracker->found;
 }
-
-static bool stop_at_access(void *found, const struct event *event)
-{
-    *(bool *)found = event->type == EVENT_ACCESS || event->type == EVENT_CAPTURE;
-    return !*(bool *)found;
-}
-
-bool trace_has_accesses(struct trace *trace, row_id gpu, bool *found, struct error *error)
-{
-    *found = false;
-    return trace_scan_events(trace, gpu, stop_at_access, found, error);
-}

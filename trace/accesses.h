@@ -34,6 +34,3 @@ const struct access *access_tracker_follow(struct access_tracker *tracker, const
 
 // Gives the allocation just followed a value of the caller's, which its accesses will carry.
 void access_tracker_tag(struct access_tracker *tracker, uint64_t tag);
-
-// Whether any event on the GPU is an access. That shows without reading its allocations.
-CHECKED bool trace_has_accesses(struct trace *trace, row_id gpu, bool *found, struct error *error);

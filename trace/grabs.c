@@ -36,7 +36,9 @@ static bool follow(void *context, const struct event *event)
         return true;
     if (event->type != EVENT_ALLOCATE || !grab->site || grab->site->line != event->site->line)
         *grab = (struct grab){0};
-    if (event->type != EVENT_ALLOCATE || event->site->restored)
+    // A pool that is sized once holds as much whatever is asked of it.
+    if (event->type != EVENT_ALLOCATE || event->site->restored ||
+        pool_is_sized_once(&search->catalog->pools[event->site->pool]))
         return true;
     const struct level *level = &search->levels[event->site->pool];
     // A pool's segment is checked before its request is seen, and a program's own allocation after.
@@ -45,7 +47,7 @@ static bool follow(void *context, const struct event *event)
     grab->bytes += event->size;
     grab->free_before = grab->bytes + excess(search->free_bytes, checked ? 0 : event->size) +
                         excess(level->reserved, level->requested);
-    if (grab->bytes > search->largest.bytes)
+    if (grab->bytes > search->largest.bytes && grab->bytes >= grab->free_before / 5 * 4)
         search->largest = *grab;
     return true;
 }
@@ -60,7 +62,7 @@ bool grab_find(struct trace *trace, row_id gpu, int64_t until, struct grab *grab
                                  catalog->gpus[gpu].total_bytes};
     bool ok = trace_scan(trace, gpu, follow, &search, error);
     free(search.levels);
-    if (search.largest.bytes >= search.largest.free_before / 5 * 4)
+    if (search.largest.bytes >= catalog->gpus[gpu].total_bytes / 10)
         *grab = search.largest;
     return ok;
 }

@@ -10,6 +10,7 @@ struct grab {
     uint64_t free_before; // on the GPU, and idle in its pool
 };
 
-// The largest before the event `until`, where that took at least four fifths of what was free.
+// The largest before the event `until` that took at least a tenth of the GPU, and four fifths of what was
+// free.
 CHECKED bool grab_find(struct trace *trace, row_id gpu, int64_t until, struct grab *grab,
                        struct error *error);

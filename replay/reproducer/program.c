@@ -17,7 +17,8 @@ void program_preamble(FILE *out, const struct catalog *catalog, row_id process)
     for (const struct library *library = libraries; library->name; library++)
         print_version(out, library->name, catalog_fact(catalog, process, FACT_LIBRARY, library->name));
     fputs(
-        "// Build: cc reproducer.c -o reproducer -I/usr/local/cuda/include -L/usr/local/cuda/lib64/stubs -lcuda -ldl\n"
+        "// Build: cc reproducer.c -o reproducer -I/usr/local/cuda/include -L/usr/local/cuda/lib64/stubs -lcuda -ldl"
+        " -Wl,-rpath,/usr/local/cuda/lib64\n"
         "// It exits 1 where it fails as recorded, 0 where the call succeeds, and 2 on any other error.\n"
         "#include <cuda.h>\n"
         "#include <dlfcn.h>\n"

@@ -5,6 +5,7 @@
 #include "lib/text.h"
 #include "replay/reproducer/parts.h"
 #include "trace/starving.h"
+#include "trace/survey.h"
 
 // The first of each sort that nothing overcame.
 struct failures {
@@ -56,7 +57,7 @@ struct access_search {
     const struct event *fault;
     struct access worst;
     int worst_weight;
-    bool unordered;
+    bool recorded, unordered;
 };
 
 // Next to a fault, even a value that may be no pointer is the likeliest cause.
@@ -83,25 +84,28 @@ static bool weigh_accesses(void *context, const struct event *event)
     return true;
 }
 
-static bool find_access(struct trace *trace, struct access_search *search, bool *recorded,
-                        struct error *error)
+static bool find_access(struct trace *trace, struct access_search *search, struct error *error)
 {
-    bool ok = trace_has_accesses(trace, 0, recorded, error);
-    for (row_id gpu = 1; ok && *recorded && gpu < arrlen(trace_catalog(trace)->gpus); gpu++) {
+    struct gpu_survey *surveys;
+    bool ok = trace_survey(trace, &surveys, error);
+    for (row_id gpu = 1; ok && gpu < arrlen(trace_catalog(trace)->gpus); gpu++) {
+        if (!surveys[gpu].accesses)
+            continue;
+        search->recorded = true;
         search->tracker = access_tracker_create();
         ok = trace_scan(trace, gpu, weigh_accesses, search, error);
         access_tracker_free(search->tracker);
     }
+    free(surveys);
     return ok;
 }
 
-static bool refuse(const struct failures *failures, const struct access_search *search, bool has_accesses,
-                   struct error *error)
+static bool refuse(const struct failures *failures, const struct access_search *search, struct error *error)
 {
     const struct event *fault = &failures->fault, *other = &failures->other;
     if (search->unordered)
         return FAIL(error, "it has a race between two streams, which fails only by chance of timing");
-    if (fault->status == CUDA_ERROR_ILLEGAL_ADDRESS && !has_accesses)
+    if (fault->status == CUDA_ERROR_ILLEGAL_ADDRESS && !search->recorded)
         return FAIL(error, "it does not show the pointers that kernels were given; if a stale one caused the "
                            "illegal address, 'gpumem record --access' will show it");
     if (fault->site)
@@ -122,9 +126,7 @@ bool reproducer_write(struct trace *trace, FILE *out, struct error *error)
 {
     struct failures failures = {.catalog = trace_catalog(trace)};
     struct access_search search = {.fault = &failures.fault};
-    bool has_accesses;
-    if (!trace_scan_events(trace, 0, note_failure, &failures, error) ||
-        !find_access(trace, &search, &has_accesses, error))
+    if (!trace_scan_events(trace, 0, note_failure, &failures, error) || !find_access(trace, &search, error))
         return false;
     // An access that explains a fault comes first, and one that passed in silence last.
     if (search.worst_weight > (failures.shortage.cause.site ? 1 : 0)) {
@@ -132,6 +134,6 @@ bool reproducer_write(struct trace *trace, FILE *out, struct error *error)
         return true;
     }
     bool written = failures.shortage.cause.site ? shortage_write(trace, &failures.shortage, out, error)
-                                                : refuse(&failures, &search, has_accesses, error);
+                                                : refuse(&failures, &search, error);
     return written || FAIL_WITHIN(error, "no reproducer can be made from %s", trace_path(trace));
 }

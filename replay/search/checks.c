@@ -2,27 +2,9 @@
 #include <stdio.h>
 
 #include "lib/containers.h"
-#include "lib/text.h"
 #include "replay/real.h"
+#include "replay/search/controls.h"
 #include "replay/search/state.h"
-
-// Every pool of the same framework gets the same line.
-static void list_ranks(struct search *search)
-{
-    const struct catalog *catalog = search->job.catalog;
-    for (row_id id = 1; id < arrlen(catalog->pools); id++)
-        if (id != search->job.pool && catalog_pool_counts(catalog, id) && !catalog->pools[id].opaque &&
-            text_equal(catalog->pools[id].name, catalog->pools[search->job.pool].name))
-            arrput(search->ranks, (struct rank_check){.pool = id});
-}
-
-static struct trial rank_trial(const struct searcher *searcher, trial_method *method, row_id pool)
-{
-    struct trial trial = searcher_trial(searcher, method, searcher->search->candidates);
-    trial.plan.pool = pool;
-    trial.floor = searcher->search->job.catalog->pools[pool].peak.requested;
-    return trial;
-}
 
 // Conditions that a real run could meet instead: the driver's pool takes more than its model, or the driver
 // places segments in another order.
@@ -49,7 +31,7 @@ static bool examine_leader(const struct searcher *searcher, enum objection *obje
     struct search *search = searcher->search;
     struct trial *trials = NULL;
     FOR_EACH (rank, search->ranks)
-        arrput(trials, rank_trial(searcher, trial_simulate, rank->pool));
+        arrput(trials, ranks_trial(searcher, trial_simulate, rank));
     add_adversities(searcher, &trials);
     bool ok = searcher_run(searcher, "checking the best", trials);
     bool modelled = candidate_is_modelled(search->candidates);
@@ -73,7 +55,7 @@ static bool examine_leader(const struct searcher *searcher, enum objection *obje
 bool checks_find_leader(const struct searcher *searcher)
 {
     struct search *search = searcher->search;
-    list_ranks(search);
+    ranks_list(searcher);
     while (arrlen(search->candidates) && candidate_fits(search->candidates)) {
         enum objection objection = ranking_doubt_lead(search);
         if (!objection && !examine_leader(searcher, &objection))
@@ -105,8 +87,10 @@ static struct trial sizing_trial(struct trial trial, const struct run_result *re
     return trial;
 }
 
-static struct trial alone(const struct search *search, struct trial trial)
+// The smallest GPU is one that the job has to itself.
+static struct trial alone(struct trial trial)
 {
+    trial.plan.alone = true;
     return trial;
 }
 
@@ -125,8 +109,7 @@ static bool size_candidates(const struct searcher *searcher)
     struct trial *trials = NULL;
     FOR_EACH (candidate, search->candidates)
         if (is_worth_sizing(search, candidate))
-            arrput(trials,
-                   alone(search, sizing_trial(searcher_trial(searcher, trial_least_capacity, candidate),
+            arrput(trials, alone(sizing_trial(searcher_trial(searcher, trial_least_capacity, candidate),
                                               &candidate->result)));
     bool ok = searcher_run(searcher, "finding the smallest GPU", trials);
     FOR_EACH (trial, trials)
@@ -143,8 +126,7 @@ static bool size_ranks(const struct searcher *searcher)
     struct search *search = searcher->search;
     struct trial *trials = NULL;
     FOR_EACH (rank, search->ranks)
-        arrput(trials, alone(search, sizing_trial(rank_trial(searcher, trial_least_capacity, rank->pool),
-                                                  &rank->result)));
+        arrput(trials, alone(sizing_trial(ranks_trial(searcher, trial_least_capacity, rank), &rank->result)));
     bool ok = searcher_run(searcher, "sizing the other ranks", trials);
     search->smallest_gpu = search->candidates->smallest_gpu;
     for (ptrdiff_t i = 0; i < arrlen(trials); i++) {
@@ -169,7 +151,7 @@ static bool find_margin(const struct searcher *searcher, const struct candidate 
     struct trial *trials = NULL;
     if (result->limit != SIZE_UNLIMITED)
         arrput(trials, searcher_trial(searcher, trial_least_limit, candidate));
-    // The smallest GPU is one that the job has to itself.
+    // The margin is what was left beside other processes.
     if (searcher->search->job.others)
         arrput(trials, sizing_trial(searcher_trial(searcher, trial_least_capacity, candidate), result));
     else
@@ -191,10 +173,11 @@ static bool examine_recorded(const struct searcher *searcher)
     const struct candidate *recorded = search_recorded(search);
     if (!recorded || recorded->result.outcome != OUTCOME_OOM)
         return true;
-    if (candidate_starves(&search->job, recorded) && framework_release_call(&search->job)) {
+    if (candidate_starves(&search->job, recorded) &&
+        control_release(search->job.framework, search->job.python)) {
         struct trial trial = searcher_trial(searcher, trial_simulate, recorded);
         trial.plan.retry_outside = true;
-        if (!trial_simulate(searcher->trace, &trial, searcher->error))
+        if (!trial_simulate(search->trace, &trial, searcher->error))
             return false;
         search->release_helps = candidate_fits(&trial.candidate) && !candidate_is_modelled(recorded);
     }
@@ -226,7 +209,7 @@ bool checks_on_gpu(const struct searcher *searcher)
     if (searcher->progress)
         searcher->progress("checking on a GPU", 0, 1);
     real->placement = trial.placement == PLACE_DESCENDING ? PLACE_BY_BACKEND : trial.placement;
-    bool ran = real_replay(searcher->trace, searcher->options, real, searcher->error);
+    bool ran = real_replay(search->trace, searcher->options, real, searcher->error);
     real->plan = (struct plan){0};
     if (!ran)
         snprintf(real->why_simulated, sizeof real->why_simulated, "%s", searcher->error->message);

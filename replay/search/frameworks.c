@@ -5,6 +5,7 @@
 
 #include "lib/containers.h"
 #include "lib/text.h"
+#include "replay/search/controls.h"
 
 #define RMM_POOL "rmm.reinitialize(pool_allocator=True, initial_pool_size=%" PRIu64 " * 2**20)"
 #define RMM_RESOURCE(resource) "rmm.mr.set_current_device_resource(rmm.mr." resource ")"
@@ -110,10 +111,7 @@ static void keep_other_settings(char *settings, const char *recorded)
 static void write_pytorch(char *lines, const struct workload *job, const struct candidate *candidate,
                           uint64_t capacity)
 {
-    const char *name =
-        workload_variable(job, "PYTORCH_ALLOC_CONF") && !workload_variable(job, "PYTORCH_CUDA_ALLOC_CONF")
-            ? "PYTORCH_ALLOC_CONF"
-            : "PYTORCH_CUDA_ALLOC_CONF";
+    const char *name = control_pytorch_variable(job->catalog, job->process);
     const char *recorded = job->catalog->pools[job->pool].settings;
     char settings[LINES_SIZE] = "";
     text_append(settings, sizeof settings, "%s",
@@ -128,9 +126,7 @@ static void write_pytorch(char *lines, const struct workload *job, const struct 
 static void write_jax(char *lines, const struct workload *job, const struct candidate *candidate,
                       uint64_t capacity)
 {
-    // JAX refuses both names at once.
-    const char *name = workload_variable(job, "XLA_CLIENT_MEM_FRACTION") ? "XLA_CLIENT_MEM_FRACTION"
-                                                                         : "XLA_PYTHON_CLIENT_MEM_FRACTION";
+    const char *name = control_jax_fraction_variable(job->catalog, job->process);
     const char *fraction = strstr(candidate->config, "mem_fraction:");
     text_append(lines, LINES_SIZE, "export XLA_PYTHON_CLIENT_PREALLOCATE=%s %s=",
                 text_has(candidate->config, "preallocate:false") ? "false" : "true", name);
@@ -138,25 +134,6 @@ static void write_jax(char *lines, const struct workload *job, const struct cand
         text_append(lines, LINES_SIZE, "%.4f", (double)candidate->size / (double)capacity + 0.00005);
     else
         text_append(lines, LINES_SIZE, "%s", fraction ? strchr(fraction, ':') + 1 : "0.75");
-}
-
-bool framework_has_limit(const struct workload *job)
-{
-    return text_equal(job->framework, POOL_PYTORCH) || text_equal(job->framework, POOL_CUPY);
-}
-
-static void write_limit(char *lines, const struct workload *job, uint64_t limit, uint64_t capacity)
-{
-    const struct catalog *catalog = job->catalog;
-    double fraction = (double)limit / (double)capacity - 0.00005;
-    text_append(lines, LINES_SIZE, "%s", *lines ? "\n" : "");
-    if (text_equal(job->framework, POOL_CUPY))
-        text_append(lines, LINES_SIZE, "export CUPY_GPU_MEMORY_LIMIT=%" PRIu64, limit);
-    else if (job->python)
-        text_append(lines, LINES_SIZE, "torch.cuda.set_per_process_memory_fraction(%.4f)", fraction);
-    else
-        text_append(lines, LINES_SIZE, "c10::cuda::CUDACachingAllocator::setMemoryFraction(%.4f, %d);",
-                    fraction, catalog->gpus[catalog->pools[job->pool].gpu].ordinal);
 }
 
 char *framework_lines(const struct workload *job, const struct candidate *candidate, uint64_t capacity)
@@ -168,13 +145,10 @@ char *framework_lines(const struct workload *job, const struct candidate *candid
     else if (way)
         text_append(lines, sizeof lines, way->line, candidate->size / MIB);
     if (candidate->pool_limit)
-        write_limit(lines, job, candidate->pool_limit, capacity);
+        text_append(lines, sizeof lines, "%s%s", *lines ? "\n" : "",
+                    control_cap(job->framework, job->python,
+                                job->catalog->gpus[job->catalog->pools[job->pool].gpu].ordinal,
+                                candidate->pool_limit, capacity)
+                        .text);
     return *lines ? heap_copy(lines) : NULL;
-}
-
-const char *framework_release_call(const struct workload *job)
-{
-    if (text_equal(job->framework, POOL_PYTORCH))
-        return job->python ? "torch.cuda.empty_cache()" : "c10::cuda::CUDACachingAllocator::emptyCache();";
-    return text_equal(job->framework, POOL_CUPY) ? "cupy.get_default_memory_pool().free_all_blocks()" : NULL;
 }

@@ -15,12 +15,6 @@ enum objection framework_objection(const struct workload *job, const struct reci
 // The lines to paste, for the caller to free. Null where there is nothing to change, or no way to.
 char *framework_lines(const struct workload *job, const struct candidate *candidate, uint64_t capacity);
 
-// The call that has the pool release its idle memory, or null.
-const char *framework_release_call(const struct workload *job);
-
-// Whether a cap on the pool can be asked for.
-bool framework_has_limit(const struct workload *job);
-
 enum likelihood {
     CONFLICT_ABSENT,
     CONFLICT_UNKNOWN, // the trace does not say what the job ran with

@@ -2,6 +2,7 @@
 
 #include "lib/containers.h"
 #include "lib/text.h"
+#include "replay/search/controls.h"
 #include "replay/search/state.h"
 
 struct trial searcher_trial(const struct searcher *searcher, trial_method *method,
@@ -9,6 +10,7 @@ struct trial searcher_trial(const struct searcher *searcher, trial_method *metho
 {
     const struct workload *job = &searcher->search->job;
     return (struct trial){.method = method,
+                          .trace = searcher->search->trace,
                           .candidate = *candidate,
                           .plan = {.pool = job->pool, .capacity = searcher->options->capacity},
                           .placement = candidate->recipe ? searcher->placement : searcher->recorded_placement,
@@ -17,7 +19,7 @@ struct trial searcher_trial(const struct searcher *searcher, trial_method *metho
 
 bool searcher_run(const struct searcher *searcher, const char *stage, struct trial *trials)
 {
-    return trials_run(searcher->trace, trials, stage, searcher->progress, searcher->error);
+    return trials_run(trials, stage, searcher->progress, searcher->error);
 }
 
 uint64_t search_spare(uint64_t size)
@@ -50,8 +52,8 @@ static bool start(struct searcher *searcher)
     options.device = DEVICE_SIM;
     if (searcher->progress)
         searcher->progress("replaying the recording", 0, 1);
-    if (!replay_run(searcher->trace, &options, &replay, searcher->error) ||
-        !workload_survey(searcher->trace, replay.plan.pool, &search->job, searcher->error))
+    if (!replay_run(search->trace, &options, &replay, searcher->error) ||
+        !workload_survey(search->trace, replay.plan.pool, &search->job, searcher->error))
         return false;
     searcher->placement = replay.placement == PLACE_ASCENDING ? PLACE_ASCENDING : PLACE_DESCENDING;
     searcher->recorded_placement = replay.placement == PLACE_RECORDED ? PLACE_RECORDED : searcher->placement;
@@ -60,7 +62,11 @@ static bool start(struct searcher *searcher)
     struct candidate recorded = {.strategy = replay.plan.strategy, .result = replay.result};
     // No setting mends a fault, so here accesses are not repeated.
     struct trial trial = searcher_trial(searcher, trial_simulate, &recorded);
-    if (replay.plan.probes && !trial_simulate(searcher->trace, &trial, searcher->error))
+    // The others have no hidden limit to make them retry, so the recorded one must do without too.
+    if (search->job.hidden_retries)
+        trial.plan.capacity = search->capacity;
+    if ((replay.plan.probes || search->job.hidden_retries) &&
+        !trial_simulate(search->trace, &trial, searcher->error))
         return false;
     // RMM's log does not say which pool served its requests.
     const struct pool *pool = &search->job.catalog->pools[replay.plan.pool];
@@ -109,7 +115,9 @@ static bool try_limits(const struct searcher *searcher)
 {
     const struct search *search = searcher->search;
     struct trial *trials = NULL;
-    FOR_EACH (candidate, framework_has_limit(&search->job) ? search->candidates : NULL) {
+    if (!control_has_cap(search->job.framework))
+        return true;
+    FOR_EACH (candidate, search->candidates) {
         const struct run_result *result = &candidate->result;
         uint64_t needed = result->failure.outside + result->failure.size + search_spare(result->failure.size);
         struct candidate capped = *candidate;
@@ -121,12 +129,13 @@ static bool try_limits(const struct searcher *searcher)
     return run_and_add(searcher, "trying limits", trials);
 }
 
-bool search_run(struct trace *trace, const struct replay_options *options, progress_shower *progress,
+bool search_run(struct trace **traces, const struct replay_options *options, progress_shower *progress,
                 struct search *search, struct error *error)
 {
-    struct searcher searcher = {trace, options, progress, search, error};
-    *search = (struct search){0};
-    if (!start(&searcher) || !try_recipes(&searcher) || !try_limits(&searcher))
+    struct searcher searcher = {traces, options, progress, search, error};
+    *search = (struct search){.many_traces = arrlen(traces) > 1};
+    if (!ranks_choose_trace(&searcher) || !start(&searcher) || !try_recipes(&searcher) ||
+        !try_limits(&searcher))
         return false;
     ranking_drop_repeats(search);
     ranking_settle(search);

@@ -7,6 +7,7 @@
 
 // The first choice, on one of the job's pools.
 struct rank_check {
+    const struct trace *trace;
     row_id pool;
     struct run_result result;
     uint64_t smallest_gpu;
@@ -19,6 +20,8 @@ struct margin {
 };
 
 struct search {
+    struct trace *trace; // the one that has the chosen pool
+    bool many_traces;
     struct workload job;
     uint64_t capacity;
     // Growing arrays. The first is in order, best first, and never empty; the second holds the rest, each
@@ -33,9 +36,9 @@ struct search {
     struct replay real; // the first choice on a GPU, or why it was only simulated
 };
 
-// Free the search whether or not this succeeds.
-CHECKED bool search_run(struct trace *trace, const struct replay_options *options, progress_shower *progress,
-                        struct search *search, struct error *error);
+// Takes a growing array of one job's traces. Free the search whether or not this succeeds.
+CHECKED bool search_run(struct trace **traces, const struct replay_options *options,
+                        progress_shower *progress, struct search *search, struct error *error);
 void search_free(struct search *search);
 
 // The recorded allocator with its recorded settings; null where the trace does not show it.

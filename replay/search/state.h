@@ -4,7 +4,7 @@
 #include "replay/search/search.h"
 
 struct searcher {
-    struct trace *trace;
+    struct trace **traces;
     const struct replay_options *options;
     progress_shower *progress;
     struct search *search;
@@ -17,6 +17,15 @@ struct searcher {
 struct trial searcher_trial(const struct searcher *searcher, trial_method *method,
                             const struct candidate *candidate);
 CHECKED bool searcher_run(const struct searcher *searcher, const char *stage, struct trial *trials);
+
+// ranks.c
+// Of several traces, takes the one whose pool failed first, or else peaked highest.
+CHECKED bool ranks_choose_trace(const struct searcher *searcher);
+// Every other pool of the same framework, since all get the same line.
+void ranks_list(const struct searcher *searcher);
+// Of the first choice.
+struct trial ranks_trial(const struct searcher *searcher, trial_method *method,
+                         const struct rank_check *rank);
 
 // ranking.c
 // Puts the candidates in order, and sets aside those with an objection.

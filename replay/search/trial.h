@@ -9,6 +9,7 @@ typedef bool trial_method(struct trace *trace, struct trial *trial, struct error
 
 struct trial {
     trial_method *method;
+    const struct trace *trace; // which the worker opens anew
     struct candidate candidate;
     struct plan plan; // the conditions; the candidate gives the rest
     enum placement placement;
@@ -27,5 +28,5 @@ struct plan trial_plan(const struct trial *trial);
 typedef void progress_shower(const char *stage, size_t done, size_t count);
 
 // Runs a growing array of trials on all the cores that we may use. `progress` may be null.
-CHECKED bool trials_run(struct trace *trace, struct trial *trials, const char *stage,
-                        progress_shower *progress, struct error *error);
+CHECKED bool trials_run(struct trial *trials, const char *stage, progress_shower *progress,
+                        struct error *error);

@@ -32,16 +32,34 @@ static size_t worker_count(size_t trials)
     return MIN(MIN(cores, trials), MOST_WORKERS);
 }
 
+// An SQLite connection must not be used across a fork, so a worker has its own.
+struct connection {
+    const struct trace *original;
+    struct trace *own;
+};
+
+static bool connect_to(struct connection *connection, const struct trace *trace, struct error *error)
+{
+    if (connection->original == trace)
+        return true;
+    if (connection->original)
+        trace_close(connection->own);
+    connection->original = trace;
+    return trace_reopen(trace, &connection->own, error);
+}
+
 // Writes a byte to `ticks` for each trial that it finishes.
-static _Noreturn void work(const struct trace *original, struct board *board, int ticks)
+static _Noreturn void work(struct board *board, int ticks)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     struct error error;
-    struct trace *trace;
-    bool ok = trace_reopen(original, &trace, &error);
-    for (size_t i; ok && !board->failed && (i = board->next++) < board->count;)
-        ok = board->trials[i].method(trace, &board->trials[i], &error) &&
+    struct connection connection = {0};
+    bool ok = true;
+    for (size_t i; ok && !board->failed && (i = board->next++) < board->count;) {
+        struct trial *trial = &board->trials[i];
+        ok = connect_to(&connection, trial->trace, &error) && trial->method(connection.own, trial, &error) &&
              (write(ticks, "", 1) == 1 || FAIL_ERRNO(&error, "cannot report a simulation"));
+    }
     if (!ok && !atomic_exchange(&board->failed, true))
         board->error = error;
     _exit(0);
@@ -62,8 +80,7 @@ static size_t follow(int ticks, size_t count, const char *stage, progress_shower
     }
 }
 
-static bool supervise(struct trace *trace, struct board *board, const char *stage, progress_shower *progress,
-                      struct error *error)
+static bool supervise(struct board *board, const char *stage, progress_shower *progress, struct error *error)
 {
     int ticks[2];
     if (pipe2(ticks, O_CLOEXEC) != 0)
@@ -74,7 +91,7 @@ static bool supervise(struct trace *trace, struct board *board, const char *stag
     for (size_t wanted = worker_count(board->count); started < wanted && (workers[started] = fork()) >= 0;
          started++)
         if (!workers[started])
-            work(trace, board, ticks[1]);
+            work(board, ticks[1]);
     bool ok = started || FAIL_MACHINE(error, "cannot start the simulations: %s", strerror(errno));
     close(ticks[1]);
     size_t done = follow(ticks[0], board->count, stage, progress);
@@ -92,8 +109,7 @@ static bool supervise(struct trace *trace, struct board *board, const char *stag
            (done == board->count || FAIL_MACHINE(error, "a simulation died (%s)", ending));
 }
 
-bool trials_run(struct trace *trace, struct trial *trials, const char *stage, progress_shower *progress,
-                struct error *error)
+bool trials_run(struct trial *trials, const char *stage, progress_shower *progress, struct error *error)
 {
     size_t bytes = arrlenu(trials) * sizeof *trials;
     if (!bytes)
@@ -104,7 +120,7 @@ bool trials_run(struct trace *trace, struct trial *trials, const char *stage, pr
         return FAIL_ERRNO(error, "cannot start the simulations");
     board->count = arrlenu(trials);
     memcpy(board->trials, trials, bytes);
-    bool ok = supervise(trace, board, stage, progress, error);
+    bool ok = supervise(board, stage, progress, error);
     memcpy(trials, board->trials, bytes);
     munmap(board, sizeof *board + bytes);
     return ok;

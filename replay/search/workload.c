@@ -3,15 +3,14 @@
 #include "lib/containers.h"
 #include "lib/size.h"
 #include "lib/text.h"
+#include "trace/others.h"
 #include "trace/starving.h"
-
-// A GPU's free memory is this much short of its size with no process on it, at most.
-#define DRIVERS_OWN (256 * MIB)
 
 struct workload_scan {
     struct workload *job;
     struct level level;
     const struct site *last_request;
+    uint64_t managed;
 };
 
 static bool follow(void *context, const struct event *event)
@@ -21,7 +20,9 @@ static bool follow(void *context, const struct event *event)
     const struct catalog *catalog = job->catalog;
     const struct site *site = event_origin(event);
     bool ours = site->pool == job->pool;
-    bool refused = ours && event_out_of_memory(event) && !event->recovered && site_requests(catalog, site);
+    bool ran_out = event_out_of_memory(event) && !event->recovered && site_requests(catalog, site);
+    bool refused = ran_out && ours;
+    job->neighbour_failed |= ran_out && !ours;
     if (ours)
         level_apply(&scan->level, catalog, event);
     job->floor = MAX(job->floor, scan->level.requested + (refused ? event->size : 0));
@@ -29,6 +30,7 @@ static bool follow(void *context, const struct event *event)
         job->many_streams |= scan->last_request && scan->last_request->stream != site->stream;
         scan->last_request = site;
     }
+    job->hidden_retries += ours && event->type == EVENT_RETRY;
     job->python |= site->stack != 0;
     if (!job->fault && event_is_fatal(event))
         job->fault = event->text;
@@ -40,9 +42,11 @@ static bool follow(void *context, const struct event *event)
         job->pluggable = event->type == EVENT_QUERY;
     if (!job->failure.site && (refused || event_starves(catalog, event)))
         job->failure = *event;
-    if (event->type == EVENT_CHECK && event->size && event->free_bytes != UNKNOWN_BYTES)
+    if (event->allocation && site->kind == KIND_MANAGED && event->type != EVENT_FREE)
+        scan->managed += event->type == EVENT_ALLOCATE ? event->size : -event->size;
+    if (event->type == EVENT_CHECK)
         job->others =
-            MAX(job->others, excess(catalog->gpus[site->gpu].total_bytes, event->free_bytes + event->size));
+            MAX(job->others, others_at_check(event, catalog->gpus[site->gpu].total_bytes, scan->managed));
     return true;
 }
 
@@ -71,7 +75,6 @@ bool workload_survey(struct trace *trace, row_id id, struct workload *job, struc
     if (!trace_scan(trace, pool->gpu, follow, &(struct workload_scan){job}, error))
         return false;
     job->framework = job->pluggable ? POOL_PYTORCH : job->framework;
-    job->others = job->others < DRIVERS_OWN ? 0 : job->others;
-    job->cut_short |= job->failure.site || job->fault;
+    job->cut_short |= job->failure.site || job->fault || job->neighbour_failed;
     return true;
 }

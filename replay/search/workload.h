@@ -9,12 +9,14 @@ struct workload {
     const char *framework; // whose settings apply, as a pool's name
     bool pluggable;        // PyTorch, with an allocator from the program that could not answer it
     bool python, many_streams;
-    uint64_t floor;       // the peak of live requests, with any that failed for good
-    struct event failure; // the first for want of memory that nothing overcame; no site where there was none
-    const char *fault;    // the status of a fault on the GPU
-    bool cut_short;       // the trace does not show all that the job would have asked for
-    bool outside_known;   // the trace shows the memory outside the pool
-    uint64_t others;      // the most that other processes held on the GPU
+    uint64_t floor;        // the peak of live requests, with any that failed for good
+    struct event failure;  // the first for want of memory that nothing overcame; no site where there was none
+    bool neighbour_failed; // a request to another pool on the GPU did
+    const char *fault;     // the status of a fault on the GPU
+    bool cut_short;        // the trace does not show all that the job would have asked for
+    bool outside_known;    // the trace shows the memory outside the pool
+    uint64_t others;       // the most that other processes held on the GPU
+    uint64_t hidden_retries; // by the recorded pool, under a limit that the trace does not show
 };
 
 CHECKED bool workload_survey(struct trace *trace, row_id pool, struct workload *job, struct error *error);

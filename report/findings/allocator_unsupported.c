@@ -35,7 +35,7 @@ bool find_allocator_unsupported(struct inquiry *inquiry)
             FINDING_SAY(finding->evidence,
                         "cuDNN's benchmark asks for the largest free block, to size its trial workspaces.");
             FINDING_SAY(finding->fixes, "torch.backends.cudnn.benchmark = False");
-            inquiry_offer_trial(inquiry, finding, "--strategy=caching");
+            inquiry_offer_trial(inquiry, finding, 0, "--strategy=caching");
         }
         FINDING_SAY(
             finding->fixes,

@@ -2,7 +2,6 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 
 // A failure goes to the first that can explain it.
 static detector *const detectors[] = {
@@ -85,16 +84,32 @@ row_id inquiry_pool(const struct inquiry *inquiry, const char *name)
     return 0;
 }
 
-void inquiry_offer_trial(const struct inquiry *inquiry, struct finding *finding, const char *options)
+static bool shares_its_gpu(const struct catalog *catalog, row_id pool)
 {
-    const struct gpu *gpu = &inquiry->catalog->gpus[inquiry->gpu->gpu];
-    char which[64] = "";
-    if (arrlen(inquiry->catalog->gpus) > 2)
-        text_append(which, sizeof which, " --rank=%d --gpu=%d",
-                    replay_rank_of(inquiry->catalog, gpu->process), gpu->ordinal);
-    const char *path = inquiry->report->path, *quote = strpbrk(path, " \"$&();<>`|*?") ? "'" : "";
-    FINDING_SAY(finding->trials, "gpumem replay %s%s%s%s %s", quote, path, quote, which, options);
-    text_clean(arrlast(finding->trials));
+    for (row_id id = 1; id < arrlen(catalog->pools); id++)
+        if (id != pool && catalog->pools[id].gpu == catalog->pools[pool].gpu &&
+            catalog_pool_counts(catalog, id))
+            return true;
+    return false;
+}
+
+void inquiry_offer_trial(const struct inquiry *inquiry, struct finding *finding, row_id pool,
+                         const char *format, ...)
+{
+    const struct catalog *catalog = inquiry->catalog;
+    const struct gpu *gpu = &catalog->gpus[inquiry->gpu->gpu];
+    char which[128] = "", options[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(options, sizeof options, format, arguments);
+    va_end(arguments);
+    if (arrlen(catalog->gpus) > 2)
+        text_append(which, sizeof which, " --rank=%d --gpu=%d", replay_rank_of(catalog, gpu->process),
+                    gpu->ordinal);
+    if (catalog_pool_counts(catalog, pool) && shares_its_gpu(catalog, pool))
+        text_append(which, sizeof which, " --pool=%s", text_shell_word(catalog->pools[pool].name).text);
+    FINDING_SAY(finding->trials, "gpumem replay %s%s %s", text_shell_word(inquiry->report->path).text, which,
+                options);
 }
 
 struct line_text site_text(const struct catalog *catalog, const struct site *site)

@@ -40,12 +40,18 @@ void inquiry_close(struct inquiry *inquiry, const struct incident *incident);
 // The GPU's pool of this name, or 0.
 row_id inquiry_pool(const struct inquiry *inquiry, const char *name);
 
-// Adds the command that replays this GPU's trace with these options.
-void inquiry_offer_trial(const struct inquiry *inquiry, struct finding *finding, const char *options);
+// Adds the command that replays one of this GPU's pools, or with 0 its usual one, with these options.
+void inquiry_offer_trial(const struct inquiry *inquiry, struct finding *finding, row_id pool,
+                         const char *format, ...) PRINTF_LIKE(4);
 
-// Adds a size for the pool that leaves `finding->bytes` to the call that starved, where there is one.
-CHECKED bool offer_pool_size(struct inquiry *inquiry, const struct incident *incident,
-                             const struct pool_state *state, struct finding *finding);
+// pool_size.c, for a pool that is sized once. Each finds a size that gets past the failure, or 0.
+// One that leaves `headroom` to a call outside it:
+CHECKED bool pool_size_smaller(struct inquiry *inquiry, const struct event *cause,
+                               const struct pool_state *state, uint64_t headroom, uint64_t *size);
+// One that serves its own request:
+CHECKED bool pool_size_larger(struct inquiry *inquiry, const struct event *cause,
+                              const struct pool_state *state, uint64_t *size);
+void pool_size_offer(const struct inquiry *inquiry, row_id pool, uint64_t size, struct finding *finding);
 
 // What findings say alike.
 struct line_text site_text(const struct catalog *catalog, const struct site *site);

@@ -1,4 +1,5 @@
 // The pool held enough memory, in the wrong pieces. That is decided by replaying under other settings.
+#include "replay/search/controls.h"
 #include "report/findings/findings.h"
 
 // The likeliest first.
@@ -7,14 +8,35 @@ static const char *const pytorch_remedies[] = {
     "max_split_size_mb:32",     "roundup_power2_divisions:4",
 };
 
-static void offer(const struct inquiry *inquiry, const struct pool *pool, const char *remedy,
-                  struct finding *finding)
+static void offer(const struct inquiry *inquiry, row_id id, const char *remedy, struct finding *finding)
 {
-    char option[128] = "";
-    text_append(option, sizeof option, "--config=%s", remedy);
-    FINDING_SAY(finding->fixes, "export PYTORCH_CUDA_ALLOC_CONF=%s%s%s", pool->settings ? pool->settings : "",
-                pool->settings ? "," : "", remedy);
-    inquiry_offer_trial(inquiry, finding, option);
+    const struct catalog *catalog = inquiry->catalog;
+    const char *recorded = catalog->pools[id].settings;
+    char *settings =
+        heap_format("%s%s%s", recorded ? recorded : "", recorded && *recorded ? "," : "", remedy);
+    FINDING_SAY(finding->fixes, "export %s=%s",
+                control_pytorch_variable(catalog, catalog->gpus[inquiry->gpu->gpu].process),
+                text_shell_word(settings).text);
+    inquiry_offer_trial(inquiry, finding, id, "--config=%s", remedy);
+    free(settings);
+}
+
+// Where none of PyTorch's settings helps, or the pool is another's.
+static bool offer_others(struct inquiry *inquiry, const struct event *cause, const struct pool_state *state,
+                         struct finding *finding)
+{
+    const struct pool *pool = &inquiry->catalog->pools[state->pool];
+    uint64_t size = 0;
+    if (pool_is_sized_once(pool) && !pool_size_larger(inquiry, cause, state, &size))
+        return false;
+    if (size)
+        pool_size_offer(inquiry, state->pool, size, finding);
+    if (text_equal(pool->name, POOL_CUPY))
+        FINDING_SAY(finding->fixes, "cupy.cuda.set_allocator(cupy.cuda.MemoryAsyncPool().malloc)");
+    FINDING_SAY(finding->fixes,
+                "allocate what lives longest first, since an allocator that wastes nothing gets past it");
+    inquiry_offer_trial(inquiry, finding, state->pool, "--strategy=direct");
+    return true;
 }
 
 static bool explain_failure(struct inquiry *inquiry, const struct incident *incident)
@@ -50,22 +72,9 @@ static bool explain_failure(struct inquiry *inquiry, const struct incident *inci
         remedy ? " gets past it" : "");
     say_pool_state(inquiry->catalog, state, finding);
     say_holders(inquiry->catalog, "Idle memory pinned by small live blocks", state->pins, finding);
-    if (remedy) {
-        offer(inquiry, pool, remedy, finding);
-        return true;
-    }
-    if (text_equal(pool->name, POOL_CUPY))
-        FINDING_SAY(
-            finding->fixes,
-            "cupy.cuda.set_allocator(cupy.cuda.MemoryAsyncPool().malloc), or allocate long-lived arrays first");
-    else if (pool_is_sized_once(pool))
-        FINDING_SAY(finding->fixes,
-                    "enlarge the pool, or allocate long-lived arrays first; gpumem tune tries its settings");
-    else
-        FINDING_SAY(
-            finding->fixes,
-            "no setting gets past it, but an allocator that wastes nothing does: allocate long-lived tensors first");
-    inquiry_offer_trial(inquiry, finding, "--strategy=direct");
+    if (!remedy)
+        return offer_others(inquiry, cause, state, finding);
+    offer(inquiry, state->pool, remedy, finding);
     return true;
 }
 
@@ -85,7 +94,7 @@ static bool note_waste(struct inquiry *inquiry, row_id id)
     uint64_t saved = excess(pool->peak.reserved, result.peak.reserved);
     if (result.outcome == OUTCOME_OK && (!result.approximate || inquiry->catalog->run.trimmed_event) &&
         saved >= worthwhile)
-        offer(inquiry, pool, *pytorch_remedies,
+        offer(inquiry, id, *pytorch_remedies,
               inquiry_add(inquiry, "fragmentation", SEVERITY_NOTE, NULL, saved,
                           "in %s simulation, %s lowers the reserved peak by %s to %s",
                           result.approximate ? "an approximate" : "a", *pytorch_remedies,

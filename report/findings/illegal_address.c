@@ -158,6 +158,8 @@ static void describe(struct inquiry *inquiry, const struct crash *fault)
         finding->fixes, "%s",
         asserted
             ? "read the assertion's text on standard error: most often an index or a label is out of range"
+        : inquiry->survey->accesses
+            ? "check its indices, and any pointers that it loads from GPU memory"
             : "check its indices; `gpumem record --access` shows whether its pointers were live");
 }
 

@@ -16,43 +16,9 @@ static void say_outside(const struct catalog *catalog, const struct ledger *ledg
         FINDING_SAY(finding->evidence, "Outside the pool: %s.", list);
 }
 
-static void explain(struct inquiry *inquiry, const struct incident *incident)
+static void offer_fixes(const struct incident *incident, const struct pool *pool, struct finding *finding)
 {
-    const struct catalog *catalog = inquiry->catalog;
-    const struct event *cause = &incident->cause;
-    const struct site *site = incident_site(incident);
-    struct line_text status = incident_status(incident);
-    const struct pool *pool = &catalog->pools[site->pool];
-    // RMM and JAX take their limit as one of their settings.
-    bool sized = site->kind == KIND_REQUEST && pool_is_sized_once(pool);
-    bool limited =
-        (pool->limit || sized) && cause->free_bytes != UNKNOWN_BYTES && cause->free_bytes > cause->size;
-    struct finding *finding =
-        inquiry_add(inquiry, "out-of-capacity", SEVERITY_ERROR, site, cause->size,
-                    "out of memory%s%s: %s%s%s failed at %s%s", *status.text ? ", reported as " : "",
-                    status.text, site_action(site), cause->size ? " for " : "",
-                    cause->size ? size_text(cause->size).text : "", site_text(catalog, site).text,
-                    sized && limited                             ? ", since the pool may not grow"
-                    : pool->opaque || !pool_shows_segments(pool) ? ""
-                                                                 : ", and no allocator setting makes room");
-    const struct pool_state *own = moment_pool(&incident->moment, site->pool);
-    uint64_t limit = sized && own ? own->level.reserved : pool->limit;
-    if (cause->free_bytes != UNKNOWN_BYTES)
-        FINDING_SAY(finding->evidence, "The GPU had %s free%s%s.", size_text(cause->free_bytes).text,
-                    limited ? ", but the pool was limited to " : "", limited ? size_text(limit).text : "");
-    FOR_EACH (state, incident->moment.pools) {
-        if (!catalog_pool_counts(catalog, state->pool))
-            continue;
-        say_pool_state(catalog, state, finding);
-        say_holders(catalog, "Largest holders", state->holders, finding);
-    }
-    say_outside(catalog, &incident->moment.ledger, finding);
-    if (limited)
-        FINDING_SAY(finding->fixes, "raise the pool's limit%s",
-                    !sized                             ? ""
-                    : text_equal(pool->name, POOL_JAX) ? ": XLA_PYTHON_CLIENT_MEM_FRACTION"
-                                                       : ": maximum_pool_size, or arena_size");
-    if (pool->opaque)
+    if (pool->opaque && text_equal(pool->name, POOL_JAX))
         FINDING_SAY(
             finding->fixes,
             "see which lines hold the pool, and whether it is fragmented: gpumem record --jax-requests");
@@ -69,11 +35,51 @@ static void explain(struct inquiry *inquiry, const struct incident *incident)
                     "keep less live at once: shrink the batch or the largest holders, or use a larger GPU");
 }
 
+static bool explain(struct inquiry *inquiry, const struct incident *incident)
+{
+    if (!inquiry_is_open(inquiry, incident))
+        return true;
+    const struct catalog *catalog = inquiry->catalog;
+    const struct event *cause = &incident->cause;
+    const struct site *site = incident_site(incident);
+    const struct pool *pool = &catalog->pools[site->pool];
+    const struct pool_state *own = moment_pool(&incident->moment, site->pool);
+    // RMM and JAX take their limit as one of their settings.
+    uint64_t larger = 0;
+    if (own && site->kind == KIND_REQUEST && pool_is_sized_once(pool) &&
+        !pool_size_larger(inquiry, cause, own, &larger))
+        return false;
+    bool limited = pool->limit && cause->free_bytes != UNKNOWN_BYTES && cause->free_bytes > cause->size;
+
+    struct line_text status = incident_status(incident);
+    struct finding *finding = inquiry_add(
+        inquiry, "out-of-capacity", SEVERITY_ERROR, site, cause->size,
+        "out of memory%s%s: %s%s%s failed at %s%s", *status.text ? ", reported as " : "", status.text,
+        site_action(site), cause->size ? " for " : "", cause->size ? size_text(cause->size).text : "",
+        site_text(catalog, site).text,
+        larger && own->level.reserved                          ? ", since the pool may not grow enough"
+        : larger || pool->opaque || !pool_shows_segments(pool) ? ""
+                                                               : ", and no allocator setting makes room");
+    if (cause->free_bytes != UNKNOWN_BYTES)
+        FINDING_SAY(finding->evidence, "The GPU had %s free%s%s.", size_text(cause->free_bytes).text,
+                    limited ? ", but the pool was limited to " : "",
+                    limited ? size_text(pool->limit).text : "");
+    FOR_EACH (state, incident->moment.pools) {
+        if (!catalog_pool_counts(catalog, state->pool))
+            continue;
+        say_pool_state(catalog, state, finding);
+        say_holders(catalog, "Largest holders", state->holders, finding);
+    }
+    say_outside(catalog, &incident->moment.ledger, finding);
+    if (larger)
+        pool_size_offer(inquiry, site->pool, larger, finding);
+    else if (limited)
+        FINDING_SAY(finding->fixes, "raise the pool's limit");
+    offer_fixes(incident, pool, finding);
+    return true;
+}
+
 bool find_out_of_capacity(struct inquiry *inquiry)
 {
-    if (inquiry_is_open(inquiry, &inquiry->gpu->failed_request))
-        explain(inquiry, &inquiry->gpu->failed_request);
-    if (inquiry_is_open(inquiry, &inquiry->gpu->starved_call))
-        explain(inquiry, &inquiry->gpu->starved_call);
-    return true;
+    return explain(inquiry, &inquiry->gpu->failed_request) && explain(inquiry, &inquiry->gpu->starved_call);
 }

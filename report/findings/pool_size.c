@@ -1,10 +1,12 @@
-// The fix for a pool that never gives memory back, as RMM's and JAX's do: a size that leaves room.
+// Sizes for a pool that never gives memory back, as RMM's and JAX's do.
 #include <inttypes.h>
 
+#include "replay/search/controls.h"
 #include "report/findings/findings.h"
 
 // The trace ends at the first call to starve. Libraries load more code and take more memory after that one.
 #define GENEROUS_HEADROOM (2 * GIB)
+#define LEAST_HEADROOM (256 * MIB)
 
 static struct line_text config_for(const struct pool *pool, uint64_t size)
 {
@@ -18,49 +20,70 @@ static struct line_text config_for(const struct pool *pool, uint64_t size)
     return config;
 }
 
-static void say_size(const struct pool *pool, uint64_t size, uint64_t total, struct finding *finding)
+// The first of two sizes that holds `least`, and gets past the failure where a replay can tell.
+static bool choose(struct inquiry *inquiry, const struct event *cause, row_id id, const uint64_t sizes[2],
+                   uint64_t least, uint64_t *chosen)
 {
-    if (text_equal(pool->name, POOL_JAX)) {
-        FINDING_SAY(finding->fixes, "size the pool at %s: export XLA_PYTHON_CLIENT_MEM_FRACTION=0.%03" PRIu64,
-                    size_text(size).text, size * 1000 / MAX(total, size + 1));
-        FINDING_SAY(finding->fixes, "let it grow as it needs: export XLA_PYTHON_CLIENT_PREALLOCATE=false");
-    } else if (text_equal(pool->strategy, "rmm-arena")) {
-        FINDING_SAY(finding->fixes,
-                    "size the arena at %s: rmm.mr.ArenaMemoryResource(upstream, arena_size=%" PRIu64 ")",
-                    size_text(size).text, size);
-    } else {
-        FINDING_SAY(finding->fixes,
-                    "size the pool at %s: rmm.reinitialize(pool_allocator=True, initial_pool_size=%" PRIu64
-                    ", maximum_pool_size=%" PRIu64 ")",
-                    size_text(size).text, size, size);
-    }
-}
-
-bool offer_pool_size(struct inquiry *inquiry, const struct incident *incident, const struct pool_state *state,
-                     struct finding *finding)
-{
-    const struct pool *pool = &inquiry->catalog->pools[state->pool];
-    const struct event *cause = &incident->cause;
-    uint64_t reachable = state->level.reserved + (cause->free_bytes == UNKNOWN_BYTES ? 0 : cause->free_bytes);
-    // A replay follows one pool, so it cannot judge another's request.
-    bool replayable = !pool->opaque && cause->site->kind != KIND_REQUEST;
-    const uint64_t headrooms[] = {finding->bytes + GENEROUS_HEADROOM, finding->bytes};
-    for (size_t i = 0; i < COUNT_OF(headrooms); i++) {
-        uint64_t size = round_down(excess(reachable, headrooms[i]), 2 * MIB);
+    const struct pool *pool = &inquiry->catalog->pools[id];
+    *chosen = 0;
+    for (int i = 0; i < 2 && !*chosen; i++) {
+        uint64_t size = round_down(sizes[i], 2 * MIB);
         struct line_text config = config_for(pool, size);
-        bool passes = size && size >= pool->peak.requested;
-        if (passes && replayable &&
-            !replay_gets_past(inquiry->trace, (struct plan){.pool = state->pool, .config = config.text},
-                              cause->number, &passes, inquiry->error))
+        bool passes = size && size >= least && inquiry->catalog->gpus[pool->gpu].total_bytes;
+        if (passes && !pool->opaque &&
+            !replay_gets_past(inquiry->trace, (struct plan){.pool = id, .config = config.text}, cause->number,
+                              &passes, inquiry->error))
             return false;
-        if (!passes)
-            continue;
-        say_size(pool, size, inquiry->catalog->gpus[pool->gpu].total_bytes, finding);
-        char option[sizeof config.text + 16] = "";
-        text_append(option, sizeof option, "--config=%s", config.text);
-        if (replayable)
-            inquiry_offer_trial(inquiry, finding, option);
-        break;
+        *chosen = passes ? size : 0;
     }
     return true;
+}
+
+// What the pool holds, and what it could have taken besides.
+static uint64_t within_reach(const struct event *cause, const struct pool_state *state)
+{
+    return state->level.reserved + (cause->free_bytes == UNKNOWN_BYTES ? 0 : cause->free_bytes);
+}
+
+bool pool_size_smaller(struct inquiry *inquiry, const struct event *cause, const struct pool_state *state,
+                       uint64_t headroom, uint64_t *size)
+{
+    uint64_t most = excess(within_reach(cause, state), headroom);
+    return choose(inquiry, cause, state->pool, (uint64_t[]){excess(most, GENEROUS_HEADROOM), most},
+                  inquiry->catalog->pools[state->pool].peak.requested, size);
+}
+
+bool pool_size_larger(struct inquiry *inquiry, const struct event *cause, const struct pool_state *state,
+                      uint64_t *size)
+{
+    uint64_t reach = within_reach(cause, state), least = state->level.requested + cause->size;
+    // Where it had that much, it was in pieces, and only a replay could show that less than this will do.
+    if (inquiry->catalog->pools[state->pool].opaque && least <= state->level.reserved)
+        least = state->level.reserved + cause->size;
+    uint64_t ample = round_up(2 * (state->level.reserved + cause->size), 2 * MIB);
+    return choose(
+        inquiry, cause, state->pool,
+        (uint64_t[]){MIN(ample, excess(reach, GENEROUS_HEADROOM)), MIN(ample, excess(reach, LEAST_HEADROOM))},
+        least, size);
+}
+
+void pool_size_offer(const struct inquiry *inquiry, row_id id, uint64_t size, struct finding *finding)
+{
+    const struct pool *pool = &inquiry->catalog->pools[id];
+    const struct gpu *gpu = &inquiry->catalog->gpus[pool->gpu];
+    if (text_equal(pool->name, POOL_JAX))
+        FINDING_SAY(finding->fixes, "size JAX's pool at %s: export %s=%.4f", size_text(size).text,
+                    control_jax_fraction_variable(inquiry->catalog, gpu->process),
+                    (double)size / (double)gpu->total_bytes);
+    else if (text_equal(pool->strategy, "rmm-arena"))
+        FINDING_SAY(finding->fixes,
+                    "size RMM's arena at %s: rmm.mr.ArenaMemoryResource(upstream, arena_size=%" PRIu64 ")",
+                    size_text(size).text, size);
+    else
+        FINDING_SAY(finding->fixes,
+                    "size RMM's pool at %s: rmm.reinitialize(pool_allocator=True, initial_pool_size=%" PRIu64
+                    ", maximum_pool_size=%" PRIu64 ")",
+                    size_text(size).text, size, size);
+    if (!pool->opaque)
+        inquiry_offer_trial(inquiry, finding, id, "--config=%s", config_for(pool, size).text);
 }

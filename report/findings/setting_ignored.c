@@ -96,8 +96,8 @@ bool find_setting_ignored(struct inquiry *inquiry)
         FINDING_SAY(finding->evidence,
                     "The allocator never parsed it: PyTorch reads the environment once, as it starts.");
     FINDING_SAY(finding->fixes, "set it before the program starts: export PYTORCH_CUDA_ALLOC_CONF=%s",
-                history.asked ? history.asked : ignored);
+                text_shell_word(history.asked ? history.asked : ignored).text);
     if (no_pages)
-        inquiry_offer_trial(inquiry, finding, "--config=" EXPANDABLE);
+        inquiry_offer_trial(inquiry, finding, history.pool, "--config=" EXPANDABLE);
     return true;
 }

@@ -9,9 +9,10 @@ enum {
 struct search {
     struct access_tracker *tracker;
     struct access *sure; // the first of each sort
-    // The latest use of returned memory that no wait has cleared. A fault makes it sure, whatever its grade.
-    struct access unfinished;
-    bool faulted;
+    // The latest use of returned memory. A fault before it is done makes it sure, whatever its grade.
+    struct access latest;
+    int64_t latest_us;
+    bool unfinished, faulted;
 };
 
 static bool alike(const struct access *a, const struct access *b)
@@ -36,11 +37,17 @@ static bool follow(void *context, const struct event *event)
     FOR_EACH (access, accesses) {
         if (access->state != ACCESS_FINE && access->sure)
             keep(search, access);
-        if (access->state == ACCESS_RETURNED && (access->sure || !search->unfinished.sure))
-            search->unfinished = *access;
+        if (access->state == ACCESS_RETURNED && (access->sure || !search->latest.sure)) {
+            search->latest = *access;
+            search->latest_us = event->time_us;
+        }
     }
     if (event->type == EVENT_ORDER && text_starts(event->site->call, "cuCtxSynchronize"))
-        search->unfinished = (struct access){0};
+        search->latest = (struct access){0};
+    // A stream runs in order, so it is unfinished if work as old is, or may be among that which was not kept.
+    if (event->type == EVENT_WORK && search->latest.site &&
+        event->site->stream == search->latest.site->stream)
+        search->unfinished |= event->size || event->time_us <= search->latest_us;
     search->faulted = event_is_fatal(event);
     return !search->faulted;
 }
@@ -95,7 +102,7 @@ static void describe(struct inquiry *inquiry, const struct access *access, bool 
             ? "record an event after the allocation, and cudaStreamWaitEvent on it"
             : "keep the memory alive for as long as that work can run: a raw pointer or a graph does not");
     if (access->state != ACCESS_UNORDERED)
-        inquiry_offer_trial(inquiry, finding, "--strategy=guard");
+        inquiry_offer_trial(inquiry, finding, maker->pool, "--strategy=guard");
 }
 
 bool find_stale_pointer(struct inquiry *inquiry)
@@ -104,7 +111,7 @@ bool find_stale_pointer(struct inquiry *inquiry)
         return true;
     struct search search = {.tracker = access_tracker_create()};
     bool ok = trace_scan(inquiry->trace, inquiry->gpu->gpu, follow, &search, inquiry->error);
-    const struct access *culprit = search.faulted && search.unfinished.site ? &search.unfinished : NULL;
+    const struct access *culprit = search.faulted && search.unfinished ? &search.latest : NULL;
     if (culprit)
         describe(inquiry, culprit, true);
     FOR_EACH (access, search.sure)

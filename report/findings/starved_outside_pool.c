@@ -1,57 +1,18 @@
 // A call failed for want of memory while a pool held some that it did not need.
 #include <inttypes.h>
 
+#include "replay/search/controls.h"
 #include "report/findings/findings.h"
+#include "trace/grabs.h"
 #include "trace/starving.h"
-
-// Requests in a row from one line: an inference server's cache is one block, or one for each layer.
-struct grab {
-    const struct site *site;
-    uint64_t bytes, free_before;
-};
-
-struct grab_search {
-    const struct catalog *catalog;
-    int64_t until;
-    uint64_t free_bytes;
-    struct grab current, greediest;
-};
-
-static bool follow_grabs(void *context, const struct event *event)
-{
-    struct grab_search *search = context;
-    if (event->type == EVENT_CHECK && event->free_bytes != UNKNOWN_BYTES)
-        search->free_bytes = event->free_bytes;
-    if (!event->allocation || !site_requests(search->catalog, event->allocation->site))
-        return event->number < search->until;
-    struct grab *grab = &search->current;
-    if (event->type != EVENT_ALLOCATE || !grab->site || grab->site->line != event->site->line)
-        *grab = (struct grab){0};
-    if (event->type == EVENT_ALLOCATE) {
-        grab->site = event->site;
-        grab->bytes += event->size;
-        // A pool's segment is checked before its request is seen, and a program's own allocation after.
-        uint64_t left =
-            event->site->kind == KIND_REQUEST ? search->free_bytes : excess(search->free_bytes, event->size);
-        grab->free_before = grab->bytes + left;
-        if (grab->bytes > search->greediest.bytes)
-            search->greediest = *grab;
-    }
-    return event->number < search->until;
-}
 
 // Finds a line that took nearly all that was free, and still holds it.
 static bool find_grab(struct inquiry *inquiry, const struct incident *incident, struct grab *grab)
 {
-    struct grab_search search = {.catalog = inquiry->catalog, .until = incident->cause.number};
-    *grab = (struct grab){0};
-    if (!trace_scan(inquiry->trace, inquiry->gpu->gpu, follow_grabs, &search, inquiry->error))
+    struct grab found;
+    if (!grab_find(inquiry->trace, inquiry->gpu->gpu, incident->cause.number, &found, inquiry->error))
         return false;
-    struct grab found = search.greediest;
-    if (!found.site || found.bytes < found.free_before / 5 * 4 ||
-        found.bytes < inquiry->catalog->gpus[inquiry->gpu->gpu].total_bytes / 10)
-        return true;
-    const struct pool_state *state = moment_pool(&incident->moment, found.site->pool);
+    const struct pool_state *state = found.site ? moment_pool(&incident->moment, found.site->pool) : NULL;
     FOR_EACH (holder, state ? state->holders : NULL)
         if (holder->line == found.site->line && holder->holding.bytes >= found.bytes)
             *grab = found;
@@ -70,16 +31,21 @@ static const struct pool_state *idlest_pool(const struct incident *incident, uin
     return idlest;
 }
 
-static struct finding *describe(struct inquiry *inquiry, const struct incident *incident, uint64_t headroom)
+static struct finding *describe(struct inquiry *inquiry, const struct incident *incident,
+                                const struct pool_state *idle, uint64_t headroom)
 {
     const struct event *cause = &incident->cause;
     const struct site *site = incident_site(incident);
     struct line_text status = incident_status(incident);
+    char who[128] = "";
+    if (site->kind == KIND_REQUEST)
+        text_append(who, sizeof who, "a request to %s", pool_title(&inquiry->catalog->pools[site->pool]));
     struct finding *finding = inquiry_add(
         inquiry, "starved-outside-pool", SEVERITY_ERROR, site, headroom,
-        "out of memory outside the pool%s%s: %s needed %s at %s", *status.text ? ", reported as " : "",
-        status.text, site_action(site), cause->size ? size_text(cause->size).text : "memory",
-        site_text(inquiry->catalog, site).text);
+        "out of memory outside %s%s%s: %s needed %s at %s",
+        *who && idle ? pool_title(&inquiry->catalog->pools[idle->pool]) : "the pool",
+        *status.text ? ", reported as " : "", status.text, *who ? who : site_action(site),
+        cause->size ? size_text(cause->size).text : "memory", site_text(inquiry->catalog, site).text);
     char free_then[64] = "";
     if (cause->free_bytes != UNKNOWN_BYTES)
         text_append(free_then, sizeof free_then, " with %s free", size_text(cause->free_bytes).text);
@@ -94,70 +60,85 @@ static struct finding *describe(struct inquiry *inquiry, const struct incident *
     return finding;
 }
 
-static const char *release_call(const struct pool *pool, const struct site *site)
+static bool gets_past(struct inquiry *inquiry, const struct incident *incident, struct plan plan,
+                      bool *passes)
 {
-    if (text_equal(pool->name, POOL_CUPY))
-        return "cupy.get_default_memory_pool().free_all_blocks()";
-    if (text_equal(pool->name, POOL_OWN))
-        return "cudaMemPoolTrimTo(pool, 0)";
-    return site->stack ? "torch.cuda.empty_cache()" : "c10::cuda::CUDACachingAllocator::emptyCache();";
+    return replay_gets_past(inquiry->trace, plan, incident->cause.number, passes, inquiry->error);
 }
 
-static void offer_limit(const struct inquiry *inquiry, const struct pool *pool, const struct site *site,
-                        uint64_t limit, struct finding *finding)
-{
-    const struct gpu *gpu = &inquiry->catalog->gpus[pool->gpu];
-    double fraction =
-        (double)(limit * 1000 / gpu->total_bytes) / 1000; // NOLINT(bugprone-integer-division): rounds down
-    if (text_equal(pool->name, POOL_CUPY))
-        FINDING_SAY(finding->fixes,
-                    "cap the pool at start-up: cupy.get_default_memory_pool().set_limit(size=%" PRIu64 ")",
-                    round_down(limit, MIB));
-    else if (site->stack)
-        FINDING_SAY(finding->fixes,
-                    "cap the pool at start-up: torch.cuda.set_per_process_memory_fraction(%.3f)", fraction);
-    else
-        FINDING_SAY(finding->fixes,
-                    "cap the pool at start-up: c10::cuda::CUDACachingAllocator::setMemoryFraction(%.3f, %d);",
-                    fraction, gpu->ordinal);
-}
-
-// Each fix is offered only where a simulation gets past the failure with it.
-static bool offer_fixes(struct inquiry *inquiry, const struct incident *incident,
-                        const struct pool_state *state, struct finding *finding)
+// For a pool that keeps what it takes.
+static bool offer_size(struct inquiry *inquiry, const struct incident *incident,
+                       const struct pool_state *state, struct finding *finding)
 {
     const struct pool *pool = &inquiry->catalog->pools[state->pool];
-    const struct event *cause = &incident->cause;
-    const struct site *site = incident_site(incident);
-    if (pool_is_sized_once(pool))
-        return offer_pool_size(inquiry, incident, state, finding);
-    uint64_t headroom = finding->bytes;
-    bool by_retry = state->releasable + cause->free_bytes >= starving_need(cause), by_headroom = false;
-    bool replayable = cause->site->kind != KIND_REQUEST && !text_equal(pool->name, POOL_OWN) &&
-                      inquiry->catalog->gpus[pool->gpu].total_bytes;
-    if (replayable &&
-        (!replay_gets_past(inquiry->trace, (struct plan){.pool = state->pool, .retry_outside = true},
-                           cause->number, &by_retry, inquiry->error) ||
-         !replay_gets_past(inquiry->trace, (struct plan){.pool = state->pool, .headroom = headroom},
-                           cause->number, &by_headroom, inquiry->error)))
+    uint64_t size;
+    if (!pool_size_smaller(inquiry, &incident->cause, state, finding->bytes, &size))
         return false;
-    if (by_retry)
-        FINDING_SAY(finding->fixes, "release the idle memory just before that line: %s",
-                    release_call(pool, site));
-    if (by_retry && replayable)
-        inquiry_offer_trial(inquiry, finding, "--retry-outside");
-    if (by_headroom) {
-        char option[64] = "";
-        text_append(option, sizeof option, "--headroom=%" PRIu64 "MiB", headroom / MIB);
-        offer_limit(inquiry, pool, site, excess(state->level.reserved + cause->free_bytes, headroom),
-                    finding);
-        inquiry_offer_trial(inquiry, finding, option);
-    }
-    if (!by_retry && !by_headroom && text_equal(pool->name, POOL_PYTORCH))
+    if (size)
+        pool_size_offer(inquiry, state->pool, size, finding);
+    // Growing, it would keep what it had at its peak, so that helps only where a smaller size does.
+    bool grows = size && text_equal(pool->name, POOL_JAX) && !text_has(pool->settings, "preallocate:false");
+    if (grows && !pool->opaque &&
+        !gets_past(inquiry, incident, (struct plan){.pool = state->pool, .config = "preallocate:false"},
+                   &grows))
+        return false;
+    if (grows)
+        FINDING_SAY(finding->fixes, "let it grow as it needs: export XLA_PYTHON_CLIENT_PREALLOCATE=false");
+    if (!size)
         FINDING_SAY(
             finding->fixes,
-            "set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True so that idle pages can go, and call %s first",
-            release_call(pool, site));
+            "no size holds its peak of %s and leaves that room, so use one that gives memory back: %s",
+            size_text(pool->peak.requested).text,
+            text_equal(pool->name, POOL_JAX) ? "export XLA_PYTHON_CLIENT_ALLOCATOR=platform"
+                                             : "rmm.reinitialize(pool_allocator=False)");
+    return true;
+}
+
+// For a pool that can give memory back. Each fix is offered only where a simulation gets past the failure
+// with it.
+static bool offer_release(struct inquiry *inquiry, const struct incident *incident,
+                          const struct pool_state *state, struct finding *finding)
+{
+    const struct event *cause = &incident->cause;
+    const struct pool *pool = &inquiry->catalog->pools[state->pool];
+    const struct gpu *gpu = &inquiry->catalog->gpus[pool->gpu];
+    bool python = incident_site(incident)->stack;
+    const char *release = control_release(pool->name, python);
+    uint64_t headroom = finding->bytes,
+             free_bytes = cause->free_bytes == UNKNOWN_BYTES ? 0 : cause->free_bytes;
+    bool by_retry = state->releasable + free_bytes >= starving_need(cause), by_headroom = false;
+    bool replayable = control_has_cap(pool->name) && !pool->opaque && gpu->total_bytes;
+    if (replayable && (!gets_past(inquiry, incident,
+                                  (struct plan){.pool = state->pool, .retry_outside = true}, &by_retry) ||
+                       !gets_past(inquiry, incident, (struct plan){.pool = state->pool, .headroom = headroom},
+                                  &by_headroom)))
+        return false;
+    if (by_retry && release)
+        FINDING_SAY(finding->fixes, "release the idle memory just before that line: %s", release);
+    if (by_retry && replayable)
+        inquiry_offer_trial(inquiry, finding, state->pool, "--retry-outside");
+    if (by_headroom) {
+        uint64_t limit = excess(state->level.reserved + free_bytes, headroom);
+        FINDING_SAY(finding->fixes, "cap the pool at start-up: %s",
+                    control_cap(pool->name, python, gpu->ordinal, limit, gpu->total_bytes).text);
+        inquiry_offer_trial(inquiry, finding, state->pool, "--headroom=%" PRIu64 "MiB", headroom / MIB);
+    }
+    if (by_retry || by_headroom)
+        return true;
+
+    struct plan paged = {.pool = state->pool, .config = "expandable_segments:True", .retry_outside = true};
+    bool by_pages = false;
+    if (replayable && text_equal(pool->name, POOL_PYTORCH) && !gets_past(inquiry, incident, paged, &by_pages))
+        return false;
+    if (by_pages) {
+        FINDING_SAY(finding->fixes,
+                    "export %s=%s so that idle pages can go, and just before that line call %s",
+                    control_pytorch_variable(inquiry->catalog, gpu->process), paged.config, release);
+        inquiry_offer_trial(inquiry, finding, state->pool, "--config=%s --retry-outside", paged.config);
+    } else {
+        FINDING_SAY(finding->fixes, "free the blocks that pin the idle memory, or keep %s less live",
+                    size_text(headroom).text);
+    }
     return true;
 }
 
@@ -194,7 +175,7 @@ static bool diagnose(struct inquiry *inquiry, const struct incident *incident)
     if (!idle && !grab.site)
         return true;
 
-    struct finding *finding = describe(inquiry, incident, headroom);
+    struct finding *finding = describe(inquiry, incident, idle, headroom);
     if (grab.site) {
         struct line_text line = site_text(inquiry->catalog, grab.site);
         FINDING_SAY(finding->evidence, "%s took %s of the %s that was free.", line.text,
@@ -203,12 +184,13 @@ static bool diagnose(struct inquiry *inquiry, const struct incident *incident)
                     size_text(headroom).text);
     }
     if (idle) {
+        bool keeps = pool_is_sized_once(&inquiry->catalog->pools[idle->pool]);
         say_pool_state(inquiry->catalog, idle, finding);
-        if (!pool_is_sized_once(&inquiry->catalog->pools[idle->pool]))
-            say_holders(inquiry->catalog, "Idle memory pinned by small live blocks", idle->pins, finding);
+        say_holders(inquiry->catalog, "Idle memory pinned by small live blocks", keeps ? NULL : idle->pins,
+                    finding);
+        if (!(keeps ? offer_size : offer_release)(inquiry, incident, idle, finding))
+            return false;
     }
-    if (idle && !offer_fixes(inquiry, incident, idle, finding))
-        return false;
     const struct library *library = library_named(cause->site->library);
     if (library && library_creator(library, cause->site->entry))
         FINDING_SAY(finding->fixes, "have each thread use %s once at start-up, before the pool has grown",

@@ -66,7 +66,7 @@ static bool examine(struct inquiry *inquiry, row_id id)
     FINDING_SAY(finding->fixes,
                 "make one %s.cuda.Stream() and reuse it, or allocate outside the stream's `with` block",
                 text_equal(pool->name, POOL_CUPY) ? "cupy" : "torch");
-    inquiry_offer_trial(inquiry, finding, "--one-stream");
+    inquiry_offer_trial(inquiry, finding, id, "--one-stream");
     return true;
 }
 

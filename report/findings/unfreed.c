@@ -20,6 +20,13 @@ static bool is_programs_own(const struct catalog *catalog, const struct site *si
     return true;
 }
 
+static void append_count(char *list, size_t size, uint64_t count, const char *noun)
+{
+    if (count)
+        text_append(list, size, "%s%s %s%s", *list ? " and " : "", count_text(count).text, noun,
+                    count == 1 ? "" : "s");
+}
+
 bool find_unfreed(struct inquiry *inquiry)
 {
     const struct catalog *catalog = inquiry->catalog;
@@ -42,12 +49,13 @@ bool find_unfreed(struct inquiry *inquiry)
     if (!largest)
         return true;
     holders_rank(&holders, catalog);
+    char counts[128] = "";
+    append_count(counts, sizeof counts, memory.count, "allocation");
+    append_count(counts, sizeof counts, handles, "handle");
     struct finding *finding =
         inquiry_add(inquiry, "unfreed", SEVERITY_NOTE, largest, memory.bytes,
-                    "%s in %s allocation%s and %s handle%s was alive at exit, most from %s at %s",
-                    size_text(memory.bytes).text, count_text(memory.count).text, memory.count == 1 ? "" : "s",
-                    count_text(handles).text, handles == 1 ? "" : "s", site_action(largest),
-                    site_text(catalog, largest).text);
+                    "%s in %s was alive at exit, most from %s at %s", size_text(memory.bytes).text, counts,
+                    site_action(largest), site_text(catalog, largest).text);
     for (ptrdiff_t i = 0; i < MIN(arrlen(holders), MOST_LISTED); i++)
         FINDING_SAY(finding->evidence, "%s in %s at %s", size_text(holders[i].holding.bytes).text,
                     count_text(holders[i].holding.count).text,

@@ -75,15 +75,16 @@ static void add_remedies(cJSON *document, const struct advice *advice)
         json_count_or_null(sized, "shrink_bytes", advice->grab_shrink, advice->grab_shrink);
     }
     json_text(document, "pool_to_shrink", job->catalog->pools[advice->neighbour].name);
-    json_text(document, "release_call", advice->search.release_helps ? framework_release_call(job) : NULL);
+    json_text(document, "release_call", advice->release_call);
 }
 
 static void add_checks(cJSON *document, const struct search *search)
 {
-    const struct catalog *catalog = search->job.catalog;
     cJSON *ranks = cJSON_AddArrayToObject(document, "other_ranks");
     FOR_EACH (rank, search->ranks) {
         cJSON *object = json_append_object(ranks);
+        const struct catalog *catalog = trace_catalog(rank->trace);
+        json_text(object, "trace", trace_path(rank->trace));
         json_gpu(object, catalog, catalog->pools[rank->pool].gpu);
         add_result(object, &rank->result);
         json_count_or_null(object, "smallest_gpu_bytes", rank->smallest_gpu, rank->smallest_gpu);
@@ -108,6 +109,7 @@ void render_tune_json(FILE *out, const struct advice *advice)
     json_text(document, "summary", advice->summary);
     json_text(document, "apply", advice->lines);
     json_text(document, "framework", job->framework);
+    json_text(document, "trace", trace_path(search->trace));
     json_gpu(document, job->catalog, job->catalog->pools[job->pool].gpu);
     add_sizes(document, search);
     add_remedies(document, advice);

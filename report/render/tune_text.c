@@ -37,7 +37,8 @@ static void print_smallest_gpu(FILE *out, const struct search *search)
         return;
     fprintf(out, "  Smallest GPU: %s%s", job->cut_short ? "at least " : "",
             size_text(search->smallest_gpu).text);
-    if (candidate_fits(best) && best->smallest_gpu < best->result.peak.reserved)
+    if (candidate_fits(best) && best->smallest_gpu < best->result.peak.reserved &&
+        !pool_is_sized_once(&job->catalog->pools[job->pool]))
         fputs(", with retries", out);
     if (recorded && recorded->smallest_gpu / 101 > search->smallest_gpu / 100)
         fprintf(out, " (%s as recorded)", size_text(recorded->smallest_gpu).text);
@@ -50,7 +51,7 @@ static void print_smallest_gpu(FILE *out, const struct search *search)
         fprintf(
             out,
             "  That is a lower bound: the trace does not show what the job would have asked for after %s.\n",
-            job->failure.site ? "its failure" : "its end");
+            job->failure.site || job->neighbour_failed ? "its failure" : "its end");
 }
 
 static void print_remedies(FILE *out, const struct advice *advice)
@@ -69,10 +70,10 @@ static void print_remedies(FILE *out, const struct advice *advice)
         if (advice->grab_shrink)
             fprintf(out, "  %s shrink that request by %s\n", label, size_text(advice->grab_shrink).text);
     }
-    if (search->release_helps) {
+    if (advice->release_call) {
         const struct site *site = &catalog->sites[search_recorded(search)->result.failure.site];
         fprintf(out, "  %s release the pool's idle memory just before %s: %s\n", label,
-                line_text(catalog, site->line, site->backward).text, framework_release_call(&search->job));
+                line_text(catalog, site->line, site->backward).text, advice->release_call);
     }
 }
 
@@ -90,7 +91,7 @@ static void print_ways_to_make_room(FILE *out, const struct advice *advice)
         fprintf(out, "  fix: raise the pool's limit by %s\n", size_text(advice->shrink).text);
     else if (advice->shrink && search->job.others >= advice->shrink)
         fputs("  fix: give the job a GPU of its own\n", out);
-    if (arrlen(advice->holders) || !advice->grab.site)
+    if (arrlen(advice->holders) || (!advice->grab.site && !advice->release_call))
         fprintf(out, "  fix: keep %s%sless live at once. %s\n",
                 advice->shrink ? size_text(advice->shrink).text : "", advice->shrink ? " " : "",
                 arrlen(advice->holders) ? "These lines hold the most:"
@@ -180,8 +181,10 @@ static bool is_notable(const struct search *search, const struct candidate *cand
 static void print_table(FILE *out, const struct search *search)
 {
     const struct workload *job = &search->job;
-    fprintf(out, "\n%s: %td settings, simulated", text_pool(job->catalog, job->pool).text,
-            arrlen(search->candidates) + arrlen(search->set_aside));
+    fprintf(out, "\n%s", text_pool(job->catalog, job->pool).text);
+    if (search->many_traces)
+        fprintf(out, " in %s", text_shell_word(trace_path(search->trace)).text);
+    fprintf(out, ": %td settings, simulated", arrlen(search->candidates) + arrlen(search->set_aside));
     if (search->capacity != CAPACITY_UNLIMITED)
         fprintf(out, " on %s", size_text(search->capacity).text);
     fprintf(out, "\n  %11s %6s %12s %7s\n", "peak", "waste", "driver calls", "retries");

@@ -48,6 +48,13 @@ class Faults(StandinCase):
         self.fault(more, "--sync")
         self.finding("illegal-address", "error", "in kernel bad at job.py:5")
 
+    def test_an_event_clears_the_work_before_it(self):
+        marked = "library.launch(stream); call(cuda, 'cuEventRecord', 5, stream); late.launch(stream); "
+        for event, count in ((5, 2), (6, 3)):
+            self.fault(marked + f"call(cuda, 'cuEventSynchronize', {event})")
+            evidence = self.finding("illegal-address", "error", "chief suspect is kernel late")["evidence"]
+            self.assertEqual(sum(line.startswith(" ") for line in evidence), count)
+
     def test_forgotten_work_is_owned_up_to(self):
         self.fault("[library.launch() for _ in range(200)]")
         self.assertIn("73 older launches", " ".join(self.finding("illegal-address", "error", "suspect")["evidence"]))
@@ -107,6 +114,8 @@ class Accesses(StandinCase):
             self.access(source.format(700, 99)), [("illegal-address", "error"), ("stale-pointer", "error")]
         )
         self.assertEqual(self.access(source.format(0, 99)), [])
+        later = "\nKernel(b'bad', fault=700).launch(); cuda.cuStreamSynchronize(0)"
+        self.assertEqual(self.access(source.format(0, 99) + later), [("illegal-address", "error")])
         self.assertEqual(self.access(source.format(0, 3)), [("stale-pointer", "warning")])
         self.assertEqual(self.outcomes("caching", "expandable", "async"), ["illegal-address"] * 3)
 

@@ -7,6 +7,8 @@ from recorded import StandinCase
 from support import BUILD, GIB, MIB, ROOT, line_of, main
 
 FILLED = "torch = Torch(); torch.init(); torch.free(torch.empty(free_bytes() - 24 * MIB), False)\n"
+RMM = "import rmm.pylibrmm.memory_resource as rmm; start()"
+TORCH = "torch = Torch(); torch.init()"
 
 
 class Starving(StandinCase):
@@ -38,7 +40,7 @@ class Starving(StandinCase):
         """)
         finding = self.finding("starved-outside-pool", "error", "CUBLAS_STATUS_ALLOC_FAILED")
         self.assertIn("gpumem replay trace.db --headroom=160MiB", finding["replays"])
-        self.assertIn("set_per_process_memory_fraction(0.967)", " ".join(finding["fixes"]))
+        self.assertIn("set_per_process_memory_fraction(0.967", " ".join(finding["fixes"]))
         for command in finding["replays"]:
             self.assertIn("made for real: 2", self.gpumem(*shlex.split(command)[1:], "--device=cuda").stdout)
 
@@ -85,6 +87,10 @@ class Starving(StandinCase):
                 )
                 self.finding("unfreed", "note", "1 allocation")
 
+    def test_a_cache_that_is_smaller_than_the_weights(self):
+        self.record_source("start(); alloc(11 * 2**30)\nalloc(free_bytes() - 24 * MIB)\nhandle('cublasCreate_v2')")
+        self.assertIn("job.py:2 at least 160 MiB smaller", self.finding("starved-outside-pool", "error")["fixes"][0])
+
     def test_a_retry_or_a_fallback_is_no_error_but_going_on_is(self):
         for source in (
             "handle('cublasSgemm_v2')",
@@ -112,11 +118,86 @@ class Starving(StandinCase):
         )
 
 
+class SeveralPools(StandinCase):
+    """Every command that a finding offers is run, and must get past the failure."""
+
+    def fixes(self, kind, *says):
+        finding = self.finding(kind, "error", *says)
+        for command in finding["replays"]:
+            self.assertEqual(self.replay(*shlex.split(command)[2:])["recorded_failures_passed"], 1, command)
+        return finding["fixes"], finding["replays"]
+
+    def record_jax(self, source, *options, fraction=0.75):
+        start = f"from jax._src.xla_bridge import backend; jax = backend(memory_fraction={fraction})\n"
+        self.gpumem("record", *options, *self.program(start + source))
+
+    def fraction_in(self, fix):
+        return float(fix.split("XLA_PYTHON_CLIENT_MEM_FRACTION=")[1])
+
+    def test_rmm_starves_pytorch(self):
+        self.record_source(f"{RMM}; rmm.make(12 * 2**30); rmm.take(2**30)\n{TORCH}; torch.empty(5 * 2**30)")
+        fixes, (replay,) = self.fixes("starved-outside-pool", "outside RMM's pool", "to PyTorch's pool needed 5 GiB")
+        self.assertIn("initial_pool_size=", fixes[0])
+        self.assertIn("--pool=rmm", replay)
+
+    def test_pytorch_starves_rmm(self):
+        cache = f"{TORCH}; torch.free(torch.empty(10 * 2**30), False)\n"
+        self.record_source(cache + f"{RMM}; rmm.make(8 * 2**30)", status=None)
+        self.assertIn("torch.cuda.empty_cache()", self.fixes("starved-outside-pool", "job.py:2")[0][0])
+
+    def test_jax_starves_pytorch(self):
+        source = f"jax.take(2**30); {TORCH}; torch.empty(5 * 2**30)"
+        for options in ([], ["--jax-requests"]):
+            self.record_jax(source, *options)
+            fixes, replays = self.fixes("starved-outside-pool", "outside JAX's pool", "job.py:2")
+            self.assertEqual(len(replays), len(options))
+            self.assertIn("PREALLOCATE=false", fixes[1])
+            self.record_jax(source, fraction=self.fraction_in(fixes[0]))
+            self.assertEqual(self.findings(), [])
+
+    def test_a_request_does_not_size_a_pool_that_is_sized_once(self):
+        self.record_source(
+            f"{RMM}; rmm.make(free_bytes() - 48 * MIB); rmm.take(14 * 2**30)\nhandle('cusolverDnCreate')"
+        )
+        fixes, _ = self.fixes("starved-outside-pool", "cusolverDnCreate")
+        self.assertIn("size RMM's pool at 15.", fixes[0])
+
+    def test_a_pool_that_was_full_once_has_no_size_that_works(self):
+        full = "size = free_bytes() - 48 * MIB; rmm.make(size); rmm.give(rmm.take(size - MIB), size - MIB)"
+        self.record_source(f"{RMM}; {full}\nhandle('cusolverDnCreate')")
+        self.assertIn("pool_allocator=False", self.fixes("starved-outside-pool", "cusolverDnCreate")[0][0])
+
+    def test_a_request_larger_than_what_is_free_can_fit_a_larger_pool(self):
+        source = "jax.take(9 * 2**30); jax.take(5 * 2**30)"
+        for options in ([], ["--jax-requests"]):
+            self.record_jax(source, *options)
+            fixes, _ = self.fixes("out-of-capacity", "may not grow")
+            self.record_jax(source, fraction=self.fraction_in(fixes[0]))
+            self.assertEqual(self.findings(), [])
+        self.record_jax("jax.take(9 * 2**30); jax.take(9 * 2**30)", "--jax-requests")
+        self.assertNotIn("MEM_FRACTION", " ".join(self.fixes("out-of-capacity", "no allocator setting")[0]))
+
+    def test_a_fragmented_pool_gets_a_size(self):
+        self.record_source(f"""
+            {RMM}; rmm.make(64 * MIB); a = rmm.take(30 * MIB); rmm.take(MIB); rmm.give(a, 30 * MIB)
+            rmm.take(40 * MIB)
+        """)
+        self.assertIn("size RMM's pool at 208 MiB", self.fixes("fragmentation", "job.py:2")[0][0])
+
+
 class Requests(SnapshotCase):
     def test_fragmentation_names_a_setting_that_works(self):
         self.import_named("gpt2_capped.native")
         (command,) = self.finding("fragmentation", "error", "expandable_segments:True gets past it")["replays"]
         self.assertEqual(self.replay(*shlex.split(command)[2:])["outcome"], "ok")
+
+    def test_a_command_is_quoted_for_the_shell(self):
+        self.import_named("gpt2_capped.native")
+        name = "Ann's $run #1.db"
+        (self.folder / "trace.db").rename(self.folder / name)
+        (command,) = self.report(name)["findings"][0]["replays"]
+        words = self.run_program("sh", "-c", "printf '%s\\n' " + command).stdout.splitlines()
+        self.assertEqual(words[:3], ["gpumem", "replay", name])
 
     def test_the_same_failure_is_capacity_where_nothing_is_idle(self):
         pin = fresh(0, 200) + freed(0, 200) + fresh(0, 4, frames=frames(("job.py", 7)))[1:]

@@ -74,6 +74,11 @@ class Snapshots(TuneCase, SnapshotCase):
         (recorded,) = (candidate for candidate in advice["candidates"] if candidate["recorded"])
         self.assertEqual((recorded["outcome"], recorded["retries"]), ("oom", 1))
 
+    def test_a_limit_that_the_trace_does_not_show_favours_no_setting(self):
+        capped, free = (self.tune(SNAPSHOTS / f"gpt2_{name}.expandable.pickle.xz") for name in ("capped", "varlen"))
+        self.assertEqual(*(advice["candidates"][0]["peak_reserved_bytes"] for advice in (capped, free)))
+        self.assertIn("5.05 GiB under a limit that the trace does not show", capped["warnings"][0])
+
     def test_the_text_is_one_screen_with_the_verdict_first(self):
         lines = self.gpumem("tune", "--device=sim", SNAPSHOTS / "side_stream.native.pickle.xz").stdout.splitlines()
         self.assertIn("lowers the peak from 2.58 GiB", lines[0])
@@ -203,6 +208,11 @@ class Recordings(TuneCase, StandinCase):
         self.assertEqual((busy["gpu_check"], busy["why_simulated"]), (None, "no GPU is idle"))
         self.gpumem("tune", "--device=cuda", env={"STANDIN_GPUS": "0"}, status=3)
 
+    def test_the_smallest_gpu_leaves_out_other_processes(self):
+        self.record_growing(env={"STANDIN_OTHERS": str(5 * GIB)})
+        advice = self.tune()
+        self.assertEqual((advice["smallest_gpu_bytes"], advice["other_processes_bytes"]), (1100 * MIB, 5 * GIB))
+
     def test_conflicts(self):
         self.record_growing(env={"TORCH_NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK": "1"})
         advice = self.tune()
@@ -257,6 +267,16 @@ class Recordings(TuneCase, StandinCase):
         self.assertEqual(advice["pool_to_shrink"], "cupy")
         self.assertIn("no setting of this pool can help", advice["summary"])
 
+    def test_a_pool_that_starves_another_is_the_one_to_tune(self):
+        self.record_source("""
+            import rmm.pylibrmm.memory_resource as rmm; start(); rmm.make(12 * 2**30); rmm.take(2**30)
+            torch = Torch(); torch.init(); torch.empty(5 * 2**30)
+        """)
+        advice = self.tune()
+        self.assertEqual((advice["framework"], advice["lower_bound"], advice["warnings"]), ("rmm", True, []))
+        self.assertEqual(self.replay_of(advice["candidates"][0], "--pool=rmm")["recorded_failures_passed"], 1)
+        self.assertEqual(self.tune("--pool=pytorch", status=1)["pool_to_shrink"], "rmm")
+
     def test_jax(self):
         self.record_growing()
         self.query("UPDATE pools SET name = 'jax', strategy = 'bfc'")
@@ -288,7 +308,24 @@ class Recordings(TuneCase, StandinCase):
         self.assertIn("other-rank", self.reasons(advice, "expandable"))
         self.assertEqual((advice["other_ranks"][0]["outcome"], advice["warnings"]), ("ok", []))
         advice = self.tune("--rank=0", "--capacity=1200MiB")
-        self.assertIn("no setting fits every rank: see gpumem tune --rank=1 --gpu=0", advice["warnings"])
+        self.assertIn("no setting fits every rank: see gpumem tune trace.db --rank=1 --gpu=0", advice["warnings"])
+
+    def test_ranks_with_a_trace_each(self):
+        sources = [GROWING, "torch.empty(1002 * MIB)", "torch.empty(MIB); torch.empty(17 * 2**30)"]
+        for rank, source in enumerate(sources):
+            job = self.program("torch = Torch(); torch.init()\n" + source)
+            self.gpumem("record", "-o", "%r.db", "--", *job, env={"RANK": str(rank)})
+        advice = self.tune("1.db", "0.db")
+        self.assertEqual(
+            (advice["trace"], advice["apply"], advice["smallest_gpu_bytes"]), ("0.db", EXPANDABLE, 1320 * MIB)
+        )
+        self.assertEqual(
+            [(r["trace"], r["peak_reserved_bytes"]) for r in advice["other_ranks"]], [("1.db", 1020 * MIB)]
+        )
+        self.assertEqual(self.tune("0.db", "1.db", "--rank=1")["trace"], "1.db")
+        self.assertEqual(self.tune("0.db", "1.db", "2.db", status=1)["rank"], 2)
+        self.assert_refused("tune", "0.db", "1.db", "--rank=2", says="none of the 2 traces")
+        self.assert_refused("tune", "0.db", "missing.db", says="missing.db")
 
 
 if __name__ == "__main__":

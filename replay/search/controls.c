@@ -1,0 +1,51 @@
+#include "replay/search/controls.h"
+
+#include <inttypes.h>
+
+#include "lib/size.h"
+#include "lib/text.h"
+
+const char *control_release(const char *pool, bool python)
+{
+    if (text_equal(pool, POOL_PYTORCH))
+        return python ? "torch.cuda.empty_cache()" : "c10::cuda::CUDACachingAllocator::emptyCache();";
+    if (text_equal(pool, POOL_OWN))
+        return "cudaMemPoolTrimTo(pool, 0)";
+    return text_equal(pool, POOL_CUPY) ? "cupy.get_default_memory_pool().free_all_blocks()" : NULL;
+}
+
+bool control_has_cap(const char *pool)
+{
+    return text_equal(pool, POOL_PYTORCH) || text_equal(pool, POOL_CUPY);
+}
+
+struct line_text control_cap(const char *pool, bool python, int ordinal, uint64_t limit, uint64_t capacity)
+{
+    struct line_text line = {""};
+    double fraction = (double)limit / (double)capacity - 0.00005; // so that it is rounded down
+    if (text_equal(pool, POOL_CUPY))
+        text_append(line.text, sizeof line.text, "export CUPY_GPU_MEMORY_LIMIT=%" PRIu64,
+                    round_down(limit, MIB));
+    else if (python)
+        text_append(line.text, sizeof line.text, "torch.cuda.set_per_process_memory_fraction(%.4f)",
+                    fraction);
+    else
+        text_append(line.text, sizeof line.text,
+                    "c10::cuda::CUDACachingAllocator::setMemoryFraction(%.4f, %d);", fraction, ordinal);
+    return line;
+}
+
+const char *control_pytorch_variable(const struct catalog *catalog, row_id process)
+{
+    static const char newer[] = "PYTORCH_ALLOC_CONF", older[] = "PYTORCH_CUDA_ALLOC_CONF";
+    return catalog_fact(catalog, process, FACT_ENVIRONMENT, newer) &&
+                   !catalog_fact(catalog, process, FACT_ENVIRONMENT, older)
+               ? newer
+               : older;
+}
+
+const char *control_jax_fraction_variable(const struct catalog *catalog, row_id process)
+{
+    static const char newer[] = "XLA_CLIENT_MEM_FRACTION";
+    return catalog_fact(catalog, process, FACT_ENVIRONMENT, newer) ? newer : "XLA_PYTHON_CLIENT_MEM_FRACTION";
+}
