@@ -94,9 +94,8 @@ static bool bears_on(const struct change *change, enum metric metric)
            (metric == METRIC_PROCESS || metric == METRIC_OUTSIDE);
 }
 
-static void list_causes(struct check *check, const struct rank *before)
+static void list_causes(struct check *check, const struct rank *before, uint64_t slight)
 {
-    uint64_t slight = excess(check->bytes, before ? before->peaks[check->metric] : 0) / 100;
     for (enum aspect aspect = ASPECT_LINE; aspect < ASPECT_COUNT; aspect++) {
         struct change *changes = changes_between(before, check->rank, aspect);
         int listed = 0;
@@ -115,7 +114,10 @@ static void explain_failure(const struct trial *trial, struct check *check)
     // A limit that the baseline was over too has nothing to do with growth.
     if (before && before->peaks[check->metric] >= check->bytes)
         before = check->before = NULL;
-    list_causes(check, before);
+    list_causes(check, before, (check->bytes - (before ? before->peaks[check->metric] : 0)) / 100);
+    // The growth may be spread over hundreds of lines.
+    if (!check->causes)
+        list_causes(check, before, 0);
     if (!before || check->metric >= METRIC_REQUESTED)
         return;
     uint64_t reserved = excess(now->peaks[METRIC_RESERVED], before->peaks[METRIC_RESERVED]);
@@ -202,6 +204,19 @@ static ptrdiff_t find_furthest_over(const struct trial *trial, struct check *che
     return over;
 }
 
+// New requests can fit into what a pool held idle, which leaves the other peaks as they were.
+static void remark_on_hidden_growth(const struct trial *trial, struct check *check)
+{
+    uint64_t old = check->before->peaks[METRIC_REQUESTED], new = check->rank->peaks[METRIC_REQUESTED];
+    if (check->bytes <= check->before->peaks[check->metric] && !trial->baseline->lacks[METRIC_REQUESTED] &&
+        new > allowed_after(trial->options, old) + MIB)
+        arrput(
+            check->remarks,
+            job_format(trial->job,
+                       "warning: the requested peak grew by %s all the same; --metric=requested checks that",
+                       size_text(new - old).text));
+}
+
 static void remark_on_differences(const struct trial *trial, struct check *check)
 {
     struct job *job = trial->job;
@@ -262,6 +277,7 @@ static void check_baseline(const struct trial *trial)
         arrput(check->remarks,
                job_format(job, "%td of %td ranks grew by more than is allowed", over, arrlen(job->ranks)));
     judge(trial, check);
+    remark_on_hidden_growth(trial, check);
     remark_on_differences(trial, check);
 }
 

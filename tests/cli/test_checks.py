@@ -1,7 +1,7 @@
 import gzip
 import json
 
-from histories import SNAPSHOTS, SnapshotCase
+from histories import SNAPSHOTS, SnapshotCase, frames, fresh
 from recorded import StandinCase
 from support import MIB, main
 
@@ -171,6 +171,25 @@ class Imports(SnapshotCase, CheckCase):
         self.checks("--baseline=old.json", "--metric=requested", status=0)
         self.assert_unjudged("--max-peak=1T", "--metric=process", says="does not have the process peak")
         self.assert_unjudged("--max-outside=1T", says="does not have the outside peak")
+
+    def against(self, old, new, *options, status):
+        self.import_history(old)
+        (self.folder / "trace.db").rename(self.folder / "old.db")
+        self.import_history(new)
+        return self.checks("--baseline=old.db", *options, status=status)[0]
+
+    def test_growth_that_is_spread_thin_is_still_named(self):
+        old, new = (
+            [event for n in range(150) for event in fresh(100 * n, mib, frames=frames(("a.py", n + 1)))]
+            for mib in (20, 22)
+        )
+        causes = self.against(old, new, "--metric=requested", status=1)["causes"]
+        self.assertEqual([cause["growth"] for cause in causes], [2 * MIB] * 5)
+
+    def test_growth_inside_idle_memory_is_pointed_out(self):
+        segment, request = fresh(0, 100)
+        check = self.against([segment, {**request, "size": 50 * MIB}], [segment, request], status=0)
+        self.assertIn("the requested peak grew by 50 MiB", check["remarks"][0])
 
     def test_a_log_has_only_requests(self):
         (self.folder / "log.csv").write_text(
