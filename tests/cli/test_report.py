@@ -78,7 +78,10 @@ class Sample(SnapshotCase):
             terminal, screen = pty.openpty()
             env = {**self.env, "TERM": "xterm", "NO_COLOR": refusal}
             command = [GPUMEM, "report", "--max-peak=1"]
-            with subprocess.Popen(command, cwd=self.folder, env=env, stdout=screen), open(terminal, "rb") as shown:
+            with (
+                subprocess.Popen(command, cwd=self.folder, env=env, stdout=screen, stderr=screen),
+                open(terminal, "rb") as shown,
+            ):
                 os.close(screen)
                 self.assertIn(label, shown.readline() + shown.readline())
 
