@@ -11,6 +11,10 @@
 #define STBDS_FREE(context, memory) free(memory)
 #include <stb/stb_ds.h>
 
+// Its own goes through the map's pointer, which is null while the map is empty.
+#undef STBDS_OFFSETOF
+#define STBDS_OFFSETOF(map, field) offsetof(__typeof__(*(map)), field)
+
 // Points `item` at each element of a growing array, which must not grow meanwhile.
 #define FOR_EACH(item, array)                                                                                \
     for (__auto_type item = (array); (item) && (item) < (array) + arrlen(array); (item)++)

@@ -1,0 +1,172 @@
+"""Fails each host allocation of a command in turn, and each of its writes, and checks what is left each time.
+
+SQLite and libdw make thousands of allocations, and one in GPUMEM_SWEEP_STRIDE of theirs is failed. 1 takes all.
+"""
+
+import collections
+import concurrent.futures
+import contextlib
+import gzip
+import os
+import pickle
+import re
+import shutil
+import sqlite3
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+from histories import frames, freed, fresh, oom
+from recorded import CHURN, StandinCase
+from support import BUILD, GPUMEM, main
+from test_rmm_log import LOG
+
+SANITIZED = "GPUMEM_SANITIZER_RUNTIME" in os.environ
+STRIDE = int(os.environ.get("GPUMEM_SWEEP_STRIDE", 211 if SANITIZED else 53))
+WRITES = "write,pwrite64,ftruncate,fallocate,fsync,fdatasync,mkdir,rename,link,sendfile,copy_file_range"
+REQUESTS = "SELECT event, address, size, free_event, location FROM requests"
+
+
+def rows_of(path, sql):
+    """Fails unless the trace is sound and finished."""
+    with contextlib.closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as database:
+        assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+        assert database.execute("PRAGMA foreign_key_check").fetchall() == []
+        assert database.execute("SELECT finished FROM run").fetchall() == [(1,)]
+        return database.execute(sql).fetchall()
+
+
+class Sweep:
+    """Each run has a folder of its own, which is its TMPDIR too, and starts with the same files."""
+
+    def setUp(self):
+        super().setUp()
+        history = fresh(0, 100, frames=frames(("a.py", 1))) + freed(0, 100) + oom(150, free_mib=20)
+        snapshot = pickle.dumps({"segments": [], "device_traces": [history]})
+        (self.folder / "snapshot").write_bytes(snapshot)
+        self.gpumem("import", "snapshot")
+        older = (self.folder / "trace.db").read_bytes()
+        self.files = {
+            "snapshot": gzip.compress(snapshot),
+            "log": LOG.encode(),
+            "trace.db": older,
+            "packed": gzip.compress(older),
+            "out": b"an older report",
+        }
+
+    def start(self, folder, *command, **env):
+        options = "verify_asan_link_order=0:detect_leaks=0"
+        env = {**self.env, "TMPDIR": str(folder), "ASAN_OPTIONS": options, **env}
+        return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=300, check=False)
+
+    @contextlib.contextmanager
+    def new_folder(self):
+        with tempfile.TemporaryDirectory(dir=self.folder) as name:
+            for file, content in self.files.items():
+                Path(name, file).write_bytes(content)
+            yield Path(name)
+
+    def sweep(self, arguments, result, check):
+        """`result` reads what a good run made, and `check` gets that with the folder and the end of each run."""
+        with self.new_folder() as folder:
+            faults = self.list_faults(folder, arguments)
+            expected = result(folder)
+
+        def attempt(fault):
+            with self.new_folder() as folder:
+                done = self.run_with(fault, folder, arguments)
+                try:
+                    self.assertIn(done.returncode, (0, 3))
+                    check(folder, done, expected)
+                except (AssertionError, sqlite3.Error, OSError) as error:
+                    return f"{fault}: status {done.returncode}, {done.stderr[-300:]!r}: {error!r:.300}"
+                return done.returncode
+
+        with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+            outcomes = list(pool.map(attempt, faults))
+        self.assertEqual([outcome for outcome in outcomes if isinstance(outcome, str)][:10], [])
+        self.assertIn(3, outcomes)
+        print(f"{arguments[0]}: {len(faults)} faults, of which {outcomes.count(3)} ended it")
+
+    def assert_holds(self, folder, **changes):
+        """The files are as they were, but for these. None stands for any content."""
+        expected = {**self.files, **changes}
+        self.assertCountEqual(os.listdir(folder), expected)
+        for name, content in expected.items():
+            self.assertTrue(content is None or (folder / name).read_bytes() == content, f"{name} has changed")
+
+    def assert_replaced(self, folder):
+        self.assert_holds(folder, **{"trace.db": None, "trace.db.old": self.files["trace.db"]})
+
+    def test_import(self):
+        def check(folder, done, expected):
+            # The message at the end can fail too, when the new trace is in place.
+            if done.returncode and not (folder / "trace.db.old").exists():
+                self.assert_holds(folder)
+            else:
+                self.assert_replaced(folder)
+                self.assertEqual(rows_of(folder / "trace.db", REQUESTS), expected)
+
+        for source in ("snapshot", "log"):
+            self.sweep(["import", source], lambda folder: rows_of(folder / "trace.db", REQUESTS), check)
+
+    def test_report(self):
+        def check(folder, done, expected):
+            self.assert_holds(folder, **({} if done.returncode else {"out": expected}))
+
+        for source in ("trace.db", "packed"):
+            self.sweep(["report", source, "--format=json", "-o", "out"], lambda f: (f / "out").read_bytes(), check)
+
+    def test_record(self):
+        sizes = "SELECT size FROM requests ORDER BY event"
+
+        def check(folder, done, expected):
+            ran = (folder / "finished").exists()
+            (folder / "finished").unlink(missing_ok=True)
+            # The next command takes over what a failed one has left in the spool.
+            if done.returncode:
+                self.assertEqual(self.start(folder, GPUMEM, "report").returncode, 0)
+            if ran:
+                self.assert_replaced(folder)
+                self.assertEqual(rows_of(folder / "trace.db", sizes), expected)
+            else:
+                self.assert_holds(folder)
+
+        self.sweep(["record", "--", CHURN, "1", "20"], lambda folder: rows_of(folder / "trace.db", sizes), check)
+
+
+class Allocations(Sweep, StandinCase):
+    LIBRARY = str(BUILD / "tests" / "libfailing_heap.so")
+
+    def list_faults(self, folder, arguments):
+        letters = self.folder / "letters"
+        done = self.start(folder, GPUMEM, *arguments, LD_PRELOAD=self.LIBRARY, ALLOCATIONS=str(letters))
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return [n for n, letter in enumerate(letters.read_text(), 1) if letter == "G" or n % STRIDE == 0]
+
+    def run_with(self, fault, folder, arguments):
+        return self.start(folder, GPUMEM, *arguments, LD_PRELOAD=self.LIBRARY, FAIL_ALLOCATION=str(fault))
+
+
+@unittest.skipUnless(shutil.which("strace"), "needs strace")
+class Writes(Sweep, StandinCase):
+    def list_faults(self, folder, arguments):
+        """Each call fails once, and again with all later ones of its kind, as on a disk that stays full."""
+        calls = self.folder / "calls"
+        done = self.start(folder, "strace", "-o", calls, f"--trace={WRITES}", GPUMEM, *arguments)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        counts = collections.Counter(re.findall(r"^(\w+)\(", calls.read_text(), re.MULTILINE))
+        return [
+            f"{call}:error=ENOSPC:when={n}{later}"
+            for call in counts
+            for n in range(1, counts[call] + 1)
+            for later in ("", "+")
+        ]
+
+    def run_with(self, fault, folder, arguments):
+        return self.start(folder, "strace", "-o", os.devnull, f"--inject={fault}", GPUMEM, *arguments)
+
+
+if __name__ == "__main__":
+    main()

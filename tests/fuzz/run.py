@@ -1,0 +1,166 @@
+"""Builds the libFuzzer targets in build/fuzz and runs them. Run `make` first: the seeds are made by that build.
+
+With no options this is the short, seeded run of CI. With --seconds, what is learnt is kept for the next run.
+An input that fails is left in build/fuzz/TARGET/; pass it to build/fuzz/tests/fuzz_TARGET to see the failure again.
+"""
+
+import argparse
+import contextlib
+import gzip
+import lzma
+import os
+import pickle
+import re
+import resource
+import shutil
+import sqlite3
+import struct
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+TESTS = Path(__file__).resolve().parent.parent
+sys.path[:0] = [str(TESTS), str(TESTS / "cli")]
+
+from histories import BASE, entry, frames, freed, fresh, oom  # noqa: E402
+from support import BUILD, DATA, GPUMEM, MIB, ROOT  # noqa: E402
+from test_rmm_log import LOG, log, with_sizes  # noqa: E402
+
+FUZZ = ROOT / "build" / "fuzz"
+
+
+def pickle_seeds(scratch):
+    stack = frames(("a.py", 1), ("b.cpp", 0), ("torch/nn/modules/conv.py", 3))
+    blocks = [
+        {"size": MIB, "requested_size": 1000, "state": "active_allocated", "frames": stack},
+        {"size": MIB // 2, "state": "active_pending_free", "history": [{"real_size": 5, "frames": stack}]},
+        {"size": MIB // 2, "state": "inactive"},
+    ]
+    segment = {"device": 0, "address": BASE, "total_size": 2 * MIB, "segment_pool_id": (0, 1), "blocks": blocks}
+    step = [*fresh(2, 20, frames=stack, time_us=7), *freed(2, 20), entry("segment_free", 2, 20)]
+    mapped = [entry("segment_map", 40, 20), entry("alloc", 40, 3), *freed(40, 3), entry("segment_unmap", 40, 20)]
+    snapshots = [
+        [segment, {**segment, "device": 1, "is_expandable": True, "segment_type": "small"}],
+        {"segments": [segment], "device_traces": [step * 2 + oom(50, 20) + freed(0, 1)]},
+        {
+            "segments": [],
+            "device_traces": [[], mapped + oom(80, 900, frames=stack)],
+            "allocator_settings": {"PYTORCH_CUDA_ALLOC_CONF": "max_split_size_mb:32,garbage_collection_threshold:0.5"},
+        },
+    ]
+    plain = [pickle.dumps(snapshot, protocol) for snapshot in snapshots for protocol in (2, 5)]
+    return [*plain, gzip.compress(plain[0], mtime=0), lzma.compress(plain[0], preset=0)]
+
+
+def csv_seeds(scratch):
+    troubled = log(("free", "0x100", 9), ("allocate failure", "(nil)", "1.5E+9"), ("allocate", "0x100", "1.5E+9"))
+    resaved = "\ufefftitle\r\n" + with_sizes("{:,}".format, delimiter=";", quoting=1)
+    return [text.encode() for text in (LOG, troubled, resaved, LOG[60:-9])]
+
+
+def size_seeds(scratch):
+    return [b"1.5GiB", b"512 mib", b"4096", b"2TB"]
+
+
+def trace_seeds(scratch):
+    """Real traces with a few of their rows, on small pages."""
+    for path in sorted((DATA / "traces").glob("*.db.xz")):
+        copy = scratch / path.stem
+        copy.write_bytes(lzma.decompress(path.read_bytes()))
+        with contextlib.closing(sqlite3.connect(copy)) as database:
+            for table in ("allocations", "events"):
+                large = f"SELECT event FROM {table} ORDER BY size > 1e6 DESC, event DESC LIMIT 20"
+                last = f"SELECT event FROM {table} ORDER BY event DESC LIMIT 30"
+                database.execute(f"DELETE FROM {table} WHERE event NOT IN ({large}) AND event NOT IN ({last})")
+            views = database.execute("SELECT name FROM sqlite_schema WHERE type = 'view'").fetchall()
+            database.executescript(
+                "".join(f"DROP VIEW {name};" for (name,) in views) + "PRAGMA page_size = 512; VACUUM"
+            )
+        if copy.stat().st_size <= 60_000:
+            yield copy.read_bytes()
+
+
+def spool_seeds(scratch):
+    """What programs spool on the stand-in driver. The collector is stopped meanwhile, so that it takes nothing."""
+    programs = BUILD / "tests"
+    jobs = "; ".join(f"'{programs}'/{job}" for job in ("allocations", "starves_lazy", "churn 1 20"))
+    script = f"kill -STOP $PPID; {jobs}; cp -r trace.db.spool kept; kill -CONT $PPID"
+    env = {**os.environ, "LD_LIBRARY_PATH": str(programs / "standin" / "driver")}
+    subprocess.run(
+        [GPUMEM, "record", "--access", "--", "sh", "-c", script], cwd=scratch, env=env, check=True, capture_output=True
+    )
+    for header in sorted(scratch.glob("kept/*/header")):
+        ends = struct.unpack_from("8xQQ", header.read_bytes())
+        names, events = (
+            (header.parent / f"{name}.0").read_bytes()[:end] for name, end in zip(("names", "events"), ends)
+        )
+        # Reading the symbols of real binaries would take most of the time.
+        yield struct.pack("H", len(names)) + names.replace(b"/", b"_") + events
+
+
+# Each target's seeds, the longest input, and how many inputs the short run tries.
+TARGETS = {
+    "size": (size_seeds, 64, 100_000),
+    "csv": (csv_seeds, 2048, 3000),
+    "pickle": (pickle_seeds, 4096, 5000),
+    "trace": (trace_seeds, 65536, 500),
+    "spool": (spool_seeds, 65536, 500),
+}
+
+
+def build(names):
+    flags = [
+        "-DGPUMEM_FUZZ=ON",
+        "-DGPUMEM_SANITIZE=ON",
+        "-DCMAKE_C_FLAGS=-fsanitize=fuzzer-no-link",
+        "-DCMAKE_BUILD_TYPE=Debug",
+        "-DCMAKE_C_FLAGS_DEBUG=-O1 -gline-tables-only",
+    ]
+    compilers = {**os.environ, "CC": "clang", "CXX": "clang++"}
+    subprocess.run(["cmake", "-S", ROOT, "-B", FUZZ, *flags], env=compilers, check=True, stdout=subprocess.DEVNULL)
+    targets = [f"fuzz_{name}" for name in names]
+    subprocess.run(
+        ["cmake", "--build", FUZZ, f"-j{os.cpu_count()}", "--target", *targets], check=True, stdout=subprocess.DEVNULL
+    )
+
+
+def fuzz(name, seconds):
+    make_seeds, longest, runs = TARGETS[name]
+    folder = FUZZ / name
+    scratch = folder / "scratch"
+    corpus = folder / "corpus" if seconds else scratch / "corpus"
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir(parents=True)
+    corpus.mkdir(exist_ok=True)
+    for number, seed in enumerate(make_seeds(scratch)):
+        (corpus / f"seed-{number}").write_bytes(seed)
+    length = [f"-max_total_time={seconds}"] if seconds else [f"-runs={runs}", "-seed=1"]
+    limits = [f"-max_len={longest}", "-timeout=60", "-rss_limit_mb=2048"]
+    command = [
+        FUZZ / "tests" / f"fuzz_{name}",
+        corpus,
+        *length,
+        *limits,
+        "-close_fd_mask=3",
+        f"-artifact_prefix={folder}/",
+    ]
+    start, before = time.monotonic(), resource.getrusage(resource.RUSAGE_CHILDREN)
+    done = subprocess.run(command, cwd=scratch, stderr=subprocess.PIPE, text=True, errors="replace", check=False)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    if done.returncode:
+        print(done.stderr[-8000:], file=sys.stderr)
+    tried = int([0, *re.findall(r"^#(\d+)\t", done.stderr, re.MULTILINE)][-1])
+    verdict, wall = "FAILED" if done.returncode else "ok", time.monotonic() - start
+    print(f"{name}: {verdict}, {tried:,} inputs in {wall:.0f} s ({cpu:.0f} s of CPU)", flush=True)
+    return not done.returncode
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=int, help="how long each target runs")
+    parser.add_argument("targets", nargs="*", default=list(TARGETS), help=", ".join(TARGETS))
+    options = parser.parse_args()
+    build(options.targets)
+    sys.exit(not all([fuzz(name, options.seconds) for name in options.targets]))

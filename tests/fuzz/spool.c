@@ -1,0 +1,44 @@
+// One process's spool: the length of its log of names in two bytes, that log, and its log of events.
+#include <string.h>
+#include <sys/stat.h>
+
+#include "lib/heap.h"
+#include "lib/size.h"
+#include "tests/fuzz/fuzz.h"
+#include "trace/collector/source.h"
+
+static void write_spool(const uint8_t *data, size_t size, size_t names_size)
+{
+    struct spool_header header = {.magic = SPOOL_MAGIC, .rank = -1};
+    header.end[LOG_NAMES] = names_size;
+    header.end[LOG_EVENTS] = round_down(size - names_size, SPOOL_ALIGNMENT);
+    mkdir("1", 0700);
+    fuzz_write("1/" SPOOL_HEADER_FILE, &header, sizeof header);
+    fuzz_write("1/names.0", data, names_size);
+    fuzz_write("1/events.0", data + names_size, size - names_size);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    uint16_t names_size;
+    if (size < sizeof names_size)
+        return 0;
+    memcpy(&names_size, data, sizeof names_size);
+    size -= sizeof names_size;
+    write_spool(data + sizeof names_size, size, round_down(MIN(names_size, size), SPOOL_ALIGNMENT));
+
+    struct surroundings around = {.spool_path = ".", .symbols = symbols_create(), .rescuing = true};
+    struct source source;
+    struct error error;
+    if (!writer_create("trace.db", &around.writer, &error) || !source_adopt(&source, &around, "1"))
+        abort();
+    writer_catalog(around.writer)->run.source = SOURCE_RECORDING;
+    if (!source_read(&source, source_end(&source), &error) || !writer_commit(around.writer, &error) ||
+        !writer_publish(around.writer, &error))
+        abort();
+    source_free(&source);
+    writer_close(around.writer);
+    symbols_free(around.symbols);
+    fuzz_read("trace.db");
+    return 0;
+}

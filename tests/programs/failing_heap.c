@@ -1,0 +1,61 @@
+// Preloaded into gpumem, it fails allocation number FAIL_ALLOCATION, from 1. It writes a letter for each one
+// to the file ALLOCATIONS, if that is set: L where SQLite or libdw asked, and G for the rest.
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static long count, failing;
+static int letters = -1;
+static pid_t subject; // its children are spared
+
+__attribute__((constructor)) static void start(void)
+{
+    const char *number = getenv("FAIL_ALLOCATION"), *path = getenv("ALLOCATIONS");
+    failing = number ? strtol(number, NULL, 10) : 0;
+    letters = path ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600) : -1;
+    unsetenv("LD_PRELOAD");
+    subject = getpid();
+}
+
+static bool fails(const void *caller)
+{
+    if (!subject || getpid() != subject)
+        return false;
+    Dl_info from;
+    if (letters >= 0) {
+        bool library = dladdr(caller, &from) &&
+                       (strstr(from.dli_fname, "libsqlite3") || strstr(from.dli_fname, "libdw"));
+        if (write(letters, library ? "L" : "G", 1) != 1)
+            abort();
+    }
+    if (++count != failing)
+        return false;
+    errno = ENOMEM;
+    return true;
+}
+
+// The next definition is the sanitizer's where there is one.
+#define FORWARD(name, ...)                                                                                   \
+    static __typeof__(name) *next;                                                                           \
+    if (!next)                                                                                               \
+        next = dlsym(RTLD_NEXT, #name);                                                                      \
+    return fails(__builtin_return_address(0)) ? NULL : next(__VA_ARGS__)
+
+void *malloc(size_t size)
+{
+    FORWARD(malloc, size);
+}
+
+void *calloc(size_t items, size_t size)
+{
+    FORWARD(calloc, items, size);
+}
+
+void *realloc(void *memory, size_t size)
+{
+    FORWARD(realloc, memory, size);
+}
