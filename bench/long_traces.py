@@ -3,7 +3,8 @@
 usage: long_traces.py GPUMEM [FOLDER]
 
 The histories are real ones from tests/data, repeated. Making the longest takes 6 GiB of memory. The inputs
-take 2 GiB of disk; they are kept where FOLDER is given, and a later run uses them again.
+take 2 GiB of disk; they are kept where FOLDER is given, and a later run uses them again. Each time is given
+by the clock and as CPU time; on a busy machine only the second means much.
 """
 
 import contextlib
@@ -25,8 +26,9 @@ SNAPSHOTS = Path(__file__).resolve().parent.parent / "tests" / "data" / "snapsho
 MILLION = 1_000_000
 # It prints the time of the call alone: not of starting Python, reading the file or freeing the result.
 LOADS = (
-    "import os, pickle, sys, time; data = open(sys.argv[1], 'rb').read(); start = time.perf_counter();"
-    "snapshot = pickle.loads(data); print(time.perf_counter() - start, flush=True); os._exit(0)"
+    "import os, pickle, sys, time; data = open(sys.argv[1], 'rb').read();"
+    "start, cpu = time.perf_counter(), time.process_time(); snapshot = pickle.loads(data);"
+    "print(time.perf_counter() - start, time.process_time() - cpu, flush=True); os._exit(0)"
 )
 
 Entry = dict[str, Any]
@@ -34,8 +36,12 @@ Entry = dict[str, Any]
 
 class Cost(NamedTuple):
     seconds: float
+    cpu_seconds: float
     mib: float
     printed: str
+
+    def over(self, other: "Cost") -> str:
+        return f"{self.seconds / other.seconds:.1f} times ({self.cpu_seconds / other.cpu_seconds:.1f} by CPU time)"
 
 
 def teardown(snapshot: dict[str, Any]) -> Iterator[Entry]:
@@ -93,12 +99,17 @@ def run(*command: str | Path) -> Cost:
         child.returncode = os.waitstatus_to_exitcode(status)
     if child.returncode:
         sys.exit(f"{command} failed:\n{printed}")
-    return Cost(time.perf_counter() - start, usage.ru_maxrss / 1024, printed)
+    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, printed)
 
 
 def load_in_python(path: Path) -> Cost:
     cost = run(sys.executable, "-c", LOADS, path)
-    return cost._replace(seconds=float(cost.printed))
+    seconds, cpu_seconds = map(float, cost.printed.split())
+    return cost._replace(seconds=seconds, cpu_seconds=cpu_seconds)
+
+
+def median(costs: list[Cost]) -> Cost:
+    return Cost(*(sorted(figures)[len(costs) // 2] for figures in zip(*costs)))
 
 
 def measure(gpumem: str, source: Path, turns: int, with_python: bool) -> dict[str, Cost]:
@@ -112,7 +123,7 @@ def measure(gpumem: str, source: Path, turns: int, with_python: bool) -> dict[st
     if with_python:
         ways["pickle.loads"] = lambda: load_in_python(source)
     costs = [{name: way() for name, way in ways.items()} for _ in range(turns)]
-    medians = {name: sorted(cost[name] for cost in costs)[turns // 2] for name in ways}
+    medians = {name: median([cost[name] for cost in costs]) for name in ways}
     if json.loads(medians["replay"].printed)["requests"] != json.loads(medians["report"].printed)["requests"]:
         sys.exit(f"the replay of {trace} left out requests")
     with contextlib.closing(sqlite3.connect(trace)) as database:
@@ -120,9 +131,9 @@ def measure(gpumem: str, source: Path, turns: int, with_python: bool) -> dict[st
     sizes = f"{source.stat().st_size / events:.1f} bytes each, and {trace.stat().st_size / events:.1f} in the trace"
     print(f"\n{source.name}: {events:,} events, {sizes}")
     for name, cost in medians.items():
-        print(f"  {name:13} {cost.seconds:7.3f} s {cost.mib:6.0f} MiB", flush=True)
+        print(f"  {name:13} {cost.seconds:7.3f} s {cost.cpu_seconds:7.3f} s of CPU {cost.mib:6.0f} MiB", flush=True)
     if with_python:
-        print(f"  replay is {medians['pickle.loads'].seconds / medians['replay'].seconds:.1f} times as fast as pickle.loads")
+        print(f"  pickle.loads takes {medians['pickle.loads'].over(medians['replay'])} as long as replay")
     return medians
 
 
@@ -139,11 +150,13 @@ def made(path: Path, write: Callable[[Path, str, int], None], job: str, events: 
 
 
 def compare(gpumem: str, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
     measure(gpumem, made(folder / "stacks-1m.pickle", write_snapshot, "side_stream.stacks", MILLION), 5, True)
     for name, write in (("gpt2-{}m.pickle", write_snapshot), ("log-{}m.csv", write_log)):
         short, long = (made(folder / name.format(n), write, "gpt2_varlen.native", n * MILLION) for n in (1, 10))
         one, ten = measure(gpumem, short, 7, write is write_snapshot), measure(gpumem, long, 3, False)
-        print("  times the shorter one's:", ", ".join(f"{way} {ten[way].seconds / one[way].seconds:.1f}" for way in ten))
+        for way, cost in ten.items():
+            print(f"  {way} takes {cost.over(one[way])} as long as on the shorter one")
 
 
 if __name__ == "__main__":

@@ -7,17 +7,19 @@
 #include <sys/stat.h>
 #include <zlib.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include "lib/heap.h"
 #include "lib/size.h"
 
 enum {
     BUFFER_SIZE = 1 << 16,
-    // Real snapshots unpack to between 5 and 200 times their size.
-    MOST_EXPANSION = 1000,
+    // Real snapshots unpack to between 5 and 60 times their size.
+    MOST_EXPANSION = 200,
 };
 #define EXPANSION_ALLOWANCE (32 * MIB)
-#define XZ_MEMORY_LIMIT (256 * MIB)
+#define WINDOW_BITS 28
+#define LARGEST_WINDOW (UINT64_C(1) << WINDOW_BITS)
 
 struct buffer {
     size_t at, size;
@@ -26,9 +28,10 @@ struct buffer {
 
 struct input {
     FILE *file;
-    // Moves some bytes from `packed` to `plain`. False where the data is damaged.
-    bool (*unpack)(struct input *input);
+    // Moves some bytes from `packed` to `plain`.
+    bool (*unpack)(struct input *input, struct error *error);
     bool may_end; // the packed data could end here
+    unsigned most_expansion;
     uint64_t packed_total, plain_total;
     z_stream gzip;
     lzma_stream xz;
@@ -36,7 +39,20 @@ struct input {
     struct buffer packed, plain;
 };
 
-static bool copy_plain(struct input *input)
+static bool no_memory(struct error *error)
+{
+    return FAIL_MACHINE(error, "there is no memory to unpack it");
+}
+
+static bool cannot_unpack(bool exhausted, bool window_too_large, struct error *error)
+{
+    if (window_too_large)
+        return FAIL(error, "it is packed with a window of over %s; unpack it first",
+                    size_text(LARGEST_WINDOW).text);
+    return exhausted ? no_memory(error) : FAIL(error, "the compressed data is damaged");
+}
+
+static bool copy_plain(struct input *input, struct error *error)
 {
     input->plain.size = input->packed.size - input->packed.at;
     memcpy(input->plain.bytes, input->packed.bytes + input->packed.at, input->plain.size);
@@ -45,7 +61,7 @@ static bool copy_plain(struct input *input)
     return true;
 }
 
-static bool unpack_gzip(struct input *input)
+static bool unpack_gzip(struct input *input, struct error *error)
 {
     z_stream *stream = &input->gzip;
     stream->next_in = input->packed.bytes + input->packed.at;
@@ -56,10 +72,12 @@ static bool unpack_gzip(struct input *input)
     input->packed.at = input->packed.size - stream->avail_in;
     input->plain.size = BUFFER_SIZE - stream->avail_out;
     input->may_end = status == Z_STREAM_END;
-    return input->may_end ? inflateReset(stream) == Z_OK : status == Z_OK || status == Z_BUF_ERROR;
+    if (input->may_end)
+        status = inflateReset(stream);
+    return status == Z_OK || status == Z_BUF_ERROR || cannot_unpack(status == Z_MEM_ERROR, false, error);
 }
 
-static bool unpack_xz(struct input *input)
+static bool unpack_xz(struct input *input, struct error *error)
 {
     lzma_stream *stream = &input->xz;
     stream->next_in = input->packed.bytes + input->packed.at;
@@ -70,10 +88,11 @@ static bool unpack_xz(struct input *input)
     input->packed.at = input->packed.size - stream->avail_in;
     input->plain.size = BUFFER_SIZE - stream->avail_out;
     input->may_end = status == LZMA_STREAM_END;
-    return input->may_end || status == LZMA_OK || status == LZMA_BUF_ERROR;
+    return input->may_end || status == LZMA_OK || status == LZMA_BUF_ERROR ||
+           cannot_unpack(status == LZMA_MEM_ERROR, status == LZMA_MEMLIMIT_ERROR, error);
 }
 
-static bool unpack_zstd(struct input *input)
+static bool unpack_zstd(struct input *input, struct error *error)
 {
     ZSTD_inBuffer from = {input->packed.bytes, input->packed.size, input->packed.at};
     ZSTD_outBuffer to = {input->plain.bytes, BUFFER_SIZE, 0};
@@ -81,7 +100,10 @@ static bool unpack_zstd(struct input *input)
     input->packed.at = from.pos;
     input->plain.size = to.pos;
     input->may_end = status == 0;
-    return !ZSTD_isError(status);
+    ZSTD_ErrorCode code = ZSTD_getErrorCode(status);
+    return code == ZSTD_error_no_error ||
+           cannot_unpack(code == ZSTD_error_memory_allocation,
+                         code == ZSTD_error_frameParameter_windowTooLarge, error);
 }
 
 static bool read_packed(struct input *input, struct error *error)
@@ -107,15 +129,17 @@ static bool choose_unpacker(struct input *input, struct error *error)
         started = inflateInit2(&input->gzip, 16 + MAX_WBITS) == Z_OK;
     } else if (starts_with(&input->packed, "\3757zXZ")) {
         input->unpack = unpack_xz;
-        started = lzma_stream_decoder(&input->xz, XZ_MEMORY_LIMIT, LZMA_CONCATENATED) == LZMA_OK;
-    } else if (starts_with(&input->packed, "\x28\xb5\x2f\xfd")) {
+        started = lzma_stream_decoder(&input->xz, LARGEST_WINDOW + MIB, LZMA_CONCATENATED) == LZMA_OK;
+    } else if (starts_with(&input->packed, "\x28\xb5\x2f\xfd") || starts_with(&input->packed, "P*M\x18")) {
+        // The second is a frame to skip, which pzstd starts with.
         input->unpack = unpack_zstd;
         input->zstd = ZSTD_createDStream();
-        started = input->zstd;
+        started = input->zstd &&
+                  !ZSTD_isError(ZSTD_DCtx_setParameter(input->zstd, ZSTD_d_windowLogMax, WINDOW_BITS));
     } else {
         input->unpack = copy_plain;
     }
-    return started || FAIL_MACHINE(error, "there is no memory to unpack it");
+    return started || no_memory(error);
 }
 
 bool input_open(const char *path, struct input **input, struct error *error)
@@ -125,6 +149,7 @@ bool input_open(const char *path, struct input **input, struct error *error)
         return FAIL_ERRNO(error, "cannot read %s", path);
     *input = HEAP_NEW(struct input);
     (*input)->file = file;
+    (*input)->most_expansion = MOST_EXPANSION;
     if (read_packed(*input, error) && choose_unpacker(*input, error))
         return true;
     input_close(*input);
@@ -146,6 +171,11 @@ bool input_is_plain_file(const struct input *input)
     return input->unpack == copy_plain && fstat(fileno(input->file), &status) == 0 && S_ISREG(status.st_mode);
 }
 
+void input_limit_expansion(struct input *input, unsigned times)
+{
+    input->most_expansion = times;
+}
+
 bool input_outgrown(const struct input *input, uint64_t amount, uint64_t allowance, unsigned times)
 {
     return amount > allowance + input->packed_total * times;
@@ -160,14 +190,14 @@ static bool refill(struct input *input, struct error *error)
         bool starved = !input->packed.size;
         if (starved && input->may_end)
             return true;
-        if (!input->unpack(input))
-            return FAIL(error, "the compressed data is damaged");
+        if (!input->unpack(input, error))
+            return false;
         if (starved && !input->plain.size && !input->may_end)
             return FAIL(error, "the compressed data is cut short");
     }
     input->plain_total += input->plain.size;
-    if (input_outgrown(input, input->plain_total, EXPANSION_ALLOWANCE, MOST_EXPANSION))
-        return FAIL_BOMB(error, MOST_EXPANSION);
+    if (input_outgrown(input, input->plain_total, EXPANSION_ALLOWANCE, input->most_expansion))
+        return FAIL_BOMB(error, input->most_expansion);
     return true;
 }
 

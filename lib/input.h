@@ -30,6 +30,9 @@ CHECKED bool input_read(struct input *input, void *out, size_t size, struct erro
 // Call after the last read, so that the unpacker reaches its checksum.
 CHECKED bool input_finish(struct input *input, struct error *error);
 
+// Tightens the limit that tells a compression bomb, for a format that packs less well than a pickle.
+void input_limit_expansion(struct input *input, unsigned times);
+
 // Whether `amount` is over the allowance plus so many times the bytes read from the file itself.
 bool input_outgrown(const struct input *input, uint64_t amount, uint64_t allowance, unsigned times);
 
@@ -39,5 +42,5 @@ uint64_t input_offset(const struct input *input);
 #define FAIL_BOMB(error, times)                                                                                \
     FAIL(                                                                                                      \
         error,                                                                                                 \
-        "it unpacks to over %d times its size, as a compression bomb does; if it is genuine, unpack it first", \
-        times)
+        "it unpacks to over %u times its size, as a compression bomb does; if it is genuine, unpack it first", \
+        (unsigned)(times))

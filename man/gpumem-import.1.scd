@@ -2,7 +2,7 @@ gpumem-import(1)
 
 # NAME
 
-gpumem-import - make a trace from a PyTorch memory snapshot
+gpumem-import - make a trace from a PyTorch memory snapshot or an RMM log
 
 # SYNOPSIS
 
@@ -10,8 +10,13 @@ gpumem-import - make a trace from a PyTorch memory snapshot
 
 # DESCRIPTION
 
-Reads a snapshot from torch.cuda.memory.\_dump_snapshot(), or a pickled list from torch.cuda.memory_snapshot().
-It may be packed with gzip, xz or zstd; the content decides, not the name. Nothing in the pickle is run.
+The content of _FILE_ decides how it is read, not its name. It may be packed with gzip, xz or zstd, and may be a pipe.
+The verbs that read a trace take these files too, and import them each time.
+
+## PyTorch snapshots
+
+A snapshot from torch.cuda.memory.\_dump_snapshot(), or a pickled list from torch.cuda.memory_snapshot().
+Nothing in the pickle is run.
 
 A history that starts mid-run gets a checkpoint, worked out backwards from the final state. A snapshot with no
 history is that checkpoint alone. Each device becomes a pool.
@@ -19,16 +24,28 @@ history is that checkpoint alone. Each device becomes a pool.
 A snapshot does not state its empty_cache calls or the pool's limit, so both are inferred. A limit or a capacity
 that was inferred is said so in every report and replay.
 
+## RMM logs
+
+The CSV file of RMM's logging adaptor, as written or as an editor or a spreadsheet has saved it again. It may start
+mid-run, pass midnight, and end in part of a row. Whatever has to be assumed is said with its line, and what could be
+read in two ways is refused with its line.
+
+A log shows requests only. *gpumem-replay*(1) says what each pool would reserve for them.
+
 # OPTIONS
 
 *-o*, *--output*=_TRACE_
 	Where to write. The default is trace.db. An older trace is kept as _TRACE_.old. A failed import writes nothing.
 
+# EXIT STATUS
+
+0 where the trace was written, 2 for a file that is broken or of another kind, and 3 where disk or memory ran out.
+
 # LIMITS
 
-A string may have 16 MiB, values may nest 200 deep, and a packed file may unpack to 32 MiB plus 1,000 times its
-size. The whole snapshot is held in memory.
+The number of events has no limit. A packed file that expands far more than real ones do is refused as a compression
+bomb; if it is genuine, unpack it first. The manual's page import.md lists all limits.
 
 # SEE ALSO
 
-*gpumem*(1), *gpumem-report*(1), *gpumem-replay*(1)
+*gpumem*(1), *gpumem-report*(1), *gpumem-replay*(1), *gpumem-tune*(1)

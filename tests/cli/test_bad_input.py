@@ -1,5 +1,6 @@
 import contextlib
 import gzip
+import io
 import lzma
 import os
 import pickle
@@ -7,9 +8,11 @@ import resource
 import signal
 import sqlite3
 import subprocess
+import tarfile
 
 from histories import SnapshotCase, entry, freed, fresh
-from support import GIB, GPUMEM, MIB, main
+from support import BUILD, GIB, GPUMEM, MIB, main
+from test_rmm_log import HEADER, LOG
 
 
 def limit_memory():
@@ -18,9 +21,22 @@ def limit_memory():
         resource.setrlimit(resource.RLIMIT_AS, (2 * GIB, 2 * GIB))
 
 
-def bomb(start, unit, mib):
-    """Members of a gzip file follow each other. Each here unpacks to about 200 times its size."""
-    return gzip.compress(start) + gzip.compress(unit * (MIB // len(unit)), 1) * mib
+def bomb(start, unit, mib, level=1):
+    """Members of a gzip file follow each other. At level 1 each unpacks to about 200 times its size."""
+    return gzip.compress(start) + gzip.compress(unit * (MIB // len(unit)), level) * mib
+
+
+def tar(content):
+    out, member = io.BytesIO(), tarfile.TarInfo("log.csv")
+    member.size = len(content)
+    with tarfile.open(fileobj=out, mode="w:gz") as archive:
+        archive.addfile(member, io.BytesIO(content))
+    return out.getvalue()
+
+
+class Command:
+    def __reduce__(self):
+        return os.mkdir, ("ran",)
 
 
 def snapshot(history=(), segments=()):
@@ -34,12 +50,13 @@ class Refusals(SnapshotCase):
         self.import_history(fresh(0, 20) + freed(0, 20))
         self.whole = (self.folder / "trace.db").read_bytes()
 
-    def assert_each_refused(self, verb, cases):
+    def assert_each_refused(self, command, cases):
+        """The file's name ends the command."""
         for content, cause in cases:
-            with self.subTest(cause):
+            with self.subTest(cause, command=command):
                 (self.folder / "bad").write_bytes(content)
-                done = self.gpumem(verb, "bad", status=2, preexec_fn=limit_memory)
-                self.assertRegex(done.stderr, "^gpumem: bad[: ]")
+                done = self.gpumem(*command.split(), "bad", status=2, preexec_fn=limit_memory)
+                self.assertRegex(done.stderr, "^gpumem: (cannot judge .*)?bad[: ]")
                 self.assertIn(cause, done.stderr)
                 self.assertEqual(done.stdout, "")
         self.assertCountEqual(os.listdir(self.folder), ["bad", "snapshot.pickle", "trace.db"])
@@ -52,6 +69,24 @@ class Refusals(SnapshotCase):
             database.executescript("PRAGMA synchronous = OFF;" + script)
         return path.read_bytes()
 
+    def test_every_verb_refuses_every_kind(self):
+        cases = [
+            (b"", "is empty"),
+            (self.whole[:-4096], "cut short"),
+            (b"some text", "not an SQLite file"),
+            (self.altered("PRAGMA application_id = 1"), "another program's database"),
+            (self.altered("PRAGMA user_version = 99"), "upgrade gpumem"),
+            (self.altered("UPDATE allocations SET site = 99"), "'allocations' has an impossible row"),
+            (pickle.dumps(Command()), "calls Python code"),
+            (b"\x80\x04\x8d" + (2**60).to_bytes(8, "little"), "claims a string"),
+            (b"\x80\x04" + b"(" * 100_000, "nests too deeply"),
+            (bomb(b"\x80\x04", b"B\xfb\xff\0\0" + bytes(0xFFFB), 4096, level=9), "compression bomb"),
+        ]
+        commands = ["replay", "tune", "diff trace.db", "report trace.db --baseline", "report -o out --format=html"]
+        commands += [f"export -o out --format={name}" for name in ("perfetto", "trace")]
+        for command in commands:
+            self.assert_each_refused(command, cases)
+
     def test_files_of_other_kinds(self):
         cases = [
             (b"", "is empty"),
@@ -59,6 +94,9 @@ class Refusals(SnapshotCase):
             (b"Thread,Time\n", "not an SQLite file, a pickle or a log"),
             (gzip.compress(bytes(MIB)), "not an SQLite file, a pickle or a log"),
             (b"PK\3\4", "zip archive"),
+            (tar(LOG.encode()), "tar archive"),
+            (gzip.compress(gzip.compress(self.whole)), "packed twice"),
+            (b"\x28\xb5\x2f\xfd\x00\xa8\x09\0\0x", "a window of over 256 MiB"),
             (b'{"segments": []}', "it is JSON"),
             (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         ]
@@ -69,10 +107,6 @@ class Refusals(SnapshotCase):
         self.assert_refused("import", "bad", "-o", "./bad", says="both the input and the trace")
 
     def test_snapshots(self):
-        class Command:
-            def __reduce__(self):
-                return os.mkdir, ("ran",)
-
         good = snapshot(fresh(0, 20))
         damaged = bytearray(gzip.compress(good))
         damaged[-6] ^= 1
@@ -104,9 +138,10 @@ class Refusals(SnapshotCase):
     def test_compression_bombs(self):
         endless_trace = self.whole[:28] + b"\x7f\xff\xff\xff" + self.whole[32:]
         cases = [
-            (lzma.compress(b"\x80\x04" * 20_000_000, preset=0), "over 1000 times its size"),
-            (bomb(b"\x80\x04]", b"\x94", 4096), "over 32 times its size"),
+            (lzma.compress(b"\x80\x04" * 20_000_000, preset=0), "over 200 times its size"),
+            (bomb(b"\x80\x04]", b"\x94", 4096), "compression bomb"),
             (bomb(endless_trace, b"\0", 4096), "over 100 times its size"),
+            (bomb(HEADER.encode(), b"1,0,allocate,0x1,1,0\n1,0,free,0x1,1,0\n", 4096), "over 50 times its size"),
         ]
         self.assert_each_refused("report", cases)
 
@@ -157,6 +192,24 @@ class Refusals(SnapshotCase):
             "CREATE TRIGGER t AFTER UPDATE ON run BEGIN SELECT load_extension('evil'); END"
         )
         self.assertEqual(self.report("bad")["requests"], 1)
+
+    def test_what_a_trace_names_is_never_loaded(self):
+        plugin = str(BUILD / "tests" / "libfailing_heap.so")
+        self.altered(
+            f"UPDATE pools SET strategy = '{plugin}'; UPDATE sites SET library = '{plugin}';"
+            f"INSERT INTO facts (process, kind, name, value) VALUES (1, 'environment', 'LD_PRELOAD', '{plugin}')"
+        )
+        for command in ("replay", "tune", "report", "report --format=html", "export --format=reproducer"):
+            done = self.gpumem(*command.split(), "bad", status=None, env={"LD_DEBUG": "files"})
+            self.assertIn(done.returncode, (0, 2), command)
+            self.assertIn("file=libc.so", done.stderr)
+            self.assertNotIn(f"file={plugin}", done.stderr)
+
+    def test_a_traces_texts_cannot_steer_the_terminal(self):
+        self.altered("UPDATE run SET command = 'a\x1b[2J'; INSERT INTO notes (gap, text) VALUES (1, 'b\x1b]0;\x9bc')")
+        for verb in ("report", "replay", "tune"):
+            done = self.gpumem(verb, "bad")
+            self.assertNotRegex(done.stdout + done.stderr, "[\x1b\x9b]")
 
     def test_a_signal_leaves_nothing(self):
         for verb in ("import", "report"):

@@ -111,6 +111,13 @@ class Directly(SnapshotCase):
         self.assertCountEqual(os.listdir(self.folder), ["mine", "snapshot.pickle", "temporary", "trace.db"])
         self.assertEqual(os.listdir(self.temporary), [])
 
+    def test_what_other_tools_leave(self):
+        self.import_history(fresh(0, 20))
+        self.query("PRAGMA journal_mode = WAL")
+        skipped_frame = b"P*M\x18\4\0\0\0\0\0\0\0"
+        (self.folder / "mine").write_bytes(skipped_frame + zstd((self.folder / "trace.db").read_bytes()))
+        self.assertEqual(self.report("mine")["requests"], 1)
+
     def test_a_pipe(self):
         self.import_history(fresh(0, 20))
         for source in ("snapshot.pickle", "trace.db"):

@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import os
+import re
 
 from support import Case, main
 
@@ -73,6 +74,7 @@ class Forms(LogCase):
             "thousands spaces": with_sizes(lambda size: f"{size:,}".replace(",", "\u00a0")),
             "decimals": with_sizes("{:.2f}".format),
             "exponents": with_sizes("{:.8E}".format),
+            "twelve hours": resaved(lambda row: [row[0], re.sub("^15(.*)", r"3\1 PM", row[1]), *row[2:]]),
             "no hours": LOG.replace(",15:", ","),
             "seconds since 1970": LOG.replace(",15:47:", ",16345678"),
         }
@@ -95,6 +97,11 @@ class Forms(LogCase):
         said = self.import_log(HEADER + "".join(f"1,{t},allocate,{i + 1:#x},1,0\n" for i, t in enumerate(times)))
         self.assertNotIn("line", said)
         self.assertEqual([row[1] for row in self.requests()], [0, 20, 20, 1_000_010, 72_000_000_010, 86_400_500_010])
+
+    def test_noon_and_midnight_on_a_clock_of_twelve_hours(self):
+        times = ["11:59:59 AM", "12:00:00 PM", "11:59:59 pm", "12:00:01AM"]
+        self.import_log(HEADER + "".join(f"1,{t},allocate,{i + 1:#x},1,0\n" for i, t in enumerate(times)))
+        self.assertEqual([row[1] / 1e6 for row in self.requests()], [0, 1, 43200, 43202])
 
     def test_a_log_that_starts_mid_run(self):
         rows = [("allocate", "0x100", 10), ("free", "0x100", 10), ("free", "0x900", 500), ("allocate", "0x900", 7)]

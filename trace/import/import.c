@@ -14,10 +14,13 @@ static const struct importer *const importers[] = {&snapshot_importer, &rmm_impo
 // What people bring by mistake.
 static const struct {
     const char *magic, *advice;
+    size_t offset;
 } mistakes[] = {
     {"PK\3\4", "it is a zip archive, such as torch.save or a spreadsheet writes; " TAKEN},
     {"{", "it is JSON; " TAKEN},
     {"BZh", "it is packed with bzip2; unpack it first"},
+    {"ustar", "it is a tar archive; take the file out of it first", 257},
+    {"\x1f\x8b", "it is packed twice; unpack it first"},
     {"version https://git-lfs", "it is a Git LFS pointer; fetch the file itself with `git lfs pull`"},
 };
 
@@ -32,7 +35,8 @@ static bool choose(struct input *input, const struct importer **chosen, struct e
     if (trace_recognises(start, size))
         return FAIL(error, "it is an SQLite file; a gpumem trace needs no import");
     for (size_t i = 0; i < COUNT_OF(mistakes); i++)
-        if (size >= strlen(mistakes[i].magic) && !memcmp(start, mistakes[i].magic, strlen(mistakes[i].magic)))
+        if (size >= mistakes[i].offset + strlen(mistakes[i].magic) &&
+            !memcmp(start + mistakes[i].offset, mistakes[i].magic, strlen(mistakes[i].magic)))
             return FAIL(error, "%s", mistakes[i].advice);
     for (size_t i = 0; i < COUNT_OF(importers); i++) {
         *chosen = importers[i];

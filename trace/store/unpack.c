@@ -10,6 +10,7 @@
 #define MAGIC "SQLite format 3"
 enum {
     PAGE_SIZE_AT = 16,
+    JOURNAL_KINDS_AT = 18,
     PAGE_COUNT_AT = 28,
     VERSION_AT = 60,
     APPLICATION_AT = 68,
@@ -17,7 +18,6 @@ enum {
 
 // Real traces unpack to under 20 times their size.
 #define MOST_EXPANSION 100
-#define EXPANSION_ALLOWANCE (256 * MIB)
 
 bool trace_recognises(const uint8_t *start, size_t size)
 {
@@ -44,8 +44,6 @@ static bool copy_pages(struct input *input, const uint8_t *header, FILE *out, st
         size = MIN(left, sizeof buffer);
         if (!input_read(input, buffer, size, error))
             return false;
-        if (input_outgrown(input, input_offset(input), EXPANSION_ALLOWANCE, MOST_EXPANSION))
-            return FAIL_BOMB(error, MOST_EXPANSION);
         fwrite(buffer, size, 1, out);
     }
     return input_finish(input, error);
@@ -53,12 +51,15 @@ static bool copy_pages(struct input *input, const uint8_t *header, FILE *out, st
 
 bool trace_unpack(struct input *input, const char *name, const char *path, struct error *error)
 {
+    input_limit_expansion(input, MOST_EXPANSION);
     uint8_t header[SQLITE_HEADER_SIZE];
     if (!input_read(input, header, sizeof header, error))
         return FAIL_WITHIN(error, "%s", name);
     if (!database_check_format(name, number_at(header + APPLICATION_AT, 4), number_at(header + VERSION_AT, 4),
                                error))
         return false;
+    // A user's tool may have switched it to WAL, which a copy in memory cannot use.
+    header[JOURNAL_KINDS_AT] = header[JOURNAL_KINDS_AT + 1] = 1;
     FILE *out = fopen(path, "wxe");
     bool read = !out || copy_pages(input, header, out, error);
     bool written = out && !ferror(out);

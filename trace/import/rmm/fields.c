@@ -113,6 +113,17 @@ bool field_handle(struct rmm_log *log, const char *text, uint64_t *handle, struc
            FAIL(error, "a spreadsheet has rounded it; import the log as RMM wrote it");
 }
 
+// Spreadsheets in some countries write a time of day with AM or PM.
+static bool take_half_of_day(const char *at, int64_t *clock_us)
+{
+    at += *at == ' ' ? 1 : text_starts(at, "\u202f") ? strlen("\u202f") : 0;
+    bool later = !strcasecmp(at, "PM");
+    if ((!later && strcasecmp(at, "AM") != 0) || *clock_us >= 13 * HOUR)
+        return false;
+    *clock_us = *clock_us % (12 * HOUR) + later * 12 * HOUR;
+    return true;
+}
+
 // HH:MM:SS, MM:SS or seconds, each with any fraction. The period is 0 where the clock never comes round.
 static bool read_clock(const char *at, int64_t *clock_us, int64_t *period_us)
 {
@@ -133,7 +144,9 @@ static bool read_clock(const char *at, int64_t *clock_us, int64_t *period_us)
     if (*at && strchr(".,:", *at))
         for (int64_t worth = SECOND / 10; is_digit(*++at); worth /= 10)
             *clock_us += (*at - '0') * worth;
-    return !*at && (!colons || *clock_us < *period_us + SECOND);
+    if (*at)
+        return colons == 2 && take_half_of_day(at, clock_us);
+    return !colons || *clock_us < *period_us + SECOND;
 }
 
 bool field_time(struct rmm_log *log, const char *text, struct error *error)

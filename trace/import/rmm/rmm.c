@@ -14,6 +14,8 @@ enum {
     PROCESS = 1,
     // Freed blocks are remembered only to catch a second free.
     MOST_FREED_BLOCKS = 1 << 18,
+    // The times keep a real log from packing nearly so well.
+    MOST_EXPANSION = 50,
 };
 
 struct block {
@@ -203,6 +205,7 @@ static bool write_rows(struct survey *survey, struct writer *writer, struct erro
 
 static bool import(struct input *input, struct writer *writer, struct error *error)
 {
+    input_limit_expansion(input, MOST_EXPANSION);
     struct survey survey = {.log.csv.input = input};
     if (!temporary_file(&survey.rows, error))
         return false;
