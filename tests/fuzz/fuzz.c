@@ -2,8 +2,10 @@
 
 #include <stdlib.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include "cmd/cli.h"
+#include "lib/array.h"
 
 void fuzz_write(const char *path, const void *data, size_t size)
 {
@@ -12,19 +14,37 @@ void fuzz_write(const char *path, const void *data, size_t size)
         abort();
 }
 
-static int run(const struct verb *verb, char *file, char *option)
+static int run(const struct verb *verb, char *file, char *option, char *more)
 {
     optind = 0;
-    int status = verb->run(3, (char *[]){(char *)verb->name, option, file, NULL});
+    int status = verb->run(more ? 4 : 3, (char *[]){(char *)verb->name, file, option, more, NULL});
     if (status == FAULT_MACHINE)
         abort();
     return status;
 }
 
-void fuzz_read(char *trace)
+void fuzz_read(char *trace, const uint8_t *data, size_t size)
 {
-    if (run(&report_verb, trace, "--format=text") == EXIT_FINE)
-        run(&replay_verb, trace, "--device=sim");
+    // To run them all would leave time for few inputs, so each input picks one.
+    static const struct {
+        const struct verb *verb;
+        char *option, *more;
+    } readers[] = {
+        {&report_verb, "--format=text"},
+        {&report_verb, "--format=text", "--verbose"},
+        {&report_verb, "--format=json", "--verbose"},
+        {&report_verb, "--format=html"},
+        {&replay_verb, "--device=sim"},
+        {&replay_verb, "--device=sim", "--format=json"},
+        {&replay_verb, "--device=sim", "--strategy=expandable"},
+        {&replay_verb, "--device=sim", "--strategy=rmm-arena"},
+        {&export_verb, "--format=csv"},
+        {&export_verb, "--format=perfetto"},
+        {&export_verb, "--format=snapshot", "--anonymize"},
+        {&export_verb, "--format=reproducer"},
+    };
+    size_t pick = crc32(0, data, (uInt)size) % COUNT_OF(readers);
+    run(readers[pick].verb, trace, readers[pick].option, readers[pick].more);
 }
 
 void fuzz_import(const uint8_t *data, size_t size, bool (*parse)(struct input *input, struct error *error))
@@ -36,6 +56,6 @@ void fuzz_import(const uint8_t *data, size_t size, bool (*parse)(struct input *i
         abort();
     bool parsed = parse(input, &error);
     input_close(input);
-    if (parsed && run(&import_verb, "input", "--output=trace.db") == EXIT_FINE)
-        fuzz_read("trace.db");
+    if (parsed && run(&import_verb, "input", "--output=trace.db", NULL) == EXIT_FINE)
+        fuzz_read("trace.db", data, size);
 }

@@ -7,8 +7,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 void fuzz_write(const char *path, const void *data, size_t size);
 
-// Runs the verbs that read a trace. They may refuse it, but only as bad input.
-void fuzz_read(char *trace);
+// Runs a verb on the trace that these bytes have made. It may refuse it, but only as bad input.
+void fuzz_read(char *trace, const uint8_t *data, size_t size);
 
 // Imports the bytes and reads the trace. Making one is slow, so only where they get through the parser alone.
 void fuzz_import(const uint8_t *data, size_t size, bool (*parse)(struct input *input, struct error *error));

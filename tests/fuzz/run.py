@@ -17,6 +17,7 @@ import sqlite3
 import struct
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -146,7 +147,12 @@ def fuzz(name, seconds):
         f"-artifact_prefix={folder}/",
     ]
     start, before = time.monotonic(), resource.getrusage(resource.RUSAGE_CHILDREN)
-    done = subprocess.run(command, cwd=scratch, stderr=subprocess.PIPE, text=True, errors="replace", check=False)
+    # Most of an input's time would go to a disk's journal, and to fresh pages for the sanitizer's quarantine.
+    env = {"ASAN_OPTIONS": "quarantine_size_mb=16", **os.environ}
+    with tempfile.TemporaryDirectory(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else scratch) as place:
+        done = subprocess.run(
+            command, cwd=place, env=env, stderr=subprocess.PIPE, text=True, errors="replace", check=False
+        )
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
     if done.returncode:

@@ -39,6 +39,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     source_free(&source);
     writer_close(around.writer);
     symbols_free(around.symbols);
-    fuzz_read("trace.db");
+    fuzz_read("trace.db", data, size);
     return 0;
 }

@@ -13,7 +13,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     fuzz_write("trace.db", data, size);
-    fuzz_read("trace.db");
+    fuzz_read("trace.db", data, size);
     return 0;
 }
 
