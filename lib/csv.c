@@ -77,8 +77,10 @@ bool csv_split(struct csv *csv, char separator)
         for (; *at && (quoted || *at != separator); at++) {
             if (*at == '"' && !(quoted && at[1] == '"'))
                 quoted = !quoted;
+            else if (*at == '"')
+                *out++ = *at++;
             else if (out > field || !is_space(*at, separator))
-                *out++ = *at == '"' ? *at++ : *at;
+                *out++ = *at;
         }
         while (out > field && is_space(out[-1], separator))
             out--;

@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,7 +18,8 @@ bool file_shipped(const char *name, char **path, struct error *error)
 {
     char *program = realpath("/proc/self/exe", NULL);
     if (!program)
-        return FAIL_MACHINE(error, "cannot tell where gpumem is installed: /proc is not mounted");
+        return FAIL_MACHINE(error, "cannot tell where gpumem is installed: /proc/self/exe: %s",
+                            strerror(errno));
     const char *folder = dirname(program);
     *path = heap_format("%s/%s", folder, name);
     if (access(*path, R_OK) != 0) {
@@ -108,8 +110,8 @@ bool file_replace(const char *draft, const char *path, struct error *error)
     error_set_errno(error, "cannot write %s", path);
     char old[PATH_MAX + 8];
     snprintf(old, sizeof old, "%s" FILE_OLD, path);
-    if (existed)
-        move_with_journal(old, path);
+    if (existed && !move_with_journal(old, path))
+        error_prefix(error, "the older trace is now %s", old);
     return false;
 }
 

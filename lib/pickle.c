@@ -69,7 +69,7 @@ static pickle_value *share(struct pickle *pickle, const pickle_value *items, siz
         return known->count == count && !memcmp(known->items, items, size) ? known->items : NULL;
     struct shared_items fresh = {hash, count, memcpy(heap_resize(NULL, size), items, size)};
     hmputs(pickle->lists, fresh);
-    pickle->bytes += size + 2 * OVERHEAD;
+    pickle->bytes += size + OVERHEAD + OVERHEAD;
     return fresh.items;
 }
 
@@ -84,11 +84,11 @@ void pickle_append(struct pickle *pickle, struct object *container, const pickle
     container->count += count;
     if (!before && container->type == PICKLE_LIST && (container->items = share(pickle, items, count)))
         return;
-    if (container->count > container->capacity) {
+    if (!container->items || container->count > container->capacity) {
         size_t capacity = 2 * before + count;
         pickle_value *room =
             heap_resize(container->capacity ? container->items : NULL, capacity * sizeof *items);
-        if (before && !container->capacity)
+        if (container->items && !container->capacity)
             memcpy(room, container->items, before * sizeof *items);
         pickle->bytes -= own_bytes(container);
         container->items = room;
@@ -149,8 +149,8 @@ const void *pickle_contents(pickle_value list)
 pickle_value pickle_get(pickle_value dict, const char *key)
 {
     const struct object *object = object_of(dict);
-    for (size_t i = 0; object && object->type == PICKLE_DICT && i < MIN((size_t)object->count, 2 * MOST_KEYS);
-         i += 2) {
+    size_t count = object && object->type == PICKLE_DICT ? object->count : 0;
+    for (size_t i = 0; i < count && i / 2 < MOST_KEYS; i += 2) {
         const char *name = pickle_text(object->items[i]);
         if (name && *name == *key && !strcmp(name, key))
             return object->items[i + 1];

@@ -96,7 +96,7 @@ static bool too_deep(struct machine *machine)
 // With no mark open, all that is on the stack is still being filled: containers and their keys.
 static bool push_new(struct machine *machine, enum pickle_type type)
 {
-    return (arrlen(machine->marks) || arrlen(machine->stack) <= 2 * MOST_NESTING || too_deep(machine)) &&
+    return (arrlen(machine->marks) || arrlen(machine->stack) / 2 <= MOST_NESTING || too_deep(machine)) &&
            push(machine, pickle_new(machine->pickle, (struct object){.type = type}));
 }
 

@@ -82,7 +82,13 @@ class Refusals(SnapshotCase):
             (b"\x80\x04" + b"(" * 100_000, "nests too deeply"),
             (bomb(b"\x80\x04", b"B\xfb\xff\0\0" + bytes(0xFFFB), 4096, level=9), "compression bomb"),
         ]
-        commands = ["replay", "tune", "diff trace.db", "report trace.db --baseline", "report -o out --format=html"]
+        commands = [
+            "replay",
+            "tune",
+            "diff trace.db",
+            "report trace.db -o /dev/null --baseline",
+            "report -o out --format=html",
+        ]
         commands += [f"export -o out --format={name}" for name in ("perfetto", "trace")]
         for command in commands:
             self.assert_each_refused(command, cases)

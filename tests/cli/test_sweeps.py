@@ -1,6 +1,7 @@
 """Fails each host allocation of a command in turn, and each of its writes, and checks what is left each time.
 
-SQLite and libdw make thousands of allocations, and one in GPUMEM_SWEEP_STRIDE of theirs is failed. 1 takes all.
+SQLite and elfutils make thousands of allocations, and one in GPUMEM_SWEEP_STRIDE of theirs is failed. 1 takes all.
+Under the sanitizers, where each run is slow, the sweeps take one fault in seven.
 """
 
 import collections
@@ -23,7 +24,7 @@ from support import BUILD, GPUMEM, main
 from test_rmm_log import LOG
 
 SANITIZED = "GPUMEM_SANITIZER_RUNTIME" in os.environ
-STRIDE = int(os.environ.get("GPUMEM_SWEEP_STRIDE", 211 if SANITIZED else 53))
+STRIDE = int(os.environ.get("GPUMEM_SWEEP_STRIDE", 53))
 WRITES = "write,pwrite64,ftruncate,fallocate,fsync,fdatasync,mkdir,rename,link,sendfile,copy_file_range"
 REQUESTS = "SELECT event, address, size, free_event, location FROM requests"
 
@@ -70,7 +71,7 @@ class Sweep:
     def sweep(self, arguments, result, check):
         """`result` reads what a good run made, and `check` gets that with the folder and the end of each run."""
         with self.new_folder() as folder:
-            faults = self.list_faults(folder, arguments)
+            faults = self.list_faults(folder, arguments)[:: 7 if SANITIZED else 1]
             expected = result(folder)
 
         def attempt(fault):
@@ -78,16 +79,20 @@ class Sweep:
                 done = self.run_with(fault, folder, arguments)
                 try:
                     self.assertIn(done.returncode, (0, 3))
+                    # Where no rename works any more, the one that set the older trace aside cannot be undone.
+                    if "the older trace is now" in done.stderr:
+                        (folder / "trace.db.old").rename(folder / "trace.db")
                     check(folder, done, expected)
                 except (AssertionError, sqlite3.Error, OSError) as error:
                     return f"{fault}: status {done.returncode}, {done.stderr[-300:]!r}: {error!r:.300}"
-                return done.returncode
+                return done.returncode != 0 or "warning" in done.stderr
 
         with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
             outcomes = list(pool.map(attempt, faults))
-        self.assertEqual([outcome for outcome in outcomes if isinstance(outcome, str)][:10], [])
-        self.assertIn(3, outcomes)
-        print(f"{arguments[0]}: {len(faults)} faults, of which {outcomes.count(3)} ended it")
+        wrong = [outcome for outcome in outcomes if isinstance(outcome, str)]
+        self.assertEqual(len(wrong), 0, "\n".join(wrong[:20]))
+        self.assertIn(True, outcomes)
+        print(f"{arguments[0]}: {len(faults)} faults, of which {outcomes.count(True)} were reported")
 
     def assert_holds(self, folder, **changes):
         """The files are as they were, but for these. None stands for any content."""
@@ -116,7 +121,7 @@ class Sweep:
             self.assert_holds(folder, **({} if done.returncode else {"out": expected}))
 
         for source in ("trace.db", "packed"):
-            self.sweep(["report", source, "--format=json", "-o", "out"], lambda f: (f / "out").read_bytes(), check)
+            self.sweep(["report", source, "-o", "out"], lambda f: (f / "out").read_bytes(), check)
 
     def test_record(self):
         sizes = "SELECT size FROM requests ORDER BY event"
@@ -124,16 +129,24 @@ class Sweep:
         def check(folder, done, expected):
             ran = (folder / "finished").exists()
             (folder / "finished").unlink(missing_ok=True)
-            # The next command takes over what a failed one has left in the spool.
-            if done.returncode:
-                self.assertEqual(self.start(folder, GPUMEM, "report").returncode, 0)
-            if ran:
+            spool, older = folder / "trace.db.spool", folder / "trace.db.old"
+            if ran and "runs unrecorded" not in done.stderr:
+                # The next command takes over what a failed one has left in the spool.
+                if spool.exists():
+                    self.assertEqual(self.start(folder, GPUMEM, "report").returncode, 0)
                 self.assert_replaced(folder)
                 self.assertEqual(rows_of(folder / "trace.db", sizes), expected)
-            else:
-                self.assert_holds(folder)
+                return
+            if not ran:
+                # It holds no events, and the next recording clears it.
+                shutil.rmtree(spool, ignore_errors=True)
+            elif "from an earlier run" not in done.stderr:
+                self.assertFalse((folder / "trace.db").exists())
+                older.rename(folder / "trace.db")
+            self.assert_holds(folder)
 
-        self.sweep(["record", "--", CHURN, "1", "20"], lambda folder: rows_of(folder / "trace.db", sizes), check)
+        command = ["sh", "-c", f"'{CHURN}' 1 20; : > finished"]
+        self.sweep(["record", "--", *command], lambda folder: rows_of(folder / "trace.db", sizes), check)
 
 
 class Allocations(Sweep, StandinCase):

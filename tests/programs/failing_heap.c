@@ -1,5 +1,5 @@
 // Preloaded into gpumem, it fails allocation number FAIL_ALLOCATION, from 1. It writes a letter for each one
-// to the file ALLOCATIONS, if that is set: L where SQLite or libdw asked, and G for the rest.
+// to the file ALLOCATIONS, if that is set: L where SQLite or elfutils asked, and G for the rest.
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -27,8 +27,9 @@ static bool fails(const void *caller)
         return false;
     Dl_info from;
     if (letters >= 0) {
-        bool library = dladdr(caller, &from) &&
-                       (strstr(from.dli_fname, "libsqlite3") || strstr(from.dli_fname, "libdw"));
+        bool library =
+            dladdr(caller, &from) && (strstr(from.dli_fname, "libsqlite3") ||
+                                      strstr(from.dli_fname, "libdw") || strstr(from.dli_fname, "libelf"));
         if (write(letters, library ? "L" : "G", 1) != 1)
             abort();
     }
