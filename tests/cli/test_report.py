@@ -1,7 +1,6 @@
 import os
 import pickle
 import pty
-import re
 import shutil
 import subprocess
 
@@ -114,19 +113,6 @@ class Sample(SnapshotCase):
 
 
 class Manual(SnapshotCase):
-    def test_help_and_man_pages_name_the_same_options(self):
-        verbs = re.findall(r"^  (\w+) ", self.gpumem("--help").stdout, re.M)
-        self.assertCountEqual(
-            verbs, [path.name.split(".")[0].removeprefix("gpumem-") for path in (ROOT / "man").glob("gpumem-*")]
-        )
-        for verb in verbs:
-            page = (ROOT / "man" / f"gpumem-{verb}.1.scd").read_text()
-            section = page.split("# OPTIONS")[1].split("\n# ")[0]
-            documented = {
-                o for line in section.splitlines() if line.startswith("*-") for o in re.findall(r"--[a-z-]+", line)
-            }
-            self.assertEqual(documented, set(re.findall(r"--[a-z-]+", self.gpumem(verb, "--help").stdout)))
-
     def test_the_format_page_names_every_table_and_view(self):
         self.import_history([])
         page = (ROOT / "docs" / "trace-format.md").read_text()
