@@ -36,6 +36,12 @@ ACROSS_A_COMMIT = """
     torch.free(freed, 0); torch.empty(4 * MIB); torch.empty_cache(); free(plain)
     cuda.cuDevicePrimaryCtxRelease_v2(0)
 """
+TOTALS = """
+    SELECT total(count), total(bytes), total(live) FROM (
+        SELECT kind, 1 AS count, size AS bytes, free_event IS NULL AS live FROM lifetimes
+        UNION ALL SELECT kind, count, bytes, 0 FROM dropped)
+    WHERE kind = 'request'
+"""
 KILLED_GROUP = "start(); [alloc(512) for _ in range(500)]; os.killpg(0, 9)"
 
 
@@ -152,7 +158,7 @@ class Recovery(StandinCase):
 
 class RandomKills(StandinCase):
     def kill_once(self, seed):
-        """The moment is drawn from the program's progress. A slow job's kills meet more commits."""
+        """The moment is drawn from the program's progress. A slow job's kills meet more commits and trims."""
         chance = random.Random(seed)
         victim = ("program", "collector", "group")[seed % 3]
         slow = seed % 10 == 0
@@ -163,7 +169,9 @@ class RandomKills(StandinCase):
         with (folder / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             command = ["sh", "-c", 'echo $$; exec "$@"', "-", CHURN, 1, requests, 20000 if slow else 400000]
-            recording = self.start_recording(*command, cwd=folder, pass_fds=[lock.fileno()])
+            recording = self.start_recording(
+                f"--max-size={150000 * slow}", *command, cwd=folder, pass_fds=[lock.fileno()]
+            )
         program, moment = int(recording.stdout.readline()), max(chance.randrange(-1000, requests), 0)
         wait_until(lambda: finished_in(folder) >= moment)
         time.sleep(chance.random() * 0.01)
@@ -176,9 +184,7 @@ class RandomKills(StandinCase):
         report = json.loads(self.gpumem("report", "--format=json", folder / "trace.db").stdout)
         with contextlib.closing(sqlite3.connect(folder / "trace.db")) as trace:
             integrity = trace.execute("PRAGMA integrity_check").fetchall()
-            count, total, live = trace.execute(
-                "SELECT count(*), total(size), count(*) - count(free_event) FROM requests WHERE kind = 'request'"
-            ).fetchone()
+            count, total, live = trace.execute(TOTALS).fetchone()
         context = f"seed {seed}, {victim}"
         self.assertEqual((integrity, report["complete"]), ([("ok",)], True), context)
         self.assertIn(count - finished_in(folder), (0, 1), context)
