@@ -62,7 +62,7 @@ def main(build: Path, events: int, rate: int, options: list[str]) -> int:
         print(
             f"{figure}: {value / events * 1e9:.0f} ns an event" if cpu else f"{figure}: {value / MIB:.1f} MiB at most"
         )
-    return recorded != requests or lost != 0
+    return int(recorded != requests or lost != 0)
 
 
 if __name__ == "__main__":

@@ -219,7 +219,6 @@ bool collector_poll(struct collector *collector, bool *idle, struct error *error
     if ((surveying && !survey(collector, error)) || (collector->stuck && !commit(collector, error)))
         return false;
     FOR_EACH (source, collector->sources) {
-        source->header->heeded_us = clock_now_us();
         bool gone = surveying && source_has_gone(source, &collector->around);
         uint64_t end = source_end(source);
         if (!take(collector, source, end, error))
@@ -231,7 +230,12 @@ bool collector_poll(struct collector *collector, bool *idle, struct error *error
         *idle &= drained;
     }
     bool due = collector->uncommitted && (awaited || is_due(collector->committed_us, COMMIT_INTERVAL_US));
-    return !(due || writer_full(collector->around.writer)) || commit(collector, error);
+    if ((due || writer_full(collector->around.writer)) && !commit(collector, error))
+        return false;
+    // Not after a failure: a program must never wait for a collector that gets nowhere.
+    FOR_EACH (source, collector->sources)
+        source->header->heeded_us = clock_now_us();
+    return true;
 }
 
 bool collector_has_running(struct collector *collector)

@@ -25,7 +25,7 @@ void keep_text(struct keeper *keeper, const char **text);
 #define KEEP(keeper, value) keep_bytes(keeper, &(value), sizeof(value))
 #define KEEP_EACH(keeper, items, length, put)                                                                \
     for (size_t at_ = 0, count_ = keep_count(keeper, length(items), sizeof *(items)); at_ < count_; at_++) { \
-        __typeof__(*(items)) item_;                                                                          \
+        __typeof__(*(items)) item_ = {0};                                                                    \
         keep_bytes(keeper, (keeper)->loading ? &item_ : &(items)[at_], sizeof item_);                        \
         if ((keeper)->loading)                                                                               \
             put(items, item_);                                                                               \
