@@ -3,6 +3,7 @@
 usage: bench/page.py [EVENTS [LIVE_BLOCKS [STACKS]]]
 """
 
+import itertools
 import os
 import subprocess
 import sys
@@ -14,9 +15,7 @@ from browser import Browser  # noqa: E402
 from long_trace import make_long_trace  # noqa: E402
 from support import GPUMEM  # noqa: E402
 
-# Milliseconds for each of 40 actions. Reading a height makes the browser lay the page out.
-TIMED = """d3.range(40).map(i => {
-    const start = performance.now(); %s; document.body.offsetHeight; return performance.now() - start; })"""
+# Each is done for 40 values of i.
 ACTIONS = {
     "pick a moment": "explorer.choose(Math.floor(i * 0.618 % 1 * explorer.view.moments.length))",
     "zoom": "explorer.timeline.zoomBy(i % 20 < 10 ? 1.5 : 1 / 1.5)",
@@ -35,13 +34,27 @@ def measure(output: Path, *arguments: str) -> None:
     )
 
 
+def busy_ms(browser: Browser) -> float:
+    """The CPU time of the page's thread so far, which other work on the machine does not add to."""
+    metrics = {metric["name"]: metric["value"] for metric in browser.call("Performance.getMetrics")["metrics"]}
+    return float(metrics["ThreadTime"]) * 1000
+
+
 def drive(page: Path) -> None:
     browser = Browser()
+    browser.call("Performance.enable")
     browser.open(page)
-    print(f"{'open':26} {browser.evaluate('performance.now()'):6.0f} ms")
+    browser.await_frames()
+    marks = [busy_ms(browser)]
+    print(f"{'open':26} {marks[0]:6.0f} ms of CPU")
     for name, action in ACTIONS.items():
-        times = sorted(browser.evaluate(TIMED % action))
-        print(f"{name:26} {times[len(times) // 2]:6.0f} ms in the median, {times[-1]:.0f} at worst")
+        marks = marks[-1:]
+        for i in range(40):
+            browser.evaluate(f"(i => {action})({i})")
+            browser.await_frames()
+            marks.append(busy_ms(browser))
+        times = sorted(after - before for before, after in itertools.pairwise(marks))
+        print(f"{name:26} {times[len(times) // 2]:6.0f} ms of CPU in the median, {times[-1]:.0f} at worst")
     print(browser.text("#timeline-hint"), *browser.problems)
     browser.close()
 

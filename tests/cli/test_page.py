@@ -1,6 +1,5 @@
 """The HTML report, driven in headless Chromium as its reader would drive it."""
 
-import json
 import pickle
 import re
 import shutil
@@ -144,16 +143,19 @@ class Reading(PageCase):
         self.open(width=390)
         self.assertEqual(browser.evaluate("document.documentElement.scrollWidth"), 390)
 
-    def test_each_kind_of_trace_opens(self):
-        for name in ("access_stale_graph", "cuda_graphs", "cupy_retries_a_plan", "hidden_stacks", "one_rank_nccl"):
+    def test_each_kind_of_verdict(self):
+        for name, headline in (
+            ("access_sticky_error", "CUDA_ERROR_ILLEGAL_ADDRESS in kernel scale at failures.py:76"),
+            ("hidden_stacks", "Kernel stacks took 1.80 GiB outside every pool"),
+            ("cupy_retries_a_plan", "No memory problem was found"),
+        ):
             with self.subTest(name):
                 self.unpack(name)
                 self.open()
-                self.assertIn(
-                    browser.text("h1").lower(), json.dumps(self.report()).lower() + "no memory problem was found"
-                )
-                browser.click("#chart", 0.6)
-                self.assert_quiet()
+                self.assertIn(headline, browser.text("h1"))
+        self.query("UPDATE processes SET lost_events = 5")
+        self.open()
+        self.assertEqual(browser.text("#verdict .label"), "incomplete")
 
     def test_a_checkpoint_is_no_history_and_times_may_be_missing(self):
         snapshot = load(SNAPSHOTS / "cuda_graphs.native.pickle.xz")
@@ -214,6 +216,7 @@ class Recordings(PageCase, StandinCase):
         self.open()
         self.assertEqual(self.ledger()["in use, as last sampled"], "100 MiB")
         self.assertIn("opaque", browser.text("#maps"))
+        self.assert_shows(browser.text(".flame"), 100 * MIB)
         self.gpumem("record", "--jax-requests", *self.program(self.JAX))
         self.open()
         self.assertEqual((self.ledger()["job.py:2"], self.ledger()["JAX's pool"]), ("100 MiB", "4 GiB"))

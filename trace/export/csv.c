@@ -31,7 +31,7 @@ static void put_text(FILE *out, const char *text)
         return;
     putc('"', out);
     for (const char *at = text; *at; at++) {
-        char first = at == text || at[-1] == ';' ? at[strspn(at, " \"")] : '\0';
+        int first = at == text || at[-1] == ';' ? at[strspn(at, " \"")] : '\0';
         if (first && strchr("=+-@", first))
             putc('\'', out);
         if (*at == '"')

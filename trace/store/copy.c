@@ -115,10 +115,11 @@ bool trace_copy(struct trace *trace, const struct catalog *catalog, text_rewrite
                         .ok = true,
                         .error = error};
     struct database *database = &copy.database;
-    // Rows come in the order of their ends, which leaves pages part empty until the vacuum.
-    bool ok = database_connect(database, file->path, error) &&
+    // Rows come in the order of their ends, which leaves pages part empty until the vacuum. Its journal
+    // would be as large as the file.
+    bool ok = database_connect(database, file->path, error) && database_add_schema(database, error) &&
               database_number(database, "PRAGMA journal_mode = OFF", &(int64_t){0}, error) &&
-              database_add_schema(database, error) && database_run(database, "BEGIN", NULL, 0, error) &&
+              database_run(database, "BEGIN", NULL, 0, error) &&
               catalog_save(database, catalog, &(struct saved_rows){0}, error) && save_rows(&copy, trace) &&
               database_run(database, "COMMIT", NULL, 0, error) &&
               database_run(database, "VACUUM", NULL, 0, error);

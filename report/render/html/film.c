@@ -87,7 +87,7 @@ static void put_moment(struct film *film, const struct page *page)
     packer_put(&film->moments, 0);
     struct piece *pieces = NULL;
     FOR_EACH (pool, film->pools) {
-        pieces_add(&pieces, page, pool->id, &pool->layout, MOST_PIECES / arrlenu(page->views));
+        pieces_add(&pieces, page, pool->id, &pool->layout, MOST_PIECES / MAX(arrlenu(page->views), 1));
         film->visited += arrlenu(pool->layout.slots) + arrlenu(pool->layout.spans);
     }
     pieces_put_changes(&film->moments, film->pieces, pieces);

@@ -112,8 +112,9 @@ static void add_view(struct page *page, row_id gpu)
 static void choose_views(struct page *page)
 {
     const struct catalog *catalog = page->catalog;
+    page->view_of = heap_zeroed(arrlenu(catalog->gpus), sizeof *page->view_of);
     for (size_t gpu = 0; gpu < arrlenu(catalog->gpus); gpu++)
-        arrput(page->view_of, -1);
+        page->view_of[gpu] = -1;
     add_view(page, page->report->first_gpu);
     FOR_EACH (pool, page->report->pools)
         add_view(page, catalog->pools[pool->pool].gpu);
@@ -163,7 +164,7 @@ bool render_report_html(FILE *out, struct trace *trace, const struct report *rep
     FOR_EACH (view, page.views)
         arrfree(view->points);
     arrfree(page.views);
-    arrfree(page.view_of);
+    free(page.view_of);
     arrfree(page.roles);
     shfree(page.text_numbers);
     cJSON_Delete(page.data);

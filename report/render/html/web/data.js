@@ -16,7 +16,7 @@ const OTHER_LINES = {
 
 // A line goes by its file's name alone, where no other line's file has that name too.
 const shortName = (() => {
-    const folders = new Map(), split = place => /^(.*\/)?([^/]*?)(:\d+.*)?$/.exec(place);
+    const folders = new Map(), split = place => /^(.*\/)?([^/]*?)(:\d+.*)?$/s.exec(place);
     for (const [, folder, file] of lines.map(line => split(line.place)))
         folders.set(file, (folders.get(file) ?? new Set()).add(folder));
     return place => {

@@ -86,8 +86,8 @@ class Flame {
     show(view, point, state) {
         this.opaque =
             view.pools.filter(pool => pool.opaque)
-                .map(pool => (
-                         {title: pool.title, bytes: counterValues(view, 'reserved', pool.id)?.[point] ?? 0}));
+                .map(pool =>
+                         ({title: pool.title, bytes: counterValues(view, 'live', pool.id)?.[point] ?? 0}));
         this.holdings = state.holdings;
         this.draw();
     }

@@ -16,7 +16,7 @@ function outsideLayers(view) {
         const values = view.events.map((_, point) => d3.sum(minor, counter => counter.values[point]));
         layers.push({name: minor.map(counter => counter.name).join(', '), values});
     }
-    return layers.map(({name, values}, i) => ({name, values, paint: `outside-${i % 4}`}));
+    return layers.map(({name, values}, i) => ({name, values, paint: `outside-${i}`}));
 }
 
 // Steady lines go beneath those that come and go, which keeps both easy to read.

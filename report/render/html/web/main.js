@@ -75,7 +75,9 @@ class Explorer {
             data.stride > 1 && `Each point is the highest of ${countText(data.stride)} events.`,
             view.moments.length < view.events.length &&
                 `A click goes to the nearest of ${
-                    countText(view.moments.length)} moments that are kept in full.`,
+                    countText(
+                        view.moments
+                            .length)} moments that are kept in full; gpumem report --at adds any other.`,
             view.thin &&
                 'In trimmed history, the peaks and failures are exact, and other points may be too low.',
             data.phases_thinned && 'The shortest NVTX ranges are left out.',

@@ -127,7 +127,9 @@ function showRanks() {
 }
 
 function showSummary() {
-    const [tone, label, headline, lede] = chooseVerdict();
+    const [tone, label, sentence, lede] = chooseVerdict();
+    // The finding's card then has the whole paths.
+    const headline = sentence.replace(/(?<=^| )\S*\/(?=[^\s/]+:\d)/g, '');
     document.title = `${data.trace} · gpumem`;
     titled(byId('command'), report.command ?? '').textContent = report.command || data.trace;
     byId('verdict').classList.add(tone);
