@@ -164,7 +164,8 @@ class Threads(Harm):
 
     def test_exit_while_threads_allocate(self):
         for _ in range(5):
-            self.record(CHURN, 8, 10**9, "exit")
+            # GCC 12's leak check can crash on a running thread's dynamic thread-local storage.
+            self.record(CHURN, 8, 10**9, "exit", env={"ASAN_OPTIONS": "detect_leaks=0"})
             self.assertTrue(self.report()["complete"])
             self.assertIn(self.requests() - finished_in(self.folder), range(8 + 1))
 
