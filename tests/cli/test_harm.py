@@ -95,7 +95,7 @@ class Disks(Harm):
     def test_a_spool_that_is_taken_away(self):
         done = self.record_source("import shutil; start(); shutil.rmtree('trace.db.spool', True); " + JOB)
         self.assertEqual(done.stdout, "done\n")
-        self.assert_told_once(done, "the trace is not finished")
+        self.assertEqual(done.stderr.count("the trace is not finished"), 1)
         self.assertFalse(self.report()["complete"])
 
     def test_nothing_is_open_to_others_whatever_the_umask(self):
