@@ -87,7 +87,7 @@ def build_wheel(wheel_directory: str, config_settings: object = None, metadata_d
         run("scripts/setup", "dist")
     # The usual flags but for -g, whose work would be stripped.
     run("cmake", "-B", build, "-DBUILD_TESTING=OFF", "-DCMAKE_C_FLAGS_RELWITHDEBINFO=-O2 -DNDEBUG")
-    run("cmake", "--build", build, "-j", len(os.sched_getaffinity(0)))
+    run("cmake", "--build", build, "-j", os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or len(os.sched_getaffinity(0)))
     with tempfile.TemporaryDirectory() as tree:
         run("cmake", "--install", build, "--strip", "--prefix", tree)
         if portable:

@@ -38,14 +38,14 @@ class Case(unittest.TestCase):
         self.folder = Path(folder.name).resolve()
         self.env = {k: v for k, v in os.environ.items() if not k.endswith("ALLOC_CONF")}
 
-    def run_program(self, *command, status=0, env=None, **options):
+    def run_program(self, *command, status=0, env=None, timeout=300, **options):
         done = subprocess.run(
             [str(word) for word in command],
             cwd=self.folder,
             env={**self.env, **(env or {})},
             capture_output=True,
             text=True,
-            timeout=300,
+            timeout=timeout,
             check=False,
             **options,
         )

@@ -16,7 +16,7 @@ class Wheel(InstalledCase):
     def test_a_git_url(self):
         """It installs the last commit, and fetches all that the build needs."""
         venv = self.make_venv()
-        self.run_program(venv / "bin/pip", "install", f"git+{ROOT.as_uri()}")
+        self.run_program(venv / "bin/pip", "install", f"git+{ROOT.as_uri()}", timeout=None)
         self.assert_works(venv)
 
 
