@@ -294,7 +294,7 @@ static bool on_event(void *context, const struct event *event)
         level_apply(&engine->recorded, engine->catalog, event);
     if (trimmed_passes_over(engine, event))
         return true;
-    bool restored = event->site->restored && event->type != EVENT_FREE && event->type != EVENT_COMPLETE;
+    bool restored = event_restores(event);
     return (restored || engine->thin.passing || checkpoint_restore(engine)) && probes_follow(engine, event) &&
            outside_follow(engine, event) &&
            (!ours || (restored && checkpoint_gather(engine, event)) || on_pool_event(engine, event)) &&
