@@ -56,7 +56,7 @@ class Refusals(SnapshotCase):
             with self.subTest(cause, command=command):
                 (self.folder / "bad").write_bytes(content)
                 done = self.gpumem(*command.split(), "bad", status=2, preexec_fn=limit_memory)
-                self.assertRegex(done.stderr, "^gpumem: (cannot judge .*)?bad[: ]")
+                self.assertRegex(done.stderr, "(^gpumem|no baseline): bad[: ]")
                 self.assertIn(cause, done.stderr)
                 self.assertEqual(done.stdout, "")
         self.assertCountEqual(os.listdir(self.folder), ["bad", "snapshot.pickle", "trace.db"])

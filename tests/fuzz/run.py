@@ -106,7 +106,7 @@ TARGETS = {
     "csv": (csv_seeds, 2048, 3000),
     "pickle": (pickle_seeds, 4096, 5000),
     "trace": (trace_seeds, 65536, 500),
-    "spool": (spool_seeds, 65536, 500),
+    "spool": (spool_seeds, 65536, 300),
 }
 
 

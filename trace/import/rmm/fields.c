@@ -120,7 +120,7 @@ static bool take_half_of_day(const char *at, int64_t *clock_us)
     bool later = !strcasecmp(at, "PM");
     if ((!later && strcasecmp(at, "AM") != 0) || *clock_us >= 13 * HOUR)
         return false;
-    *clock_us = *clock_us % (12 * HOUR) + later * 12 * HOUR;
+    *clock_us = *clock_us % (12 * HOUR) + (later ? 12 * HOUR : 0);
     return true;
 }
 
