@@ -82,4 +82,6 @@ def run_hooked(module: ModuleType, run: Callable[[ModuleType], None], recorder: 
         hooks.append(make_hook(module.MemoryHook, recorder))
         hooks[0]().__enter__()
     else:
-        recorder.gpumem_warn(1, b"CuPy's requests are not recorded, only its driver calls: gpumem does not know this CuPy")
+        recorder.gpumem_warn(
+            1, b"CuPy's requests are not recorded, only its driver calls: gpumem does not know this CuPy"
+        )
