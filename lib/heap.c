@@ -14,14 +14,19 @@ void heap_on_exhaustion(void (*handler)(void))
     exhausted = handler;
 }
 
-static void *checked(void *memory)
+void heap_exhausted(void)
 {
-    if (memory)
-        return memory;
     litter_sweep();
     if (exhausted)
         exhausted();
     abort();
+}
+
+static void *checked(void *memory)
+{
+    if (!memory)
+        heap_exhausted();
+    return memory;
 }
 
 void *heap_zeroed(size_t count, size_t size)

@@ -8,6 +8,8 @@
 #define NEVER_NULL __attribute__((returns_nonnull))
 
 void heap_on_exhaustion(void (*handler)(void));
+// For a library that has run out, and would otherwise exit by itself.
+__attribute__((noreturn)) void heap_exhausted(void);
 
 NEVER_NULL void *heap_zeroed(size_t count, size_t size);
 NEVER_NULL void *heap_resize(void *memory, size_t size);

@@ -88,6 +88,8 @@ static const struct binary *binary_at(struct symbols *symbols, const char *path)
             elf_cntl(binary.elf, ELF_C_FDDONE);
             read_functions(&binary);
             binary.dwarf = dwarf_begin_elf(binary.elf, DWARF_C_READ, NULL);
+            if (binary.dwarf)
+                dwarf_new_oom_handler(binary.dwarf, heap_exhausted);
         }
         if (file >= 0)
             close(file);
