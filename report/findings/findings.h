@@ -55,6 +55,8 @@ void pool_size_offer(const struct inquiry *inquiry, row_id pool, uint64_t size, 
 
 // What findings say alike.
 struct line_text site_text(const struct catalog *catalog, const struct site *site);
+// " at job.py:7", or nothing where the trace has no stacks
+struct line_text site_place(const struct catalog *catalog, const struct site *site);
 // "cublasCreate", "cuMemAlloc" or "a request"
 const char *site_action(const struct site *site);
 // The call that the user saw fail.

@@ -66,8 +66,8 @@ static bool explain_failure(struct inquiry *inquiry, const struct incident *inci
     inquiry_close(inquiry, incident);
     struct finding *finding = inquiry_add(
         inquiry, "fragmentation", SEVERITY_ERROR, cause->site, state->stuck,
-        "out of memory by fragmentation: a request for %s failed at %s with %s idle in the pool%s%s%s",
-        size_text(cause->size).text, site_text(inquiry->catalog, cause->site).text,
+        "out of memory by fragmentation: a request for %s failed%s with %s idle in the pool%s%s%s",
+        size_text(cause->size).text, site_place(inquiry->catalog, cause->site).text,
         size_text(state->stuck + state->releasable).text, remedy ? "; " : "", remedy ? remedy : "",
         remedy ? " gets past it" : "");
     say_pool_state(inquiry->catalog, state, finding);

@@ -130,7 +130,8 @@ static void describe(struct inquiry *inquiry, const struct loop *loop, const str
     // The first window may hold the warm-up.
     uint64_t rate = excess(series->floors[WINDOWS - 1].bytes, series->floors[1].bytes) /
                     (window_start(loop, WINDOWS - 1) - window_start(loop, 1));
-    struct line_text line = site_text(inquiry->catalog, site);
+    struct line_text line =
+        site->line || site->backward ? site_text(inquiry->catalog, site) : (struct line_text){"the program"};
     struct finding *finding;
     if (kind_is_handle(site->kind)) {
         finding = inquiry_add(

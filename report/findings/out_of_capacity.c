@@ -53,10 +53,9 @@ static bool explain(struct inquiry *inquiry, const struct incident *incident)
 
     struct line_text status = incident_status(incident);
     struct finding *finding = inquiry_add(
-        inquiry, "out-of-capacity", SEVERITY_ERROR, site, cause->size,
-        "out of memory%s%s: %s%s%s failed at %s%s", *status.text ? ", reported as " : "", status.text,
-        site_action(site), cause->size ? " for " : "", cause->size ? size_text(cause->size).text : "",
-        site_text(catalog, site).text,
+        inquiry, "out-of-capacity", SEVERITY_ERROR, site, cause->size, "out of memory%s%s: %s%s%s failed%s%s",
+        *status.text ? ", reported as " : "", status.text, site_action(site), cause->size ? " for " : "",
+        cause->size ? size_text(cause->size).text : "", site_place(catalog, site).text,
         larger && own->level.reserved                          ? ", since the pool may not grow enough"
         : larger || pool->opaque || !pool_shows_segments(pool) ? ""
                                                                : ", and no allocator setting makes room");

@@ -90,7 +90,8 @@ bool find_setting_ignored(struct inquiry *inquiry)
                                           0, "%s was asked for, but is not in effect at %s", ignored,
                                           site_text(inquiry->catalog, history.first_since).text);
     if (no_pages)
-        FINDING_SAY(finding->evidence, "All %s segments since came from cuMemAlloc, and none from cuMemMap.",
+        FINDING_SAY(finding->evidence,
+                    "Of the segments since, %s came from cuMemAlloc and none from cuMemMap.",
                     count_text(history.plain_since).text);
     else
         FINDING_SAY(finding->evidence,

@@ -115,6 +115,9 @@ static bool offer_release(struct inquiry *inquiry, const struct incident *incide
         return false;
     if (by_retry && release)
         FINDING_SAY(finding->fixes, "release the idle memory just before that line: %s", release);
+    if (by_retry && state->releasable + free_bytes < cause->size)
+        FINDING_SAY(finding->evidence,
+                    "Before that line made its own temporaries, the idle memory could be released.");
     if (by_retry && replayable)
         inquiry_offer_trial(inquiry, finding, state->pool, "--retry-outside");
     if (by_headroom) {

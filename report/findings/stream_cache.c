@@ -58,8 +58,9 @@ static bool examine(struct inquiry *inquiry, row_id id)
         return true;
     struct finding *finding = inquiry_add(
         inquiry, "stream-cache", streams >= MANY_STREAMS ? SEVERITY_WARNING : SEVERITY_NOTE, growth.most,
-        saved, "%td streams each keep a cache of their own, which costs %s; most was taken at %s", streams,
-        size_text(saved).text, site_text(inquiry->catalog, growth.most).text);
+        saved, "%td streams each keep a cache of their own, which costs %s%s%s", streams,
+        size_text(saved).text, growth.most->line || growth.most->backward ? "; most was taken" : "",
+        site_place(inquiry->catalog, growth.most).text);
     FINDING_SAY(finding->evidence, "%s reserved %s for %s live; simulated on one stream, it reserves %s.",
                 pool_title(pool), size_text(pool->peak.reserved).text, size_text(pool->peak.requested).text,
                 size_text(result.peak.reserved).text);

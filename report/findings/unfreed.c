@@ -30,14 +30,16 @@ static void append_count(char *list, size_t size, uint64_t count, const char *no
 bool find_unfreed(struct inquiry *inquiry)
 {
     const struct catalog *catalog = inquiry->catalog;
+    // A program that a signal ended had no chance to free anything.
+    if (!catalog->run.finished || catalog->run.exit_status > 128)
+        return true;
     const struct site *largest = NULL;
     struct holder *holders = NULL;
     struct holding memory = {0};
     uint64_t handles = 0;
     FOR_EACH (site, catalog->sites) {
         struct holding held = inquiry->report->at_end[site - catalog->sites];
-        if (site->gpu != inquiry->gpu->gpu || !held.count || !catalog->run.finished ||
-            !is_programs_own(catalog, site))
+        if (site->gpu != inquiry->gpu->gpu || !held.count || !is_programs_own(catalog, site))
             continue;
         held.bytes = site->kind == KIND_RANGE ? 0 : held.bytes;
         holders_add(&holders, site, held);
@@ -57,7 +59,7 @@ bool find_unfreed(struct inquiry *inquiry)
                     "%s in %s was alive at exit, most from %s at %s", size_text(memory.bytes).text, counts,
                     site_action(largest), site_text(catalog, largest).text);
     for (ptrdiff_t i = 0; i < MIN(arrlen(holders), MOST_LISTED); i++)
-        FINDING_SAY(finding->evidence, "%s in %s at %s", size_text(holders[i].holding.bytes).text,
+        FINDING_SAY(finding->evidence, "%s (%s×) at %s", size_text(holders[i].holding.bytes).text,
                     count_text(holders[i].holding.count).text,
                     line_text(catalog, holders[i].line, false).text);
     FINDING_SAY(finding->fixes, "free or destroy them before exit");

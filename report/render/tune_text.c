@@ -89,7 +89,7 @@ static void print_ways_to_make_room(FILE *out, const struct advice *advice)
                 neighbour->opaque ? "" : neighbour->name);
     if (advice->shrink && search->margin.of_limit)
         fprintf(out, "  fix: raise the pool's limit by %s\n", size_text(advice->shrink).text);
-    else if (advice->shrink && search->job.others >= advice->shrink)
+    else if (search->job.others && search->smallest_gpu && search->smallest_gpu <= search->capacity)
         fputs("  fix: give the job a GPU of its own\n", out);
     if (arrlen(advice->holders) || (!advice->grab.site && !advice->release_call))
         fprintf(out, "  fix: keep %s%sless live at once. %s\n",

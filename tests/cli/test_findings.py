@@ -224,7 +224,7 @@ class Requests(SnapshotCase):
 
     def test_a_leak_shows_with_no_stacks(self):
         self.import_history([e for step in range(30) for e in fresh(0, 20) + fresh(100 + 12 * step, 12) + freed(0, 20)])
-        self.finding("leak", "warning", "12 MiB more with each of 30 steps")
+        self.finding("leak", "warning", "the program keeps 12 MiB more with each of 30 steps")
 
 
 class Loops(StandinCase):
@@ -255,7 +255,9 @@ class Loops(StandinCase):
         self.record_source("start(); cache = [alloc(2 * MIB) for layer in range(32)]\nalloc(512)")
         self.assertEqual(self.findings(), [])
         self.assertEqual(self.loop("pass", before="[alloc(2 * MIB) for _ in range(30)]"), [])
-        self.finding("unfreed", "note", "60 MiB in 30 allocations", "job.py:1")
+        self.finding("unfreed", "note", "60 MiB in 30 allocations was", "job.py:1")
+        self.record_source("start(); alloc(MIB); os.kill(os.getpid(), 15)", status=None)
+        self.assertEqual(self.report()["findings"], [])
 
 
 class Others(StandinCase):

@@ -212,6 +212,7 @@ class Recordings(TuneCase, StandinCase):
         self.record_growing(env={"STANDIN_OTHERS": str(5 * GIB)})
         advice = self.tune()
         self.assertEqual((advice["smallest_gpu_bytes"], advice["other_processes_bytes"]), (1100 * MIB, 5 * GIB))
+        self.assertIn("a GPU of its own", self.gpumem("tune", "--capacity=2GiB", status=1).stdout)
 
     def test_conflicts(self):
         self.record_growing(env={"TORCH_NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK": "1"})
