@@ -57,6 +57,7 @@ target_link_libraries(gpumem PRIVATE core)
 add_library(gpumem-recorder MODULE ${recorder_sources} lib/cuda.c lib/error.c lib/nvml.c lib/text.c
             trace/libraries.c)
 set_target_properties(gpumem-recorder PROPERTIES C_VISIBILITY_PRESET hidden)
+target_compile_options(gpumem-recorder PRIVATE -fno-plt)
 target_link_libraries(gpumem-recorder PRIVATE cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(gpumem-recorder PRIVATE LINKER:-z,nodelete)
 

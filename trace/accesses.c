@@ -109,10 +109,8 @@ void access_tracker_free(struct access_tracker *tracker)
 
 static void follow_life(struct access_tracker *tracker, const struct event *event)
 {
-    enum kind kind = event->allocation->site->kind;
-    bool addressed =
-        (kind >= KIND_REQUEST && kind <= KIND_GRAPH_NODE) || kind == KIND_MAPPING || kind == KIND_IMPORTED;
-    if (!addressed || !event->size || event->address > SIZE_UNLIMITED)
+    if (!kind_is_addressable(event->allocation->site->kind) || !event->size ||
+        event->address > SIZE_UNLIMITED)
         return;
     struct layer *layer = kind == KIND_REQUEST ? &tracker->requests : &tracker->driver;
     if (event->type == EVENT_ALLOCATE) {

@@ -151,6 +151,12 @@ static inline bool kind_fills_pools(enum kind kind)
     return kind >= KIND_PLAIN && kind <= KIND_PHYSICAL;
 }
 
+// Whether a kernel can be given a pointer into it.
+static inline bool kind_is_addressable(enum kind kind)
+{
+    return (kind >= KIND_REQUEST && kind <= KIND_GRAPH_NODE) || kind == KIND_MAPPING || kind == KIND_IMPORTED;
+}
+
 static inline bool kind_is_handle(enum kind kind)
 {
     return kind >= KIND_CONTEXT && kind <= KIND_HANDLE;

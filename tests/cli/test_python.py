@@ -55,6 +55,22 @@ class PythonStacks(StandinCase):
                 cells = self.query("SELECT file, line FROM requests WHERE size > 2 ORDER BY size")
                 self.assertEqual(cells, [(f"cell-{n}.py", n + 1) for n in range(3, 40)])
 
+    def test_a_child_has_the_stack_that_its_parent_had(self):
+        self.record_source(
+            """
+            import os
+            start()
+            for size in (1, 2):
+                alloc(size)
+                if size == 1 and os.fork():
+                    os.wait()
+                    break
+            """
+        )
+        self.assertEqual(
+            self.query("SELECT count(DISTINCT process), count(line), count(DISTINCT line) FROM requests"), [(2, 2, 1)]
+        )
+
     def test_a_very_deep_stack_keeps_its_inner_end(self):
         self.record_source("start()\ndef down(n): return down(n - 1) if n else alloc(1)\ndown(900)")
         self.assertEqual(self.query("SELECT line, function FROM requests"), [(2, "down")])

@@ -1,12 +1,13 @@
 #include "trace/recorder/python.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "lib/array.h"
 #include "lib/text.h"
-#include "trace/recorder/spool.h"
+#include "trace/recorder/memo.h"
 
 #define PYTHON_SEED UINT64_C(0x707974686f6e)
 
@@ -39,18 +40,24 @@ enum {
     STRING_LENGTH = 0,
     STRING_STATE = 16,
     BYTECODE_IN_3_11 = 168,
+    TYPE_DESTRUCTOR = 32,
+    LATEST_STACKS = 2048,
 };
 
 static struct {
     const struct layout *layout;
     int header; // sizeof(PyObject), which ends with its type
-    const void *code_type, *string_type;
+    char *code_type, *string_type;
+    void (*free_code)(void *code);
     int (*initialised)(void);
     int (*finalising)(void);
     const char *(*own_thread)(void);
     int (*line_in_code)(const void *code, int offset);
     int (*line_of_frame)(const void *frame);
 } python;
+
+// Rises whenever an address may come to mean other code.
+static _Atomic spool_id generation;
 
 static const char *pointer_at(const char *object, int offset)
 {
@@ -91,14 +98,36 @@ static const struct layout *find_layout(const char *version)
     return NULL;
 }
 
+static void forget_stacks(void)
+{
+    generation++;
+}
+
+static void on_free_code(void *code)
+{
+    forget_stacks();
+    python.free_code(code);
+}
+
+static bool watch_code(void)
+{
+    void (**destructor)(void *) = (void *)(python.code_type + python.header + TYPE_DESTRUCTOR);
+    python.free_code = *destructor;
+    __atomic_store_n(destructor, on_free_code, __ATOMIC_RELEASE);
+    // A child has a spool of its own, in which no stack is defined.
+    return pthread_atfork(NULL, NULL, forget_stacks) == 0;
+}
+
 void python_start(void)
 {
     const char *(*get_version)(void) = dlsym(RTLD_DEFAULT, "Py_GetVersion");
     if (!get_version)
         return;
     const char *version = get_version();
-    python.layout = find_layout(version);
-    if (!python.layout)
+    const struct layout *layout = find_layout(version);
+    if (layout && watch_code())
+        python.layout = layout;
+    if (!layout)
         spool_warn(false,
                    "Python %.*s has a layout that gpumem does not know (it knows CPython 3.9 to 3.14), "
                    "so stacks will be native ones",
@@ -211,18 +240,12 @@ static void define_stack(spool_id stack, const char *top)
     spool_stack(stack, frames, depth);
 }
 
-spool_id python_stack_id(void)
+static spool_id stack_id(const char *top)
 {
-    const struct layout *layout = python.layout;
-    // While Python shuts down it frees the state of threads that are still running.
-    const char *thread = layout && python.initialised() && !python.finalising() ? python.own_thread() : NULL;
-    const char *top = thread ? pointer_at(thread, layout->top) : NULL;
-    if (top && layout->top_inner != ABSENT)
-        top = pointer_at(top, layout->top_inner);
     spool_id id = PYTHON_SEED;
     size_t depth = 0;
     for (const char *frame = top; frame && depth < SPOOL_DEEPEST_STACK;
-         frame = pointer_at(frame, layout->caller)) {
+         frame = pointer_at(frame, python.layout->caller)) {
         const char *code = code_of(frame);
         if (code) {
             id = spool_mix(id, frame_id(frame, code));
@@ -232,4 +255,34 @@ spool_id python_stack_id(void)
     if (depth && !spool_knows(id))
         define_stack(id, top);
     return depth ? id : 0;
+}
+
+// Tells stacks apart within a generation. It reads only the frames, which are still in the processor's cache,
+// where their code objects and file names are not.
+static spool_id shape_of(const char *frame)
+{
+    spool_id shape = spool_mix(PYTHON_SEED, generation);
+    for (int depth = 0; frame && depth < 2 * SPOOL_DEEPEST_STACK; depth++) {
+        spool_id code = (uintptr_t)pointer_at(frame, python.layout->code);
+        shape = spool_mix(shape, code + spool_mix(0, (uint64_t)instruction_of(frame)));
+        frame = pointer_at(frame, python.layout->caller);
+    }
+    return shape;
+}
+
+spool_id python_stack_id(void)
+{
+    static struct memo latest[LATEST_STACKS];
+    const struct layout *layout = python.layout;
+    // While Python shuts down it frees the state of threads that are still running.
+    const char *thread = layout && python.initialised() && !python.finalising() ? python.own_thread() : NULL;
+    const char *top = thread ? pointer_at(thread, layout->top) : NULL;
+    if (top && layout->top_inner != ABSENT)
+        top = pointer_at(top, layout->top_inner);
+    if (!top)
+        return 0;
+    spool_id shape = shape_of(top);
+    struct memo *slot = &latest[shape % LATEST_STACKS];
+    spool_id id = memo_get(slot, shape);
+    return id ? id : memo_put(slot, shape, stack_id(top));
 }

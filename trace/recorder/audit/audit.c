@@ -11,8 +11,7 @@
 #include "trace/libraries.h"
 #include "trace/recorder/audit/binding.h"
 #include "trace/recorder/audit/tls.h"
-
-#define EXPORTED __attribute__((visibility("default")))
+#include "trace/recorder/entry.h"
 
 extern const char audit_thunks[], audit_first_call[], audit_pass_through[];
 void audit_load_recorder(void);

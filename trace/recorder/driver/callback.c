@@ -21,11 +21,14 @@
 #include "trace/recorder/stacks.h"
 
 enum {
-    SEEN_SLOTS = 1 << 16
+    SEEN_SLOTS = 1 << 16,
+    LATELY_SLOTS = 1 << 9,
 };
 
 // The kernels and graphs that have been measured. Forgetting one only costs another measurement.
 static _Atomic spool_id seen[SEEN_SLOTS];
+// The busy ones among them, on one page that stays in the processor's cache.
+static _Atomic spool_id seen_lately[LATELY_SLOTS];
 // Rises when stacks or code may have been given back, so that every kernel is measured again.
 static atomic_uint generation;
 // A graph with allocation nodes can take memory at any launch.
@@ -88,13 +91,18 @@ static void record(struct spool_event *event, const CUpti_CallbackData *data, co
     spool_event(event, data->functionName, text);
 }
 
+static bool replaces(_Atomic spool_id *slot, spool_id key)
+{
+    if (atomic_load_explicit(slot, memory_order_relaxed) == key)
+        return false;
+    atomic_store_explicit(slot, key, memory_order_relaxed);
+    return true;
+}
+
 static bool is_new(CUpti_CallbackId id, const CUpti_CallbackData *data, uint64_t handle)
 {
     spool_id key = spool_mix(spool_mix(spool_mix(id, handle), (uintptr_t)data->context), generation);
-    if (atomic_load_explicit(&seen[key % SEEN_SLOTS], memory_order_relaxed) == key)
-        return false;
-    atomic_store_explicit(&seen[key % SEEN_SLOTS], key, memory_order_relaxed);
-    return true;
+    return replaces(&seen_lately[key % LATELY_SLOTS], key) && replaces(&seen[key % SEEN_SLOTS], key);
 }
 
 static size_t stack_limit(void)
@@ -204,8 +212,7 @@ static void on_success(const struct call *call, const CUpti_CallbackData *data)
         return;
     }
     CUmemoryPool pool;
-    if ((event.kind >= KIND_PLAIN && event.kind <= KIND_GRAPH_NODE) || event.kind == KIND_MAPPING ||
-        event.kind == KIND_IMPORTED)
+    if (kind_is_addressable(event.kind))
         access_note_memory(event.address, event.size);
     if (event.kind == KIND_GRAPH_NODE)
         graphs_allocate = true;

@@ -10,8 +10,8 @@
 #include "trace/recorder/driver/access.h"
 #include "trace/recorder/driver/calls.h"
 #include "trace/recorder/gpus.h"
+#include "trace/recorder/memo.h"
 #include "trace/recorder/pytorch/autograd.h"
-#include "trace/recorder/spool.h"
 #include "trace/recorder/stacks.h"
 
 enum {
@@ -23,7 +23,8 @@ enum {
 };
 
 enum action {
-    ISSUES = 1,
+    LAUNCHES = 1, // a kernel
+    ISSUES,       // other work
     WAITS_FOR_STREAM,
     WAITS_FOR_CONTEXT,
     MARKS_STREAM, // with an event
@@ -45,10 +46,10 @@ static const struct work_call {
     bool per_thread_stream;
     int16_t stream_at; // in its parameters
 } calls[] = {
-    ON_STREAM(cuLaunchKernel, ISSUES),
-    ON_STREAM(cuLaunchCooperativeKernel, ISSUES),
-    CALL(cuLaunchKernelEx) = {ISSUES, false, STREAM_IN_CONFIG},
-    CALL(cuLaunchKernelEx_ptsz) = {ISSUES, true, STREAM_IN_CONFIG},
+    ON_STREAM(cuLaunchKernel, LAUNCHES),
+    ON_STREAM(cuLaunchCooperativeKernel, LAUNCHES),
+    CALL(cuLaunchKernelEx) = {LAUNCHES, false, STREAM_IN_CONFIG},
+    CALL(cuLaunchKernelEx_ptsz) = {LAUNCHES, true, STREAM_IN_CONFIG},
     ON_STREAM(cuGraphLaunch, ISSUES),
     ON_STREAM(cuMemcpyAsync, ISSUES),
     ON_STREAM(cuMemcpyHtoDAsync_v2, ISSUES),
@@ -189,22 +190,17 @@ static void finish(CUcontext context, CUstream stream, bool all_streams, uint64_
 
 static spool_id kernel_of(const CUpti_CallbackData *data, const struct work_call *call)
 {
-    if (!text_starts(data->functionName, "cuLaunch") || !data->symbolName)
+    if (call->action != LAUNCHES || !data->symbolName)
         return 0;
     const void *function = call->stream_at == STREAM_IN_CONFIG
                                ? ((const cuLaunchKernelEx_params *)data->functionParams)->f
                                : ((const cuLaunchKernel_params *)data->functionParams)->f;
-    // Names run to a thousand letters, so each thread remembers its latest kernels by their handles.
-    static _Thread_local struct {
-        spool_id handle, name;
-    } latest[256];
+    // Names run to a thousand letters, so the latest are remembered by their kernels' handles.
+    static struct memo latest[1024];
     spool_id handle = spool_mix(spool_mix(SPOOL_NAME, (uintptr_t)function), unloads);
-    __auto_type slot = &latest[handle % COUNT_OF(latest)];
-    if (slot->handle != handle || !spool_knows(slot->name)) {
-        slot->handle = handle;
-        slot->name = spool_name(data->symbolName);
-    }
-    return slot->name;
+    struct memo *slot = &latest[handle % COUNT_OF(latest)];
+    spool_id name = memo_get(slot, handle);
+    return name ? name : memo_put(slot, handle, spool_name(data->symbolName));
 }
 
 // Captured work does not run until its graph is launched.
@@ -262,7 +258,8 @@ static CUresult issue(const struct work_call *call, const CUpti_CallbackData *da
     record_accesses(data, stream, item.kernel, &here);
     pthread_mutex_lock(&lock);
     struct history *history = history_of(data->context, stream);
-    item.order = ++issued;
+    item.order = issued + 1;
+    atomic_store_explicit(&issued, item.order, memory_order_release);
     history->items[history->issued++ % KEPT_PER_STREAM] = item;
     pthread_mutex_unlock(&lock);
     // Waiting on any stream would break a capture that is under way.
@@ -282,7 +279,7 @@ void work_start(void)
 void work_on_enter(CUpti_CallbackId id)
 {
     const struct work_call *call = call_of(id);
-    if (call && call->action != ISSUES)
+    if (call && call->action > ISSUES)
         issued_before_wait = issued;
     // A capture ends even where the call fails.
     if (call && call->action == ENDS_CAPTURE && captures)
@@ -295,7 +292,7 @@ CUresult work_on_success(CUpti_CallbackId id, const CUpti_CallbackData *data)
     if (!call)
         return CUDA_SUCCESS;
     CUstream stream = stream_of(call, data->functionParams);
-    if (call->action == ISSUES)
+    if (call->action <= ISSUES)
         return issue(call, data, stream);
     if (text_starts(data->functionName, "cuMemcpy"))
         record_accesses(data, stream, 0, &(struct spool_event){0});

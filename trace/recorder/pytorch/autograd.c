@@ -3,8 +3,8 @@
 #include "trace/recorder/pytorch/autograd.h"
 
 #include "lib/text.h"
+#include "trace/recorder/memo.h"
 #include "trace/recorder/modules.h"
-#include "trace/recorder/spool.h"
 #include "trace/recorder/stacks.h"
 
 #define NEXT_SEQUENCE "_ZN2at15sequence_number17get_and_incrementEv"
@@ -14,10 +14,7 @@ enum {
     THREAD_AFTER_SEQUENCE = 3, // words, in a node
 };
 
-// `check` ties the stack to its node, so a slot that was overwritten, even halfway, matches nothing.
-static struct origin {
-    _Atomic spool_id stack, check;
-} origins[REMEMBERED_NODES];
+static struct memo origins[REMEMBERED_NODES];
 
 // A shared_ptr<Node>, or in newer releases an intrusive_ptr<Node> and nothing.
 struct node_pointer {
@@ -32,25 +29,19 @@ static struct {
     bool intrusive;
 } torch;
 
-static struct origin *origin_of(uint64_t thread, uint64_t sequence)
+// A thread's nodes get neighbouring slots.
+static spool_id node_id(uint64_t thread, uint64_t sequence)
 {
-    return &origins[(spool_mix(0, thread) + sequence) % REMEMBERED_NODES];
-}
-
-static spool_id check_of(uint64_t thread, uint64_t sequence, spool_id stack)
-{
-    return spool_mix(spool_mix(stack, thread), sequence);
+    return spool_mix(0, thread) + sequence;
 }
 
 static uint64_t on_new_node(void)
 {
-    uint64_t sequence = torch.next_sequence(), thread = torch.own_thread();
+    uint64_t sequence = torch.next_sequence();
+    spool_id node = node_id(torch.own_thread(), sequence);
     struct spool_event here = {0};
     stacks_attach(&here);
-    spool_id stack = here.stack ? here.stack : here.native_stack;
-    struct origin *origin = origin_of(thread, sequence);
-    atomic_store_explicit(&origin->stack, stack, memory_order_relaxed);
-    atomic_store_explicit(&origin->check, check_of(thread, sequence, stack), memory_order_relaxed);
+    memo_put(&origins[node % REMEMBERED_NODES], node, here.stack ? here.stack : here.native_stack);
     return sequence;
 }
 
@@ -82,11 +73,8 @@ void autograd_attribute(struct spool_event *event)
     if (!held.node)
         return;
     const uint64_t *fields = held.node + (torch.intrusive ? 2 : 3);
-    uint64_t sequence = fields[0], thread = fields[THREAD_AFTER_SEQUENCE];
+    spool_id node = node_id(fields[THREAD_AFTER_SEQUENCE], fields[0]);
     // Gives our reference back. The engine holds others, so this is never the last.
     __atomic_fetch_sub((int32_t *)((torch.intrusive ? held.node : held.control) + 1), 1, __ATOMIC_ACQ_REL);
-    struct origin *origin = origin_of(thread, sequence);
-    spool_id stack = origin->stack;
-    if (origin->check == check_of(thread, sequence, stack))
-        event->forward_stack = stack;
+    event->forward_stack = memo_get(&origins[node % REMEMBERED_NODES], node);
 }
