@@ -21,13 +21,16 @@ class Tune(GpuCase):
 
     @needs_workloads
     @needs("torch", "transformers")
-    def test_the_pasted_line_gives_the_predicted_peak(self):
+    def test_the_pasted_line_gets_past_the_failure(self):
         job = self.python(WORKLOADS / "models.py", "gpt2_capped")
         self.record(*job)
         advice = self.tune()
         self.assertTrue(advice["lower_bound"])
         self.assertFalse(self.rerun(advice["apply"], job)["oom"])
 
+    @needs_workloads
+    @needs("torch", "transformers")
+    def test_the_pasted_line_gives_the_predicted_peak(self):
         job = self.python(WORKLOADS / "models.py", "llama_generate")
         self.record(*job)
         advice = self.tune()
