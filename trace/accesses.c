@@ -109,8 +109,8 @@ void access_tracker_free(struct access_tracker *tracker)
 
 static void follow_life(struct access_tracker *tracker, const struct event *event)
 {
-    if (!kind_is_addressable(event->allocation->site->kind) || !event->size ||
-        event->address > SIZE_UNLIMITED)
+    enum kind kind = event->allocation->site->kind;
+    if (!kind_is_addressable(kind) || !event->size || event->address > SIZE_UNLIMITED)
         return;
     struct layer *layer = kind == KIND_REQUEST ? &tracker->requests : &tracker->driver;
     if (event->type == EVENT_ALLOCATE) {

@@ -68,7 +68,7 @@ class PythonStacks(StandinCase):
             """
         )
         self.assertEqual(
-            self.query("SELECT count(DISTINCT process), count(line), count(DISTINCT line) FROM requests"), [(2, 2, 1)]
+            self.query("SELECT count(DISTINCT pid), count(line), count(DISTINCT line) FROM requests"), [(2, 2, 1)]
         )
 
     def test_a_very_deep_stack_keeps_its_inner_end(self):
