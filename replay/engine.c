@@ -322,6 +322,7 @@ static void take_figures(struct engine *engine)
     result->driver_calls = device->driver_calls;
     result->capacity = device->capacity;
     result->capacity_missed = device->capacity_missed;
+    result->blurred = device->blurred;
     result->limit = device->limit;
 }
 

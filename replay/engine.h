@@ -44,6 +44,7 @@ struct run_result {
     bool from_cut;            // trimmed history was passed over
     bool approximate;         // a checkpoint's blocks were asked for anew
     bool capacity_missed;     // the strategy would have sized itself by the GPU
+    bool blurred;             // other processes on the GPU may have moved the reserved bytes
     uint64_t failures_passed; // requests and calls that failed for good in the recording, and not here
     uint64_t silent_accesses; // stale or overrunning, and no fault under this strategy
     uint64_t outside_retries;

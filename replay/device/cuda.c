@@ -21,6 +21,9 @@ struct cuda_backend {
     CUdevice device;
     struct ballast *ballast; // stands for the memory outside the pool, and for what a smaller GPU lacks
     uint64_t ballast_size;
+    struct nvml_device *nvml;
+    struct gpu_usage usage;
+    uint64_t used; // by all, when that was measured
     CUmemoryPool pool;
     CUfunction probe;
 };
@@ -129,6 +132,25 @@ static bool leave_free(struct backend *backend, uint64_t bytes, bool *enough, st
     return hold(gpu, round_up(excess(available, bytes), PAGE), error);
 }
 
+// NVML is slow, so it is asked only where the free memory has moved.
+static bool measure_usage(struct backend *backend, struct gpu_usage *usage, struct error *error)
+{
+    struct cuda_backend *gpu = gpu_of(backend);
+    size_t free_bytes, total;
+    if (!CALL(gpu, error, cuMemGetInfo, &free_bytes, &total))
+        return false;
+    if (total - free_bytes != gpu->used) {
+        gpu->used = total - free_bytes;
+        struct nvml_usage listed;
+        bool alone = nvml_usage(gpu->nvml, (unsigned)getpid(), &listed) && listed.processes == 1;
+        gpu->usage = listed.listed
+                         ? (struct gpu_usage){listed.bytes, alone ? 0 : excess(gpu->used, listed.bytes)}
+                         : (struct gpu_usage){gpu->used, .blurred = !alone};
+    }
+    *usage = gpu->usage;
+    return true;
+}
+
 static bool pool_size(struct cuda_backend *gpu, uint64_t *reserved, struct error *error)
 {
     return CALL(gpu, error, cuMemPoolGetAttribute, gpu->pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, reserved);
@@ -230,8 +252,8 @@ bool backend_cuda_open(int ordinal, bool only_if_idle, struct gpu_state *state, 
                        struct error *error)
 {
     struct cuda_backend gpu = {
-        .base = {true, 0, allocate, free_segment, reserve, unreserve, map, unmap, leave_free, pool_allocate,
-                 pool_free, pool_settle, pool_trim, touch, close_gpu},
+        .base = {true, 0, allocate, free_segment, reserve, unreserve, map, unmap, leave_free, measure_usage,
+                 pool_allocate, pool_free, pool_settle, pool_trim, touch, close_gpu},
         .device = ordinal,
     };
     int count;
@@ -243,8 +265,8 @@ bool backend_cuda_open(int ordinal, bool only_if_idle, struct gpu_state *state, 
         return FAIL_MACHINE(error, "there is no GPU %d: the driver sees %d", ordinal, count);
     // Asked before we make a context, which could itself starve whoever is there.
     struct nvml_usage usage;
-    state->idle = !nvml_usage(nvml_open(cuda_uuid(&gpu.cuda, ordinal).text), (unsigned)getpid(), &usage) ||
-                  !usage.processes;
+    gpu.nvml = nvml_open(cuda_uuid(&gpu.cuda, ordinal).text);
+    state->idle = !nvml_usage(gpu.nvml, (unsigned)getpid(), &usage) || !usage.processes;
     if (only_if_idle && !state->idle)
         return true;
 

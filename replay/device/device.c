@@ -74,16 +74,26 @@ bool device_try_outside(struct device *device, uint64_t size)
     return BACKEND(device, allocate, size, &address) && BACKEND(device, free, address);
 }
 
+bool device_make_room(struct device *device)
+{
+    device_set_outside(device, device->outside);
+    return !device->broken;
+}
+
 bool device_refused(struct device *device, uint64_t size)
 {
-    if (!device->broken && !device->backend_has_capacity) {
-        device->broken = true;
-        error_set(
-            &device->error, FAULT_MACHINE,
-            "the real GPU ran out of memory at %s, before the capacity of the replay did: free it, or use --device=sim",
-            size_text(device->reserved + size).text);
-    }
-    return false;
+    struct gpu_usage usage;
+    if (device->backend_has_capacity || !BACKEND(device, usage, &usage))
+        return false;
+    device->broken = true;
+    bool pluggable = device->external && device->strict;
+    char others[80] = "";
+    if (usage.others)
+        snprintf(others, sizeof others, ", with %s held by other processes", size_text(usage.others).text);
+    return FAIL_MACHINE(
+        &device->error,
+        "the real GPU ran out of memory at %s%s, before the capacity of the replay did: free it%s",
+        size_text(device->reserved + size).text, others, pluggable ? "" : ", or use --device=sim");
 }
 
 uint64_t device_real_address(struct device *device, uint64_t address)

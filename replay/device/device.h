@@ -7,6 +7,12 @@
 #include "replay/device/ranges.h"
 #include "replay/include/gpumem/plugin.h"
 
+// Who holds a real GPU's memory.
+struct gpu_usage {
+    uint64_t own, others;
+    bool blurred; // `own` may take in other processes, since NVML cannot tell them from this one
+};
+
 // What stands behind a device. A call that returns false with no error set ran out of memory.
 struct backend {
     bool real;
@@ -19,7 +25,9 @@ struct backend {
     bool (*unmap)(struct backend *backend, uint64_t address, uint64_t size, struct error *error);
     // Holds all that is free but `bytes`. `enough` says whether the GPU has that many to leave.
     bool (*leave_free)(struct backend *backend, uint64_t bytes, bool *enough, struct error *error);
-    // The rest only a real one has. Each of the driver's own pool gives what that then reserves.
+    // The rest only a real one has.
+    bool (*usage)(struct backend *backend, struct gpu_usage *usage, struct error *error);
+    // Each of the driver's own pool gives what that then reserves.
     bool (*pool_allocate)(struct backend *backend, uint64_t size, uint64_t *address, uint64_t *reserved,
                           struct error *error);
     bool (*pool_free)(struct backend *backend, uint64_t address, struct error *error);
@@ -88,6 +96,7 @@ struct device {
     bool strict;           // the strategy is a stranger's
     struct ranges granted; // its live grants, where it is
     bool external;         // the pool takes memory from the driver by itself, so none shows in `held`
+    bool blurred;          // and other processes may have moved our measure of that
 };
 
 static inline struct device *device_of(struct gpumem_device *services)
@@ -112,6 +121,8 @@ uint64_t device_free_bytes(const struct device *device);
 void device_leave_free(struct device *device, uint64_t bytes);
 // Takes memory from the backend, and gives it straight back.
 bool device_try_outside(struct device *device, uint64_t size);
+// Other processes come and go: fits the ballast to what they leave now. False where the device is broken.
+bool device_make_room(struct device *device);
 // The backend had no memory. That is a true lack only if it could offer the whole capacity. Always false.
 bool device_refused(struct device *device, uint64_t size);
 
@@ -129,6 +140,10 @@ bool device_outcome(struct device *device, bool succeeded);
 #define BACKEND(device, call, ...)                                                                           \
     (!(device)->broken &&                                                                                    \
      device_outcome(device, (device)->backend->call((device)->backend, __VA_ARGS__, &(device)->error)))
+// The same for a call that takes memory which the accounts have room for.
+#define BACKEND_TAKE(device, size, ...)                                                                      \
+    (BACKEND(device, __VA_ARGS__) || (device_make_room(device) && BACKEND(device, __VA_ARGS__)) ||           \
+     device_refused(device, size))
 // The strategy broke a rule, which ends the replay. Always false.
 bool device_blame(struct device *device, const char *format, ...) PRINTF_LIKE(2);
 

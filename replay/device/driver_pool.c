@@ -3,8 +3,10 @@
 bool driver_pool_allocate(struct device *device, uint64_t size, uint64_t *address)
 {
     uint64_t reserved;
-    if (!BACKEND(device, pool_allocate, size, address, &reserved))
-        return device_fits(device, size) && device_refused(device, size);
+    // What does not fit beside the pool may yet fit inside it.
+    if (device_fits(device, size) ? !BACKEND_TAKE(device, size, pool_allocate, size, address, &reserved)
+                                  : !BACKEND(device, pool_allocate, size, address, &reserved))
+        return false;
     if (device_resize(device, reserved))
         return true;
     // The driver decides how far its pool grows, so we can only undo what is too much.

@@ -90,8 +90,8 @@ static bool allocate(struct gpumem_device *services, uint64_t size, uint64_t *ad
         return device_blame(device, "it asked for a segment of 0 bytes");
     if (!device_pool_fits(device, size) || device->reserved + size > device->limit)
         return false;
-    if (!BACKEND(device, allocate, size, &segment.real))
-        return device_refused(device, size);
+    if (!BACKEND_TAKE(device, size, allocate, size, &segment.real))
+        return false;
     *address = segment.address = place_segment(device, segment.real, size);
     device->driver_calls++;
     return take(device, segment);
@@ -156,8 +156,8 @@ static bool map(struct gpumem_device *services, uint64_t address, uint64_t size,
     if (!device_pool_fits(device, size) || (device->strict && device->reserved + size > device->limit))
         return false;
     struct range mapping = {address, size, reservation->real + (address - reservation->address), page};
-    if (!BACKEND(device, map, mapping.real, size, page))
-        return device_refused(device, size);
+    if (!BACKEND_TAKE(device, size, map, mapping.real, size, page))
+        return false;
     device->driver_calls += 2 * (size / page) + 1;
     return take(device, mapping);
 }

@@ -26,7 +26,7 @@ struct pluggable_pool {
         uint64_t key; // the recorded one
         CUstream value;
     } * streams;
-    uint64_t held; // what its calls have taken from the GPU's free memory
+    uint64_t held; // what its calls have added to this process's memory
 };
 
 #define CALL(pool, function, ...)                                                                            \
@@ -93,17 +93,18 @@ static CUstream stream_for(struct pluggable_pool *pool, uint64_t recorded)
     return stream;
 }
 
-static uint64_t free_bytes(struct pluggable_pool *pool)
+static uint64_t process_bytes(struct pluggable_pool *pool)
 {
-    size_t bytes = 0, total;
-    CALL(pool, cuMemGetInfo, &bytes, &total);
-    return bytes;
+    struct gpu_usage usage = {0};
+    (void)BACKEND(pool->device, usage, &usage);
+    pool->device->blurred |= usage.blurred;
+    return usage.own;
 }
 
 // False where the library now holds more than it may.
-static bool account(struct pluggable_pool *pool, uint64_t free_before)
+static bool account(struct pluggable_pool *pool, uint64_t before)
 {
-    pool->held = excess(pool->held + free_before, free_bytes(pool));
+    pool->held = excess(pool->held + process_bytes(pool), before);
     return device_resize(pool->device, pool->held);
 }
 
@@ -118,7 +119,7 @@ static bool is_on_gpu(struct pluggable_pool *pool, uint64_t address)
 static void free_request(void *self, const struct gpumem_request *request, struct gpumem_grant grant)
 {
     struct pluggable_pool *pool = self;
-    uint64_t before = free_bytes(pool);
+    uint64_t before = process_bytes(pool);
     pool->free((void *)grant.address, request->size, pool->ordinal, stream_for(pool, request->stream));
     account(pool, before);
 }
@@ -141,13 +142,21 @@ static uint64_t call_allocate(struct pluggable_pool *pool, uint64_t size, CUstre
     return (uintptr_t)pool->allocate(size, pool->ordinal, stream);
 }
 
+// False where the library now holds more than it may.
+static bool ask(struct pluggable_pool *pool, const struct gpumem_request *request, struct gpumem_grant *grant)
+{
+    CUstream stream = stream_for(pool, request->stream);
+    uint64_t before = process_bytes(pool);
+    grant->address = call_allocate(pool, request->size, stream);
+    return account(pool, before);
+}
+
 static bool allocate(void *self, const struct gpumem_request *request, struct gpumem_grant *grant)
 {
     struct pluggable_pool *pool = self;
-    CUstream stream = stream_for(pool, request->stream);
-    uint64_t before = free_bytes(pool);
-    grant->address = call_allocate(pool, request->size, stream);
-    bool allowed = account(pool, before);
+    bool allowed = ask(pool, request, grant);
+    if (!grant->address && device_fits(pool->device, request->size) && device_make_room(pool->device))
+        allowed = ask(pool, request, grant);
     if (!grant->address)
         return device_fits(pool->device, request->size) && device_refused(pool->device, request->size);
     if (!is_on_gpu(pool, grant->address) || !is_on_gpu(pool, grant->address + request->size - 1))

@@ -74,6 +74,7 @@ void render_replay_json(FILE *out, const struct catalog *catalog, const struct r
     json_count_or_null(document, "pool_limit_bytes", result->limit != SIZE_UNLIMITED, result->limit);
     cJSON_AddBoolToObject(document, "repeats_recording", result->exact);
     cJSON_AddBoolToObject(document, "approximate", result->approximate);
+    cJSON_AddBoolToObject(document, "disturbed_by_other_processes", result->blurred);
     json_count(document, "recorded_failures_passed", result->failures_passed);
     cJSON *faulting = cJSON_AddArrayToObject(document, "faults_under");
     for (unsigned i = 0; strategies[i]; i++)

@@ -141,6 +141,10 @@ static void print_caveats(FILE *out, const struct replay *replay)
             out,
             "note: '%s' sizes itself by the GPU, whose size the trace does not give, so it took memory only as it needed it; --capacity gives a size\n",
             replay->strategy_name);
+    if (result->blurred)
+        fputs(
+            "warning: NVML cannot tell this process from others here, so the reserved bytes are changes in the GPU's free memory, which other processes disturb\n",
+            out);
     if (result->outside_retries)
         fprintf(out, "note: retries outside the pool, after it released its idle memory: %s\n",
                 count_text(result->outside_retries).text);

@@ -107,6 +107,21 @@ class Pluggable(PluginCase):
         for limit in ("--capacity=32M", "--pool-limit=32M"):
             self.assertEqual(self.replay(*self.LIBRARY, limit, device="cuda", status=1)["requests"], 2)
 
+    def test_other_processes_are_not_charged_to_it(self):
+        crowded = f"--strategy={PLUGINS}/crowded.so"
+        for options in ((), ("--capacity=64M",)):
+            replay = self.replay(crowded, *options, device="cuda")
+            self.assertEqual((replay["peak_reserved_bytes"], replay["disturbed_by_other_processes"]), (36 * MIB, False))
+        container = {"STANDIN_CONTAINER": "1"}
+        done = self.gpumem("replay", crowded, "--device=cuda", env=container)
+        self.assertIn("which other processes disturb", done.stdout)
+        self.assertFalse(self.replay(*self.LIBRARY, device="cuda", env=container)["disturbed_by_other_processes"])
+
+    def test_other_processes_that_fill_the_gpu_are_not_its_failure(self):
+        arguments = ("replay", f"--strategy={PLUGINS}/crowded.so", "--device=cuda", "--capacity=64M")
+        small = {"STANDIN_CAPACITY": str((3 * 1024 + 320) * MIB)}
+        self.assert_refused(*arguments, env=small, status=3, says="with 3 GiB held by other processes")
+
     def test_an_exception_is_out_of_memory_and_leaves_the_library_usable(self):
         options = (f"--strategy={PLUGINS}/throwing.so", "--capacity=100M")
         self.import_history(fresh(0, 6) + fresh(10, 500))

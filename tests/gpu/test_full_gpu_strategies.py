@@ -1,4 +1,4 @@
-"""Strategies and plug-ins on a real GPU."""
+"""Replays that take most of the GPU, or whose figures other processes would disturb."""
 
 import csv
 import importlib.util
@@ -16,15 +16,14 @@ class Strategies(GpuCase):
         with (SNAPSHOTS / "truth.csv").open() as file:
             rows = {row["workload"]: row for row in csv.DictReader(file) if "Async" in row["config"]}
         for job, row in rows.items():
-            arguments = (SNAPSHOTS / f"{job}.native.pickle.xz", "--strategy=async")
-            truth = int(row["peak_reserved_bytes"])
-            real, model = (self.replay(*arguments, device=device)["peak_reserved_bytes"] for device in ("cuda", "sim"))
-            print(
-                f"{job}: truth {truth}, cuda {real} ({real / truth - 1:+.1%}), sim {model} ({model / truth - 1:+.1%})"
-            )
-            if job in ("gpt2_varlen", "llama_generate"):
-                with self.subTest(job):
-                    self.assertAlmostEqual(real / truth, 1, delta=0.03)
+            with self.subTest(job):
+                arguments = (SNAPSHOTS / f"{job}.native.pickle.xz", "--strategy=async")
+                truth = int(row["peak_reserved_bytes"])
+                for device in ("sim", "cuda"):
+                    peak = self.replay(*arguments, device=device)["peak_reserved_bytes"]
+                    print(f"{job}: truth {truth}, {device} {peak} ({peak / truth - 1:+.1%})", flush=True)
+                if job in ("gpt2_varlen", "llama_generate"):
+                    self.assertAlmostEqual(peak / truth, 1, delta=0.03)
 
     def test_the_pools_of_rmm_and_xla_reserve_what_their_simulations_do(self):
         for options in (
