@@ -60,10 +60,6 @@ void engine_hold(struct engine *engine, const struct allocation *allocation, str
                         .birth = allocation->event,
                         .held = true,
                         .pending_at = -1};
-    if (allocation->site->line != engine->statement_line) {
-        engine->statement_line = allocation->site->line;
-        engine->statement_start = allocation->event;
-    }
     engine->live += engine->served[allocation->slot].request.size;
     engine->result->peak.requested = MAX(engine->result->peak.requested, engine->live);
 }
@@ -279,6 +275,17 @@ static bool on_pool_event(struct engine *engine, const struct event *event)
     return true;
 }
 
+// In thin history, a count stands in the place of the last request that it counts.
+static void follow_statement(struct engine *engine, const struct event *event)
+{
+    const struct site *site = event->site;
+    if ((event->type == EVENT_ALLOCATE || event->type == EVENT_DROPPED) &&
+        site->line != engine->statement_line && site_requests(engine->catalog, site)) {
+        engine->statement_line = site->line;
+        engine->statement_start = event->number;
+    }
+}
+
 static bool on_event(void *context, const struct event *event)
 {
     struct engine *engine = context;
@@ -290,8 +297,10 @@ static bool on_event(void *context, const struct event *event)
         (engine->plan->first_requests && engine->result->requests >= engine->plan->first_requests))
         return false;
     engine->now_us = (uint64_t)event->time_us;
-    if (ours)
+    if (ours) {
         level_apply(&engine->recorded, engine->catalog, event);
+        follow_statement(engine, event);
+    }
     if (trimmed_passes_over(engine, event))
         return true;
     bool restored = event_restores(event);

@@ -38,11 +38,15 @@ class Trimming(StandinCase):
     def verdict(self, exact=True):
         report = self.report()
         replay = self.replay(status=None)
-        # This note rests on a replay under other settings.
-        findings = [f for f in report["findings"] if (f["kind"], f["severity"]) != ("fragmentation", "note")]
+        # One note rests on a replay under other settings, and the other on how the program ended.
+        notes = ("fragmentation", "note"), ("unfreed", "note")
+        findings = [f for f in report["findings"] if (f["kind"], f["severity"]) not in notes]
         return (
             {key: report[key] for key in FIGURES},
-            [(f["kind"], f["severity"], exact and f["kind"] != "leak" and f["summary"]) for f in findings],
+            [
+                (f["kind"], f["severity"], exact and f["kind"] != "leak" and (f["summary"], f["fixes"]))
+                for f in findings
+            ],
             self.owners(),
             {
                 line["name"]: (line["allocations"], line["peak_bytes"], line["at_peak_bytes"])
@@ -72,6 +76,19 @@ class Trimming(StandinCase):
         candidates = json.loads(self.gpumem("tune", "--format=json", status=None).stdout)["candidates"]
         self.assertEqual({c["approximate"] for c in candidates if c["strategy"] not in ("cupy", "direct")}, {True})
         self.assertIn("the trace is trimmed", self.gpumem("tune", status=None).stdout)
+
+    def test_a_starved_call_in_thin_history_keeps_its_fix(self):
+        self.record_source("""
+            import cupy
+            start(); weights = cupy.empty(MIB)
+            big = cupy.empty(free_bytes() - 24 * MIB); cupy.release(big)
+            cupy.tell("malloc_postprocess", size=512, mem_ptr=big); handle("cusolverDnCreate")
+            for step in range(5000):
+                cupy.tell("malloc_postprocess", size=512, mem_ptr=big + 512)
+                cupy.tell("free_preprocess", mem_ptr=big + 512)
+        """)
+        self.assertIn("free_all_blocks()", self.finding("starved-outside-pool", "error")["fixes"][0])
+        self.assert_survives_trimming(exact=True)
 
     def test_many_trims_keep_every_total(self):
         requests = 200000
