@@ -30,8 +30,9 @@ static void append_count(char *list, size_t size, uint64_t count, const char *no
 bool find_unfreed(struct inquiry *inquiry)
 {
     const struct catalog *catalog = inquiry->catalog;
-    // A program that a signal ended had no chance to free anything.
-    if (!catalog->run.finished || catalog->run.exit_status > 128)
+    // A program that a signal ended had no chance to free anything. Where its status is not known, the signal
+    // ended the recording too.
+    if (!catalog->run.finished || catalog->run.exit_status < 0 || catalog->run.exit_status > 128)
         return true;
     const struct site *largest = NULL;
     struct holder *holders = NULL;
@@ -54,10 +55,9 @@ bool find_unfreed(struct inquiry *inquiry)
     char counts[128] = "";
     append_count(counts, sizeof counts, memory.count, "allocation");
     append_count(counts, sizeof counts, handles, "handle");
-    struct finding *finding =
-        inquiry_add(inquiry, "unfreed", SEVERITY_NOTE, largest, memory.bytes,
-                    "%s in %s was alive at exit, most from %s at %s", size_text(memory.bytes).text, counts,
-                    site_action(largest), site_text(catalog, largest).text);
+    struct finding *finding = inquiry_add(
+        inquiry, "unfreed", SEVERITY_NOTE, largest, memory.bytes, "%s in %s was never freed, most from %s%s",
+        size_text(memory.bytes).text, counts, site_action(largest), site_place(catalog, largest).text);
     for (ptrdiff_t i = 0; i < MIN(arrlen(holders), MOST_LISTED); i++)
         FINDING_SAY(finding->evidence, "%s (%s×) at %s", size_text(holders[i].holding.bytes).text,
                     count_text(holders[i].holding.count).text,

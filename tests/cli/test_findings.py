@@ -258,6 +258,8 @@ class Loops(StandinCase):
         self.finding("unfreed", "note", "60 MiB in 30 allocations was", "job.py:1")
         self.record_source("start(); alloc(MIB); os.kill(os.getpid(), 15)", status=None)
         self.assertEqual(self.report()["findings"], [])
+        self.record_source("start(); alloc(MIB); os.killpg(0, 9)", status=None, start_new_session=True)
+        self.assertEqual(self.report()["findings"], [])
 
 
 class Others(StandinCase):
