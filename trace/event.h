@@ -178,6 +178,10 @@ static inline bool word_could_be_number(uint64_t word)
 // The module of a frame that lies in none, as a JIT compiler's does.
 #define GENERATED_CODE "[generated code]"
 
+// The calls that fail where one of RMM's pools cannot get its first segment.
+#define CALL_RMM_POOL "PoolMemoryResource"
+#define CALL_RMM_ARENA "ArenaMemoryResource"
+
 // The query that asks a pool for its largest free block.
 #define QUERY_LARGEST_BLOCK "cacheInfo"
 

@@ -52,6 +52,9 @@ CHECKED bool pool_size_smaller(struct inquiry *inquiry, const struct event *caus
 CHECKED bool pool_size_larger(struct inquiry *inquiry, const struct event *cause,
                               const struct pool_state *state, uint64_t *size);
 void pool_size_offer(const struct inquiry *inquiry, row_id pool, uint64_t size, struct finding *finding);
+// Whether the call is a pool's constructor; and if so, offers a size that it would have got.
+bool site_makes_pool(const struct site *site);
+void pool_size_offer_first(const struct event *cause, struct finding *finding);
 
 // What findings say alike.
 struct line_text site_text(const struct catalog *catalog, const struct site *site);

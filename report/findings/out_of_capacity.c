@@ -30,7 +30,7 @@ static void offer_fixes(const struct incident *incident, const struct pool *pool
         FINDING_SAY(
             finding->fixes,
             "this process held nothing yet, so others fill the GPU: see nvidia-smi, or set CUDA_VISIBLE_DEVICES");
-    else
+    else if (!site_makes_pool(incident->cause.site) || !finding->fixes)
         FINDING_SAY(finding->fixes,
                     "keep less live at once: shrink the batch or the largest holders, or use a larger GPU");
 }
@@ -56,7 +56,8 @@ static bool explain(struct inquiry *inquiry, const struct incident *incident)
         inquiry, "out-of-capacity", SEVERITY_ERROR, site, cause->size, "out of memory%s%s: %s%s%s failed%s%s",
         *status.text ? ", reported as " : "", status.text, site_action(site), cause->size ? " for " : "",
         cause->size ? size_text(cause->size).text : "", site_place(catalog, site).text,
-        larger && own->level.reserved                          ? ", since the pool may not grow enough"
+        site_makes_pool(site)           ? ", since RMM's initial size is more than was free"
+        : larger && own->level.reserved ? ", since the pool may not grow enough"
         : larger || pool->opaque || !pool_shows_segments(pool) ? ""
                                                                : ", and no allocator setting makes room");
     if (cause->free_bytes != UNKNOWN_BYTES)
@@ -74,6 +75,7 @@ static bool explain(struct inquiry *inquiry, const struct incident *incident)
         pool_size_offer(inquiry, site->pool, larger, finding);
     else if (limited)
         FINDING_SAY(finding->fixes, "raise the pool's limit");
+    pool_size_offer_first(cause, finding);
     offer_fixes(incident, pool, finding);
     return true;
 }

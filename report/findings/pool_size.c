@@ -67,15 +67,9 @@ bool pool_size_larger(struct inquiry *inquiry, const struct event *cause, const 
         least, size);
 }
 
-void pool_size_offer(const struct inquiry *inquiry, row_id id, uint64_t size, struct finding *finding)
+static void offer_rmm(bool arena, uint64_t size, struct finding *finding)
 {
-    const struct pool *pool = &inquiry->catalog->pools[id];
-    const struct gpu *gpu = &inquiry->catalog->gpus[pool->gpu];
-    if (text_equal(pool->name, POOL_JAX))
-        FINDING_SAY(finding->fixes, "size JAX's pool at %s: export %s=%.4f", size_text(size).text,
-                    control_jax_fraction_variable(inquiry->catalog, gpu->process),
-                    (double)size / (double)gpu->total_bytes);
-    else if (text_equal(pool->strategy, "rmm-arena"))
+    if (arena)
         FINDING_SAY(finding->fixes,
                     "size RMM's arena at %s: rmm.mr.ArenaMemoryResource(upstream, arena_size=%" PRIu64 ")",
                     size_text(size).text, size);
@@ -84,6 +78,31 @@ void pool_size_offer(const struct inquiry *inquiry, row_id id, uint64_t size, st
                     "size RMM's pool at %s: rmm.reinitialize(pool_allocator=True, initial_pool_size=%" PRIu64
                     ", maximum_pool_size=%" PRIu64 ")",
                     size_text(size).text, size, size);
+}
+
+void pool_size_offer(const struct inquiry *inquiry, row_id id, uint64_t size, struct finding *finding)
+{
+    const struct pool *pool = &inquiry->catalog->pools[id];
+    const struct gpu *gpu = &inquiry->catalog->gpus[pool->gpu];
+    if (text_equal(pool->name, POOL_JAX))
+        FINDING_SAY(finding->fixes, "size JAX's pool at %s: export %s=%.4f", size_text(size).text,
+                    control_jax_fraction_variable(inquiry->catalog, gpu->process),
+                    (double)size / (double)gpu->total_bytes);
+    else
+        offer_rmm(text_equal(pool->strategy, "rmm-arena"), size, finding);
     if (!pool->opaque)
         inquiry_offer_trial(inquiry, finding, id, "--config=%s", config_for(pool, size).text);
+}
+
+bool site_makes_pool(const struct site *site)
+{
+    return text_equal(site->call, CALL_RMM_POOL) || text_equal(site->call, CALL_RMM_ARENA);
+}
+
+void pool_size_offer_first(const struct event *cause, struct finding *finding)
+{
+    uint64_t free_bytes = cause->free_bytes == UNKNOWN_BYTES ? 0 : MIN(cause->free_bytes, cause->size);
+    uint64_t size = round_down(free_bytes - MIN(free_bytes / 4, GENEROUS_HEADROOM), 2 * MIB);
+    if (size && site_makes_pool(cause->site))
+        offer_rmm(text_equal(cause->site->call, CALL_RMM_ARENA), size, finding);
 }

@@ -194,6 +194,7 @@ static bool diagnose(struct inquiry *inquiry, const struct incident *incident)
         if (!(keeps ? offer_size : offer_release)(inquiry, incident, idle, finding))
             return false;
     }
+    pool_size_offer_first(cause, finding);
     const struct library *library = library_named(cause->site->library);
     if (library && library_creator(library, cause->site->entry))
         FINDING_SAY(finding->fixes, "have each thread use %s once at start-up, before the pool has grown",

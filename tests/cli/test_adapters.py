@@ -53,6 +53,15 @@ class Rmm(StandinCase):
         self.assertGreater(size, 13 * GIB)
         self.record(*self.program(source), size)
 
+    def test_an_initial_size_beyond_the_gpu_gets_one_that_works(self):
+        for before, arena, key in ("", 0, "initial_pool_size"), ("rmm.make(MIB)", 1, "arena_size"):
+            source = f"{RMM}; import sys; {before}\nsys.exit(not rmm.make(int(sys.argv[1]), {arena}))"
+            self.record(*self.program(source), 20 * GIB, status=1)
+            (fix,) = self.finding("out-of-capacity", "error", "20 GiB", "job.py:2", "RMM's initial size")["fixes"]
+            size = int(fix.split(f"{key}=")[1].split(",")[0].rstrip(")"))
+            self.assertGreater(size, 13 * GIB)
+            self.record(*self.program(source), size)
+
     def test_one_pool_starves_another(self):
         self.record_source(f"{RMM}; rmm.make(12 * 2**30)\ntorch = Torch(); torch.init(); torch.empty(5 * 2**30)")
         self.assertIn("initial_pool_size=", self.finding("starved-outside-pool", "error", "job.py:2")["fixes"][0])

@@ -56,6 +56,12 @@ def rmm_logged(path):
     say(**figures)
 
 
+def rmm_too_large():
+    import rmm
+
+    rmm.reinitialize(pool_allocator=True, initial_pool_size=2**42)  # too large
+
+
 def rmm_overflows():
     import rmm
 

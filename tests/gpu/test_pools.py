@@ -66,6 +66,11 @@ class Rmm(PoolCase):
         report = self.report("log.dev0.csv")
         self.assertEqual((report["requests"], report["peak_requested_bytes"]), (theirs["requests"], theirs["in_use"]))
 
+    def test_rmm_too_large(self):
+        self.record_python(JOBS, "rmm_too_large", status=1)
+        finding = self.finding("out-of-capacity", "error", place("# too large"), "RMM's initial size")
+        self.assertIn("initial_pool_size=", finding["fixes"][0])
+
     def test_rmm_overflows(self):
         self.record_python(JOBS, "rmm_overflows", status=1)
         self.finding("out-of-capacity", "error", place("# overflows"), "the pool may not grow")

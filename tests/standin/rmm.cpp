@@ -219,9 +219,14 @@ static void give(void *address, size_t size, CUstream stream)
 
 extern "C" {
 
-void rmm_make(size_t size, long as_arena)
+long rmm_make(size_t size, long as_arena)
 {
-    make(size, as_arena);
+    try {
+        make(size, as_arena);
+        return 1;
+    } catch (const std::bad_alloc &) {
+        return 0;
+    }
 }
 
 // Null where the resource throws.

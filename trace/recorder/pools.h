@@ -15,6 +15,7 @@ extern _Thread_local struct pool_call {
     enum spool_pool pool;
     enum pool_stage stage;
     void (*on_segment)(int16_t device, uint64_t size); // just before it is recorded; may be null
+    const char *constructor;                           // where the pool is only now being made
 } pool_call;
 
 struct pool_request {

@@ -85,10 +85,15 @@ static void record(struct spool_event *event, const CUpti_CallbackData *data, co
     struct native_stack stack;
     stacks_attach_both(event, &stack);
     gpus_announce(event->device);
-    if (event->record.type == EVENT_ALLOCATE || event->record.type == EVENT_FAILURE)
+    // A pool that cannot get its first segment never comes to be, so that failure is its constructor's.
+    bool unmade =
+        event->record.type == EVENT_FAILURE && pool_call.constructor && kind_fills_pools(event->kind);
+    if (unmade)
+        event->kind = KIND_NONE;
+    else if (event->record.type == EVENT_ALLOCATE || event->record.type == EVENT_FAILURE)
         find_pool(event, &stack);
     event->in_request = pool_call.stage != STAGE_OUTSIDE;
-    spool_event(event, data->functionName, text);
+    spool_event(event, unmade ? pool_call.constructor : data->functionName, text);
 }
 
 static bool replaces(_Atomic spool_id *slot, spool_id key)

@@ -34,7 +34,8 @@ struct attempt {
     struct attempt *outer;
     struct pool_call outer_call;
     uint64_t size, stream;
-    const char *settings; // of the resource that it makes; the first segment gives their last value
+    const char *constructor,
+        *settings; // of the resource that it makes; the first segment gives the last value
 };
 
 static _Thread_local struct {
@@ -80,7 +81,10 @@ static word try_growing(struct attempt *attempt, const void *function, struct ar
     attempt->outer = thread.attempt;
     attempt->outer_call = pool_call;
     thread.attempt = attempt;
-    pool_call = (struct pool_call){.pool = SPOOL_RMM, .stage = STAGE_GROWING, .on_segment = on_segment};
+    pool_call = (struct pool_call){.pool = SPOOL_RMM,
+                                   .stage = STAGE_GROWING,
+                                   .on_segment = on_segment,
+                                   .constructor = attempt->constructor};
     word result = guard_call(function, &arguments);
     end_attempt();
     return result;
@@ -99,7 +103,7 @@ static void on_make_pool(word self, word upstream, word initial, word maximum, w
     if ((uint8_t)has_maximum)
         text_append(settings, sizeof settings, "maximum_pool_size:%" PRIu64 ",", maximum);
     text_append(settings, sizeof settings, "initial_pool_size");
-    try_growing(&(struct attempt){.size = initial, .settings = settings}, original.make_pool,
+    try_growing(&(struct attempt){.constructor = CALL_RMM_POOL, .settings = settings}, original.make_pool,
                 (struct arguments){{self, upstream, initial, maximum, has_maximum}});
     text_append(settings, sizeof settings, ":0");
     if (!initial)
@@ -109,8 +113,8 @@ static void on_make_pool(word self, word upstream, word initial, word maximum, w
 // Releases pass the upstream in different ways.
 static void on_make_arena(word a, word b, word c, word d, word e, word f, struct stacked stack)
 {
-    try_growing(&(struct attempt){.settings = "arena_size"}, original.make_arena,
-                (struct arguments){{a, b, c, d, e, f}, stack});
+    try_growing(&(struct attempt){.constructor = CALL_RMM_ARENA, .settings = "arena_size"},
+                original.make_arena, (struct arguments){{a, b, c, d, e, f}, stack});
 }
 
 // Up to 26.04, both resources have two virtual methods.

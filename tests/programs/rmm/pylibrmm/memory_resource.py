@@ -10,7 +10,7 @@ library = ctypes.CDLL(__file__)
 
 
 def make(size, arena=False):
-    standin.call(library, "rmm_make", size, arena)
+    return standin.call(library, "rmm_make", size, arena)
 
 
 def take(size, stream=0):
