@@ -34,5 +34,10 @@ size_t stbds_hash_bytes(void *key, size_t size, size_t seed)
 
 size_t stbds_unused_hash(void *key, size_t size, size_t seed);
 
+// Each new map changes one global seed, so each thread needs its own. The macro goes after its first use,
+// which is the seed's definition.
+#pragma push_macro("stbds_hash_seed")
+#define stbds_hash_seed _Thread_local stbds_hash_seed _Pragma("pop_macro(\"stbds_hash_seed\")")
+
 #define STB_DS_IMPLEMENTATION
 #include <stb/stb_ds.h>
