@@ -1,11 +1,15 @@
 #include "cmd/cli.h"
 
+#include <glob.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
+#include <unistd.h>
 
 #include "lib/containers.h"
+#include "lib/output.h"
 #include "lib/size.h"
 #include "lib/text.h"
 
@@ -40,6 +44,16 @@ int cli_fail(const struct error *error)
     return (int)error->fault;
 }
 
+static bool take(const struct verb *verb, void *settings, int letter, const char *value, struct error *error)
+{
+    if (letter == 'o' && !*value)
+        return FAIL(error, "-o needs a file name");
+    const struct option *option = verb->options;
+    while (option->val != letter)
+        option++;
+    return verb->take(settings, letter, value, error) || FAIL_WITHIN(error, "--%s", option->name);
+}
+
 char **cli_parse(const struct verb *verb, int count, char **arguments, void *settings)
 {
     char *short_options = heap_format("%sh", verb->short_options);
@@ -47,7 +61,7 @@ char **cli_parse(const struct verb *verb, int count, char **arguments, void *set
     int option;
     struct error error;
     while ((option = getopt_long(count, arguments, short_options, verb->options, NULL)) != -1 &&
-           !strchr("h?:", option) && verb->take(settings, option, optarg, &error))
+           !strchr("h?:", option) && take(verb, settings, option, optarg, &error))
         ;
     free(short_options);
     switch (option) {
@@ -76,11 +90,41 @@ const char *cli_trace_operand(const struct verb *verb, char **operands)
     return operands[0] ? operands[0] : DEFAULT_TRACE;
 }
 
+char **cli_trace_operands(const struct verb *verb, char **operands)
+{
+    static char *usual[] = {DEFAULT_TRACE, NULL};
+    if (*operands)
+        return operands;
+    // Under a launcher `record` names each trace by its rank, so there is none of the default name.
+    glob_t found;
+    if (access(DEFAULT_TRACE, F_OK) == 0 || glob("trace.*.db", 0, NULL, &found) != 0)
+        return usual;
+    globfree(&found);
+    cli_usage_error(verb, "there is no " DEFAULT_TRACE "; for a trace a rank, run: gpumem %s trace.*.db",
+                    verb->name);
+}
+
+bool cli_choice(const char *sort, const char *const *names, const char *value, int *place,
+                struct error *error)
+{
+    char all[400] = "";
+    for (*place = 0; names[*place]; ++*place) {
+        if (text_equal(value, names[*place]))
+            return true;
+        text_append(all, sizeof all, "%s%s",
+                    !*place             ? ""
+                    : names[*place + 1] ? ", "
+                                        : " and ",
+                    names[*place]);
+    }
+    return FAIL(error, "unknown %s '%.100s'; the %ss are %s", sort, value, sort, all);
+}
+
 bool cli_format(const char *value, bool *json, struct error *error)
 {
+    int place;
     *json = text_equal(value, "json");
-    return *json || text_equal(value, "text") ||
-           FAIL(error, "unknown format '%s'; the formats are text and json", value);
+    return cli_choice("format", (const char *const[]){"text", "json", NULL}, value, &place, error);
 }
 
 bool cli_number(const char *value, int *number, struct error *error)
@@ -90,6 +134,36 @@ bool cli_number(const char *value, int *number, struct error *error)
     *number = (int)parsed;
     return (end != value && !*end && parsed >= 0 && parsed <= INT_MAX) ||
            FAIL(error, "'%s' is not a number from 0 up", value);
+}
+
+bool cli_gpu(const char *value, int *ordinal, const char **uuid_start, struct error *error)
+{
+    bool uuid = !strncasecmp(value, "GPU-", 4) || !strncasecmp(value, "MIG-", 4);
+    *uuid_start = uuid ? value : NULL;
+    return uuid || cli_number(value, ordinal, error);
+}
+
+bool cli_size(const char *value, uint64_t *bytes, struct error *error)
+{
+    return size_parse(value, bytes, error) && (*bytes || FAIL(error, "the size '%s' must be above 0", value));
+}
+
+const char *cli_output_path(const char *value)
+{
+    return text_equal(value, "-") ? NULL : value;
+}
+
+bool cli_write(const char *path, result_writer *write_result, const void *context, struct error *error)
+{
+    if (!path)
+        return write_result(stdout, context, error);
+    struct output output;
+    if (!output_open(&output, path, error))
+        return false;
+    if (write_result(output.file, context, error))
+        return output_finish(&output, error);
+    output_abandon(&output);
+    return false;
 }
 
 void cli_say_written(const char *path, const struct catalog *catalog)

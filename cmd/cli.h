@@ -43,8 +43,28 @@ _Noreturn void cli_usage_error(const struct verb *verb, const char *format, ...)
 // The one operand, or the default trace.
 const char *cli_trace_operand(const struct verb *verb, char **operands);
 
+// The operands, or a list of the default trace.
+char **cli_trace_operands(const struct verb *verb, char **operands);
+
+// The value's place among null-ended names. `sort` is what they are, as in "format".
+CHECKED bool cli_choice(const char *sort, const char *const *names, const char *value, int *place,
+                        struct error *error);
+// "text" or "json"
 CHECKED bool cli_format(const char *value, bool *json, struct error *error);
 CHECKED bool cli_number(const char *value, int *number, struct error *error);
+// A GPU's number, or the start of its UUID.
+CHECKED bool cli_gpu(const char *value, int *ordinal, const char **uuid_start, struct error *error);
+// A size above 0.
+CHECKED bool cli_size(const char *value, uint64_t *bytes, struct error *error);
+
+// The file that -o names: null for "-", which is standard output.
+const char *cli_output_path(const char *value);
+
+typedef bool result_writer(FILE *out, const void *context, struct error *error);
+
+// To standard output where `path` is null. A file is replaced only by a whole result.
+CHECKED bool cli_write(const char *path, result_writer *write_result, const void *context,
+                       struct error *error);
 
 // A message on standard error.
 void cli_say(const char *format, ...) PRINTF_LIKE(1);

@@ -16,9 +16,3 @@
 // Takes one of those.
 CHECKED bool cli_condition(struct replay_options *options, int option, const char *value,
                            struct error *error);
-
-// A GPU's number, or the start of its UUID.
-CHECKED bool cli_gpu(const char *value, int *ordinal, const char **uuid_start, struct error *error);
-
-// A size above 0.
-CHECKED bool cli_size(const char *value, uint64_t *bytes, struct error *error);

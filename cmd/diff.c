@@ -2,19 +2,24 @@
 
 #include "cmd/cli.h"
 #include "cmd/load.h"
-#include "lib/text.h"
 #include "report/render/render.h"
+
+enum {
+    FORMAT_TEXT,
+    FORMAT_JSON,
+    FORMAT_MARKDOWN,
+};
 
 static bool take(void *format, int option, const char *value, struct error *error)
 {
-    *(const char **)format = value;
-    return text_equal(value, "text") || text_equal(value, "json") || text_equal(value, "markdown") ||
-           FAIL(error, "unknown format '%s'; the formats are text, json and markdown", value);
+    static const char *const names[] = {
+        [FORMAT_TEXT] = "text", [FORMAT_JSON] = "json", [FORMAT_MARKDOWN] = "markdown", NULL};
+    return cli_choice("format", names, value, format, error);
 }
 
 static int run(int count, char **arguments)
 {
-    const char *format = "text";
+    int format = FORMAT_TEXT;
     char **paths = cli_parse(&diff_verb, count, arguments, &format);
     if (!paths[0] || !paths[1] || paths[2])
         cli_usage_error(&diff_verb, "diff takes two runs, OLD and NEW");
@@ -24,10 +29,10 @@ static int run(int count, char **arguments)
     if (ok) {
         struct diff diff;
         diff_build(&diff, &old, &new);
-        if (text_equal(format, "json"))
+        if (format == FORMAT_JSON)
             render_diff_json(stdout, &diff);
         else
-            render_diff_text(stdout, &diff, text_equal(format, "markdown"));
+            render_diff_text(stdout, &diff, format == FORMAT_MARKDOWN);
         diff_free(&diff);
     }
     job_free(&old);

@@ -19,7 +19,7 @@ static bool take(void *settings, int option, const char *value, struct error *er
         return true;
     }
     visit->doctor.python = value;
-    return *value || FAIL(error, "--python needs a program");
+    return *value || FAIL(error, "name a program");
 }
 
 static void print(const struct checkup *checkup)

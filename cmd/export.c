@@ -7,7 +7,6 @@
 #include "cmd/open.h"
 #include "lib/containers.h"
 #include "lib/files.h"
-#include "lib/output.h"
 #include "lib/text.h"
 #include "replay/reproducer/reproducer.h"
 
@@ -30,6 +29,7 @@ struct settings {
     const struct format *format;
     bool anonymize;
     const char *output; // null for standard output
+    struct trace *trace;
 };
 
 static bool take(void *context, int option, const char *value, struct error *error)
@@ -38,8 +38,8 @@ static bool take(void *context, int option, const char *value, struct error *err
     if (option == 'a')
         return settings->anonymize = true;
     if (option == 'o') {
-        settings->output = text_equal(value, "-") ? NULL : value;
-        return *value || FAIL(error, "-o needs a file name");
+        settings->output = cli_output_path(value);
+        return true;
     }
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
         settings->format = &formats[i];
@@ -85,37 +85,31 @@ static void warn_of_gaps(const struct trace *trace)
     }
 }
 
-static bool convert(struct trace *trace, const struct settings *settings, FILE *out, struct error *error)
+static bool convert(FILE *out, const void *context, struct error *error)
 {
+    const struct settings *settings = context;
     if (settings->format->binary && isatty(fileno(out)))
         return FAIL(error, "--format=%s is binary, and is not written to a terminal: name a file with -o",
                     settings->format->name);
     if (!settings->anonymize)
-        return settings->format->write(trace, out, error);
+        return settings->format->write(settings->trace, out, error);
     struct trace *anonymous;
-    if (!trace_anonymized(trace, &anonymous, error))
+    if (!trace_anonymized(settings->trace, &anonymous, error))
         return false;
     bool ok = settings->format->write(anonymous, out, error);
     trace_close(anonymous);
     return ok;
 }
 
-static bool deliver(struct trace *trace, const struct settings *settings, struct error *error)
+static bool deliver(const struct settings *settings, struct error *error)
 {
-    if (file_same(settings->output ? settings->output : "/dev/stdout", trace_path(trace)))
-        return FAIL(error, "the export would overwrite %s, which it is made from", trace_path(trace));
-    if (!settings->output)
-        return convert(trace, settings, stdout, error);
-    struct output output;
-    if (!output_open(&output, settings->output, error))
+    const char *source = trace_path(settings->trace);
+    if (file_same(settings->output ? settings->output : "/dev/stdout", source))
+        return FAIL(error, "the export would overwrite %s, which it is made from", source);
+    if (!cli_write(settings->output, convert, settings, error))
         return false;
-    if (!convert(trace, settings, output.file, error)) {
-        output_abandon(&output);
-        return false;
-    }
-    if (!output_finish(&output, error))
-        return false;
-    cli_say("wrote %s: %s", settings->output, settings->format->next);
+    if (settings->output)
+        cli_say("wrote %s: %s", settings->output, settings->format->next);
     return true;
 }
 
@@ -126,14 +120,13 @@ static int run(int count, char **arguments)
     if (!settings.format)
         cli_usage_error(&export_verb, "export needs --format; the formats are " FORMAT_NAMES);
     struct error error;
-    struct trace *trace;
-    if (!cli_open_trace(path, &trace, &error))
+    if (!cli_open_trace(path, &settings.trace, &error))
         return cli_fail(&error);
-    warn_of_gaps(trace);
+    warn_of_gaps(settings.trace);
     if (settings.format->write == export_snapshot)
-        name_devices(trace_catalog(trace));
-    bool ok = deliver(trace, &settings, &error);
-    trace_close(trace);
+        name_devices(trace_catalog(settings.trace));
+    bool ok = deliver(&settings, &error);
+    trace_close(settings.trace);
     return ok ? EXIT_FINE : cli_fail(&error);
 }
 

@@ -6,7 +6,7 @@
 static bool take(void *settings, int option, const char *value, struct error *error)
 {
     *(const char **)settings = value;
-    return *value || FAIL(error, "-o needs a file name");
+    return true;
 }
 
 static int run(int count, char **arguments)

@@ -36,12 +36,9 @@ static bool take(void *settings, int option, const char *value, struct error *er
     recording->modes.access |= option == 'a';
     recording->modes.sync |= option == 's';
     recording->modes.jax_requests |= option == 'j';
-    if (option == 'm')
-        return size_parse(value, &recording->most_bytes, error) || FAIL_WITHIN(error, "--max-size");
-    if (option != 'o')
-        return true;
-    recording->path = value;
-    return *value || FAIL(error, "-o needs a file name");
+    if (option == 'o')
+        recording->path = value;
+    return option != 'm' || size_parse(value, &recording->most_bytes, error);
 }
 
 static void warn_of_surroundings(char **command)
@@ -147,6 +144,9 @@ static int run(int count, char **arguments)
     char line[4096] = "";
     for (char **word = command; *word; word++)
         text_append(line, sizeof line, "%s%s", word == command ? "" : " ", *word);
+    // As in the program of `python -c`. Other control characters become '?'.
+    for (char *gap = line; (gap = strpbrk(gap, "\t\n"));)
+        *gap = ' ';
 
     struct error error;
     static char *path;

@@ -44,9 +44,9 @@ static bool open_chosen(char **paths, const struct replay_options *options, stru
                         struct error *error)
 {
     struct nominee best = {0}, next;
-    if (!cli_open_trace(*paths ? *paths : DEFAULT_TRACE, chosen, error))
+    if (!cli_open_trace(*paths, chosen, error))
         return false;
-    if (!*paths || !paths[1])
+    if (!paths[1])
         return true;
     bool ok = replay_nominate(*chosen, options, &best, error);
     for (struct trace *trace; ok && *++paths && (ok = cli_open_trace(*paths, &trace, error));) {
@@ -68,7 +68,7 @@ static bool open_chosen(char **paths, const struct replay_options *options, stru
 static int run(int count, char **arguments)
 {
     struct settings settings = {.options = {.rank = -1, .gpu = -1}};
-    char **paths = cli_parse(&replay_verb, count, arguments, &settings);
+    char **paths = cli_trace_operands(&replay_verb, cli_parse(&replay_verb, count, arguments, &settings));
     struct error error;
     struct trace *trace;
     if (!open_chosen(paths, &settings.options, &trace, &error))

@@ -1,20 +1,18 @@
 #include "report/report.h"
 
-#include <glob.h>
 #include <unistd.h>
 
-#include "cmd/conditions.h"
+#include "cmd/cli.h"
 #include "cmd/load.h"
 #include "lib/containers.h"
 #include "lib/files.h"
-#include "lib/output.h"
 #include "lib/size.h"
 #include "lib/text.h"
 #include "report/checks.h"
 #include "report/render/html/html.h"
 #include "report/render/render.h"
 
-enum format {
+enum {
     FORMAT_TEXT,
     FORMAT_JSON,
     FORMAT_HTML,
@@ -22,14 +20,19 @@ enum format {
     FORMAT_JUNIT,
 };
 
+static const char *const format_names[] = {
+    [FORMAT_TEXT] = "text",         [FORMAT_JSON] = "json",   [FORMAT_HTML] = "html",
+    [FORMAT_MARKDOWN] = "markdown", [FORMAT_JUNIT] = "junit", NULL};
+
 struct settings {
     struct report_options options;
     struct rank_choice choice;
     struct check_options checks;
     bool limits_growth;
-    enum format format;
+    int format;
     bool verbose;
-    const char *output;
+    const char *output; // null for standard output
+    struct opened_report opened;
 };
 
 static bool take_moment(const char *value, struct report_options *options, struct error *error)
@@ -47,25 +50,14 @@ static bool take_moment(const char *value, struct report_options *options, struc
     return true;
 }
 
-static bool take_format(const char *value, enum format *format, struct error *error)
-{
-    static const char *const names[] = {[FORMAT_TEXT] = "text",
-                                        [FORMAT_JSON] = "json",
-                                        [FORMAT_HTML] = "html",
-                                        [FORMAT_MARKDOWN] = "markdown",
-                                        [FORMAT_JUNIT] = "junit"};
-    for (*format = 0; *format < COUNT_OF(names); ++*format)
-        if (text_equal(value, names[*format]))
-            return true;
-    return FAIL(error, "unknown format '%s'; the formats are text, json, html, markdown and junit", value);
-}
-
 static bool take_metric(const char *value, enum metric *metric, struct error *error)
 {
-    for (*metric = 0; *metric <= METRIC_REQUESTED; ++*metric)
-        if (text_equal(value, metric_name(*metric)))
-            return true;
-    return FAIL(error, "unknown metric '%s'; the metrics are process, reserved and requested", value);
+    const char *const names[] = {metric_name(METRIC_PROCESS), metric_name(METRIC_RESERVED),
+                                 metric_name(METRIC_REQUESTED), NULL};
+    int place;
+    bool known = cli_choice("metric", names, value, &place, error);
+    *metric = (enum metric)place;
+    return known;
 }
 
 static bool take_growth(const char *value, struct check_options *checks, struct error *error)
@@ -83,18 +75,14 @@ static bool take_growth(const char *value, struct check_options *checks, struct 
 
 static bool take_kind(const char *name, const char ***kinds, struct error *error)
 {
-    const char *kind = finding_kind_named(name);
+    int place;
+    if (!cli_choice("finding kind", finding_kinds, name, &place, error))
+        return false;
     FOR_EACH (known, *kinds)
-        if (*known == kind)
+        if (*known == finding_kinds[place])
             return true;
-    if (kind) {
-        arrput(*kinds, kind);
-        return true;
-    }
-    char all[400] = "";
-    for (const char *const *known = finding_kinds; *known; known++)
-        text_append(all, sizeof all, "%s%s", *all ? ", " : "", *known);
-    return FAIL(error, "unknown finding kind '%.100s'; the kinds are %s", name, all);
+    arrput(*kinds, finding_kinds[place]);
+    return true;
 }
 
 static bool take_kinds(const char *value, const char ***kinds, struct error *error)
@@ -118,7 +106,7 @@ static bool take(void *context, int option, const char *value, struct error *err
     case 'G':
         return cli_gpu(value, &settings->choice.gpu, &settings->choice.gpu_uuid, error);
     case 'f':
-        return take_format(value, &settings->format, error);
+        return cli_choice("format", format_names, value, &settings->format, error);
     case 'p':
         return size_parse(value, &settings->checks.max_peak, error);
     case 'u':
@@ -137,19 +125,8 @@ static bool take(void *context, int option, const char *value, struct error *err
         settings->verbose = true;
         return true;
     default:
-        settings->output = value;
+        settings->output = cli_output_path(value);
         return true;
-    }
-}
-
-// Under a launcher `record` names each trace by its rank, so there is none of the default name.
-static void check_default_trace(void)
-{
-    glob_t found;
-    if (access(DEFAULT_TRACE, F_OK) != 0 && glob("trace.*.db", 0, NULL, &found) == 0) {
-        globfree(&found);
-        cli_usage_error(&report_verb,
-                        "there is no " DEFAULT_TRACE "; for a trace a rank, run: gpumem report trace.*.db");
     }
 }
 
@@ -168,12 +145,12 @@ static void check_usage(const struct settings *settings, char *const *paths)
         cli_usage_error(&report_verb, "-o %s would overwrite the baseline", settings->output);
 }
 
-static bool render(FILE *out, const struct opened_report *opened, const struct settings *settings,
-                   struct error *error)
+static bool render(FILE *out, const void *context, struct error *error)
 {
-    const struct report *report = &opened->report;
+    const struct settings *settings = context;
+    const struct report *report = &settings->opened.report;
     if (settings->format == FORMAT_HTML)
-        return render_report_html(out, opened->trace, report, error);
+        return render_report_html(out, settings->opened.trace, report, error);
     if (settings->format == FORMAT_JUNIT)
         return render_report_junit(out, report, error);
     if (settings->format == FORMAT_JSON)
@@ -183,19 +160,6 @@ static bool render(FILE *out, const struct opened_report *opened, const struct s
     else
         render_report_text(out, report);
     return true;
-}
-
-static bool print(const struct opened_report *opened, const struct settings *settings, struct error *error)
-{
-    if (!settings->output)
-        return render(stdout, opened, settings, error);
-    struct output output;
-    if (!output_open(&output, settings->output, error))
-        return false;
-    if (render(output.file, opened, settings, error))
-        return output_finish(&output, error);
-    output_abandon(&output);
-    return false;
 }
 
 // A CI log should say why its step failed, wherever the report went.
@@ -225,15 +189,11 @@ static int run(int count, char **arguments)
     struct settings settings = {
         .choice = {-1, -1},
         .checks = {.max_peak = NO_LIMIT, .max_outside = NO_LIMIT, .metric = METRIC_COUNT}};
-    char **operands = cli_parse(&report_verb, count, arguments, &settings);
-    char **paths = *operands ? operands : (char *[]){DEFAULT_TRACE, NULL};
-    if (!*operands)
-        check_default_trace();
+    char **paths = cli_trace_operands(&report_verb, cli_parse(&report_verb, count, arguments, &settings));
     check_usage(&settings, paths);
     struct error error, baseline_error;
     struct job job, baseline = {0};
-    struct opened_report opened = {0};
-    bool ok = cli_read_job(paths, &settings.options, settings.choice, &job, &opened, &error);
+    bool ok = cli_read_job(paths, &settings.options, settings.choice, &job, &settings.opened, &error);
     if (ok && settings.checks.baseline_path) {
         bool loaded = cli_load_job(settings.checks.baseline_path, &baseline, &baseline_error);
         settings.checks.baseline = loaded ? &baseline : NULL;
@@ -241,8 +201,9 @@ static int run(int count, char **arguments)
     }
     if (ok)
         checks_run(&job, &settings.checks);
-    int status = ok && print(&opened, &settings, &error) ? conclude(&job, &settings) : cli_fail(&error);
-    cli_close_report(&opened);
+    ok = ok && cli_write(settings.output, render, &settings, &error);
+    int status = ok ? conclude(&job, &settings) : cli_fail(&error);
+    cli_close_report(&settings.opened);
     job_free(&job);
     job_free(&baseline);
     arrfree(settings.checks.fail_on);
@@ -260,7 +221,7 @@ const struct verb report_verb = {
         "  -o, --output=FILE     write there, and not to standard output\n"
         "  --at=MOMENT           the ledger then, as 2.5s or an event's number (default: the failure, else the peak)\n"
         "  --rank=N, --gpu=N     whose ledger and lines to show (default: the first to fail, the outlier or the highest)\n"
-        "  --verbose             in JSON, also what differs from run to run: pids, times, full paths\n\n"
+        "  --verbose             in JSON, also what differs between runs and machines: the command, hosts, UUIDs, times\n\n"
         "Checks, which exit 1 where one fails and 2 where one cannot be judged:\n"
         "  --max-peak=SIZE       the highest peak allowed\n"
         "  --max-outside=SIZE    the most allowed outside pools: context, code, libraries\n"

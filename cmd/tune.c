@@ -45,10 +45,10 @@ static int tune(struct trace **traces, const struct settings *settings)
 static int run(int count, char **arguments)
 {
     struct settings settings = {.options = {.rank = -1, .gpu = -1}};
-    char **paths = cli_parse(&tune_verb, count, arguments, &settings), *usual[] = {DEFAULT_TRACE, NULL};
+    char **paths = cli_trace_operands(&tune_verb, cli_parse(&tune_verb, count, arguments, &settings));
     struct error error;
     struct trace **traces = NULL, *opened;
-    for (paths = *paths ? paths : usual; *paths && cli_open_trace(*paths, &opened, &error); paths++)
+    for (; *paths && cli_open_trace(*paths, &opened, &error); paths++)
         arrput(traces, opened);
     int status = *paths ? cli_fail(&error) : tune(traces, &settings);
     FOR_EACH (trace, traces)

@@ -35,7 +35,7 @@ allocating framework. A request in a backward pass is shown at its forward line,
 	or *junit*, with a test case for each check, or with no checks one that any error fails.
 
 *-o*, *--output*=_FILE_
-	Write there, and not to standard output. The file is written whatever the checks come to, and their results are
+	Write there, and not to standard output, which is *-*. The file is written whatever the checks come to, and their results are
 	repeated on standard error.
 
 *--at*=_MOMENT_

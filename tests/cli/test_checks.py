@@ -84,14 +84,21 @@ class Limits(CheckCase):
             self.gpumem("report", "--format=json", "-o", "saved.json")
             self.assert_unjudged("good.db", "--baseline=saved.json", says=says)
 
+    def test_a_dash_is_standard_output(self):
+        self.gpumem("record", "--", "sh", "-c", "true\n\ttrue")
+        self.assertIn("recorded: sh -c true  true\n", self.gpumem("report", "-o", "-").stdout)
+        self.assertFalse((self.folder / "-").exists())
+
     def test_bad_usage(self):
         for option, says in (
-            ("--fail-on=leak,lake", "unknown finding kind 'lake'; the kinds are starved"),
+            ("--fail-on=leak,lake", "unknown finding kind 'lake'; the finding kinds are starved"),
             ("--fail-on=", "unknown finding kind"),
             ("--max-growth=5%", "needs --baseline"),
             ("--max-growth=-5%", "is no growth"),
             ("--max-growth=nan%", "is no growth"),
-            ("--max-peak=much", "is not a size"),
+            ("--max-peak=much", "--max-peak: 'much' is not a size"),
+            ("--output=", "-o needs a file name"),
+            ("--format=xml", "the formats are text, json, html, markdown and junit"),
             ("--metric=outside", "unknown metric"),
         ):
             self.assert_refused("report", option, says=says)

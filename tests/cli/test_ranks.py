@@ -48,7 +48,8 @@ class Ranks(StandinCase):
         traces = sorted(self.folder.glob("*.db"), reverse=True)
         self.assertEqual(len(traces), 4)
         self.assert_names_the_leaking_rank(*traces)
-        self.assert_refused("report", says="run: gpumem report trace.*.db")
+        for verb in ("report", "replay", "tune"):
+            self.assert_refused(verb, says=f"run: gpumem {verb} trace.*.db")
 
     def test_ranks_in_one_trace_are_each_held_to_their_own_baseline(self):
         launch = ["sh", "-c", 'for r in 3 1 0 2; do RANK=$r "$@" & done; wait', "sh", *self.program(TRAINS)]
