@@ -115,6 +115,9 @@ rest of the job fits. See replay.md in the documentation.
 *silent_accesses*, *faults_under*
 	How many stale accesses passed without a fault, and the strategies under which one does fault.
 
+*complete*
+	The trace has all its events.
+
 *repeats_recording*
 	The pool was as in the recording at every request.
 

@@ -47,7 +47,7 @@ allocating framework. A request in a backward pass is shown at its forward line,
 	rank that failed first, else the outlier, else the highest. Checks and findings always cover every rank.
 
 *--verbose*
-	In JSON, keep the keys that differ from run to run, marked † below.
+	In JSON, keep the keys that differ between runs and machines, marked † below.
 
 *--max-peak*=_SIZE_
 	Check that no rank's peak is above _SIZE_.
@@ -96,8 +96,8 @@ allocating framework. A request in a backward pass is shown at its forward line,
 
 # JSON
 
-Two runs that use memory alike on the same GPUs give the same document, so it can be committed as a baseline. Keys marked † come only with
-*--verbose*, and those marked ‡ also with several traces. What a trace does not know is null. Later releases may add
+Two runs that use memory alike on idle GPUs of one model give the same document, so it can be committed as a baseline. Keys
+marked † come only with *--verbose*. What a trace does not know is null. Later releases may add
 keys. Sentences and names are for people, and their wording may change.
 
 ## The whole job
@@ -109,7 +109,7 @@ keys. Sentences and names are for people, and their wording may change.
 	No events were lost; no trace is still being recorded; old history was dropped to keep a trace's size; and how many
 	events are known to be lost. An import, a failed job or a trimmed trace can be complete.
 
-*source*, *command*, *exit_status*, *traces*, *processes*, *allocator*
+*source*, *command*†, *exit_status*, *traces*, *processes*, *allocator*
 	The kind of trace (recording, or the format of an import), what was recorded or imported, how it ended,
 	how many traces and processes there are, and the main pool's allocator.
 
@@ -128,21 +128,21 @@ keys. Sentences and names are for people, and their wording may change.
 
 *checks*
 	Each has *check* (its option's name), *outcome*, *summary*, *remarks* and *causes*; and where a peak was measured, the
-	*metric*, the rank's *index* in *ranks*, *bytes*, *limit_bytes* and *baseline_bytes*. A cause has *aspect* (line,
+	*metric*, *rank_index* (its place in *ranks*), *bytes*, *limit_bytes* and *baseline_bytes*. A cause has *aspect* (line,
 	owner or handle), *text*, and the keys of that aspect in *gpumem-diff*(1).
 
 *findings*
-	The gravest first. Each has *kind*, *severity* (error, warning or note), *summary*, *bytes*, a line, a GPU, its rank's *index*, the
+	The gravest first. Each has *kind*, *severity* (error, warning or note), *summary*, *bytes*, a line, a GPU, *rank_index*, the
 	*phase* of an error, *evidence*, *fixes*, and *replays*, the commands that test them.
 
 *warnings*, *notes*
 	Sentences on what is missing from the traces, and on anything else that a reader should know.
 
 *first_failure*, *outlier*
-	Null, or the *index* in *ranks*, the *rank*, a *summary*, and whether that is *certain*.
+	Null, or *rank_index*, the *rank*, a *summary*, and whether that is *certain*.
 
 *ranks*
-	One for each process and GPU, with its *name*, a GPU, *host*‡, *trace*‡, the trace's *exit_status*, a *status* in
+	One for each process and GPU, with its *name*, a GPU, *host*†, *trace*†, the trace's *exit_status*, a *status* in
 	words, *requests*, the four peaks, *peak_phase*, *failure_phase*, and *phases*, each with *phase*, *count*,
 	*peak_requested_bytes* and *peak_reserved_bytes*.
 
@@ -156,12 +156,12 @@ keys. Sentences and names are for people, and their wording may change.
 	differ between ranks are joined by " | ".
 
 A line is *location*, *file*†, *line*, *function* and *backward*. A GPU is *pid*†, *rank*, *gpu* (as the process numbers
-it), *gpu_name* and *gpu_uuid*.
+it), *gpu_name* and *gpu_uuid*†.
 
 ## The trace to look at first
 
 *ledgers*
-	One for each process and GPU, with a GPU, the moment that it is *at* (peak, failure or chosen moment),
+	One for each process and GPU, with a GPU, the moment that it is *at* (peak, failure or chosen),
 	its *event*† and *time_us*†, the number of
 	*measurements*† by the driver, *process_bytes*, *other_processes_bytes*†, *includes_other_processes*, *managed_bytes*,
 	*pinned_bytes*, *owners* and *handles_by_thread*†.
@@ -171,7 +171,8 @@ it), *gpu_name* and *gpu_uuid*.
 	*releasable_bytes*, *stuck_bytes* and *unmapped_bytes*. Live handles have *kind*, *library*, *thread* and *count*.
 
 *pools*
-	Each has *pool*, a GPU, *allocator*, *opaque*, *settings*, *limit_bytes*, *requests*, *failed_requests*, its own peak
+	Each has *pool*, a GPU, its *allocator* and *config* as *gpumem-replay*(1) takes them, *opaque*, *pool_limit_bytes*,
+	*requests*, *failed_requests*, its own peak
 	and final figures, *peak_in_use_bytes* where it keeps a count of its own, *peak_lines* (a line, *bytes* and
 	*requests*), and a *timeline*† of *time_us*, *requested_bytes* and *reserved_bytes*.
 

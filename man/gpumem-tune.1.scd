@@ -76,8 +76,8 @@ Several traces are the ranks of one job. _TRACE_ may be a PyTorch snapshot or an
 *gpu_check*, *why_simulated*
 	Null, or the *gpu_name*, *outcome* and *peak_reserved_bytes* of a real replay; and why there was none.
 
-*warnings*, *notes*
-	Sentences on conflicts and doubts, and the trace's own notes.
+*warnings*, *notes*, *complete*
+	Sentences on conflicts and doubts, the trace's own notes, and whether it has all its events.
 
 # EXIT STATUS
 

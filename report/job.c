@@ -78,10 +78,12 @@ void job_add_note(struct job *job, bool gap, const char *text)
     arrput(job->catalog.notes, ((struct note){.gap = gap, .text = text}));
 }
 
+// Which GPUs a scheduler gave the job says nothing about the job.
 static void add_facts(struct job *job, const struct catalog *catalog)
 {
     FOR_EACH (fact, catalog->facts)
-        job_add_fact(job, fact->kind, fact->name, fact->value);
+        if (!text_equal(fact->name, "CUDA_VISIBLE_DEVICES"))
+            job_add_fact(job, fact->kind, fact->name, fact->value);
     FOR_EACH (gpu, catalog->gpus)
         if (gpu->name)
             job_add_fact(job, FACT_GPU, "model",

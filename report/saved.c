@@ -180,7 +180,6 @@ static bool read_document(const char *path, const cJSON *document, struct job *j
     struct job_trace trace = {
         .path = catalog_text(&job->catalog, path),
         .run = {.source = text(&reading, document, "source"),
-                .command = text(&reading, document, "command"),
                 .finished = !cJSON_IsFalse(item(document, "finished")),
                 .exit_status = (int)MIN(number(&reading, document, "exit_status", -1), INT32_MAX)},
         .complete = cJSON_IsTrue(item(document, "complete"))};

@@ -48,5 +48,5 @@ void render_diff_json(FILE *out, const struct diff *diff)
         json_text(object, "old", fact->old);
         json_text(object, "new", fact->new);
     }
-    json_finish_compact(out, document);
+    json_finish(out, document);
 }

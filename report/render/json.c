@@ -17,14 +17,6 @@ cJSON *json_start(void)
     return cJSON_CreateObject();
 }
 
-void json_finish(FILE *out, cJSON *document)
-{
-    char *text = cJSON_Print(document);
-    fprintf(out, "%s\n", text);
-    cJSON_free(text);
-    cJSON_Delete(document);
-}
-
 static bool is_row(const cJSON *object)
 {
     const cJSON *field;
@@ -58,7 +50,7 @@ static void print_nested(FILE *out, const cJSON *parent, int indent)
     fprintf(out, "\n%*s%c", indent, "", cJSON_IsArray(parent) ? ']' : '}');
 }
 
-void json_finish_compact(FILE *out, cJSON *document)
+void json_finish(FILE *out, cJSON *document)
 {
     print_nested(out, document, 0);
     fputc('\n', out);
@@ -124,7 +116,8 @@ void json_address(cJSON *object, const char *key, uint64_t address)
 void json_line(cJSON *object, const struct catalog *catalog, row_id line, bool backward)
 {
     const struct frame *frame = &catalog->frames[line];
-    json_text(object, "location", line_text(catalog, line, backward).text);
+    json_text(object, "location",
+              frame->file || frame->module || backward ? line_text(catalog, line, backward).text : NULL);
     json_text(object, "file", frame->file);
     json_count_or_null(object, "line", frame->line > 0, (uint64_t)frame->line);
     json_text(object, "function", frame->function);
@@ -144,7 +137,9 @@ void json_gpu(cJSON *object, const struct catalog *catalog, row_id id)
 
 void json_notes(cJSON *object, const struct catalog *catalog)
 {
+    cJSON_AddBoolToObject(object, "complete", catalog_complete(catalog));
     cJSON *notes = cJSON_AddArrayToObject(object, "notes");
-    for (ptrdiff_t i = 1; i < arrlen(catalog->notes); i++)
-        cJSON_AddItemToArray(notes, cJSON_CreateString(catalog->notes[i].text));
+    for (row_id id = 1; id < arrlen(catalog->notes); id++)
+        if (!catalog_note_repeats(catalog, id))
+            cJSON_AddItemToArray(notes, clean_string(catalog->notes[id].text));
 }

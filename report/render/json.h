@@ -7,10 +7,9 @@
 #include "report/changes.h"
 
 cJSON *json_start(void);
-// Prints the document and frees it.
+// Prints the document and frees it. Each row of a table gets one line, which keeps a saved document and its
+// diffs short.
 void json_finish(FILE *out, cJSON *document);
-// The same, with each row of a table on a line of its own, which keeps a saved document and its diffs short.
-void json_finish_compact(FILE *out, cJSON *document);
 
 cJSON *json_append_object(cJSON *array);
 
@@ -26,7 +25,7 @@ void json_address(cJSON *object, const char *key, uint64_t address);
 void json_line(cJSON *object, const struct catalog *catalog, row_id line, bool backward);
 // "pid", "rank", "gpu", "gpu_name" and "gpu_uuid"
 void json_gpu(cJSON *object, const struct catalog *catalog, row_id gpu);
-// "notes"
+// "complete" and "notes"
 void json_notes(cJSON *object, const struct catalog *catalog);
 
 void json_ledger(cJSON *object, const struct catalog *catalog, const struct gpu_report *gpu);

@@ -24,7 +24,7 @@ void json_ledger(cJSON *object, const struct catalog *catalog, const struct gpu_
     const struct moment *moment = gpu_report_moment(gpu, &name);
     const struct ledger *ledger = &moment->ledger;
     json_gpu(object, catalog, gpu->gpu);
-    json_text(object, "at", name);
+    json_text(object, "at", moment == &gpu->chosen ? "chosen" : name);
     json_count(object, "event", (uint64_t)moment->event);
     json_count(object, "time_us", (uint64_t)moment->time_us);
     json_count(object, "measurements", gpu->ledger.checks);

@@ -109,7 +109,7 @@ static void add_notable(cJSON *parent, const char *key, const struct job *job, c
     }
     cJSON *object = cJSON_AddObjectToObject(parent, key);
     int number = rank_number(job, notable->rank);
-    json_count(object, "index", (uint64_t)(notable->rank - job->ranks));
+    json_count(object, "rank_index", (uint64_t)(notable->rank - job->ranks));
     json_count_or_null(object, "rank", number >= 0, (uint64_t)number);
     json_text(object, "summary", notable->summary);
     cJSON_AddBoolToObject(object, "certain", notable->certain);

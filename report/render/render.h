@@ -9,7 +9,7 @@
 void render_report_text(FILE *out, const struct report *report);
 void render_report_markdown(FILE *out, const struct report *report);
 CHECKED bool render_report_junit(FILE *out, const struct report *report, struct error *error);
-// Only a verbose one has what differs from run to run.
+// Only a verbose one has what differs between runs and machines.
 void render_report_json(FILE *out, const struct report *report, bool verbose);
 void render_checks_text(FILE *out, const struct job *job);
 

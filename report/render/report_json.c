@@ -35,8 +35,8 @@ static void add_pool(cJSON *object, const struct catalog *catalog, const struct 
     json_gpu(object, catalog, pool->gpu);
     json_text(object, "allocator", allocator_of(pool));
     cJSON_AddBoolToObject(object, "opaque", pool->opaque);
-    json_text(object, "settings", pool->settings);
-    json_count_or_null(object, "limit_bytes", pool->limit, pool->limit);
+    json_text(object, "config", pool->settings);
+    json_count_or_null(object, "pool_limit_bytes", pool->limit, pool->limit);
     json_count(object, "requests", pool->requests);
     json_count(object, "peak_requested_bytes", pool->peak.requested);
     json_count_or_null(object, "peak_reserved_bytes", pool_shows_segments(pool), pool->peak.reserved);
@@ -64,7 +64,7 @@ static void add_finding(cJSON *object, const struct job *job, const struct findi
     json_line(object, &job->catalog, finding->line, finding->backward);
     json_gpu(object, &job->catalog, finding->gpu);
     const struct rank *rank = rank_of_gpu(job, finding->gpu);
-    json_count(object, "index", (uint64_t)(rank - job->ranks));
+    json_count(object, "rank_index", (uint64_t)(rank - job->ranks));
     json_text(object, "phase", finding->severity == SEVERITY_ERROR ? rank->failure_phase : NULL);
     json_texts(object, "evidence", (const char **)finding->evidence);
     json_texts(object, "fixes", (const char **)finding->fixes);
@@ -77,7 +77,8 @@ static void add_check(cJSON *object, const struct job *job, const struct check *
     json_text(object, "outcome", verdict_name(check->verdict));
     json_text(object, "summary", check->summary);
     json_text(object, "metric", check->rank ? metric_name(check->metric) : NULL);
-    json_count_or_null(object, "index", check->rank, check->rank ? (uint64_t)(check->rank - job->ranks) : 0);
+    json_count_or_null(object, "rank_index", check->rank,
+                       check->rank ? (uint64_t)(check->rank - job->ranks) : 0);
     json_count_or_null(object, "bytes", check->rank, check->bytes);
     json_count_or_null(object, "limit_bytes", check->rank, check->limit_bytes);
     json_count_or_null(object, "baseline_bytes", check->before,
@@ -169,28 +170,27 @@ cJSON *json_report(const struct report *report)
     return document;
 }
 
-static bool is_listed(const char *key, const char *const *keys)
+static bool varies(const char *key)
 {
-    while (*keys && !text_equal(key, *keys))
-        keys++;
-    return *keys;
+    static const char *const keys[] = {
+        "command", "trace",   "file",     "host",         "gpu_uuid",          "pid",
+        "event",   "time_us", "timeline", "measurements", "handles_by_thread", "other_processes_bytes"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (text_equal(key, keys[i]))
+            return true;
+    return false;
 }
 
-// Leaves out what differs between two runs of one job, so that a saved report changes only with the job.
+// Leaves out what differs between runs and machines, so that a saved report changes only with the job.
 // NOLINTNEXTLINE(misc-no-recursion): as deep as our own document
-static void make_stable(cJSON *object, bool many_traces)
+static void make_stable(cJSON *object)
 {
-    static const char *const passing[] = {
-        "pid",  "event",        "time_us",           "timeline",
-        "file", "measurements", "handles_by_thread", "other_processes_bytes",
-        NULL};
-    static const char *const telling_apart[] = {"host", "trace", NULL};
     for (cJSON *item = object->child, *next; item; item = next) {
         next = item->next;
-        if (is_listed(item->string, passing) || (!many_traces && is_listed(item->string, telling_apart)))
+        if (varies(item->string))
             cJSON_Delete(cJSON_DetachItemViaPointer(object, item));
         else if (!text_equal(item->string, "facts"))
-            make_stable(item, many_traces);
+            make_stable(item);
     }
 }
 
@@ -198,6 +198,6 @@ void render_report_json(FILE *out, const struct report *report, bool verbose)
 {
     cJSON *document = json_report(report);
     if (!verbose)
-        make_stable(document, arrlen(report->job->traces) > 1);
-    json_finish_compact(out, document);
+        make_stable(document);
+    json_finish(out, document);
 }

@@ -35,7 +35,7 @@ class Rmm(StandinCase):
                     self.query("SELECT size, pool FROM driver_allocations"), [(64 * MIB, "rmm"), (5, "driver")]
                 )
                 (found,) = self.report()["pools"]
-                self.assertEqual((found["allocator"], found["settings"]), (strategy, settings))
+                self.assertEqual((found["allocator"], found["config"]), (strategy, settings))
                 self.finding("out-of-capacity", "error", "65 MiB", "job.py:5", "may not grow")
                 self.assertEqual(self.replay(status=1)["requests"], 2)
 

@@ -52,6 +52,7 @@ class Limits(CheckCase):
         self.assertIn("job.py:2", leak["summary"])
         self.run_job(JOB, "beside.db", env={"STANDIN_OTHERS": str(1024 * MIB)})
         self.assertIn("note: other processes", self.gpumem("report", "beside.db", "--fail-on=other-process").stdout)
+        self.assertEqual([f["location"] for f in self.report("beside.db")["findings"]], [None, "job.py:2"])
 
     def test_a_failure_that_was_not_the_gpus_is_told_apart(self):
         self.run_job(JOB + "os.kill(os.getpid(), 9)", "trace.db", status=None)
@@ -88,6 +89,13 @@ class Limits(CheckCase):
         self.gpumem("record", "--", "sh", "-c", "true\n\ttrue")
         self.assertIn("recorded: sh -c true  true\n", self.gpumem("report", "-o", "-").stdout)
         self.assertFalse((self.folder / "-").exists())
+
+    def test_every_verb_says_in_json_that_a_trace_is_incomplete(self):
+        self.run_job(JOB, "trace.db")
+        for lost in (0, 3):
+            self.query("UPDATE processes SET lost_events = ?", lost)
+            for verb in (["report"], ["replay", "--device=sim"], ["tune", "--device=sim"]):
+                self.assertIs(json.loads(self.gpumem(*verb, "--format=json").stdout)["complete"], not lost)
 
     def test_bad_usage(self):
         for option, says in (
@@ -129,10 +137,17 @@ class Baselines(CheckCase):
         self.assertIn("<failure", (self.folder / "out.xml").read_text())
         self.checks("old.db", "--baseline=trace.db", status=0)
 
-    def test_the_saved_report_is_the_same_for_another_run_in_another_checkout(self):
+    def test_the_saved_report_is_the_same_for_another_run_on_another_runner(self):
         self.folder = self.folder / "elsewhere"
         self.folder.mkdir()
-        self.run_job(JOB, "again.db")
+        self.run_job(JOB, "again.db", env={"CUDA_VISIBLE_DEVICES": "0"})
+        for change in (
+            "UPDATE gpus SET uuid = 'GPU-another'",
+            "UPDATE processes SET host = 'another'",
+            "UPDATE run SET command = '/another/python job.py --token=secret'",
+        ):
+            self.query(change, trace="again.db")
+        self.assertIn("Nothing changed", self.gpumem("diff", "../old.db", "again.db").stdout)
         self.assertEqual(self.gpumem("report", "again.db", "--format=json").stdout, self.saved)
         self.assertIn('"pid"', self.gpumem("report", "again.db", "--format=json", "--verbose").stdout)
         self.gpumem("report", "again.db", "--baseline=/dev/stdin", input=self.saved)

@@ -76,7 +76,7 @@ class Adapter(StandinCase):
         )
         (pool,) = self.report()["pools"]
         self.assertEqual(
-            (pool["pool"], pool["requests"], pool["peak_reserved_bytes"], pool["limit_bytes"]),
+            (pool["pool"], pool["requests"], pool["peak_reserved_bytes"], pool["pool_limit_bytes"]),
             ("pytorch", 1, 10 * MIB, 4 * GIB),
         )
 

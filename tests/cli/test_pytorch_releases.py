@@ -49,7 +49,7 @@ class Releases(StandinCase):
                     (report["requests"], report["peak_requested_bytes"], report["peak_reserved_bytes"]),
                     (600, in_use, theirs["reserved_bytes.all.peak"]),
                 )
-                self.assertEqual(report["pools"][0]["settings"], "max_split_size_mb:64")
+                self.assertEqual(report["pools"][0]["config"], "max_split_size_mb:64")
                 self.finding("out-of-capacity", "error", "job.py:12")
                 self.assertEqual(self.replay(status=1)["peak_reserved_bytes"], theirs["reserved_bytes.all.peak"])
 

@@ -18,11 +18,11 @@ class Adapter(GpuCase):
         self.assertEqual(self.query(lines, 2003 * 4000), [(line_of(JOBS, "# a view"),)])
 
     def test_late_settings(self):
-        self.assertEqual(self.job("late_settings")["pools"][0]["settings"], "expandable_segments:True")
+        self.assertEqual(self.job("late_settings")["pools"][0]["config"], "expandable_segments:True")
 
     def test_garbage_collection(self):
         pool = self.job("garbage_collection", "garbage_collection_threshold:0.5,max_split_size_mb:256")["pools"][0]
-        self.assertAlmostEqual(pool["limit_bytes"], 1000 * MIB, delta=1)
+        self.assertAlmostEqual(pool["pool_limit_bytes"], 1000 * MIB, delta=1)
 
     def test_private_pools(self):
         self.job("private_pools")
@@ -38,7 +38,7 @@ class Adapter(GpuCase):
         )
 
     def test_cuda_before_pytorch(self):
-        limit = self.job("cuda_before_pytorch")["pools"][0]["limit_bytes"]
+        limit = self.job("cuda_before_pytorch")["pools"][0]["pool_limit_bytes"]
         self.assertEqual([(limit,)], self.query("SELECT total_bytes / 2 FROM gpus"))
 
     def test_without_cupti(self):

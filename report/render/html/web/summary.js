@@ -106,9 +106,9 @@ function showRanks() {
     const peakOf = rank => rank.peak_process_bytes ?? rank.peak_reserved_bytes;
     const highest = d3.max(report.ranks, peakOf) || 1, median = d3.median(report.ranks, peakOf);
     const rows = report.ranks.map((rank, index) => {
-        const tone = index === report.first_failure?.index ? 'error'
-            : index === report.outlier?.index              ? 'warning'
-                                                           : '';
+        const tone = index === report.first_failure?.rank_index ? 'error'
+            : index === report.outlier?.rank_index              ? 'warning'
+                                                                : '';
         const sizes = [rank.peak_process_bytes, rank.peak_reserved_bytes, rank.peak_requested_bytes];
         return element(`tr.${tone}`, titled(element('td', rank.name), rank.trace),
                        element('td.faint', rank.host), barCell(peakOf(rank) / highest, median / highest),
