@@ -157,6 +157,9 @@ static void judge(const struct trial *trial, struct check *check)
                 trial->job->oversized_pool));
     if (job_met_error(trial->job))
         arrput(check->remarks, "warning: the run met an error, so it may have stopped short of its peak");
+    if (check->before && job_met_error(trial->baseline))
+        arrput(check->remarks,
+               "warning: the baseline met an error, so it may have stopped short of its peak");
 }
 
 static void check_limit(const struct trial *trial, const char *name, enum metric metric, uint64_t limit)
@@ -281,12 +284,20 @@ static void check_baseline(const struct trial *trial)
     remark_on_differences(trial, check);
 }
 
-// An import has only what a pool was asked, and what it reserved.
-static bool shows_in_import(const char *kind)
+// Why this kind could have been missed, or null.
+static const char *blind_spot(struct job *job, const char *kind)
 {
-    static const char *const kinds[] = {"fragmentation", "out-of-capacity", "leak",
-                                        "stream-cache",  "setting-ignored", NULL};
-    return text_starts_any(kind, kinds);
+    static const char *const of_requests[] = {"fragmentation", "leak", "stream-cache", NULL};
+    static const char *const of_pools[] = {"out-of-capacity", "setting-ignored", NULL};
+    if (text_starts_any(kind, of_requests))
+        return job->opaque_pool ? job_format(job, "warning: that kind cannot be seen in %s, which is opaque",
+                                             job->opaque_pool)
+                                : NULL;
+    if (!job_recorded(job) && !text_starts_any(kind, of_pools))
+        return "warning: only a recording can show that kind, and this is an import";
+    if (text_equal(kind, "stale-pointer") && !job->has_accesses)
+        return "warning: the trace has no uses of pointers; `gpumem record --access` records them";
+    return NULL;
 }
 
 static void check_findings(struct job *job, const char *kind)
@@ -307,10 +318,12 @@ static void check_findings(struct job *job, const char *kind)
         else if (arrlen(check->remarks) < MOST_REMARKS)
             arrput(check->remarks, summary);
     }
-    if (!check->summary)
-        decide(check, VERDICT_PASSED, "nothing of that kind was found");
-    if (check->verdict == VERDICT_PASSED && !job_recorded(job) && !shows_in_import(kind))
-        arrput(check->remarks, "warning: only a recording can show that kind, and this is an import");
+    if (check->summary)
+        return;
+    decide(check, VERDICT_PASSED, "nothing of that kind was found");
+    const char *doubt = blind_spot(job, kind);
+    if (doubt)
+        arrput(check->remarks, doubt);
 }
 
 static const char *baseline_flaw(struct job *job, const struct check_options *options)

@@ -100,13 +100,14 @@ static void add_pool(struct job *job, const struct pool *pool)
     job->last = level_higher(job->last, pool->last);
     if (pool_is_sized_once(pool) && pool->peak.reserved / 2 > pool->peak.requested)
         job->oversized_pool = keep(job, pool_title(pool));
-    if (pool->opaque)
-        job_add_note(job, false,
-                     job_format(job, "%s is opaque: only its own totals are known, and no request or line%s",
-                                pool_title(pool),
-                                text_equal(pool->name, POOL_JAX)
-                                    ? "; `gpumem record --jax-requests` shows them"
-                                    : ""));
+    if (!pool->opaque)
+        return;
+    job->opaque_pool = keep(job, pool_title(pool));
+    job_add_note(
+        job, false,
+        job_format(job, "%s is opaque: only its own totals are known, and no request or line%s",
+                   job->opaque_pool,
+                   text_equal(pool->name, POOL_JAX) ? "; `gpumem record --jax-requests` shows them" : ""));
 }
 
 static void add_trace(struct job *job, const struct report *report)
@@ -196,6 +197,7 @@ void job_add(struct job *job, const struct report *report)
     FOR_EACH (finding, report->findings)
         add_finding(job, report, finding, gpus_before);
     job->lacks[METRIC_PROCESS] |= !report->checked && report->pools;
+    job->has_accesses |= report->has_accesses;
     job->unexplained_bytes = MAX(job->unexplained_bytes, report->unexplained_bytes);
 }
 

@@ -86,6 +86,8 @@ struct job {
     bool lacks[METRIC_COUNT];   // some trace does not have that figure
     bool shared;                // the process's figure includes other processes
     const char *oversized_pool; // one that took its size in advance, and stayed mostly idle
+    const char *opaque_pool;
+    bool has_accesses;
     uint64_t unexplained_bytes;
     struct level last;
     struct notable first_failure, outlier;

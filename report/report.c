@@ -145,6 +145,7 @@ static bool visit(void *context, const struct event *event)
         follow_pool(pass, pass->pools[site->pool], now, event);
         follow_level(gpu, *now);
     }
+    report->has_accesses |= event->type == EVENT_ACCESS;
     ledger_follow(&gpu->ledger, report->catalog, event);
     if (event->type == EVENT_CHECK)
         follow_outside(pass, gpu);

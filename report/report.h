@@ -50,6 +50,7 @@ struct report {
     struct pool_report *pools; // the one to look at first comes first
     struct gpu_report *gpus;   // by row_id
     bool checked;              // the trace has the driver's own figures
+    bool has_accesses;
     uint64_t unexplained_bytes;
     struct kind_report kinds[KIND_COUNT];
     struct usage usage;

@@ -1,9 +1,9 @@
 import gzip
 import json
 
-from histories import SNAPSHOTS, SnapshotCase, frames, fresh
+from histories import SNAPSHOTS, SnapshotCase, frames, fresh, oom
 from recorded import StandinCase
-from support import MIB, main
+from support import DATA, MIB, main
 
 JOB = """
 start()
@@ -53,6 +53,16 @@ class Limits(CheckCase):
         self.run_job(JOB, "beside.db", env={"STANDIN_OTHERS": str(1024 * MIB)})
         self.assertIn("note: other processes", self.gpumem("report", "beside.db", "--fail-on=other-process").stdout)
         self.assertEqual([f["location"] for f in self.report("beside.db")["findings"]], [None, "job.py:2"])
+
+    def test_a_kind_that_the_trace_cannot_show_passes_with_a_warning(self):
+        self.run_job(JOB, "trace.db")
+        self.assertEqual(self.checks("--fail-on=leak", status=0)[0]["remarks"], [])
+        self.query("UPDATE pools SET opaque = 1")
+        leak, stale = self.checks("--fail-on=leak,stale-pointer", status=0)
+        self.assertIn("which is opaque", leak["remarks"][0])
+        self.assertIn("record --access", stale["remarks"][0])
+        accessed = DATA / "traces" / "access_cuda_graphs.db.xz"
+        self.assertEqual(self.checks(accessed, "--fail-on=stale-pointer", status=0)[0]["remarks"], [])
 
     def test_a_failure_that_was_not_the_gpus_is_told_apart(self):
         self.run_job(JOB + "os.kill(os.getpid(), 9)", "trace.db", status=None)
@@ -212,6 +222,10 @@ class Imports(SnapshotCase, CheckCase):
         segment, request = fresh(0, 100)
         check = self.against([segment, {**request, "size": 50 * MIB}], [segment, request], status=0)
         self.assertIn("the requested peak grew by 50 MiB", check["remarks"][0])
+
+    def test_a_baseline_that_ran_out_of_memory_is_flagged(self):
+        check = self.against(fresh(0, 100) + oom(500, 10), fresh(0, 100), status=0)
+        self.assertIn("the baseline met an error", check["remarks"][0])
 
     def test_a_log_has_only_requests(self):
         (self.folder / "log.csv").write_text(
