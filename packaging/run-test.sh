@@ -7,7 +7,8 @@ shift 2
 record() {
     until [ "$1" = record ]; do shift; done
     shift
-    "$gpumem" record -o "$trace" "$@"
+    # To -o, a % starts a field.
+    "$gpumem" record -o "$(printf %s "$trace" | sed 's/%/%%/g')" "$@"
 }
 
 report() {

@@ -23,10 +23,10 @@ class Package(StandinCase):
         header = "cmake_minimum_required(VERSION 3.17)\nproject(user NONE)\nenable_testing()\n"
         job = 'set(job WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" COMMAND sh job.sh)\n'
         (self.folder / "CMakeLists.txt").write_text(f"{header}find_package(gpumem 0.1 REQUIRED)\n{job}{body}")
-        return self.run_program("cmake", "-B", "out put", f"-DCMAKE_PREFIX_PATH={self.prefix}", **options)
+        return self.run_program("cmake", "-B", "out put%2F", f"-DCMAKE_PREFIX_PATH={self.prefix}", **options)
 
     def ctest(self, **options):
-        printed = self.run_program("ctest", "--test-dir", "out put", "-j4", status=None, **options).stdout
+        printed = self.run_program("ctest", "--test-dir", "out put%2F", "-j4", status=None, **options).stdout
         return dict(re.findall(r"Test +#\d+: (.*) \.+[ *]+(\w+)", printed))
 
     def test_checks_decide_and_each_test_has_a_trace(self):
@@ -46,7 +46,7 @@ class Package(StandinCase):
         passed = dict.fromkeys(("fits/8", "fits_8", "same"), "Passed")
         failed = dict.fromkeys(("too_large", "grew", "unfreed", "fails"), "Failed")
         self.assertEqual(results, {**passed, **failed, "skips_itself": "Skipped"})
-        peaks = [self.report(trace)["peak_requested_bytes"] for trace in self.folder.glob("out put/gpumem/fits*.db")]
+        peaks = [self.report(trace)["peak_requested_bytes"] for trace in self.folder.glob("out put%2F/gpumem/fits*.db")]
         self.assertCountEqual(peaks, [6 * MIB, 8 * MIB])
         self.assertEqual(self.ctest(env={"STANDIN_GPUS": "0"}), dict.fromkeys(results, "Skipped"))
 
