@@ -9,9 +9,11 @@
 #include <unistd.h>
 
 #include "lib/containers.h"
+#include "lib/files.h"
 #include "lib/output.h"
 #include "lib/size.h"
 #include "lib/text.h"
+#include "trace/store/reader.h"
 
 static void say(const char *format, va_list arguments)
 {
@@ -153,6 +155,17 @@ const char *cli_output_path(const char *value)
     return text_equal(value, "-") ? NULL : value;
 }
 
+static bool is_trace(const char *path)
+{
+    uint8_t start[32];
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    size_t size = fread(start, 1, sizeof start, file);
+    fclose(file);
+    return trace_recognises(start, size);
+}
+
 bool cli_write(const char *path, result_writer *write_result, const void *context, struct error *error)
 {
     if (!path)
@@ -160,7 +173,11 @@ bool cli_write(const char *path, result_writer *write_result, const void *contex
     struct output output;
     if (!output_open(&output, path, error))
         return false;
-    if (write_result(output.file, context, error))
+    bool replaces_trace = output.target && is_trace(output.target);
+    bool ok = write_result(output.file, context, error);
+    if (ok && replaces_trace && fflush(output.file) == 0 && !ferror(output.file))
+        ok = file_set_aside(output.target, error);
+    if (ok)
         return output_finish(&output, error);
     output_abandon(&output);
     return false;

@@ -62,7 +62,8 @@ const char *cli_output_path(const char *value);
 
 typedef bool result_writer(FILE *out, const void *context, struct error *error);
 
-// To standard output where `path` is null. A file is replaced only by a whole result.
+// To standard output where `path` is null. A file is replaced only by a whole result, and a trace is kept as
+// PATH.old.
 CHECKED bool cli_write(const char *path, result_writer *write_result, const void *context,
                        struct error *error);
 

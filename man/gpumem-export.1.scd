@@ -49,7 +49,7 @@ trimmed history, or the requests of an opaque pool.
 
 *-o*, *--output*=_FILE_
 	Where to write. The default, and -, is standard output, but perfetto, snapshot and trace are refused on a
-	terminal. _FILE_ appears whole or not at all, and is never _TRACE_ itself.
+	terminal. _FILE_ appears whole or not at all, and is never _TRACE_ itself. Another trace there is kept as _FILE_.old.
 
 *-h*, *--help*
 	Print a summary.

@@ -111,6 +111,17 @@ class Sample(SnapshotCase):
                     self.assert_refused(verb, "bad.db", says=says)
         self.assert_refused("report", "missing.db", says="missing.db: No such file")
 
+    def test_a_trace_that_a_result_would_overwrite_is_kept(self):
+        self.import_history(fresh(0, 20))
+        trace = (self.folder / "trace.db").read_bytes()
+        for verb, form in (("report", "json"), ("export", "trace"), ("export", "csv")):
+            (self.folder / "other.db").write_bytes(trace)
+            self.gpumem(verb, f"--format={form}", "-o", "other.db")
+            self.assertEqual((self.folder / "other.db.old").read_bytes(), trace)
+            (self.folder / "other.db.old").unlink()
+        self.gpumem("report", "-o", "other.db")
+        self.assertFalse((self.folder / "other.db.old").exists())
+
 
 class Manual(SnapshotCase):
     def test_the_format_page_names_every_table_and_view(self):
