@@ -129,10 +129,39 @@ const char *switch_between(const struct rank *old, const struct rank *new, struc
     return text;
 }
 
+// Null where there is none, or several.
+static const struct rank *only_rank_on(const struct job *job, int number, int ordinal)
+{
+    const struct rank *only = NULL;
+    FOR_EACH (rank, job->ranks) {
+        if (rank_number(job, rank) != number || job->catalog.gpus[rank->gpu].ordinal != ordinal)
+            continue;
+        if (only)
+            return NULL;
+        only = rank;
+    }
+    return only;
+}
+
+// A job that takes whichever GPUs are free has other numbers in each run, and they then tell nothing.
+static bool use_same_gpus(const struct job *old, const struct job *new, int number)
+{
+    FOR_EACH (rank, old->ranks) {
+        int ordinal = old->catalog.gpus[rank->gpu].ordinal;
+        if (rank_number(old, rank) == number &&
+            !(only_rank_on(old, number, ordinal) && only_rank_on(new, number, ordinal)))
+            return false;
+    }
+    return true;
+}
+
 const struct rank *rank_before(const struct job *old, const struct job *new, const struct rank *rank,
                                enum metric metric)
 {
     int number = rank_number(new, rank);
+    const struct rank *same_gpu = only_rank_on(old, number, new->catalog.gpus[rank->gpu].ordinal);
+    if (same_gpu && use_same_gpus(old, new, number))
+        return same_gpu;
     ptrdiff_t place = 0;
     while (rank - place > new->ranks && rank_number(new, rank - place - 1) == number)
         place++;

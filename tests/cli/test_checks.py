@@ -162,6 +162,18 @@ class Baselines(CheckCase):
         self.assertIn('"pid"', self.gpumem("report", "again.db", "--format=json", "--verbose").stdout)
         self.gpumem("report", "again.db", "--baseline=/dev/stdin", input=self.saved)
 
+    def test_each_gpu_of_a_process_is_held_to_its_own_past(self):
+        job = "start(0); alloc({} * MIB)\nstart(1); alloc({} * MIB)"
+        self.run_job(job.format(10, 50), "old.db")
+        self.run_job(job.format(60, 50), "trace.db")
+        (check,) = self.checks("--baseline=old.db", "--max-growth=45MiB", status=1)
+        self.assertIn("of GPU 0 grew by 50 MiB", check["summary"])
+        self.assertEqual((check["causes"][0]["name"], check["causes"][0]["growth"]), ("job.py:1", 50 * MIB))
+        self.run_job(job.format(50, 10), "trace.db")
+        self.query("UPDATE gpus SET ordinal = ordinal + 1", trace="old.db")
+        self.query("UPDATE gpus SET ordinal = 1 - ordinal + 2")
+        self.checks("--baseline=old.db", status=0)
+
     def test_another_gpu_or_driver_is_flagged(self):
         self.assertEqual(self.checks("old.db", "--baseline=old.json", status=0)[0]["remarks"], [])
         self.query("UPDATE gpus SET name = 'Other GPU'", trace="old.db")
