@@ -73,13 +73,22 @@ static size_t binding_for(const struct library *library, const char *symbol, uin
     return index;
 }
 
+// A dozen of these come before every matrix product, and none reaches the driver.
+static bool only_describes(const char *symbol)
+{
+    static const char *const descriptors[] = {"cublasLtMatmulDesc", "cublasLtMatmulPreference",
+                                              "cublasLtMatrixLayout", NULL};
+    return text_starts_any(symbol, descriptors);
+}
+
 EXPORTED uintptr_t la_symbind64(Elf64_Sym *sym, unsigned ndx, uintptr_t *refcook, uintptr_t *defcook,
                                 unsigned *flags, const char *symname)
 {
     // For dlsym the loader asks about any library's symbols. A library's calls of itself are left alone.
     const struct library *library = *defcook && *defcook != *refcook ? library_of_symbol(symname) : NULL;
     *flags |= LA_SYMB_NOPLTENTER | LA_SYMB_NOPLTEXIT;
-    if ((uintptr_t)library != *defcook || !library || ELF64_ST_TYPE(sym->st_info) != STT_FUNC)
+    if ((uintptr_t)library != *defcook || !library || ELF64_ST_TYPE(sym->st_info) != STT_FUNC ||
+        only_describes(symname))
         return sym->st_value;
     size_t index = binding_for(library, symname, sym->st_value);
     return index < BINDING_COUNT ? (uintptr_t)(audit_thunks + index * THUNK_SIZE) : sym->st_value;
