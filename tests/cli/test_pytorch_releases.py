@@ -24,7 +24,7 @@ JOB = """
             torch.cuda.empty_cache()
     try:
         torch.empty(2**35, dtype=torch.uint8, device="cuda")
-    except RuntimeError:  # its message needs more of a driver than the stand-in is
+    except torch.cuda.OutOfMemoryError:
         print(json.dumps({"version": torch.__version__, **torch.cuda.memory_stats()}))
 """
 

@@ -6,7 +6,7 @@ function(add_standin target folder file)
     target_link_libraries(${target} PUBLIC cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
 endfunction()
 
-add_standin(standin_cuda driver libcuda.so.1 allocations.c contexts.c hooks.c memory.c)
+add_standin(standin_cuda driver libcuda.so.1 allocations.c contexts.c hooks.c memory.c unsupported.c)
 add_standin(standin_cupti driver libcupti.so.13 cupti.c)
 add_standin(standin_nvml driver libnvidia-ml.so.1 nvml.c)
 target_link_libraries(standin_cupti PRIVATE standin_cuda)

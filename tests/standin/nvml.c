@@ -34,3 +34,21 @@ int nvmlDeviceGetComputeRunningProcesses_v2(uintptr_t device, unsigned *count, s
         processes[(*count)++] = (struct process){0x7ffffffe, others};
     return 0;
 }
+
+// The rest is for a real PyTorch, whose out-of-memory message lists the GPU's processes.
+
+int nvmlDeviceGetHandleByPciBusId_v2(const char *bus, uintptr_t *device)
+{
+    *device = 1;
+    return 0;
+}
+
+int nvmlDeviceGetComputeRunningProcesses(uintptr_t device, unsigned *count, void *processes)
+{
+    *count = 0;
+    return 0;
+}
+
+// It looks these up, and does not call them.
+const char nvmlDeviceGetNvLinkRemoteDeviceType, nvmlDeviceGetNvLinkRemotePciInfo_v2,
+    nvmlSystemGetCudaDriverVersion_v2;

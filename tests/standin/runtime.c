@@ -77,3 +77,11 @@ int cudaGetLastError(void)
 {
     return 0;
 }
+
+// PyTorch looks up driver calls before it reports that memory ran out, and makes none of them.
+int cudaGetDriverEntryPointByVersion(const char *name, int (**function)(void), unsigned version,
+                                     unsigned long long flags, int *status)
+{
+    *function = cudaGetLastError;
+    return *status = 0;
+}
