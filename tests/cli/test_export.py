@@ -37,6 +37,10 @@ class ExportCase(OutputCase):
         report = self.report(*arguments)
         return {key: report[key] for key in FIGURES}
 
+    def pool_figures(self, *arguments):
+        """Two pools of one GPU become two devices in a snapshot, so only each pool's own figures stay."""
+        return sorted([pool[key] for key in FIGURES] for pool in self.report(*arguments)["pools"])
+
     def rows(self):
         return list(csv.DictReader(io.StringIO(self.export("csv").decode(), newline=""), strict=True))
 
@@ -167,7 +171,7 @@ class Snapshot(ExportCase):
                 self.unpack(name)
                 if self.query("SELECT count(*) FROM pools WHERE opaque") == [(0,)]:
                     self.assert_blocks_lie_in_segments(pickle.loads(self.export("snapshot")))
-                    self.assertEqual(self.figures("out"), self.figures())
+                    self.assertEqual(self.pool_figures("out"), self.pool_figures())
 
     def test_a_snapshot_comes_out_as_it_went_in(self):
         def history(snapshot):

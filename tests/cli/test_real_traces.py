@@ -33,6 +33,19 @@ EXPECTED = {
     "one_rank_nccl": [],
     "beside_another_process": [],
     "cupy_retries_a_plan": [],
+    "rmm_pool": [],
+    "rmm_arena": [],
+    "rmm_starves": [("starved-outside-pool", "error", "CUSOLVER_STATUS_INTERNAL_ERROR", "pool_jobs.py:75")],
+    "rmm_serves_pytorch": [("allocator-unsupported", "error", "cacheInfo", "pool_jobs.py:86")],
+    "jax_growing": [],
+    "jax_opaque": [],
+    "jax_starves_pytorch": [("starved-outside-pool", "error", "outside JAX's pool", "pool_jobs.py:130")],
+}
+# What the framework itself counted: requests, the peak in use and the reserved peak.
+STATISTICS = {
+    "rmm_pool": ("rmm-pool", 900, 394_665_134, 775_925_760),
+    "rmm_arena": ("rmm-arena", 900, 394_665_134, 2_147_483_648),
+    "jax_growing": ("bfc", 1273, 606_623_488, 1_080_033_280),
 }
 
 
@@ -53,15 +66,37 @@ class RealTraces(Case):
 
     def test_each_failure_comes_back_in_a_simulation(self):
         outcomes = {
-            "oom": "starved_handle starved_plan solver_starved fragmentation gpt2_capped out_of_capacity",
-            "unsupported": "allocator_unsupported",
+            "oom": "starved_handle starved_plan solver_starved fragmentation gpt2_capped out_of_capacity "
+            "rmm_starves jax_starves_pytorch",
+            "unsupported": "allocator_unsupported rmm_serves_pytorch",
             "illegal-address": "access_sticky_error access_stale_graph",
         }
-        for name in EXPECTED:
+        for name in sorted(EXPECTED.keys() - {"jax_opaque"}):
             with self.subTest(name):
                 self.unpack(name)
                 expected = next((outcome for outcome, names in outcomes.items() if name in names.split()), "ok")
                 self.assertEqual(self.replay(status=None)["outcome"], expected)
+
+    def test_pools_and_their_replays_match_the_frameworks_statistics(self):
+        for name, theirs in STATISTICS.items():
+            with self.subTest(name):
+                self.unpack(name)
+                (pool,) = self.report()["pools"]
+                in_use = pool["peak_in_use_bytes"] or pool["peak_requested_bytes"]
+                self.assertEqual((pool["allocator"], pool["requests"], in_use, pool["peak_reserved_bytes"]), theirs)
+                self.assertEqual(self.replay()["peak_reserved_bytes"], theirs[-1])
+
+    def test_an_opaque_pool_has_the_same_totals(self):
+        self.unpack("jax_opaque")
+        (pool,) = self.report()["pools"]
+        self.assertEqual((pool["opaque"], pool["requests"]), (True, 0))
+        self.assertEqual((pool["peak_requested_bytes"], pool["peak_reserved_bytes"]), STATISTICS["jax_growing"][2:])
+        self.assert_refused("replay", says="--jax-requests")
+
+    def test_a_pool_that_starves_gets_a_smaller_size(self):
+        for name, size in ("rmm_starves", "initial_pool_size=82143346688"), ("jax_starves_pytorch", "FRACTION=0.4548"):
+            self.unpack(name)
+            self.assertIn(size, self.finding("starved-outside-pool", "error")["fixes"][0])
 
     def test_notes(self):
         for name, kind in (
