@@ -51,9 +51,6 @@ trimmed history, or the requests of an opaque pool.
 	Where to write. The default, and -, is standard output, but perfetto, snapshot and trace are refused on a
 	terminal. _FILE_ appears whole or not at all, and is never _TRACE_ itself. Another trace there is kept as _FILE_.old.
 
-*-h*, *--help*
-	Print a summary.
-
 # CSV COLUMNS
 
 *event*, *time_us*, *type*

@@ -12,7 +12,8 @@ gpumem-record - run a command and record its GPU memory
 
 Runs _COMMAND_ unchanged and writes one trace of all its threads and child processes. The trace has every
 driver call that takes or returns memory, every handle of the driver and of CUDA's libraries, and every
-request to the pool of PyTorch, CuPy or RMM, each with its stack.
+request to the pool of PyTorch, CuPy or RMM, each with its stack. Of JAX's pool it has the bytes in use. See frameworks.md
+in the documentation.
 
 The command keeps its standard streams. Signals sent to *gpumem* are passed on, and *gpumem* ends with the
 command's exit status or by its signal. A command that is killed, even by SIGKILL, loses no events.
@@ -51,9 +52,8 @@ trace lacks that layer.
 	and hangs a thread whose kernels wait for each other, such as one that drives NCCL on several GPUs.
 
 *--jax-requests*
-	Show each of JAX's requests, by changing JAX's allocator. The job may run slower and hold other amounts of
-	memory than it does alone, and the report says so. By default JAX's pool stays as it is, and only its bytes
-	in use are sampled.
+	Record each of JAX's requests, which lines, *replay* and *tune* need. By default only the pool's bytes in use are
+	sampled. Where JAX was built without symbols, this changes its allocator, and the report says so.
 
 # ENVIRONMENT
 
@@ -65,9 +65,14 @@ trace lacks that layer.
 	0 leaves out *LD_AUDIT*, for a program that cannot start under it. Library handles and statuses are then not
 	recorded, and their memory is attributed by stack.
 
-The command gets *CUDA_INJECTION64_PATH*, *GPUMEM_SPOOL* and *GPUMEM_RECORDER*, and an entry at the front of
+*GPUMEM_PYTORCH_TRACKER*
+	0 records PyTorch without attaching a tracker to its allocator, as for PyTorch 2.1. The trace then has the sizes of
+	blocks, and no limits, private pools or deferred frees.
+
+The command gets *CUDA_INJECTION64_PATH*, *GPUMEM_SPOOL*, *GPUMEM_RECORDER* and, unless it is set,
+*NVTX_INJECTION64_PATH*; and an entry at the front of
 *LD_AUDIT*, *GLIBC_TUNABLES* and *PYTHONPATH*. A process started without them is not recorded. Python's *-E*, *-I*
-and *-S* keep CuPy's requests out.
+and *-S* keep out the pools of CuPy, RMM and JAX.
 
 # EXIT STATUS
 

@@ -106,24 +106,49 @@ rest of the job fits. See replay.md in the documentation.
 *outcome*, *device*
 	*ok*, *oom* (which includes a starved library call), *illegal-address* or *unsupported*; *sim* or *cuda*.
 
+*strategy*, *config*, *capacity_bytes*, *pool_limit_bytes*, *why_simulated*
+	What was replayed, within which sizes (null for unlimited), and why *auto* took no GPU.
+
 *requests*, *peak_requested_bytes*, *peak_reserved_bytes*, *final_reserved_bytes*
-	Of the replay. *recorded* has those of the recording.
+	Of the replay.
+
+*driver_allocations*, *driver_frees*, *driver_calls*, *retries*, *outside_retries*
+	How often the pool took and returned memory, and the driver calls that this cost; the requests for which it had to
+	wait for the GPU; and the calls that *--retry-outside* made again.
+
+*recorded*
+	The recording's *outcome* (which may also be *device-assert* or *fault*), *pool*, *strategy*, *config*, *requests*,
+	*peak_requested_bytes* and *peak_reserved_bytes*; its *pid*, *rank*, *gpu*, *gpu_name* and *gpu_uuid*; and the status
+	of any *fault*.
 
 *failure*
-	Null, or the request or call, its line and status, and the state of the pool.
+	Null, or the *request* and *event* at which the replay ended, with its *size_bytes* and *stream*; the *call*, the
+	*driver_call* beneath it, their *status* and *status_name*, and whether it was a *real_call* of the library; and its
+	*location*, *file*, *line*, *function* and *backward*.
+
+	It says whether it failed *as_recorded*, on the pool's *initial_segment*, or with the *pool_at_maximum*, and gives the
+	pool's *live_bytes*, *reserved_bytes* and *largest_free_block_bytes*, and the *outside_bytes*. An access that faulted also
+	has its *kernel* and *parameter*, and the lines that *allocated* and *freed* the memory.
+
+*recorded_failures_passed*, *assumed_need_bytes*
+	How many of the recording's failures the replay got past; and what it took a call to need that never said.
 
 *silent_accesses*, *faults_under*
 	How many stale accesses passed without a fault, and the strategies under which one does fault.
 
-*complete*
-	The trace has all its events.
+*real_handles*, *held_handles*
+	On a GPU: the handles that their library made, and those for which plain memory was held.
 
-*repeats_recording*
-	The pool was as in the recording at every request.
+*complete*, *repeats_recording*, *approximate*, *disturbed_by_other_processes*
+	The trace has all its events; the pool was as in the recording at every request; the trace is trimmed or starts
+	mid-run, and its layout could not be restored; and other processes may have moved the reserved bytes.
 
 *address_order*, *other_orders_tried*
-	Null, or how the peak and the outcome vary with the order in which the driver places segments. A long
-	replay that fits with room to spare tries no other order.
+	Null, or how the order in which the driver places segments matters: the *lowest_peak_bytes* and *highest_peak_bytes*, and
+	whether it *changes_outcome*. A long replay that fits with room to spare tries no other order.
+
+*notes*
+	The trace's own notes.
 
 # EXIT STATUS
 

@@ -177,7 +177,7 @@ it), *gpu_name* and *gpu_uuid*†.
 	*requests*), and a *timeline*† of *time_us*, *requested_bytes* and *reserved_bytes*.
 
 *driver_memory*
-	For each kind of driver memory, *allocations*, *peak_bytes* and *final_bytes*.
+	Under each kind of driver memory, as trace-format.md names them: *allocations*, *peak_bytes* and *final_bytes*.
 
 # SEE ALSO
 
