@@ -1,4 +1,4 @@
-#include "report/diff.h"
+#include "report/job/diff.h"
 
 #include "cmd/cli.h"
 #include "cmd/load.h"

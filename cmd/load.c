@@ -6,7 +6,7 @@
 #include "lib/containers.h"
 #include "lib/cores.h"
 #include "lib/size.h"
-#include "report/saved.h"
+#include "report/job/saved.h"
 
 enum {
     MOST_AT_ONCE = 8 // each takes a file descriptor, and a report's memory

@@ -1,7 +1,7 @@
 // Reads what the user names into jobs. Free the job and close the report whether or not that succeeds.
 #pragma once
 
-#include "report/ranks.h"
+#include "report/job/ranks.h"
 
 // A trace with its report; zeroed for none.
 struct opened_report {

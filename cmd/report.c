@@ -8,7 +8,7 @@
 #include "lib/files.h"
 #include "lib/size.h"
 #include "lib/text.h"
-#include "report/checks.h"
+#include "report/job/checks.h"
 #include "report/render/html/html.h"
 #include "report/render/render.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "replay/search/search.h"
-#include "report/holders.h"
+#include "report/memory/holders.h"
 #include "trace/grabs.h"
 
 enum verdict {

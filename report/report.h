@@ -2,10 +2,10 @@
 #pragma once
 
 #include "report/finding.h"
-#include "report/moment.h"
-#include "report/phases.h"
-#include "report/timeline.h"
-#include "report/usage.h"
+#include "report/memory/moment.h"
+#include "report/memory/phases.h"
+#include "report/memory/timeline.h"
+#include "report/memory/usage.h"
 
 struct pool_report {
     row_id pool;

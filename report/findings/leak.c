@@ -3,7 +3,7 @@
 // The loop is cut into windows, and a line's floor is the least that it held in each. Floors ignore whatever
 // comes and goes within a step, and what is freed as the program ends.
 #include "report/findings/findings.h"
-#include "report/steps.h"
+#include "report/memory/steps.h"
 
 enum {
     // The last window is the last step alone, which shows a cache that has only just levelled off.

@@ -1,5 +1,5 @@
 #include "lib/containers.h"
-#include "report/ranks.h"
+#include "report/job/ranks.h"
 #include "report/render/json.h"
 #include "report/render/render.h"
 

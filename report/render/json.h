@@ -4,7 +4,7 @@
 #include <cjson/cJSON.h>
 #include <stdio.h>
 
-#include "report/changes.h"
+#include "report/job/changes.h"
 
 cJSON *json_start(void);
 // Prints the document and frees it. Each row of a table gets one line, which keeps a saved document and its

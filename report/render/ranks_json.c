@@ -1,6 +1,6 @@
 #include "lib/containers.h"
 #include "lib/text.h"
-#include "report/ranks.h"
+#include "report/job/ranks.h"
 #include "report/render/json.h"
 
 static void add_amounts(cJSON *object, const struct aspect_keys *keys, const struct amount *amounts)

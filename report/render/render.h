@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "replay/replay.h"
-#include "report/diff.h"
+#include "report/job/diff.h"
 #include "report/report.h"
 
 void render_report_text(FILE *out, const struct report *report);

@@ -1,11 +1,11 @@
 #include "lib/containers.h"
 #include "lib/size.h"
 #include "lib/text.h"
-#include "report/ranks.h"
+#include "report/job/ranks.h"
+#include "report/job/saved.h"
 #include "report/render/json.h"
 #include "report/render/render.h"
 #include "report/render/sections.h"
-#include "report/saved.h"
 
 enum {
     MOST_LINES = 50,

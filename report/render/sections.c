@@ -4,7 +4,7 @@
 
 #include "lib/containers.h"
 #include "lib/text.h"
-#include "report/ranks.h"
+#include "report/job/ranks.h"
 
 enum {
     LONGEST_COMMAND = 200,

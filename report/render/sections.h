@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lib/size.h"
-#include "report/checks.h"
+#include "report/job/checks.h"
 #include "report/render/sheet.h"
 
 // The verdict: the command, what its traces lack, the checks, the findings, the notes, and the ranks.

@@ -2,7 +2,7 @@
 // lines, checkouts lie in different folders, and the sources may be gone.
 #pragma once
 
-#include "report/job.h"
+#include "report/job/job.h"
 
 // For each new line, the index of the old one that it was, or -1. Free the result with free().
 ptrdiff_t *lines_match(const struct amount *old, const struct amount *new);

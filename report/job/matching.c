@@ -1,7 +1,7 @@
 // Files pair by the ends of their paths. Within a function, lines are aligned in order, as two sequences are,
 // by what they allocate and how far they lie from their neighbours. A line that is left over then pairs with
 // one that allocates just the same anywhere in its file.
-#include "report/matching.h"
+#include "report/job/matching.h"
 
 #include "lib/containers.h"
 #include "lib/size.h"

@@ -1,10 +1,10 @@
-#include "report/changes.h"
+#include "report/job/changes.h"
 
 #include "lib/containers.h"
 #include "lib/size.h"
 #include "lib/text.h"
-#include "report/matching.h"
-#include "report/ranks.h"
+#include "report/job/matching.h"
+#include "report/job/ranks.h"
 
 struct figures change_figures(const struct change *change)
 {

@@ -1,7 +1,7 @@
 // A job's ranks beside each other: their names, the one that failed first, and the one that stands out.
 #pragma once
 
-#include "report/job.h"
+#include "report/job/job.h"
 #include "trace/lines.h"
 
 const struct process *rank_process(const struct job *job, const struct rank *rank);

@@ -1,10 +1,10 @@
-#include "report/steps.h"
+#include "report/memory/steps.h"
 
 #include <string.h>
 
 #include "lib/containers.h"
 #include "lib/size.h"
-#include "report/moment.h"
+#include "report/memory/moment.h"
 #include "trace/lines.h"
 
 enum {

@@ -1,7 +1,7 @@
 // What changed between two runs.
 #pragma once
 
-#include "report/changes.h"
+#include "report/job/changes.h"
 
 // It must not outlive its jobs.
 struct diff {

@@ -1,8 +1,8 @@
-#include "report/usage.h"
+#include "report/memory/usage.h"
 
 #include "lib/containers.h"
 #include "lib/size.h"
-#include "report/moment.h"
+#include "report/memory/moment.h"
 
 // Where a site is tallied; -1 for nowhere.
 struct usage_site {

@@ -1,9 +1,9 @@
-#include "report/diff.h"
+#include "report/job/diff.h"
 
 #include "lib/containers.h"
 #include "lib/size.h"
 #include "lib/text.h"
-#include "report/ranks.h"
+#include "report/job/ranks.h"
 
 // An import has only lines and pools, which must not read as the rest having gone.
 static bool can_compare(const struct diff *diff, enum aspect aspect)

@@ -1,4 +1,4 @@
-#include "report/job.h"
+#include "report/job/job.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -6,9 +6,9 @@
 #include "lib/containers.h"
 #include "lib/size.h"
 #include "lib/text.h"
-#include "report/amounts.h"
-#include "report/checks.h"
-#include "report/ranks.h"
+#include "report/job/amounts.h"
+#include "report/job/checks.h"
+#include "report/job/ranks.h"
 
 #define VALUE_SEPARATOR " | "
 

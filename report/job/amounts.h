@@ -1,7 +1,7 @@
 // Splits what a rank holds by line, owner, kind of memory and sort of handle.
 #pragma once
 
-#include "report/job.h"
+#include "report/job/job.h"
 
 enum {
     // In one list. The smallest are dropped, which keeps a saved report small.

@@ -1,4 +1,4 @@
-#include "report/amounts.h"
+#include "report/job/amounts.h"
 
 #include "lib/containers.h"
 #include "lib/size.h"

@@ -1,4 +1,4 @@
-#include "report/moment.h"
+#include "report/memory/moment.h"
 
 #include "lib/containers.h"
 #include "lib/text.h"

@@ -1,7 +1,7 @@
 // What each line and each kind of memory holds on each GPU, followed through a run.
 #pragma once
 
-#include "report/holders.h"
+#include "report/memory/holders.h"
 
 struct tally {
     const struct site *site; // of its sites, the one that held the most

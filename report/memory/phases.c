@@ -1,4 +1,4 @@
-#include "report/phases.h"
+#include "report/memory/phases.h"
 
 #include <ctype.h>
 

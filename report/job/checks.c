@@ -1,9 +1,9 @@
-#include "report/checks.h"
+#include "report/job/checks.h"
 
 #include "lib/containers.h"
 #include "lib/size.h"
 #include "lib/text.h"
-#include "report/ranks.h"
+#include "report/job/ranks.h"
 
 enum {
     MOST_CAUSES = 5, // of each aspect

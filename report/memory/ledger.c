@@ -1,4 +1,4 @@
-#include "report/ledger.h"
+#include "report/memory/ledger.h"
 
 #include "lib/containers.h"
 #include "lib/size.h"

@@ -1,4 +1,4 @@
-#include "report/holders.h"
+#include "report/memory/holders.h"
 
 #include "lib/containers.h"
 

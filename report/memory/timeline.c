@@ -1,4 +1,4 @@
-#include "report/timeline.h"
+#include "report/memory/timeline.h"
 
 static struct stretch joined(struct stretch first, struct stretch second)
 {

@@ -1,7 +1,7 @@
 // Reads a job back from a saved JSON report: as much of it as a baseline and a diff need.
 #pragma once
 
-#include "report/job.h"
+#include "report/job/job.h"
 
 // Of the JSON report's layout.
 #define REPORT_VERSION 1

@@ -1,8 +1,8 @@
 // One GPU's memory as it stood just after one event.
 #pragma once
 
-#include "report/holders.h"
-#include "report/ledger.h"
+#include "report/memory/holders.h"
+#include "report/memory/ledger.h"
 #include "trace/store/reader.h"
 
 struct pool_state {

@@ -1,7 +1,7 @@
 // What differs between two ranks, or between two jobs' facts.
 #pragma once
 
-#include "report/job.h"
+#include "report/job/job.h"
 #include "trace/lines.h"
 
 // The side that lacks it is blank.

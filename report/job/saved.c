@@ -1,4 +1,4 @@
-#include "report/saved.h"
+#include "report/job/saved.h"
 
 #include <cjson/cJSON.h>
 #include <stdio.h>
@@ -8,7 +8,7 @@
 #include "lib/input.h"
 #include "lib/size.h"
 #include "lib/text.h"
-#include "report/amounts.h"
+#include "report/job/amounts.h"
 
 #define LARGEST_REPORT (32 * MIB)
 

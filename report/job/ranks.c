@@ -1,4 +1,4 @@
-#include "report/ranks.h"
+#include "report/job/ranks.h"
 
 #include <signal.h>
 #include <strings.h>
@@ -6,7 +6,7 @@
 #include "lib/containers.h"
 #include "lib/size.h"
 #include "lib/text.h"
-#include "report/changes.h"
+#include "report/job/changes.h"
 
 enum {
     OUTLIER_PERCENT = 5,

@@ -1,7 +1,7 @@
 // Holds a job to limits, to a baseline, and to findings that it must not have.
 #pragma once
 
-#include "report/changes.h"
+#include "report/job/changes.h"
 
 // From the best to the worst.
 enum verdict {
