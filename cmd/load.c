@@ -3,10 +3,13 @@
 #include <pthread.h>
 
 #include "cmd/open.h"
+#include "cmd/recover.h"
 #include "lib/containers.h"
 #include "lib/cores.h"
+#include "lib/files.h"
 #include "lib/size.h"
 #include "report/job/saved.h"
+#include "trace/import/import.h"
 
 enum {
     MOST_AT_ONCE = 8 // each takes a file descriptor, and a report's memory
@@ -41,10 +44,8 @@ static void *build(void *context)
 // Opening may import, recover and print, so only the building is done beside others.
 static void begin(struct reading *reading, bool alone)
 {
-    struct trace *trace;
-    if (!cli_open_trace(reading->path, &trace, &reading->error))
+    if (!reading->opened.trace && !cli_open_trace(reading->path, &reading->opened.trace, &reading->error))
         return;
-    reading->opened.trace = trace;
     reading->threaded = !alone && pthread_create(&reading->thread, NULL, build, reading) == 0;
     if (!reading->threaded)
         build(reading);
@@ -63,8 +64,9 @@ static bool finish(struct reading *reading, struct opened_report *opened, struct
 }
 
 // Adds the traces in order, and leaves the last one open. Returns the last that could be read, or -1.
+// Earlier ones from pipes cannot be opened again, so each stays open at its place in `piped`.
 static ptrdiff_t add_traces(char *const *paths, const struct report_options *options, struct job *job,
-                            struct opened_report *opened, struct error *error)
+                            struct opened_report *opened, struct trace **piped, struct error *error)
 {
     struct reading *readings = heap_zeroed(MOST_AT_ONCE, sizeof *readings);
     ptrdiff_t width = (ptrdiff_t)MIN(cores_usable(), MOST_AT_ONCE), begun = 0, readable = -1;
@@ -77,6 +79,11 @@ static ptrdiff_t add_traces(char *const *paths, const struct report_options *opt
         if (finish(&readings[next % width], opened, error)) {
             job_add(job, &opened->report);
             readable = next;
+            if (paths[next + 1] && file_is_pipe(paths[next])) {
+                report_free(&opened->report);
+                piped[next] = opened->trace;
+                opened->trace = NULL;
+            }
         } else {
             job_add_unreadable(job, paths[next], error);
             fatal = error->fault == FAULT_MACHINE ? *error : fatal;
@@ -88,11 +95,10 @@ static ptrdiff_t add_traces(char *const *paths, const struct report_options *opt
     return fatal.fault ? -1 : readable;
 }
 
-bool cli_read_job(char *const *paths, const struct report_options *options, struct rank_choice choice,
-                  struct job *job, struct opened_report *focus, struct error *error)
+static bool read_job(char *const *paths, const struct report_options *options, struct rank_choice choice,
+                     struct job *job, struct opened_report *focus, struct trace **piped, struct error *error)
 {
-    job_init(job);
-    ptrdiff_t readable = add_traces(paths, options, job, focus, error);
+    ptrdiff_t readable = add_traces(paths, options, job, focus, piped, error);
     if (readable < 0)
         return false;
     job_finish(job);
@@ -101,7 +107,8 @@ bool cli_read_job(char *const *paths, const struct report_options *options, stru
     const struct rank *rank = job->focus;
     size_t wanted = rank ? rank->trace : (size_t)readable;
     if (paths[wanted + 1]) {
-        struct reading again = {paths[wanted], options};
+        struct reading again = {paths[wanted], options, {.trace = piped[wanted]}};
+        piped[wanted] = NULL;
         begin(&again, true);
         if (!finish(&again, focus, error))
             return false;
@@ -112,13 +119,54 @@ bool cli_read_job(char *const *paths, const struct report_options *options, stru
     return true;
 }
 
+bool cli_read_job(char *const *paths, const struct report_options *options, struct rank_choice choice,
+                  struct job *job, struct opened_report *focus, struct error *error)
+{
+    size_t count = 0;
+    while (paths[count])
+        count++;
+    struct trace **piped = heap_zeroed(count, sizeof(struct trace *));
+    job_init(job);
+    bool ok = read_job(paths, options, choice, job, focus, piped, error);
+    for (size_t i = 0; i < count; i++)
+        if (piped[i])
+            trace_close(piped[i]);
+    free(piped);
+    return ok;
+}
+
+// Either opens a trace or fills the job. The file is opened once, since it may be a pipe.
+static bool open_run(const char *path, struct trace **trace, struct job *job, struct error *error)
+{
+    if (cli_recover(path, trace))
+        return true;
+    struct input *input;
+    if (!input_open(path, &input, error))
+        return false;
+    const uint8_t *start;
+    size_t size;
+    bool ok = input_peek(input, &start, &size, error) || FAIL_WITHIN(error, "%s", path);
+    if (ok && !saved_report_recognises(start, size))
+        return import_open(input, path, trace, error);
+    ok = ok && saved_report_read(input, path, job, error);
+    input_close(input);
+    return ok;
+}
+
 bool cli_load_job(const char *path, struct job *job, struct error *error)
 {
-    if (saved_report_at(path))
-        return saved_report_read(path, job, error);
+    job_init(job);
     struct opened_report opened = {0};
-    bool ok = cli_read_job((char *[]){(char *)path, NULL}, &(struct report_options){0},
-                           (struct rank_choice){-1, -1}, job, &opened, error);
+    bool ok = open_run(path, &opened.trace, job, error);
+    if (!ok || !opened.trace)
+        return ok;
+    const struct report_options options = {0};
+    ok = report_build(opened.trace, &options, &opened.report, error);
+    if (ok) {
+        job_add(job, &opened.report);
+        job_finish(job);
+        ok = ranks_focus(job, (struct rank_choice){-1, -1}, error);
+    }
     cli_close_report(&opened);
     return ok;
 }

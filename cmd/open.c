@@ -5,5 +5,7 @@
 
 bool cli_open_trace(const char *path, struct trace **trace, struct error *error)
 {
-    return cli_recover(path, trace) || import_open(path, trace, error);
+    struct input *input;
+    return cli_recover(path, trace) ||
+           (input_open(path, &input, error) && import_open(input, path, trace, error));
 }

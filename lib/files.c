@@ -1,18 +1,24 @@
 #include "lib/files.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "lib/heap.h"
 #include "lib/litter.h"
+#include "lib/text.h"
+
+enum {
+    DEEPEST_FOLDER = 16
+};
 
 bool file_shipped(const char *name, char **path, struct error *error)
 {
@@ -130,15 +136,33 @@ bool file_copy(const char *from, const char *to, struct error *error)
     return ok;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+// glibc's own listings take from the heap, and this must work where that has run out.
+static void remove_at(int parent, const char *name, int depth)
 {
-    remove(path);
-    return 0;
+    if (unlinkat(parent, name, 0) == 0 || !depth)
+        return;
+    int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (folder >= 0) {
+        struct dirent64 entries[8];
+        for (long size; (size = syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;)
+            for (const struct dirent64 *entry = entries; (const char *)entry < (const char *)entries + size;
+                 entry = (const void *)((const char *)entry + entry->d_reclen))
+                if (!text_equal(entry->d_name, ".") && !text_equal(entry->d_name, ".."))
+                    remove_at(folder, entry->d_name, depth - 1);
+        close(folder);
+    }
+    unlinkat(parent, name, AT_REMOVEDIR);
 }
 
 void folder_remove(const char *path)
 {
-    nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    remove_at(AT_FDCWD, path, DEEPEST_FOLDER);
+}
+
+bool file_is_pipe(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
 }
 
 bool file_same(const char *a, const char *b)

@@ -35,3 +35,6 @@ void folder_remove(const char *path);
 
 // Whether both paths lead to one existing file.
 bool file_same(const char *a, const char *b);
+
+// A pipe can be read only once.
+bool file_is_pipe(const char *path);

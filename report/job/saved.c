@@ -2,10 +2,8 @@
 
 #include <cjson/cJSON.h>
 #include <stdio.h>
-#include <sys/stat.h>
 
 #include "lib/containers.h"
-#include "lib/input.h"
 #include "lib/size.h"
 #include "lib/text.h"
 #include "report/job/amounts.h"
@@ -22,21 +20,10 @@ struct reading {
     const char *flaw; // the first key whose value makes no sense
 };
 
-bool saved_report_at(const char *path)
+bool saved_report_recognises(const uint8_t *bytes, size_t size)
 {
-    struct stat status;
-    if (stat(path, &status) == 0 && S_ISFIFO(status.st_mode))
-        return true;
-    struct input *input;
-    struct error ignored;
-    if (!input_open(path, &input, &ignored))
-        return false;
-    const uint8_t *bytes;
-    size_t size;
     char start[64] = "";
-    if (input_peek(input, &bytes, &size, &ignored) && size)
-        memcpy(start, bytes, MIN(size, sizeof start - 1));
-    input_close(input);
+    memcpy(start, bytes, MIN(size, sizeof start - 1));
     return start[strspn(start, " \t\r\n\xef\xbb\xbf")] == '{';
 }
 
@@ -194,15 +181,10 @@ static bool read_document(const char *path, const cJSON *document, struct job *j
            FAIL(error, "%s is damaged: its '%s' has an impossible value", path, reading.flaw);
 }
 
-bool saved_report_read(const char *path, struct job *job, struct error *error)
+bool saved_report_read(struct input *input, const char *path, struct job *job, struct error *error)
 {
-    job_init(job);
-    struct input *input;
-    if (!input_open(path, &input, error))
-        return false;
     char *whole = NULL;
     bool ok = read_whole(input, &whole, error) || FAIL_WITHIN(error, "%s", path);
-    input_close(input);
     arrput(whole, '\0');
     const char *end = whole;
     cJSON *document = ok ? cJSON_ParseWithOpts(whole, &end, true) : NULL;

@@ -11,7 +11,7 @@ import subprocess
 import tarfile
 
 from histories import SnapshotCase, entry, freed, fresh
-from support import BUILD, GIB, GPUMEM, MIB, main
+from support import BUILD, DATA, GIB, GPUMEM, MIB, main
 from test_rmm_log import HEADER, LOG
 
 
@@ -167,6 +167,7 @@ class Refusals(SnapshotCase):
                 "'sites' has an impossible row",
             ),
             (self.altered("UPDATE allocations SET address = zeroblob(100000)"), "far too long"),
+            (lzma.decompress((DATA / "damaged" / "row_of_gigabytes.db.xz").read_bytes()), "damaged"),
             (self.altered("UPDATE run SET command = zeroblob(17000000)"), "far too long"),
             (self.altered("ALTER TABLE run ADD more AS (hex(id))"), "'run' is missing, or is not as gpumem made it"),
             (replaced("events", "CREATE TABLE events AS SELECT * FROM old"), "'events' is missing, or is not as"),

@@ -3,12 +3,21 @@ import pickle
 
 from histories import SnapshotCase, freed, fresh
 from recorded import StandinCase
-from support import MIB, main
+from support import GPUMEM, MIB, main
 
 
 class DiffCase(SnapshotCase):
     def diff(self, old="old.db", new="new.db"):
         return json.loads(self.gpumem("diff", old, new, "--format=json").stdout)
+
+
+class Pipes(DiffCase):
+    def test_each_kind_of_run_can_come_through_one(self):
+        self.import_history(fresh(0, 20))
+        self.gpumem("report", "--format=json", "-o", "saved.json")
+        for source in ("cat trace.db", "gzip < trace.db", "cat snapshot.pickle", "gzip < saved.json"):
+            done = self.run_program("bash", "-c", f'"$0" diff <({source}) trace.db --format=json', GPUMEM)
+            self.assertEqual(json.loads(done.stdout)["new"]["peak_requested_bytes"], 20 * MIB, source)
 
 
 class Lines(DiffCase):

@@ -39,6 +39,12 @@ class Ranks(StandinCase):
         self.assert_refused("report", *traces, "--rank=4", says="no such rank or GPU")
         self.assertIn("rank 2: job.py:4", self.gpumem("report", *traces, "--fail-on=leak", status=1).stdout)
 
+    def test_ranks_can_come_through_pipes(self):
+        for rank in "01":
+            self.gpumem("record", "-o", "%r.db", "--", *self.program(TRAINS), env={"RANK": rank, "LEAKS": "0"})
+        done = self.run_program("bash", "-c", '"$0" report <(cat 0.db) <(gzip < 1.db) --rank=0', GPUMEM)
+        self.assertRegex(done.stdout, r"(?s)about rank 0.* 124 MiB")
+
     @unittest.skipUnless(shutil.which("mpirun"), "needs mpirun")
     def test_mpirun_gives_four_traces_and_one_report(self):
         allowed = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1", "LEAKS": "2"}

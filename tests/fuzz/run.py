@@ -144,11 +144,12 @@ def fuzz(name, seconds):
         *length,
         *limits,
         "-close_fd_mask=3",
+        "-entropic=0",
         f"-artifact_prefix={folder}/",
     ]
     start, before = time.monotonic(), resource.getrusage(resource.RUSAGE_CHILDREN)
-    # Most of an input's time would go to a disk's journal, and to fresh pages for the sanitizer's quarantine.
-    env = {"ASAN_OPTIONS": "quarantine_size_mb=16", **os.environ}
+    # Most of an input's time would go to a disk's journal, and to the sanitizer's quarantine and stacks.
+    env = {"ASAN_OPTIONS": "quarantine_size_mb=16:malloc_context_size=3", **os.environ}
     with tempfile.TemporaryDirectory(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else scratch) as place:
         done = subprocess.run(
             command, cwd=place, env=env, stderr=subprocess.PIPE, text=True, errors="replace", check=False

@@ -1,6 +1,7 @@
 // One process's spool: the length of its log of names in two bytes, that log, and its log of events.
 #include <string.h>
 #include <sys/stat.h>
+#include <zlib.h>
 
 #include "lib/heap.h"
 #include "lib/size.h"
@@ -39,6 +40,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     source_free(&source);
     writer_close(around.writer);
     symbols_free(around.symbols);
-    fuzz_read("trace.db", data, size);
+    // Reading costs more than all the above, and traces have a target of their own.
+    if (adler32(0, data, (uInt)size) % 4 == 0)
+        fuzz_read("trace.db", data, size);
     return 0;
 }

@@ -33,11 +33,8 @@ static bool open_copy(struct input *input, const char *path, bool is_trace, stru
     return ok;
 }
 
-bool import_open(const char *path, struct trace **trace, struct error *error)
+bool import_open(struct input *input, const char *path, struct trace **trace, struct error *error)
 {
-    struct input *input;
-    if (!input_open(path, &input, error))
-        return false;
     const uint8_t *start;
     size_t size;
     bool ok = input_peek(input, &start, &size, error) || FAIL_WITHIN(error, "%s", path);

@@ -20,5 +20,6 @@ CHECKED bool import_file(const char *path, const char *trace_path, struct writer
 CHECKED bool import_input(struct input *input, const char *path, const char *trace_path,
                           struct writer **writer, struct error *error);
 
-// Opens a trace or any file that can be imported, plain or packed, and leaves nothing behind.
-CHECKED bool import_open(const char *path, struct trace **trace, struct error *error);
+// Opens a trace or any file that can be imported, plain or packed, and leaves nothing behind. Closes the
+// input.
+CHECKED bool import_open(struct input *input, const char *path, struct trace **trace, struct error *error);

@@ -25,8 +25,11 @@ enum {
 
 static bool failed(struct database *database, struct error *error)
 {
+    bool foreign = database->most_text_bytes != UINT64_MAX, exhausted = errno == ENOMEM;
     const char *cause = sqlite3_errmsg(database->connection);
-    switch (sqlite3_errcode(database->connection)) {
+    int code = sqlite3_errcode(database->connection);
+    // SQLite answers a row that claims gigabytes with "out of memory", and never asks the heap.
+    switch (code == SQLITE_NOMEM && foreign && !exhausted ? SQLITE_TOOBIG : code) {
     case SQLITE_NOTADB:
         return FAIL(error, "%s is not a gpumem trace: it is not an SQLite file", database->path);
     case SQLITE_CORRUPT:
