@@ -72,8 +72,27 @@ static void add_change(struct change **changes, struct change change)
         arrput(*changes, change);
 }
 
+// It made requests, and none has a place in a file or a binary.
+static bool lacks_lines(const struct rank *rank)
+{
+    FOR_EACH (line, rank->amounts[ASPECT_LINE])
+        if (strpbrk(line->name, ":+"))
+            return false;
+    return rank->peaks[METRIC_REQUESTED];
+}
+
+const char *line_obstacle(const struct rank *old, const struct rank *new)
+{
+    if (!old || !new || lacks_lines(old) == lacks_lines(new))
+        return NULL;
+    return lacks_lines(old) ? "lines cannot be compared: the old run has no stacks"
+                            : "lines cannot be compared: the new run has no stacks";
+}
+
 struct change *changes_between(const struct rank *old, const struct rank *new, enum aspect aspect)
 {
+    if (aspect == ASPECT_LINE && line_obstacle(old, new))
+        return NULL;
     const struct amount *olds = old ? old->amounts[aspect] : NULL, *news = new ? new->amounts[aspect] : NULL;
     ptrdiff_t *matches = aspect == ASPECT_LINE ? lines_match(olds, news) : match_names(olds, news);
     bool *kept = heap_zeroed(arrlenu(olds) + 1, sizeof *kept);

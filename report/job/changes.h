@@ -12,6 +12,8 @@ struct change {
 
 // As a growing array, with the likeliest cause of a higher peak first. Either rank may be null.
 struct change *changes_between(const struct rank *old, const struct rank *new, enum aspect aspect);
+// Why there are no changes by line between the two, or null.
+const char *line_obstacle(const struct rank *old, const struct rank *new);
 
 // What is set side by side: the figures at the rank's peak, or where those are equal, its own peaks, or for
 // handles how many were made.

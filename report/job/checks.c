@@ -82,11 +82,11 @@ static bool is_unmeasured(struct job *job, struct check *check, const struct job
     return check->summary;
 }
 
-static bool bears_on(const struct change *change, enum metric metric)
+static bool bears_on(const struct change *change, enum metric metric, bool compared)
 {
     const struct amount *subject = change_subject(change);
     if (change->aspect == ASPECT_LINE)
-        return metric != METRIC_OUTSIDE;
+        return metric != METRIC_OUTSIDE && (compared || subject->at_peak);
     if (change->aspect == ASPECT_OWNER)
         return metric == METRIC_PROCESS ||
                (metric != METRIC_REQUESTED && subject->pooled == (metric == METRIC_RESERVED));
@@ -101,7 +101,7 @@ static void list_causes(struct check *check, const struct rank *before, uint64_t
         int listed = 0;
         FOR_EACH (change, changes) {
             bool matters = aspect == ASPECT_HANDLE ? before != NULL : change_growth(change) > (int64_t)slight;
-            if (matters && bears_on(change, check->metric) && listed++ < MOST_CAUSES)
+            if (matters && bears_on(change, check->metric, before) && listed++ < MOST_CAUSES)
                 arrput(check->causes, *change);
         }
         arrfree(changes);
@@ -118,6 +118,9 @@ static void explain_failure(const struct trial *trial, struct check *check)
     // The growth may be spread over hundreds of lines.
     if (!check->causes)
         list_causes(check, before, 0);
+    const char *obstacle = line_obstacle(before, now);
+    if (obstacle)
+        arrput(check->remarks, obstacle);
     if (!before || check->metric >= METRIC_REQUESTED)
         return;
     uint64_t reserved = excess(now->peaks[METRIC_RESERVED], before->peaks[METRIC_RESERVED]);

@@ -114,6 +114,9 @@ void diff_build(struct diff *diff, const struct job *old, struct job *new)
         can_compare(diff, ASPECT_KIND) ? switch_between(diff->old_rank, diff->new_rank, new) : NULL;
     if (switched)
         arrput(diff->warnings, switched);
+    const char *obstacle = line_obstacle(diff->old_rank, diff->new_rank);
+    if (obstacle)
+        arrput(diff->warnings, obstacle);
     warn_of_run(diff, new, old, "old");
     warn_of_run(diff, new, new, "new");
     pass_on_notes(diff, new, old, "old");

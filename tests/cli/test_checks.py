@@ -1,7 +1,7 @@
 import gzip
 import json
 
-from histories import SNAPSHOTS, SnapshotCase, frames, fresh, oom
+from histories import SNAPSHOTS, SnapshotCase, frames, freed, fresh, oom
 from recorded import StandinCase
 from support import DATA, MIB, main
 
@@ -238,6 +238,22 @@ class Imports(SnapshotCase, CheckCase):
     def test_a_baseline_that_ran_out_of_memory_is_flagged(self):
         check = self.against(fresh(0, 100) + oom(500, 10), fresh(0, 100), status=0)
         self.assertIn("the baseline met an error", check["remarks"][0])
+
+    def test_lines_are_not_blamed_where_the_baseline_has_no_stacks(self):
+        lines = fresh(0, 100, frames=frames(("a.py", 1))) + fresh(100, 20, frames=frames(("a.py", 2)))
+        check = self.against(fresh(0, 100), lines, status=1)
+        self.assertEqual([(cause["aspect"], cause["growth"]) for cause in check["causes"]], [("owner", 20 * MIB)])
+        self.assertEqual(check["remarks"], ["lines cannot be compared: the old run has no stacks"])
+        diff = json.loads(self.gpumem("diff", "trace.db", "old.db", "--format=json").stdout)
+        self.assertEqual(
+            (diff["lines"], diff["warnings"]), ([], ["lines cannot be compared: the new run has no stacks"])
+        )
+
+    def test_a_limit_lists_the_lines_that_are_live_at_the_peak(self):
+        early = fresh(0, 60, frames=frames(("a.py", 1))) + freed(0, 60)
+        self.import_history(early + fresh(100, 100, frames=frames(("a.py", 2))))
+        (check,) = self.checks("--max-peak=1M", "--metric=requested", status=1)
+        self.assertEqual([cause["name"] for cause in check["causes"]], ["a.py:2"])
 
     def test_a_log_has_only_requests(self):
         (self.folder / "log.csv").write_text(
