@@ -22,6 +22,9 @@ struct plan {
     int64_t until;           // only whether it gets past this event matters; 0 for the whole trace
 };
 
+// Whether the plan's strategy, with the settings that it starts from, is the recorded pool's.
+bool plan_repeats(const struct plan *plan, const struct pool *pool);
+
 enum outcome {
     OUTCOME_OK,
     OUTCOME_OOM,

@@ -3,6 +3,12 @@
 #include "replay/state.h"
 #include "replay/strategy/pytorch/pool.h"
 
+bool plan_repeats(const struct plan *plan, const struct pool *pool)
+{
+    return !plan->config &&
+           (plan->recorded_settings || (text_equal(plan->strategy->name, pool->strategy) && !pool->settings));
+}
+
 static bool is_rmm(const struct engine *engine)
 {
     return text_equal(engine->catalog->pools[engine->plan->pool].name, POOL_RMM);

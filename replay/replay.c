@@ -71,10 +71,7 @@ static bool weigh_order(struct trace *trace, struct replay *replay, enum placeme
 static bool simulate_in_best_order(struct trace *trace, struct replay *replay, struct error *error)
 {
     const struct plan *plan = &replay->plan;
-    const struct pool *pool = &trace_catalog(trace)->pools[plan->pool];
-    bool same_allocator =
-        !plan->config &&
-        (plan->recorded_settings || (text_equal(plan->strategy->name, pool->strategy) && !pool->settings));
+    bool same_allocator = plan_repeats(plan, &trace_catalog(trace)->pools[plan->pool]);
     enum placement *placement = &replay->placement;
     *placement = PLACE_RECORDED;
     if (!engine_run(trace, plan, backend_sim(), *placement, !same_allocator, &replay->result, error))

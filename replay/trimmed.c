@@ -1,7 +1,6 @@
 #include "replay/trimmed.h"
 
 #include "lib/containers.h"
-#include "lib/text.h"
 #include "replay/state.h"
 #include "trace/pytorch_rules.h"
 #include "trace/starving.h"
@@ -10,12 +9,10 @@ void trimmed_start(struct engine *engine)
 {
     const struct plan *plan = engine->plan;
     const struct pool *pool = &engine->catalog->pools[plan->pool];
-    bool same =
-        plan->recorded_settings || (text_equal(plan->strategy->name, pool->strategy) && !pool->settings);
     // With no pool, no request leaves a mark on the next.
     if (!engine->catalog->run.trimmed_event || plan->strategy == &direct_strategy)
         return;
-    engine->thin.passing = same && plan->strategy->restore && !plan->config && !plan->capacity &&
+    engine->thin.passing = plan_repeats(plan, pool) && plan->strategy->restore && !plan->capacity &&
                            !plan->pool_limit && !plan->headroom && !plan->one_stream && !engine->tracker;
     engine->result->from_cut = engine->thin.passing;
     engine->result->approximate = !engine->thin.passing;
@@ -114,7 +111,7 @@ static void finish(struct engine *engine)
 static bool is_failure(const struct engine *engine, const struct event *event)
 {
     return event_starves(engine->catalog, event) || event_is_fatal(event) ||
-           (event_out_of_memory(event) && !event->recovered && site_requests(engine->catalog, event->site));
+           event_refuses(engine->catalog, event);
 }
 
 bool trimmed_passes_over(struct engine *engine, const struct event *event)

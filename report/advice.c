@@ -182,12 +182,11 @@ static char *summarise_failure(const struct advice *advice)
     const struct catalog *catalog = search->job.catalog;
     const struct run_result *result = &search->candidates->result;
     const struct site *site = &catalog->sites[result->failure.site];
-    const char *call = site->entry ? site->entry : site->call ? site->call : "a request";
     bool sure = !advice->last_resort || needs_other_pool(advice->last_resort);
-    return heap_format("no setting %s%s help: under the best, %s for %s still fails%s%s",
-                       advice->neighbour ? "of this pool " : "", sure ? "can" : "is sure to", call,
-                       size_text(result->failure.size).text, site->line ? " at " : "",
-                       site->line ? line_text(catalog, site->line, site->backward).text : "");
+    return heap_format("no setting %s%s help: under the best, %s for %s still fails%s",
+                       advice->neighbour ? "of this pool " : "", sure ? "can" : "is sure to",
+                       site_action(site), size_text(result->failure.size).text,
+                       site_place(catalog, site).text);
 }
 
 static void warn_of_conflicts(struct advice *advice)

@@ -90,8 +90,7 @@ static void follow_failure(struct pass *pass, struct gpu_report *gpu, const stru
     struct incident *starved = &gpu->starved_call;
     if (event_starves(catalog, event))
         note_incident(starved, event);
-    else if (event_out_of_memory(event) && !event->recovered && pass->pools[event->site->pool] &&
-             site_requests(catalog, event->site))
+    else if (event_refuses(catalog, event) && pass->pools[event->site->pool])
         note_incident(&gpu->failed_request, event);
     if (event->type == EVENT_LIBRARY_FAILURE && !event->recovered && starved->cause.site &&
         !starved->report.site && starved->cause.site->library == event->site->library)

@@ -163,3 +163,21 @@ struct line_text line_text(const struct catalog *catalog, row_id line, bool back
     text_clean(result.text);
     return result;
 }
+
+struct line_text site_text(const struct catalog *catalog, const struct site *site)
+{
+    return line_text(catalog, site ? site->line : 0, site && site->backward);
+}
+
+struct line_text site_place(const struct catalog *catalog, const struct site *site)
+{
+    struct line_text place = {""};
+    if (site->line || site->backward)
+        text_append(place.text, sizeof place.text, " at %s", site_text(catalog, site).text);
+    return place;
+}
+
+const char *site_action(const struct site *site)
+{
+    return site->entry ? site->entry : site->call ? site->call : "a request";
+}

@@ -25,3 +25,9 @@ struct line_text {
 // "train.py:12", "server+0x1a2b" where there is no debug information, "backward pass" or "unknown line".
 // A path under the current folder is written from there.
 struct line_text line_text(const struct catalog *catalog, row_id line, bool backward);
+// The same for a site, which may be null.
+struct line_text site_text(const struct catalog *catalog, const struct site *site);
+// " at job.py:7", or nothing where the trace has no stacks
+struct line_text site_place(const struct catalog *catalog, const struct site *site);
+// "cublasCreate", "cuMemAlloc" or "a request"
+const char *site_action(const struct site *site);

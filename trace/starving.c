@@ -7,6 +7,11 @@
 // Some libraries look at free memory and give up without asking the driver.
 #define NEARLY_FULL (256 * MIB)
 
+bool event_refuses(const struct catalog *catalog, const struct event *event)
+{
+    return event_out_of_memory(event) && !event->recovered && site_requests(catalog, event->site);
+}
+
 bool event_starves(const struct catalog *catalog, const struct event *event)
 {
     const struct site *site = event->site;

@@ -1,9 +1,10 @@
-// Calls outside any pool that failed for want of GPU memory.
+// Requests, and calls outside any pool, that failed for want of GPU memory and were not recovered from.
 #pragma once
 
 #include "trace/catalog.h"
 
-// Whether the event is such a failure, and was not recovered from.
+// Whether the event is such a request; and such a call.
+bool event_refuses(const struct catalog *catalog, const struct event *event);
 bool event_starves(const struct catalog *catalog, const struct event *event);
 
 // How much the call needed. Where it never said, that is an assumption.

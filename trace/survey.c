@@ -14,15 +14,13 @@ static bool note(void *context, const struct event *event)
     const struct pass *pass = context;
     struct gpu_survey *survey = &pass->surveys[event->site->gpu];
     bool starves = event_starves(pass->catalog, event), fatal = event_is_fatal(event);
-    bool refused =
-        event_out_of_memory(event) && !event->recovered && site_requests(pass->catalog, event->site);
     survey->starved |= starves;
     survey->accesses |= event->type == EVENT_ACCESS || event->type == EVENT_CAPTURE;
     if (fatal && !survey->fault) {
         survey->fault = event->status;
         survey->fault_name = event->text;
     }
-    if (starves || fatal || refused)
+    if (starves || fatal || event_refuses(pass->catalog, event))
         survey->failed_us = MIN(survey->failed_us, event->time_us);
     return true;
 }

@@ -6,6 +6,7 @@
 #include "lib/containers.h"
 #include "lib/text.h"
 #include "replay/reproducer/parts.h"
+#include "trace/lines.h"
 #include "trace/pytorch_rules.h"
 
 #define PAGE (2 * MIB)
@@ -274,14 +275,13 @@ static bool print_program(FILE *out, const struct scene *scene, const struct sho
                           struct error *error)
 {
     const struct site *site = scene->cause->site;
-    const char *call = site->entry ? site->entry : site->call ? site->call : "a call";
     struct ending ending = ending_of(scene, shortage);
     if (site->kind == KIND_MANAGED)
         return FAIL(error, "managed memory ran out, and that depends on the host as much as on the GPU");
     if (!ending.creator && !ending.size)
         return FAIL(error,
                     "%s ran out of memory, but a trace holds neither its arguments nor how much it needed",
-                    call);
+                    site_action(site));
     struct group *groups = notable_groups(scene, &ending);
     print_story(out, scene, &ending);
     program_preamble(out, scene->catalog, site->process);

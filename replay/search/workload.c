@@ -20,7 +20,7 @@ static bool follow(void *context, const struct event *event)
     const struct catalog *catalog = job->catalog;
     const struct site *site = event_origin(event);
     bool ours = site->pool == job->pool;
-    bool ran_out = event_out_of_memory(event) && !event->recovered && site_requests(catalog, site);
+    bool ran_out = event_refuses(catalog, event);
     bool refused = ran_out && ours;
     job->neighbour_failed |= ran_out && !ours;
     if (ours)

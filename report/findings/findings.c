@@ -112,24 +112,6 @@ void inquiry_offer_trial(const struct inquiry *inquiry, struct finding *finding,
                 options);
 }
 
-struct line_text site_text(const struct catalog *catalog, const struct site *site)
-{
-    return line_text(catalog, site ? site->line : 0, site && site->backward);
-}
-
-struct line_text site_place(const struct catalog *catalog, const struct site *site)
-{
-    struct line_text place = {""};
-    if (site->line || site->backward)
-        text_append(place.text, sizeof place.text, " at %s", site_text(catalog, site).text);
-    return place;
-}
-
-const char *site_action(const struct site *site)
-{
-    return site->entry ? site->entry : site->call ? site->call : "a request";
-}
-
 const struct site *incident_site(const struct incident *incident)
 {
     return incident->report.site ? incident->report.site : incident->cause.site;

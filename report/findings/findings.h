@@ -57,11 +57,6 @@ bool site_makes_pool(const struct site *site);
 void pool_size_offer_first(const struct event *cause, struct finding *finding);
 
 // What findings say alike.
-struct line_text site_text(const struct catalog *catalog, const struct site *site);
-// " at job.py:7", or nothing where the trace has no stacks
-struct line_text site_place(const struct catalog *catalog, const struct site *site);
-// "cublasCreate", "cuMemAlloc" or "a request"
-const char *site_action(const struct site *site);
 // The call that the user saw fail.
 const struct site *incident_site(const struct incident *incident);
 // "CUBLAS_STATUS_ALLOC_FAILED"

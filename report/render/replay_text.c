@@ -1,14 +1,13 @@
 #include "lib/text.h"
-#include "report/findings/findings.h"
 #include "report/render/render.h"
 #include "report/render/text.h"
 
 static void print_failure(FILE *out, const struct catalog *catalog, const struct run_result *result)
 {
     const struct site *site = &catalog->sites[result->failure.site];
-    fprintf(out, "oom: %s for %s failed at %s%s\n",
+    fprintf(out, "oom: %s for %s failed%s%s\n",
             result->failure.at_start ? "the pool's first request to the driver" : site_action(site),
-            size_text(result->failure.size).text, line_text(catalog, site->line, site->backward).text,
+            size_text(result->failure.size).text, site_place(catalog, site).text,
             result->failure.recorded ? ", as it did in the recording" : "");
     if (result->failure.status)
         fprintf(out, "  The %s call gave status %d %s\n", result->failure.real_call ? "real" : "recorded",
@@ -40,7 +39,7 @@ static void print_fault(FILE *out, const struct catalog *catalog, const struct r
                 result->failure.kernel);
     else
         fputs("illegal-address: a copy", out);
-    fprintf(out, " at %s faults%s\n", line_text(catalog, site->line, site->backward).text,
+    fprintf(out, "%s faults%s\n", site_place(catalog, site).text,
             result->failure.real_call ? ", with a real status 700" : "");
     fprintf(out, "  It uses %s that was allocated at %s", size_text(result->failure.size).text,
             line_text(catalog, sites[result->failure.allocated_at].line, false).text);

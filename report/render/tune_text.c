@@ -62,7 +62,7 @@ static void print_remedies(FILE *out, const struct advice *advice)
     const char *label = advice->verdict == VERDICT_NO_HELP ? "fix:" : " or:";
     if (grab->site) {
         fprintf(out, "  %s took %s of the %s that was free, so it seems sized from free memory.\n",
-                line_text(catalog, grab->site->line, grab->site->backward).text, size_text(grab->bytes).text,
+                site_text(catalog, grab->site).text, size_text(grab->bytes).text,
                 size_text(grab->free_before).text);
         if (advice->verdict != VERDICT_NO_HELP)
             fputs("  If so it will take up what a setting saves, and the job would fit a smaller GPU too.\n",
@@ -73,7 +73,7 @@ static void print_remedies(FILE *out, const struct advice *advice)
     if (advice->release_call) {
         const struct site *site = &catalog->sites[search_recorded(search)->result.failure.site];
         fprintf(out, "  %s release the pool's idle memory just before %s: %s\n", label,
-                line_text(catalog, site->line, site->backward).text, advice->release_call);
+                site_text(catalog, site).text, advice->release_call);
     }
 }
 

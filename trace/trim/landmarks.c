@@ -109,9 +109,8 @@ static void follow_failure(struct search *search, struct gpu_watch *gpu, const s
     const struct catalog *catalog = search->trim->catalog;
     enum failure_sort sort = event_is_fatal(event)           ? FAILED_KERNEL
                              : event_starves(catalog, event) ? FAILED_CALL
-                             : event_out_of_memory(event) && site_requests(catalog, event->site)
-                                 ? FAILED_REQUEST
-                                 : FAILURE_SORTS;
+                             : event_refuses(catalog, event) ? FAILED_REQUEST
+                                                             : FAILURE_SORTS;
     if (sort != FAILURE_SORTS && !event->recovered && gpu->failures[sort]++ < FAILURES_OF_A_SORT)
         keep_moment(search->trim, event->number);
 }
