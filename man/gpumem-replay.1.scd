@@ -143,6 +143,12 @@ rest of the job fits. See replay.md in the documentation.
 	The trace has all its events; the pool was as in the recording at every request; the trace is trimmed or starts
 	mid-run, and its layout could not be restored; and other processes may have moved the reserved bytes.
 
+*approximate*
+	The trace starts mid-run or is trimmed, and the strategy laid its memory out anew.
+
+*disturbed_by_other_processes*
+	A pluggable allocator was measured by the GPU's free memory, since NVML cannot tell processes apart there.
+
 *address_order*, *other_orders_tried*
 	Null, or how the order in which the driver places segments matters: the *lowest_peak_bytes* and *highest_peak_bytes*, and
 	whether it *changes_outcome*. A long replay that fits with room to spare tries no other order.

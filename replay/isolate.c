@@ -87,10 +87,18 @@ static bool blame_plugin(const char *path, const struct call_watch *watch, const
                 count_text(watch->requests).text);
 }
 
-static bool receive(pid_t child, const char *plugin, const struct answer *answer, struct error *error)
+static bool read_timeout(double *seconds, struct error *error)
 {
     const char *setting = getenv(TIMEOUT_VARIABLE);
-    double timeout_s = !plugin ? 0 : setting && *setting ? strtod(setting, NULL) : DEFAULT_TIMEOUT_S;
+    char *end = "";
+    *seconds = setting && *setting ? strtod(setting, &end) : DEFAULT_TIMEOUT_S;
+    return (!*end && *seconds >= 0) ||
+           FAIL(error, TIMEOUT_VARIABLE " must be a number of seconds, not '%s'", setting);
+}
+
+static bool receive(pid_t child, const char *plugin, double timeout_s, const struct answer *answer,
+                    struct error *error)
+{
     char what[128];
     int status = 0;
     if (!wait_for(child, &answer->watch, timeout_s, &status))
@@ -111,6 +119,10 @@ static bool receive(pid_t child, const char *plugin, const struct answer *answer
 bool replay_isolated(replay_job *job, struct trace *trace, const struct replay_options *options,
                      struct replay *replay, struct error *error)
 {
+    const char *plugin = plugin_is_path(options->strategy) ? options->strategy : NULL;
+    double timeout_s = 0;
+    if (plugin && !read_timeout(&timeout_s, error))
+        return false;
     struct answer *answer =
         mmap(NULL, sizeof *answer, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (answer == MAP_FAILED)
@@ -120,9 +132,8 @@ bool replay_isolated(replay_job *job, struct trace *trace, const struct replay_o
     pid_t child = fork();
     if (!child)
         work(job, trace, options, answer);
-    const char *plugin = plugin_is_path(options->strategy) ? options->strategy : NULL;
-    bool ok =
-        child > 0 ? receive(child, plugin, answer, error) : FAIL_ERRNO(error, "cannot start the replay");
+    bool ok = child > 0 ? receive(child, plugin, timeout_s, answer, error)
+                        : FAIL_ERRNO(error, "cannot start the replay");
     if (ok) {
         // The child's plan points into the child.
         answer->replay.plan = replay->plan;

@@ -199,6 +199,9 @@ bool replay_gets_past(struct trace *trace, struct plan plan, int64_t event, bool
 
 const char *replay_recorded_outcome(const struct replay *replay)
 {
+    // The recorded allocator could no more answer in the recording.
+    if (replay->plan.recorded_settings && replay->result.outcome == OUTCOME_UNSUPPORTED)
+        return outcome_name(OUTCOME_UNSUPPORTED);
     if (!replay->recorded_status)
         return outcome_name(replay->recording_failed ? OUTCOME_OOM : OUTCOME_OK);
     return replay->recorded_status == CUDA_ERROR_ILLEGAL_ADDRESS ? outcome_name(OUTCOME_ILLEGAL_ADDRESS)

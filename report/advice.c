@@ -55,16 +55,17 @@ static bool find_holders(struct trace *trace, struct advice *advice, struct erro
     const struct workload *job = &advice->search.job;
     const struct catalog *catalog = job->catalog;
     const struct run_result *result = &advice->search.candidates->result;
-    // What the job holds at its peak must shrink too, where that is more than fits.
     const struct pool *pool = &catalog->pools[job->pool];
-    bool at_peak = !result->failure.recorded && pool->peak_event > result->failure.event;
-    struct holder_search search = {catalog, at_peak ? pool->peak_event + 1 : result->failure.event,
-                                   holdings_create(catalog)};
+    struct event last = {.number = result->failure.event,
+                         .site = &catalog->sites[result->failure.site],
+                         .size = result->failure.size};
+    // What the job holds at its floor must shrink too, where that is more than fits.
+    if (!result->failure.recorded && job->floor_event.number >= last.number)
+        last = job->floor_event;
+    struct holder_search search = {catalog, last.number, holdings_create(catalog)};
     bool ok = trace_scan(trace, pool->gpu, follow_holders, &search, error);
-    if (!at_peak) {
-        search.holdings[result->failure.site].bytes += result->failure.size;
-        search.holdings[result->failure.site].count++;
-    }
+    search.holdings[last.site - catalog->sites].bytes += last.size;
+    search.holdings[last.site - catalog->sites].count++;
     advice->holders = holders_of_pool(search.holdings, catalog, job->pool);
     free(search.holdings);
     if (arrlen(advice->holders) == 1 && !advice->holders->line)
@@ -146,8 +147,10 @@ static struct line_text name_of(const struct candidate *candidate)
 {
     struct line_text name = {""};
     if (candidate->size)
-        text_append(name.text, sizeof name.text, "%s pool of %s",
-                    candidate->recipe->fixed_size ? "a fixed" : "an initial",
+        text_append(name.text, sizeof name.text, "%s of %s",
+                    candidate->strategy == &rmm_arena_strategy ? "an arena"
+                    : candidate->recipe->fixed_size            ? "a fixed pool"
+                                                               : "an initial pool",
                     size_text(candidate->size).text);
     else if (candidate->recipe)
         text_append(name.text, sizeof name.text, "%s",
@@ -183,10 +186,14 @@ static char *summarise_failure(const struct advice *advice)
     const struct run_result *result = &search->candidates->result;
     const struct site *site = &catalog->sites[result->failure.site];
     bool sure = !advice->last_resort || needs_other_pool(advice->last_resort);
-    return heap_format("no setting %s%s help: under the best, %s for %s still fails%s",
-                       advice->neighbour ? "of this pool " : "", sure ? "can" : "is sure to",
-                       site_action(site), size_text(result->failure.size).text,
-                       site_place(catalog, site).text);
+    char verdict[64] = "";
+    text_append(verdict, sizeof verdict, "no setting %s%s help", advice->neighbour ? "of this pool " : "",
+                sure ? "can" : "is sure to");
+    if (result->failure.at_start)
+        return heap_format("%s: the best needs a pool of %s, and there is no room for that", verdict,
+                           size_text(result->failure.size).text);
+    return heap_format("%s: under the best, %s for %s still fails%s", verdict, site_action(site),
+                       size_text(result->failure.size).text, site_place(catalog, site).text);
 }
 
 static void warn_of_conflicts(struct advice *advice)
@@ -252,7 +259,10 @@ static void warn_of_checks(struct advice *advice)
         search->capacity == CAPACITY_UNLIMITED)
         WARN(advice, "the job peaked at %s under a limit that the trace does not show: give it as --capacity",
              size_text(search->job.catalog->pools[search->job.pool].peak.reserved).text);
-    if (search->job.catalog->run.trimmed_event)
+    if (!search->job.catalog->pools[search->job.pool].requests && !search->job.failure.site)
+        WARN(advice,
+             "the trace is one moment with no history, so it cannot show what a setting does to the job");
+    else if (search->job.catalog->run.trimmed_event)
         WARN(advice,
              "the trace is trimmed, so all figures but the recorded one are approximate, and may be too low");
     else if (best->result.approximate)

@@ -25,7 +25,11 @@ static bool follow(void *context, const struct event *event)
     job->neighbour_failed |= ran_out && !ours;
     if (ours)
         level_apply(&scan->level, catalog, event);
-    job->floor = MAX(job->floor, scan->level.requested + (refused ? event->size : 0));
+    uint64_t live = scan->level.requested + (refused ? event->size : 0);
+    if (live > job->floor) {
+        job->floor = live;
+        job->floor_event = *event;
+    }
     if (ours && event->type == EVENT_ALLOCATE && site_requests(catalog, site)) {
         job->many_streams |= scan->last_request && scan->last_request->stream != site->stream;
         scan->last_request = site;

@@ -9,7 +9,8 @@ struct workload {
     const char *framework; // whose settings apply, as a pool's name
     bool pluggable;        // PyTorch, with an allocator from the program that could not answer it
     bool python, many_streams;
-    uint64_t floor;        // the peak of live requests, with any that failed for good
+    uint64_t floor;           // the peak of live requests, with any that failed for good
+    struct event floor_event; // the request that first reached it
     struct event failure;  // the first for want of memory that nothing overcame; no site where there was none
     bool neighbour_failed; // a request to another pool on the GPU did
     const char *fault;     // the status of a fault on the GPU

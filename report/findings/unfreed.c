@@ -8,7 +8,7 @@ enum {
 // Frameworks keep their pools, streams and handles to the end, by design.
 static bool is_programs_own(const struct catalog *catalog, const struct site *site)
 {
-    static const char *const frameworks[] = {"-packages/", "/libtorch", "/libc10"};
+    static const char *const frameworks[] = {"-packages/", "/libtorch", "/libc10", "/librmm", "/pylibrmm/"};
     if (site->pool && !text_equal(catalog->pools[site->pool].name, POOL_OWN))
         return false;
     bool memory = site->kind > KIND_REQUEST && site->kind < KIND_CONTEXT && site->kind != KIND_MAPPING &&
@@ -52,12 +52,15 @@ bool find_unfreed(struct inquiry *inquiry)
     if (!largest)
         return true;
     holders_rank(&holders, catalog);
-    char counts[128] = "";
+    char counts[128] = "", size[32] = "";
     append_count(counts, sizeof counts, memory.count, "allocation");
     append_count(counts, sizeof counts, handles, "handle");
-    struct finding *finding = inquiry_add(
-        inquiry, "unfreed", SEVERITY_NOTE, largest, memory.bytes, "%s in %s was never freed, most from %s%s",
-        size_text(memory.bytes).text, counts, site_action(largest), site_place(catalog, largest).text);
+    if (memory.bytes)
+        text_append(size, sizeof size, "%s in ", size_text(memory.bytes).text);
+    struct finding *finding = inquiry_add(inquiry, "unfreed", SEVERITY_NOTE, largest, memory.bytes,
+                                          "%s%s %s never freed, most from %s%s", size, counts,
+                                          memory.bytes || memory.count + handles == 1 ? "was" : "were",
+                                          site_action(largest), site_place(catalog, largest).text);
     for (ptrdiff_t i = 0; i < MIN(arrlen(holders), MOST_LISTED); i++)
         FINDING_SAY(finding->evidence, "%s (%s×) at %s", size_text(holders[i].holding.bytes).text,
                     count_text(holders[i].holding.count).text,

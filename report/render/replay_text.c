@@ -2,8 +2,9 @@
 #include "report/render/render.h"
 #include "report/render/text.h"
 
-static void print_failure(FILE *out, const struct catalog *catalog, const struct run_result *result)
+static void print_failure(FILE *out, const struct catalog *catalog, const struct replay *replay)
 {
+    const struct run_result *result = &replay->result;
     const struct site *site = &catalog->sites[result->failure.site];
     fprintf(out, "oom: %s for %s failed%s%s\n",
             result->failure.at_start ? "the pool's first request to the driver" : site_action(site),
@@ -19,7 +20,9 @@ static void print_failure(FILE *out, const struct catalog *catalog, const struct
     if (result->failure.largest_free_block != UNKNOWN_BYTES)
         fprintf(out, ", its largest free block %s", size_text(result->failure.largest_free_block).text);
     fputs(".\n", out);
-    if (result->failure.at_own_maximum)
+    if (result->failure.at_own_maximum && !replay->plan.strategy)
+        fputs("  The GPU had room, but the plug-in did not ask for it.\n", out);
+    else if (result->failure.at_own_maximum)
         fputs(
             "  It was at its own maximum size, so it did not ask the driver for more; --config sets that.\n",
             out);
@@ -63,7 +66,7 @@ static void print_success(FILE *out, const struct run_result *result, const stru
     if (result->exact)
         fputs("exactly as recorded\n", out);
     else if (!change || !then)
-        fputs(change ? "which the recording does not give\n" : "the same as recorded\n", out);
+        fputs(change ? "and the real one is not known\n" : "the same as recorded\n", out);
     else
         fprintf(out, "%s (%.1f%%) %s than recorded\n", size_text(change).text,
                 100.0 * (double)change / (double)then, now < then ? "less" : "more");
@@ -174,7 +177,7 @@ void render_replay_text(FILE *out, const struct catalog *catalog, const struct r
                 line_text(catalog, catalog->sites[replay->result.failure.site].line, false).text,
                 replay->strategy_name);
     else
-        print_failure(out, catalog, &replay->result);
+        print_failure(out, catalog, replay);
     fprintf(out, "\n%s, %s%s\n", text_pool(catalog, replay->plan.pool).text,
             replay->on_gpu ? "replayed on " : "simulated", replay->gpu_name);
     if (recorded->settings)

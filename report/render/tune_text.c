@@ -181,6 +181,7 @@ static bool is_notable(const struct search *search, const struct candidate *cand
 static void print_table(FILE *out, const struct search *search)
 {
     const struct workload *job = &search->job;
+    const struct candidate *recorded = search_recorded(search);
     fprintf(out, "\n%s", text_pool(job->catalog, job->pool).text);
     if (search->many_traces)
         fprintf(out, " in %s", text_shell_word(trace_path(search->trace)).text);
@@ -192,7 +193,11 @@ static void print_table(FILE *out, const struct search *search)
     FOR_EACH (candidate, search->candidates) {
         bool leads = candidate - search->candidates < MOST_ROWS &&
                      (candidate_fits(candidate) || !is_outdone(search->candidates, candidate));
-        if (leads || candidate_is_recorded(candidate))
+        // Nobody wants a variant that does worse than doing nothing.
+        bool worse = candidate->recipe && candidate->recipe->variant && recorded &&
+                     candidate_fits(recorded) &&
+                     candidate->result.peak.reserved > recorded->result.peak.reserved;
+        if ((leads && !worse) || candidate == recorded)
             print_row(out, job, candidate);
     }
     if (arrlen(search->set_aside))

@@ -84,6 +84,9 @@ class Mistakes(PluginCase):
         env = {"FAULT": "hang", "GPUMEM_PLUGIN_TIMEOUT": "0.5"}
         self.assert_refused("replay", self.FAULTY, env=env, says="hung for 0.5 s")
 
+    def test_a_timeout_that_is_no_number(self):
+        self.assert_refused("replay", SAMPLE, env={"GPUMEM_PLUGIN_TIMEOUT": "1m"}, says="a number of seconds")
+
     def test_what_is_no_plugin(self):
         (self.folder / "text.so").write_text("no library")
         for path, says in {
