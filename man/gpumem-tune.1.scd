@@ -45,7 +45,8 @@ Several traces are the ranks of one job. _TRACE_ may be a PyTorch snapshot or an
 	trace starts mid-run.
 
 *set_aside*
-	The rest, each also with a *reason*: *framework*, *no-pool*, *version*, *conflict*, *fixed-size*, *small-gain*,
+	The rest, each also with a *reason*: *framework*, *no-pool*, *managed*, *version*, *conflict*, *fixed-size*,
+	*small-gain*,
 	*model-error*, *address-order* or *other-rank*.
 
 *framework*, *trace*, *pid*, *rank*, *gpu*, *gpu_name*, *gpu_uuid*, *capacity_bytes*

@@ -16,6 +16,7 @@ static const struct {
 } objections[] = {
     [OBJECTION_FRAMEWORK] = {"framework", "another library's pool"},
     [OBJECTION_NO_POOL] = {"no-pool", "no pool, so slow"},
+    [OBJECTION_MANAGED] = {"managed", "gives no managed memory"},
     [OBJECTION_VERSION] = {"version", "may need a newer PyTorch"},
     [OBJECTION_CONFLICT] = {"conflict", "a known conflict"},
     [OBJECTION_FIXED_SIZE] = {"fixed-size", "cannot grow past the trace's end"},

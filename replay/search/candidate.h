@@ -9,6 +9,7 @@ enum objection {
     OBJECTION_NONE,
     OBJECTION_FRAMEWORK,     // the framework has no such pool
     OBJECTION_NO_POOL,       // every request would be a driver call
+    OBJECTION_MANAGED,       // the job uses managed memory, which this pool cannot give
     OBJECTION_VERSION,       // the framework may be too old for it
     OBJECTION_CONFLICT,      // with something else that the job uses
     OBJECTION_FIXED_SIZE,    // it cannot grow, and the trace does not show the whole job

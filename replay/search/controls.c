@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "lib/containers.h"
 #include "lib/size.h"
 #include "lib/text.h"
 
@@ -32,6 +33,30 @@ struct line_text control_cap(const char *pool, bool python, int ordinal, uint64_
     else
         text_append(line.text, sizeof line.text,
                     "c10::cuda::CUDACachingAllocator::setMemoryFraction(%.4f, %d);", fraction, ordinal);
+    return line;
+}
+
+bool control_is_managed(const struct catalog *catalog, row_id pool)
+{
+    FOR_EACH (site, catalog->sites)
+        if (site->pool == pool && site->kind == KIND_MANAGED)
+            return true;
+    return false;
+}
+
+struct line_text control_rmm(struct rmm_choice choice)
+{
+    struct line_text line = {""};
+    if (choice.arena)
+        text_append(
+            line.text, sizeof line.text,
+            "rmm.mr.set_current_device_resource(rmm.mr.ArenaMemoryResource(rmm.mr.%sMemoryResource(), arena_size=%s))",
+            choice.managed ? "Managed" : "Cuda", choice.size);
+    else
+        text_append(line.text, sizeof line.text,
+                    "rmm.reinitialize(pool_allocator=True, %sinitial_pool_size=%s%s%s)",
+                    choice.managed ? "managed_memory=True, " : "", choice.size,
+                    choice.capped ? ", maximum_pool_size=" : "", choice.capped ? choice.size : "");
     return line;
 }
 

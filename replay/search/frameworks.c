@@ -7,10 +7,6 @@
 #include "lib/text.h"
 #include "replay/search/controls.h"
 
-#define RMM_POOL "rmm.reinitialize(pool_allocator=True, initial_pool_size=%" PRIu64 " * 2**20)"
-#define RMM_RESOURCE(resource) "rmm.mr.set_current_device_resource(rmm.mr." resource ")"
-#define RMM_ARENA                                                                                            \
-    RMM_RESOURCE("ArenaMemoryResource(rmm.mr.CudaMemoryResource(), arena_size=%" PRIu64 " * 2**20)")
 #define RMM_FOR_PYTORCH                                                                                      \
     "\nfrom rmm.allocators.torch import rmm_torch_allocator"                                                 \
     "\ntorch.cuda.memory.change_current_allocator(rmm_torch_allocator)"
@@ -25,9 +21,9 @@ enum {
 typedef void line_writer(char *lines, const struct workload *job, const struct candidate *candidate,
                          uint64_t capacity);
 
-static line_writer write_pytorch, write_jax;
+static line_writer write_pytorch, write_rmm, write_jax;
 
-// How a framework gets a strategy: by a line, which may take the pool's size in MiB, or by a writer.
+// How a framework gets a strategy: by what a writer gives, and then a fixed line.
 // clang-format off
 static const struct way {
     const char *framework, *strategy;
@@ -38,17 +34,17 @@ static const struct way {
     {POOL_PYTORCH, "caching", .write = write_pytorch},
     {POOL_PYTORCH, "expandable", .write = write_pytorch},
     {POOL_PYTORCH, "async", .write = write_pytorch},
-    {POOL_PYTORCH, "rmm-pool", RMM_POOL RMM_FOR_PYTORCH, OBJECTION_FRAMEWORK},
-    {POOL_PYTORCH, "rmm-arena", RMM_ARENA RMM_FOR_PYTORCH, OBJECTION_FRAMEWORK},
+    {POOL_PYTORCH, "rmm-pool", RMM_FOR_PYTORCH, OBJECTION_FRAMEWORK, write_rmm},
+    {POOL_PYTORCH, "rmm-arena", RMM_FOR_PYTORCH, OBJECTION_FRAMEWORK, write_rmm},
     {POOL_PYTORCH, "direct", "export PYTORCH_NO_CUDA_MEMORY_CACHING=1", OBJECTION_NO_POOL},
-    {POOL_CUPY, "cupy", ""},
+    {POOL_CUPY, "cupy"},
     {POOL_CUPY, "async", "cupy.cuda.set_allocator(cupy.cuda.MemoryAsyncPool().malloc)"},
-    {POOL_CUPY, "rmm-pool", RMM_POOL RMM_FOR_CUPY, OBJECTION_FRAMEWORK},
-    {POOL_CUPY, "rmm-arena", RMM_ARENA RMM_FOR_CUPY, OBJECTION_FRAMEWORK},
+    {POOL_CUPY, "rmm-pool", RMM_FOR_CUPY, OBJECTION_FRAMEWORK, write_rmm},
+    {POOL_CUPY, "rmm-arena", RMM_FOR_CUPY, OBJECTION_FRAMEWORK, write_rmm},
     {POOL_CUPY, "direct", "cupy.cuda.set_allocator(None)", OBJECTION_NO_POOL},
-    {POOL_RMM, "rmm-pool", RMM_POOL},
-    {POOL_RMM, "rmm-arena", RMM_ARENA},
-    {POOL_RMM, "async", RMM_RESOURCE("CudaAsyncMemoryResource(initial_pool_size=0)")},
+    {POOL_RMM, "rmm-pool", .write = write_rmm},
+    {POOL_RMM, "rmm-arena", .write = write_rmm},
+    {POOL_RMM, "async", "rmm.mr.set_current_device_resource(rmm.mr.CudaAsyncMemoryResource(initial_pool_size=0))"},
     {POOL_RMM, "direct", "rmm.reinitialize(pool_allocator=False)", OBJECTION_NO_POOL},
     {POOL_JAX, "bfc", .write = write_jax},
     {POOL_JAX, "async", "export XLA_PYTHON_CLIENT_ALLOCATOR=cuda_async XLA_PYTHON_CLIENT_PREALLOCATE=false"},
@@ -81,6 +77,8 @@ enum objection framework_objection(const struct workload *job, const struct reci
     const struct way *way = way_to(job, recipe->strategy);
     if (!way || way->objection)
         return way ? way->objection : OBJECTION_FRAMEWORK;
+    if (text_equal(recipe->strategy, "async") && control_is_managed(job->catalog, job->pool))
+        return OBJECTION_MANAGED;
     if (recipe->pytorch_from > pytorch_release(job))
         return OBJECTION_VERSION;
     if (recipe->fixed_size && job->cut_short)
@@ -123,6 +121,17 @@ static void write_pytorch(char *lines, const struct workload *job, const struct 
                     "\n# and remove the call of torch.cuda.memory.change_current_allocator");
 }
 
+static void write_rmm(char *lines, const struct workload *job, const struct candidate *candidate,
+                      uint64_t capacity)
+{
+    char size[32] = "";
+    text_append(size, sizeof size, "%" PRIu64 " * 2**20", candidate->size / MIB);
+    struct rmm_choice choice = {.arena = candidate->strategy == &rmm_arena_strategy,
+                                .managed = control_is_managed(job->catalog, job->pool),
+                                .size = size};
+    text_append(lines, LINES_SIZE, "%s", control_rmm(choice).text);
+}
+
 static void write_jax(char *lines, const struct workload *job, const struct candidate *candidate,
                       uint64_t capacity)
 {
@@ -142,8 +151,8 @@ char *framework_lines(const struct workload *job, const struct candidate *candid
     char lines[LINES_SIZE] = "";
     if (way && way->write)
         way->write(lines, job, candidate, capacity);
-    else if (way)
-        text_append(lines, sizeof lines, way->line, candidate->size / MIB);
+    if (way && way->line)
+        text_append(lines, sizeof lines, "%s", way->line);
     if (candidate->pool_limit)
         text_append(lines, sizeof lines, "%s%s", *lines ? "\n" : "",
                     control_cap(job->framework, job->python,

@@ -67,17 +67,13 @@ bool pool_size_larger(struct inquiry *inquiry, const struct event *cause, const 
         least, size);
 }
 
-static void offer_rmm(bool arena, uint64_t size, struct finding *finding)
+static void offer_rmm(bool arena, bool managed, uint64_t size, struct finding *finding)
 {
-    if (arena)
-        FINDING_SAY(finding->fixes,
-                    "size RMM's arena at %s: rmm.mr.ArenaMemoryResource(upstream, arena_size=%" PRIu64 ")",
-                    size_text(size).text, size);
-    else
-        FINDING_SAY(finding->fixes,
-                    "size RMM's pool at %s: rmm.reinitialize(pool_allocator=True, initial_pool_size=%" PRIu64
-                    ", maximum_pool_size=%" PRIu64 ")",
-                    size_text(size).text, size, size);
+    char bytes[32] = "";
+    text_append(bytes, sizeof bytes, "%" PRIu64, size);
+    struct rmm_choice choice = {.arena = arena, .managed = managed, .capped = true, .size = bytes};
+    FINDING_SAY(finding->fixes, "size RMM's %s at %s: %s", arena ? "arena" : "pool", size_text(size).text,
+                control_rmm(choice).text);
 }
 
 void pool_size_offer(const struct inquiry *inquiry, row_id id, uint64_t size, struct finding *finding)
@@ -89,7 +85,8 @@ void pool_size_offer(const struct inquiry *inquiry, row_id id, uint64_t size, st
                     control_jax_fraction_variable(inquiry->catalog, gpu->process),
                     (double)size / (double)gpu->total_bytes);
     else
-        offer_rmm(text_equal(pool->strategy, "rmm-arena"), size, finding);
+        offer_rmm(text_equal(pool->strategy, "rmm-arena"), control_is_managed(inquiry->catalog, id), size,
+                  finding);
     if (!pool->opaque)
         inquiry_offer_trial(inquiry, finding, id, "--config=%s", config_for(pool, size).text);
 }
@@ -104,5 +101,5 @@ void pool_size_offer_first(const struct event *cause, struct finding *finding)
     uint64_t free_bytes = cause->free_bytes == UNKNOWN_BYTES ? 0 : MIN(cause->free_bytes, cause->size);
     uint64_t size = round_down(free_bytes - MIN(free_bytes / 4, GENEROUS_HEADROOM), 2 * MIB);
     if (size && site_makes_pool(cause->site))
-        offer_rmm(text_equal(cause->site->call, CALL_RMM_ARENA), size, finding);
+        offer_rmm(text_equal(cause->site->call, CALL_RMM_ARENA), false, size, finding);
 }

@@ -132,6 +132,7 @@ class Snapshots(TuneCase, SnapshotCase):
         self.assertIn(f"rmm.reinitialize(pool_allocator=True, initial_pool_size={mib} * 2**20)", pool["apply"])
         self.assertEqual(self.replay_of(pool, "log.csv")["driver_allocations"], 1)
         self.assertEqual(self.reasons(advice, "expandable"), {"framework"})
+        self.assertIn("needs a pool of", self.tune("log.csv", "--capacity=200MiB", status=1)["summary"])
 
     def test_progress_shows_only_on_a_terminal(self):
         self.import_history(fresh(0, 20))
@@ -277,6 +278,14 @@ class Recordings(TuneCase, StandinCase):
         self.assertEqual((advice["framework"], advice["lower_bound"], advice["warnings"]), ("rmm", True, []))
         self.assertEqual(self.replay_of(advice["candidates"][0], "--pool=rmm")["recorded_failures_passed"], 1)
         self.assertEqual(self.tune("--pool=pytorch", status=1)["pool_to_shrink"], "rmm")
+
+    def test_a_managed_pool_stays_managed(self):
+        source = "import rmm.pylibrmm.memory_resource as rmm; start(); rmm.make(64 * MIB); rmm.take(65 * MIB)"
+        self.record_source(source, env={"RMM_MANAGED": "1"})
+        advice = self.tune()
+        self.assertIn("managed_memory=True", advice["apply"])
+        self.assertEqual(self.reasons(advice, "async"), {"managed"})
+        self.assertIn("managed_memory=True", self.finding("out-of-capacity", "error")["fixes"][0])
 
     def test_jax(self):
         self.record_growing()

@@ -1,6 +1,7 @@
 // The names by which the recorder finds its way into RMM 26.06 and later, and with OLD_RMM into earlier ones,
 // around resources that hand out their one segment from the bottom up.
 #include <cstdint>
+#include <cstdlib>
 #include <cuda.h>
 #include <new>
 #include <optional>
@@ -19,7 +20,9 @@ struct Bump {
     CUdeviceptr next = 0, end = 0;
     void grow(size_t size)
     {
-        if (cuMemAlloc(&next, size) != CUDA_SUCCESS)
+        CUresult status = std::getenv("RMM_MANAGED") ? cuMemAllocManaged(&next, size, CU_MEM_ATTACH_GLOBAL)
+                                                     : cuMemAlloc(&next, size);
+        if (status != CUDA_SUCCESS)
             throw std::bad_alloc();
         end = next + size;
     }

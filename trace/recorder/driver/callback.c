@@ -86,8 +86,8 @@ static void record(struct spool_event *event, const CUpti_CallbackData *data, co
     stacks_attach_both(event, &stack);
     gpus_announce(event->device);
     // A pool that cannot get its first segment never comes to be, so that failure is its constructor's.
-    bool unmade =
-        event->record.type == EVENT_FAILURE && pool_call.constructor && kind_fills_pools(event->kind);
+    bool unmade = event->record.type == EVENT_FAILURE && pool_call.constructor &&
+                  event->kind != KIND_MANAGED && kind_fills_pools(event->kind);
     if (unmade)
         event->kind = KIND_NONE;
     else if (event->record.type == EVENT_ALLOCATE || event->record.type == EVENT_FAILURE)
