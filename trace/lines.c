@@ -27,9 +27,15 @@ static enum owner python_owner(const struct frame *frame)
                                              "-packages/cupy/",  "-packages/cupyx/",   "-packages/triton/",
                                              "-packages/jax/",   "-packages/jaxlib/",  "-packages/rmm/",
                                              "/gpumem_jax.py",   "/torchinductor_",    NULL};
+    // Wherever they are installed. A bare /torch/ or /jax/ may well be a folder of the user's.
+    static const char *const insides[] = {
+        "/torch/_", "/torch/autograd/", "/torch/cuda/", "/torch/nn/",  "/torch/optim/",
+        "/cupy/_",  "/cupy/cuda/",      "/jax/_src/",   "/rmm/rmm.py", "/rmm/allocators/",
+        NULL};
     static const char *const generated[] = {"<frozen ", "<eval_with_key>", NULL};
     static const char *const standard[] = {"/lib/python3", "/lib64/python3", NULL};
-    if (!frame->file || text_has_any(frame->file, frameworks) || text_starts_any(frame->file, generated))
+    if (!frame->file || text_has_any(frame->file, frameworks) || text_has_any(frame->file, insides) ||
+        text_starts_any(frame->file, generated))
         return OWNER_RUNTIME;
     if (installed(frame->file))
         return OWNER_PACKAGE;

@@ -145,6 +145,15 @@ class Neighbours(StandinCase):
             ],
         )
 
+    def test_a_framework_that_is_installed_in_any_folder(self):
+        (self.folder / "vendor" / "rmm_cu13-26.10.0.dist-info").mkdir(parents=True)
+        self.record_source(f"""
+            exec(compile("def set_up(): start(); alloc(7)", "{self.folder}/vendor/rmm/rmm.py", "exec"))
+            set_up()
+        """)
+        self.assertEqual(self.query("SELECT name, value FROM facts WHERE kind = 'package'"), [("rmm_cu13", "26.10.0")])
+        self.assertEqual(self.query("SELECT function, line FROM requests"), [("<module>", 2)])
+
 
 if __name__ == "__main__":
     main()

@@ -1,6 +1,7 @@
 """tune looks for an idle GPU, so these must run alone."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 from gpu import WORKLOADS, GpuCase, needs, needs_workloads
 from support import DATA, main
@@ -36,9 +37,12 @@ class Tune(GpuCase):
         advice = self.tune()
         everything = advice["candidates"] + advice["set_aside"]
         newest = [c for c in everything if "large_segment" in c["config"] and c.get("reason") != "version"]
-        for candidate in (advice["candidates"][0], *newest):
+        tried = [advice["candidates"][0], *newest]
+        with ThreadPoolExecutor() as pool:
+            peaks = pool.map(lambda candidate: self.rerun(candidate["apply"], job)["reserved_bytes.all.peak"], tried)
+        for candidate, peak in zip(tried, peaks):
+            print(f"{candidate['config']}: predicted {candidate['peak_reserved_bytes']}, real {peak}", flush=True)
             with self.subTest(candidate["config"]):
-                peak = self.rerun(candidate["apply"], job)["reserved_bytes.all.peak"]
                 self.assertAlmostEqual(peak / candidate["peak_reserved_bytes"], 1, delta=0.01)
 
 

@@ -6,7 +6,6 @@
 #include "lib/containers.h"
 #include "lib/text.h"
 
-#define FOLDER_END "-packages/"
 #define RECORD_END ".dist-info"
 
 static int is_record(const struct dirent *entry)
@@ -34,17 +33,30 @@ static void read_folder(struct writer *writer, row_id process, const char *folde
         free(entries);
 }
 
+// The length of the path's start that names a folder of installed packages; 0 where it is in none.
+static size_t folder_length(const char *path)
+{
+    // `pip install --target` makes such a folder under any name.
+    static const char *const frameworks[] = {"/torch/lib/", "/cupy/", "/rmm/", "/jaxlib/", NULL};
+    const char *end = strstr(path, "-packages/");
+    if (end)
+        return (size_t)(strchr(end, '/') - path) + 1;
+    for (const char *const *framework = frameworks; *framework && !end; framework++)
+        end = strstr(path, *framework);
+    return end ? (size_t)(end - path) + 1 : 0;
+}
+
 static void follow_stack(const struct catalog *catalog, row_id stack, char ***folders)
 {
     for (; stack; stack = catalog->stacks[stack].caller) {
         const struct frame *frame = &catalog->frames[catalog->stacks[stack].frame];
         const char *path = frame->module ? frame->module : frame->file;
-        const char *end = path ? strstr(path, FOLDER_END) : NULL;
-        bool wanted = end;
+        size_t length = path ? folder_length(path) : 0;
+        bool wanted = length;
         FOR_EACH (folder, *folders)
-            wanted &= !text_starts(path, *folder);
+            wanted = wanted && (strlen(*folder) != length || !text_starts(path, *folder));
         if (wanted)
-            arrput(*folders, heap_format("%.*s" FOLDER_END, (int)(end - path), path));
+            arrput(*folders, heap_format("%.*s", (int)length, path));
     }
 }
 
