@@ -2,7 +2,7 @@
 
 bool driver_pool_allocate(struct device *device, uint64_t size, uint64_t *address)
 {
-    uint64_t reserved;
+    uint64_t reserved = 0;
     // What does not fit beside the pool may yet fit inside it.
     if (device_fits(device, size) ? !BACKEND_TAKE(device, size, pool_allocate, size, address, &reserved)
                                   : !BACKEND(device, pool_allocate, size, address, &reserved))

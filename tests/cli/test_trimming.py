@@ -81,7 +81,8 @@ class Trimming(StandinCase):
         self.record_source("""
             import cupy
             start(); weights = cupy.empty(MIB)
-            big = cupy.empty(free_bytes() - 24 * MIB); cupy.release(big)
+            big = cupy.empty(free_bytes() - 24 * MIB)
+            bias = cupy.empty(MIB); cupy.release(big)
             cupy.tell("malloc_postprocess", size=512, mem_ptr=big); handle("cusolverDnCreate")
             for step in range(5000):
                 cupy.tell("malloc_postprocess", size=512, mem_ptr=big + 512)
