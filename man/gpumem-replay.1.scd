@@ -38,8 +38,8 @@ rest of the job fits. See replay.md in the documentation.
 	the default, takes a GPU only if it is idle and large enough; else it simulates, and says why.
 
 *--capacity*=_SIZE_
-	The size of the whole GPU. The default is the recorded one, or unlimited where the trace does not say. On
-	a larger real GPU the difference is held.
+	The size of a whole GPU that the job has to itself. The default is the recorded one with its other processes,
+	or unlimited where the trace does not say. On a larger real GPU the difference is held.
 
 *--pool-limit*=_SIZE_
 	A cap on the pool alone, as set_per_process_memory_fraction sets. The default is the recorded one.

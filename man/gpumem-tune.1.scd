@@ -20,7 +20,8 @@ Several traces are the ranks of one job. _TRACE_ may be a PyTorch snapshot or an
 # OPTIONS
 
 *--capacity*=_SIZE_
-	The size of the whole GPU. The default is the recorded one, or unlimited where the trace does not say.
+	The size of a whole GPU that the job has to itself. The default is the recorded one with its other processes,
+	or unlimited where the trace does not say.
 
 *--device*=_DEVICE_
 	Where to check the first choice: *auto*, the default, takes a GPU if one is idle and large enough; *cuda* or

@@ -50,6 +50,7 @@ struct run_result {
     bool blurred;             // other processes on the GPU may have moved the reserved bytes
     uint64_t failures_passed; // requests and calls that failed for good in the recording, and not here
     uint64_t silent_accesses; // stale or overrunning, and no fault under this strategy
+    uint64_t others_left_out; // the most that other processes held, where the plan is `alone`
     uint64_t outside_retries;
     bool redid_line;                     // a retry had to start its line again
     uint64_t assumed_need;               // of a failed call that never said how much it needed

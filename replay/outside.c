@@ -120,6 +120,7 @@ static bool follow_check(struct engine *engine, const struct event *event)
     around->measured = true;
     if (engine->plan->alone && event->size && event->free_bytes <= around->total)
         around->others = excess(around->total - event->free_bytes, event->size);
+    engine->result->others_left_out = MAX(engine->result->others_left_out, around->others);
     measure(engine, event->free_bytes, around->pool_held);
     bool took = event->site->kind >= KIND_CONTEXT && around->outside > before;
     return !took || admit(engine, event, around->outside - before);

@@ -160,6 +160,7 @@ bool replay_run(struct trace *trace, const struct replay_options *options, struc
 {
     *replay = (struct replay){.plan = {.config = options->config && *options->config ? options->config : NULL,
                                        .capacity = options->capacity,
+                                       .alone = options->capacity,
                                        .pool_limit = options->pool_limit,
                                        .headroom = options->headroom,
                                        .retry_outside = options->retry_outside,

@@ -12,7 +12,9 @@ struct trial searcher_trial(const struct searcher *searcher, trial_method *metho
     return (struct trial){.method = method,
                           .trace = searcher->search->trace,
                           .candidate = *candidate,
-                          .plan = {.pool = job->pool, .capacity = searcher->options->capacity},
+                          .plan = {.pool = job->pool,
+                                   .capacity = searcher->options->capacity,
+                                   .alone = searcher->options->capacity},
                           .placement = candidate->recipe ? searcher->placement : searcher->recorded_placement,
                           .floor = job->floor};
 }

@@ -143,6 +143,9 @@ static void print_caveats(FILE *out, const struct replay *replay)
             out,
             "note: '%s' sizes itself by the GPU, whose size the trace does not give, so it took memory only as it needed it; --capacity gives a size\n",
             replay->strategy_name);
+    if (result->others_left_out >= 64 * MIB)
+        fprintf(out, "note: --capacity is a GPU of the job's own, without the %s that other processes held\n",
+                size_text(result->others_left_out).text);
     if (result->blurred)
         fputs(
             "warning: NVML cannot tell this process from others here, so the reserved bytes are changes in the GPU's free memory, which other processes disturb\n",

@@ -213,7 +213,9 @@ class Recordings(TuneCase, StandinCase):
         self.record_growing(env={"STANDIN_OTHERS": str(5 * GIB)})
         advice = self.tune()
         self.assertEqual((advice["smallest_gpu_bytes"], advice["other_processes_bytes"]), (1100 * MIB, 5 * GIB))
-        self.assertIn("a GPU of its own", self.gpumem("tune", "--capacity=2GiB", status=1).stdout)
+        crowded = {"STANDIN_OTHERS": str(15 * GIB)}
+        self.record_source("torch = Torch(); torch.init(); torch.empty(2**30)", env=crowded)
+        self.assertIn("a GPU of its own", self.gpumem("tune", status=1).stdout)
 
     def test_conflicts(self):
         self.record_growing(env={"TORCH_NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK": "1"})
@@ -278,6 +280,14 @@ class Recordings(TuneCase, StandinCase):
         self.assertEqual((advice["framework"], advice["lower_bound"], advice["warnings"]), ("rmm", True, []))
         self.assertEqual(self.replay_of(advice["candidates"][0], "--pool=rmm")["recorded_failures_passed"], 1)
         self.assertEqual(self.tune("--pool=pytorch", status=1)["pool_to_shrink"], "rmm")
+
+    def test_the_smallest_gpu_holds_as_a_capacity_whoever_else_was_there(self):
+        self.record_growing(env={"STANDIN_OTHERS": str(5 * GIB)})
+        advice = self.tune()
+        capacity = f"--capacity={advice['smallest_gpu_bytes']}"
+        self.assertEqual(self.replay_of(advice["candidates"][0], capacity)["outcome"], "ok")
+        self.assertEqual(self.tune(capacity)["candidates"][0]["outcome"], "ok")
+        self.assertIn("without the 5 GiB", self.gpumem("replay", "--device=sim", "--capacity=8GiB").stdout)
 
     def test_a_managed_pool_stays_managed(self):
         source = "import rmm.pylibrmm.memory_resource as rmm; start(); rmm.make(64 * MIB); rmm.take(65 * MIB)"
