@@ -1,5 +1,5 @@
 // Preloaded into gpumem, it fails allocation number FAIL_ALLOCATION, from 1. It writes a letter for each one
-// to the file ALLOCATIONS, if that is set: L where SQLite or elfutils asked, and G for the rest.
+// to the file ALLOCATIONS, if that is set: S where SQLite asked, E for elfutils, and G for the rest.
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -21,18 +21,19 @@ __attribute__((constructor)) static void start(void)
     subject = getpid();
 }
 
+static const char *letter_of(const void *caller)
+{
+    Dl_info from;
+    const char *file = dladdr(caller, &from) ? from.dli_fname : "";
+    return strstr(file, "libsqlite3") ? "S" : strstr(file, "libdw") || strstr(file, "libelf") ? "E" : "G";
+}
+
 static bool fails(const void *caller)
 {
     if (!subject || getpid() != subject)
         return false;
-    Dl_info from;
-    if (letters >= 0) {
-        bool library =
-            dladdr(caller, &from) && (strstr(from.dli_fname, "libsqlite3") ||
-                                      strstr(from.dli_fname, "libdw") || strstr(from.dli_fname, "libelf"));
-        if (write(letters, library ? "L" : "G", 1) != 1)
-            abort();
-    }
+    if (letters >= 0 && write(letters, letter_of(caller), 1) != 1)
+        abort();
     if (++count != failing)
         return false;
     errno = ENOMEM;

@@ -197,7 +197,7 @@ bool database_open_image(struct database *database, const char *name, struct ima
     return connect(database, name, SQLITE_OPEN_READWRITE | SQLITE_OPEN_MEMORY, error) &&
            (sqlite3_deserialize(database->connection, "main", image.bytes, size, size,
                                 SQLITE_DESERIALIZE_READONLY) == SQLITE_OK ||
-            failed(database, error)) &&
+            FAIL_MACHINE(error, "%s: out of memory", name)) &&
            guard(database, image.size, error);
 }
 
