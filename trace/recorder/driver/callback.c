@@ -107,7 +107,9 @@ static bool replaces(_Atomic spool_id *slot, spool_id key)
 static bool is_new(CUpti_CallbackId id, const CUpti_CallbackData *data, uint64_t handle)
 {
     spool_id key = spool_mix(spool_mix(spool_mix(id, handle), (uintptr_t)data->context), generation);
-    return replaces(&seen_lately[key % LATELY_SLOTS], key) && replaces(&seen[key % SEEN_SLOTS], key);
+    // Other bits choose each slot, or two busy kernels that met would be measured at every launch.
+    return replaces(&seen_lately[key / SEEN_SLOTS % LATELY_SLOTS], key) &&
+           replaces(&seen[key % SEEN_SLOTS], key);
 }
 
 static size_t stack_limit(void)

@@ -196,7 +196,7 @@ static spool_id kernel_of(const CUpti_CallbackData *data, const struct work_call
                                ? ((const cuLaunchKernelEx_params *)data->functionParams)->f
                                : ((const cuLaunchKernel_params *)data->functionParams)->f;
     // Names run to a thousand letters, so the latest are remembered by their kernels' handles.
-    static struct memo latest[1024];
+    static struct memo latest[4096];
     spool_id handle = spool_mix(spool_mix(SPOOL_NAME, (uintptr_t)function), unloads);
     struct memo *slot = &latest[handle % COUNT_OF(latest)];
     spool_id name = memo_get(slot, handle);
