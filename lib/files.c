@@ -137,6 +137,7 @@ bool file_copy(const char *from, const char *to, struct error *error)
 }
 
 // glibc's own listings take from the heap, and this must work where that has run out.
+// NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it
 static void remove_at(int parent, const char *name, int depth)
 {
     if (unlinkat(parent, name, 0) == 0 || !depth)

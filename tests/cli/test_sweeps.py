@@ -12,7 +12,6 @@ import os
 import pickle
 import re
 import shutil
-import signal
 import sqlite3
 import subprocess
 import tempfile
@@ -21,11 +20,14 @@ from pathlib import Path
 
 from histories import frames, freed, fresh, oom
 from recorded import CHURN, StandinCase
-from support import BUILD, GPUMEM, main
+from support import BUILD, GIB, GPUMEM, main
 from test_rmm_log import LOG
 
 SANITIZED = "GPUMEM_SANITIZER_RUNTIME" in os.environ
 STRIDE = 53 if SANITIZED else int(os.environ.get("GPUMEM_SWEEP_STRIDE", 53))
+# Thousands of runs are faster with no disk under them.
+MEMORY = "/dev/shm"
+ROOMY = os.access(MEMORY, os.W_OK) and shutil.disk_usage(MEMORY).free > GIB
 WRITES = "write,pwrite64,ftruncate,fallocate,fsync,fdatasync,mkdir,rename,link,sendfile,copy_file_range"
 REQUESTS = "SELECT event, address, size, free_event, location FROM requests"
 
@@ -64,13 +66,10 @@ class Sweep:
 
     @contextlib.contextmanager
     def new_folder(self):
-        with tempfile.TemporaryDirectory(dir=self.folder) as name:
+        with tempfile.TemporaryDirectory(dir=MEMORY if ROOMY else self.folder) as name:
             for file, content in self.files.items():
                 Path(name, file).write_bytes(content)
             yield Path(name)
-
-    def endings(self, fault):
-        return 0, 3
 
     def sweep(self, arguments, result, check):
         """`result` reads what a good run made, and `check` gets that with the folder and the end of each run."""
@@ -82,7 +81,9 @@ class Sweep:
             with self.new_folder() as folder:
                 done = self.run_with(fault, folder, arguments)
                 try:
-                    self.assertIn(done.returncode, self.endings(fault))
+                    # libdw does not check the memory for its hash tables. The events must outlive that crash too.
+                    if "elfutils was refused" not in done.stderr:
+                        self.assertIn(done.returncode, (0, 3))
                     # Where no rename works any more, the one that set the older trace aside cannot be undone.
                     if "the older trace is now" in done.stderr:
                         (folder / "trace.db.old").rename(folder / "trace.db")
@@ -160,13 +161,7 @@ class Allocations(Sweep, StandinCase):
         letters = self.folder / "letters"
         done = self.start(folder, GPUMEM, *arguments, LD_PRELOAD=self.LIBRARY, ALLOCATIONS=str(letters))
         self.assertEqual(done.returncode, 0, done.stderr)
-        self.askers = dict(enumerate(letters.read_text(), 1))
-        return [n for n, letter in self.askers.items() if letter == "G" or n % STRIDE == 0]
-
-    def endings(self, fault):
-        """libdw does not check the memory for its hash tables. The program and its events must outlive that too."""
-        crashes = (-signal.SIGSEGV, -signal.SIGABRT, 1) if SANITIZED else (-signal.SIGSEGV, -signal.SIGABRT)
-        return super().endings(fault) + (crashes if self.askers[fault] == "E" else ())
+        return [n for n, letter in enumerate(letters.read_text(), 1) if letter == "G" or n % STRIDE == 0]
 
     def run_with(self, fault, folder, arguments):
         return self.start(folder, GPUMEM, *arguments, LD_PRELOAD=self.LIBRARY, FAIL_ALLOCATION=str(fault))

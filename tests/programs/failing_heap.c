@@ -36,6 +36,10 @@ static bool fails(const void *caller)
         abort();
     if (++count != failing)
         return false;
+    // The order of a recording's allocations varies, so only this run can tell whose it was.
+    static const char refused[] = "elfutils was refused\n";
+    if (*letter_of(caller) == 'E' && write(STDERR_FILENO, refused, sizeof refused - 1) < 0)
+        abort();
     errno = ENOMEM;
     return true;
 }
