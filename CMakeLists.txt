@@ -29,7 +29,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wno-unused-parameter
                     -ffile-prefix-map=${PROJECT_SOURCE_DIR}/= $<$<BOOL:${GPUMEM_WERROR}>:-Werror>)
 if(GPUMEM_SANITIZE)
     set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-    add_compile_options(${sanitizers} -fno-omit-frame-pointer)
+    add_compile_options(${sanitizers} -fno-omit-frame-pointer -O1 -g1)
     add_link_options(${sanitizers})
     # stb_ds hashes by shifting into the sign bit.
     set_source_files_properties(lib/containers.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=shift)

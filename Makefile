@@ -1,6 +1,7 @@
 # A thin front for CMake that first installs what is missing.
 BUILD ?= build
 CMAKE_FLAGS ?=
+CTEST_FLAGS ?=
 FUZZ_FLAGS ?=
 JOBS ?= $(shell nproc)
 WITH_DEPS = scripts/with-deps
@@ -17,7 +18,7 @@ configure: setup
 	$(WITH_DEPS) cmake -B $(BUILD) $(CMAKE_FLAGS)
 
 test: all
-	$(WITH_DEPS) ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure
+	$(WITH_DEPS) ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure $(CTEST_FLAGS)
 
 demo: all
 	@$(WITH_DEPS) scripts/demo $(BUILD)
