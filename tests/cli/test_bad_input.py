@@ -166,6 +166,7 @@ class Refusals(SnapshotCase):
                 self.altered("UPDATE stacks SET caller = id; UPDATE sites SET stack = 7"),
                 "'sites' has an impossible row",
             ),
+            (self.altered("UPDATE pools SET peak_event = -1 << 63"), "'pools' has an impossible row"),
             (self.altered("UPDATE allocations SET address = zeroblob(100000)"), "far too long"),
             (lzma.decompress((DATA / "damaged" / "row_of_gigabytes.db.xz").read_bytes()), "damaged"),
             (self.altered("UPDATE run SET command = zeroblob(17000000)"), "far too long"),

@@ -88,7 +88,7 @@ static void load_pool(struct row *row)
     pool.peak.reserved = bytes(row);
     pool.last.requested = bytes(row);
     pool.last.reserved = bytes(row);
-    pool.peak_event = integer(row);
+    pool.peak_event = within(row, 0, LAST_POSSIBLE_EVENT);
     pool.opaque = integer(row);
     arrput(row->catalog->pools, pool);
 }
