@@ -57,9 +57,11 @@ target_link_libraries(gpumem PRIVATE core)
 add_library(gpumem-recorder MODULE ${recorder_sources} lib/cuda.c lib/error.c lib/nvml.c lib/text.c
             trace/libraries.c)
 set_target_properties(gpumem-recorder PROPERTIES C_VISIBILITY_PRESET hidden)
-target_compile_options(gpumem-recorder PRIVATE -fno-plt)
+# See trace/recorder/hot.h.
+set(whole_program $<$<AND:$<C_COMPILER_ID:GNU>,$<NOT:$<BOOL:${GPUMEM_SANITIZE}>>>:-flto=auto>)
+target_compile_options(gpumem-recorder PRIVATE -fno-plt -ftls-model=initial-exec ${whole_program})
 target_link_libraries(gpumem-recorder PRIVATE cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(gpumem-recorder PRIVATE LINKER:-z,nodelete)
+target_link_options(gpumem-recorder PRIVATE LINKER:-z,nodelete ${whole_program})
 
 # It is in every process of the command, where no sanitizer's runtime is.
 add_library(gpumem-audit MODULE ${audit_sources} lib/text.c trace/libraries.c)

@@ -4,9 +4,14 @@
 #include <time.h>
 
 // Since 1970, so that the times of different processes and hosts compare.
-static inline int64_t clock_now_us(void)
+static inline int64_t clock_now_ns(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    return now.tv_sec * INT64_C(1000000) + now.tv_nsec / 1000;
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+static inline int64_t clock_now_us(void)
+{
+    return clock_now_ns() / 1000;
 }

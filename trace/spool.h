@@ -14,6 +14,7 @@ enum {
     SPOOL_ALIGNMENT = 8,
     SPOOL_LONGEST_TEXT = 2048,
     SPOOL_DEEPEST_STACK = 512,
+    SPOOL_EVENT_TEXTS = 3,
     SPOOL_NO_DEVICE = -1,
 };
 
@@ -29,6 +30,7 @@ enum spool_type {
     SPOOL_ASYNC_POOL,  // the driver's pool at `address` now reserves `size` bytes
     SPOOL_OVERCOME,    // this thread's call or entry point has succeeded after all
     SPOOL_FACT,        // status: its kind, call: its name, text: its value
+    SPOOL_BRIEF = 256, // added to the type of a spool_brief
 };
 
 enum spool_fact {
@@ -88,4 +90,16 @@ struct spool_event {
     uint8_t space;      // keeps the handles of different libraries apart
     uint8_t in_request; // to a pool that tells of no segments
     uint8_t is_segment; // of such a pool
+};
+
+// Nearly every event is a pool's request, free or completion. This is all of one, in half the room.
+struct spool_brief {
+    struct spool_record record;
+    int64_t time_us;
+    uint64_t address, size, stream;
+    spool_id stack, forward_stack;
+    int32_t thread;
+    int16_t device;
+    uint8_t pool : 6, backward : 1, native_stack : 1;
+    uint8_t zero; // as every record ends
 };

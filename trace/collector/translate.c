@@ -325,14 +325,12 @@ static void pass_on(struct translator *translator, const struct incoming *incomi
     }
 }
 
-bool translate_event(void *context, const struct spool_record *record)
+static bool translate(struct translator *translator, const struct spool_event *spooled,
+                      const char *const texts[SPOOL_EVENT_TEXTS])
 {
-    struct translator *translator = context;
     struct writer *writer = translator->names.writer;
-    const struct spool_event *spooled = (const void *)record;
-    const char *texts[3];
-    if (!record_texts(record, sizeof *spooled, texts, COUNT_OF(texts)) || spooled->kind >= KIND_COUNT ||
-        spooled->pool >= SPOOL_POOL_COUNT || spooled->time_us < 0)
+    const struct spool_record *record = &spooled->record;
+    if (spooled->kind >= KIND_COUNT || spooled->pool >= SPOOL_POOL_COUNT || spooled->time_us < 0)
         return false;
     struct incoming incoming = {spooled, texts[0], texts[1], texts[2],
                                 MAX(spooled->time_us - writer_catalog(writer)->run.started_us, 0)};
@@ -373,6 +371,30 @@ bool translate_event(void *context, const struct spool_record *record)
             pass_on(translator, &incoming);
         return record->type < EVENT_TYPE_COUNT;
     }
+}
+
+bool translate_event(void *context, const struct spool_record *record)
+{
+    const char *texts[SPOOL_EVENT_TEXTS] = {0};
+    if (record->type < SPOOL_BRIEF)
+        return record_texts(record, sizeof(struct spool_event), texts, COUNT_OF(texts)) &&
+               translate(context, (const void *)record, texts);
+    const struct spool_brief *brief = (const void *)record;
+    if (record->size != sizeof *brief)
+        return false;
+    struct spool_event whole = {.record.type = record->type - SPOOL_BRIEF,
+                                .time_us = brief->time_us,
+                                .address = brief->address,
+                                .size = brief->size,
+                                .stream = brief->stream,
+                                .forward_stack = brief->forward_stack,
+                                .thread = brief->thread,
+                                .device = brief->device,
+                                .kind = KIND_REQUEST,
+                                .pool = brief->pool,
+                                .backward = brief->backward};
+    *(brief->native_stack ? &whole.native_stack : &whole.stack) = brief->stack;
+    return translate(context, &whole, texts);
 }
 
 void translator_free(struct translator *translator)

@@ -7,6 +7,7 @@
 #include "lib/array.h"
 #include "lib/text.h"
 #include "trace/recorder/gpus.h"
+#include "trace/recorder/hot.h"
 #include "trace/recorder/modules.h"
 #include "trace/recorder/spool.h"
 
@@ -68,7 +69,7 @@ static void *function_of(const struct module *module, const struct library *libr
     return module_symbol_like(module, symbol).address;
 }
 
-void facts_record_library(const struct library *library, uintptr_t function)
+COLD void facts_record_library(const struct library *library, uintptr_t function)
 {
     static atomic_uint asked;
     unsigned bit = 1U << (library - libraries);

@@ -9,6 +9,7 @@
 #include "trace/recorder/entry.h"
 #include "trace/recorder/facts.h"
 #include "trace/recorder/gpus.h"
+#include "trace/recorder/hot.h"
 #include "trace/recorder/spool.h"
 #include "trace/recorder/stacks.h"
 
@@ -38,7 +39,7 @@ void library_notice_measuring(void)
     running.moves_memory = true;
 }
 
-static void check(void)
+static COLD void check(void)
 {
     int saved_errno = errno;
     recorder_busy = true;
@@ -58,7 +59,7 @@ void library_notice_starving(void)
     starvations++;
 }
 
-static void record(struct spool_event event, const char *text)
+static COLD void record(struct spool_event event, const char *text)
 {
     int saved_errno = errno;
     if (recorder_start()) {
@@ -73,7 +74,7 @@ static void record(struct spool_event event, const char *text)
     errno = saved_errno;
 }
 
-void library_enter(struct binding *binding, const uint64_t *arguments)
+HOT void library_enter(struct binding *binding, const uint64_t *arguments)
 {
     // The stack grows down, so a call from higher up means that the last one ended in an exception.
     if (running.outermost && arguments < running.arguments)
@@ -93,8 +94,8 @@ void library_enter(struct binding *binding, const uint64_t *arguments)
     }
 }
 
-static void record_handles(const struct library *library, const struct creator *creator,
-                           const uint64_t *arguments)
+static COLD void record_handles(const struct library *library, const struct creator *creator,
+                                const uint64_t *arguments)
 {
     const void *results = (const void *)arguments[creator->result];
     int count = creator->count ? (int)arguments[creator->count] : 1;
@@ -112,7 +113,7 @@ static void record_handles(const struct library *library, const struct creator *
 
 // Not every entry point returns a status, so a result counts as one only from a creator or after a driver
 // failure.
-void library_leave(struct binding *binding, const uint64_t *arguments, int status)
+HOT void library_leave(struct binding *binding, const uint64_t *arguments, int status)
 {
     if (arguments != running.arguments)
         return;

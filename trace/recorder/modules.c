@@ -64,6 +64,38 @@ bool module_sibling(const char *name, char *path, size_t size)
            snprintf(path, size, "%.*s%s", (int)(path_name(own.path) - own.path), own.path, name) < (int)size;
 }
 
+struct variable_search {
+    const char *prefix;
+    const void *value;
+    void *found;
+    size_t count;
+};
+
+static int match_variable(struct dl_phdr_info *info, size_t size, void *context)
+{
+    struct variable_search *search = context;
+    if (!text_starts(path_name(info->dlpi_name), search->prefix))
+        return 0;
+    void **variables = info->dlpi_tls_data;
+    for (const ElfW(Phdr) *header = info->dlpi_phdr; header < info->dlpi_phdr + info->dlpi_phnum; header++) {
+        size_t count = variables && header->p_type == PT_TLS ? header->p_memsz / sizeof *variables : 0;
+        for (size_t i = 0; i < count; i++) {
+            if (variables[i] == search->value) {
+                search->found = &variables[i];
+                search->count++;
+            }
+        }
+    }
+    return 1;
+}
+
+void *module_find_thread_local(const char *prefix, const void *value)
+{
+    struct variable_search search = {prefix, value};
+    dl_iterate_phdr(match_variable, &search);
+    return search.count == 1 ? search.found : NULL;
+}
+
 static uintptr_t dynamic_value(const struct module *module, int tag)
 {
     for (const ElfW(Dyn) *entry = module->dynamic; entry && entry->d_tag != DT_NULL; entry++)

@@ -33,6 +33,10 @@ struct symbol module_symbol(const struct module *module, const char *prefix);
 // The first whose whole name fits a pattern with * and ?.
 struct symbol module_symbol_like(const struct module *module, const char *pattern);
 
+// The one place in this thread's variables of the named module that holds `value`. Null unless there is just
+// one.
+void *module_find_thread_local(const char *prefix, const void *value);
+
 // Writes a pointer into a loaded module, even where the loader has made it read-only.
 bool module_patch(void **slot, void *value);
 

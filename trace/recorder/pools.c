@@ -5,9 +5,7 @@
 #include "trace/recorder/driver/access.h"
 #include "trace/recorder/entry.h"
 #include "trace/recorder/gpus.h"
-#include "trace/recorder/pytorch/autograd.h"
 #include "trace/recorder/spool.h"
-#include "trace/recorder/stacks.h"
 
 _Thread_local struct pool_call pool_call;
 
@@ -18,10 +16,7 @@ static void record(struct spool_event *event, const char *text)
         if (event->record.type == EVENT_FAILURE)
             event->free_bytes = gpus_free_bytes(event->device);
         gpus_announce(event->device);
-        if (event->record.type != EVENT_COMPLETE || access_is_on()) {
-            stacks_attach(event);
-            autograd_attribute(event);
-        }
+        origin_attach(event, origin_here());
         spool_event(event, NULL, text);
     }
     errno = saved_errno;
@@ -32,13 +27,26 @@ static struct spool_event event_of(enum event_type type, enum spool_pool pool, i
     return (struct spool_event){.record.type = type, .pool = (uint8_t)pool, .device = device, .size = size};
 }
 
-void pool_record_request(enum event_type type, struct pool_request request)
+static void record_failure(struct pool_request request)
 {
-    struct spool_event event = event_of(type, request.pool, request.device, request.size);
+    struct spool_event event = event_of(EVENT_FAILURE, request.pool, request.device, request.size);
     event.kind = KIND_REQUEST;
     event.address = request.address;
     event.stream = request.stream;
     record(&event, NULL);
+}
+
+void pool_record_request(enum event_type type, struct pool_request request)
+{
+    int saved_errno = errno;
+    if (type == EVENT_FAILURE) {
+        record_failure(request);
+    } else if (recorder_start()) {
+        gpus_announce(request.device);
+        spool_request(type, request,
+                      type != EVENT_COMPLETE || access_is_on() ? origin_here() : (struct origin){0});
+    }
+    errno = saved_errno;
 }
 
 void pool_record_limit(enum spool_pool pool, int16_t device, uint64_t bytes)

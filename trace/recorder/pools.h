@@ -1,7 +1,7 @@
 // The pool layer for pools that tell of no segments: theirs are what the driver gives while they grow.
 #pragma once
 
-#include "trace/spool.h"
+#include "trace/recorder/spool.h"
 
 // The values are known to the shims.
 enum pool_stage {
@@ -17,12 +17,6 @@ extern _Thread_local struct pool_call {
     void (*on_segment)(int16_t device, uint64_t size); // just before it is recorded; may be null
     const char *constructor;                           // where the pool is only now being made
 } pool_call;
-
-struct pool_request {
-    enum spool_pool pool;
-    int16_t device;
-    uint64_t address, size, stream;
-};
 
 // `type` is EVENT_ALLOCATE, EVENT_FAILURE or EVENT_COMPLETE.
 void pool_record_request(enum event_type type, struct pool_request request);

@@ -7,6 +7,7 @@
 
 #include "lib/array.h"
 #include "lib/text.h"
+#include "trace/recorder/hot.h"
 #include "trace/recorder/memo.h"
 
 #define PYTHON_SEED UINT64_C(0x707974686f6e)
@@ -50,7 +51,6 @@ static struct {
     char *code_type, *string_type;
     void (*free_code)(void *code);
     int (*initialised)(void);
-    int (*finalising)(void);
     const char *(*own_thread)(void);
     int (*line_in_code)(const void *code, int offset);
     int (*line_of_frame)(const void *frame);
@@ -83,12 +83,9 @@ static const struct layout *find_layout(const char *version)
     python.own_thread = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
     python.line_in_code = dlsym(RTLD_DEFAULT, "PyCode_Addr2Line");
     python.line_of_frame = dlsym(RTLD_DEFAULT, "PyUnstable_InterpreterFrame_GetLine");
-    python.finalising = dlsym(RTLD_DEFAULT, "Py_IsFinalizing");
-    if (!python.finalising)
-        python.finalising = dlsym(RTLD_DEFAULT, "_Py_IsFinalizing");
     long minor = text_starts(version, "3.") ? strtol(version + 2, NULL, 10) : 0;
     if (!type_type || !python.code_type || !python.string_type || !python.initialised || !python.own_thread ||
-        !python.line_in_code || !python.finalising || (minor >= 12 && !python.line_of_frame))
+        !python.line_in_code || (minor >= 12 && !python.line_of_frame))
         return NULL;
     for (size_t i = 0; i < COUNT_OF(layouts); i++) {
         python.header = layouts[i].free_threaded ? 32 : 16;
@@ -240,7 +237,7 @@ static void define_stack(spool_id stack, const char *top)
     spool_stack(stack, frames, depth);
 }
 
-static spool_id stack_id(const char *top)
+static COLD spool_id stack_id(const char *top)
 {
     spool_id id = PYTHON_SEED;
     size_t depth = 0;
@@ -270,12 +267,12 @@ static spool_id shape_of(const char *frame)
     return shape;
 }
 
-spool_id python_stack_id(void)
+HOT APART spool_id python_stack_id(void)
 {
     static struct memo latest[LATEST_STACKS];
     const struct layout *layout = python.layout;
-    // While Python shuts down it frees the state of threads that are still running.
-    const char *thread = layout && python.initialised() && !python.finalising() ? python.own_thread() : NULL;
+    // Python stops counting as initialised just before it frees the state of threads that are still running.
+    const char *thread = layout && python.initialised() ? python.own_thread() : NULL;
     const char *top = thread ? pointer_at(thread, layout->top) : NULL;
     if (top && layout->top_inner != ABSENT)
         top = pointer_at(top, layout->top_inner);

@@ -5,19 +5,22 @@
 #include <sys/syscall.h>
 
 #include "lib/array.h"
-#include "lib/clock.h"
 #include "lib/size.h"
 #include "trace/recorder/chunks.h"
+#include "trace/recorder/hot.h"
+#include "trace/recorder/latch.h"
 #include "trace/recorder/library_calls.h"
+#include "trace/recorder/ticks.h"
 
 enum {
     CACHE_LINE = 64,
+    PREFETCH_DISTANCE = 4 * CACHE_LINE,
     KNOWN_SETS = 1 << 15,
     // With one id to a place, two busy stacks that met would be defined again without end.
     KNOWN_WAYS = CACHE_LINE / sizeof(spool_id),
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct latch lock;
 static struct spool_header *header;
 static struct tail {
     uint8_t *room;
@@ -28,7 +31,7 @@ static _Alignas(CACHE_LINE) _Atomic spool_id known[KNOWN_SETS][KNOWN_WAYS];
 static _Thread_local int32_t own_thread;
 
 // The chunk is closed before the next is asked for, so that the collector can give it back.
-static __attribute__((noinline)) bool turn_chunk(enum spool_log log)
+static COLD bool turn_chunk(enum spool_log log)
 {
     struct tail *tail = &tails[log];
     header = chunks_header();
@@ -54,48 +57,61 @@ struct part {
 
 static struct part text_part(const char *text)
 {
-    return (struct part){text, text ? strnlen(text, SPOOL_LONGEST_TEXT) : 0};
+    size_t length = text ? strlen(text) : 0;
+    return (struct part){text, MIN(length, SPOOL_LONGEST_TEXT)};
 }
 
-// Each part is followed by a zero. Inlined, so that the copy of a record's fixed part is a few stores.
-static inline __attribute__((always_inline)) void append(enum spool_log log,
-                                                         const struct spool_record *record, size_t size,
-                                                         const struct part *parts, size_t count)
+// Null where there is no room. Otherwise the lock is held until `publish`.
+static uint8_t *reserve(enum spool_log log, size_t size)
+{
+    latch_take(&lock);
+    if (size <= tails[log].left || turn_chunk(log))
+        return tails[log].room;
+    latch_release(&lock);
+    return NULL;
+}
+
+static void publish(enum spool_log log, size_t size)
+{
+    struct tail *tail = &tails[log];
+    ((struct spool_record *)tail->room)->size = (uint32_t)size | spool_stamp(tail->end);
+    *tail = (struct tail){tail->room + size, tail->left - size, tail->end + size};
+    atomic_store_explicit(&header->end[log], tail->end, memory_order_release);
+    // The program's next atomic operation would otherwise wait for the line to come from memory.
+    __builtin_prefetch(tail->room + PREFETCH_DISTANCE, 1);
+    latch_release(&lock);
+}
+
+// Each part is followed by a zero.
+static void append(enum spool_log log, const struct spool_record *record, size_t size,
+                   const struct part *parts, size_t count)
 {
     size_t total = size;
     for (size_t i = 0; i < count; i++)
         total += parts[i].size + 1;
     total = round_up(total, SPOOL_ALIGNMENT);
-    struct tail *tail = &tails[log];
-    pthread_mutex_lock(&lock);
-    if (total <= tail->left || turn_chunk(log)) {
-        uint8_t *room = tail->room;
-        memset(room + total - SPOOL_ALIGNMENT, 0, SPOOL_ALIGNMENT);
-        memcpy(room, record, size);
-        ((struct spool_record *)room)->size = (uint32_t)total | spool_stamp(tail->end);
-        for (size_t i = 0; i < count; i++) {
-            if (parts[i].size)
-                memcpy(room + size, parts[i].bytes, parts[i].size);
-            size += parts[i].size;
-            room[size++] = 0;
-        }
-        *tail = (struct tail){room + total, tail->left - total, tail->end + total};
-        atomic_store_explicit(&header->end[log], tail->end, memory_order_release);
-        // The next unlock would otherwise wait for these lines to come from memory.
-        __builtin_prefetch(room + total + CACHE_LINE, 1);
-        __builtin_prefetch(room + total + CACHE_LINE + CACHE_LINE, 1);
+    uint8_t *room = reserve(log, total);
+    if (!room)
+        return;
+    memset(room + total - SPOOL_ALIGNMENT, 0, SPOOL_ALIGNMENT);
+    memcpy(room, record, size);
+    for (size_t i = 0; i < count; i++) {
+        if (parts[i].size)
+            memcpy(room + size, parts[i].bytes, parts[i].size);
+        size += parts[i].size;
+        room[size++] = 0;
     }
-    pthread_mutex_unlock(&lock);
+    publish(log, total);
 }
 
 static void before_fork(void)
 {
-    pthread_mutex_lock(&lock);
+    latch_take(&lock);
 }
 
 static void after_fork_in_parent(void)
 {
-    pthread_mutex_unlock(&lock);
+    latch_release(&lock);
 }
 
 static void after_fork_in_child(void)
@@ -105,7 +121,7 @@ static void after_fork_in_child(void)
         memset((void *)known, 0, sizeof known);
     memset(tails, 0, sizeof tails);
     own_thread = 0;
-    pthread_mutex_unlock(&lock);
+    latch_release(&lock);
 }
 
 bool spool_start(void)
@@ -115,29 +131,73 @@ bool spool_start(void)
 
 bool spool_open(void)
 {
-    pthread_mutex_lock(&lock);
+    latch_take(&lock);
     bool usable = chunks_header();
-    pthread_mutex_unlock(&lock);
+    latch_release(&lock);
     return usable;
+}
+
+static COLD int32_t learn_thread(void)
+{
+    return own_thread = (int32_t)syscall(SYS_gettid);
 }
 
 int32_t spool_thread(void)
 {
-    if (!own_thread)
-        own_thread = (int32_t)syscall(SYS_gettid);
-    return own_thread;
+    return own_thread ? own_thread : learn_thread();
 }
 
-void spool_event(struct spool_event *event, const char *call, const char *text)
+APART void spool_event(struct spool_event *event, const char *call, const char *text)
 {
     bool current = event->record.type != EVENT_WORK;
     if (current) {
         event->thread = spool_thread();
-        event->time_us = clock_now_us();
+        event->time_us = ticks_now_us();
     }
-    struct part texts[] = {text_part(call), text_part(text),
-                           text_part(current && event->kind != KIND_REQUEST ? library_running() : NULL)};
+    struct part texts[SPOOL_EVENT_TEXTS] = {
+        text_part(call), text_part(text),
+        text_part(current && event->kind != KIND_REQUEST ? library_running() : NULL)};
     append(LOG_EVENTS, &event->record, sizeof *event, texts, COUNT_OF(texts));
+}
+
+static COLD void append_in_full(enum event_type type, struct pool_request request, struct origin origin)
+{
+    struct spool_event event = {.record.type = type,
+                                .address = request.address,
+                                .size = request.size,
+                                .stream = request.stream,
+                                .private_pool = request.private_pool,
+                                .device = request.device,
+                                .kind = KIND_REQUEST,
+                                .pool = (uint8_t)request.pool};
+    origin_attach(&event, origin);
+    spool_event(&event, NULL, NULL);
+}
+
+void spool_request(enum event_type type, struct pool_request request, struct origin origin)
+{
+    if (request.private_pool) {
+        append_in_full(type, request, origin);
+        return;
+    }
+    int32_t thread = spool_thread();
+    int64_t time_us = ticks_now_us();
+    struct spool_brief *brief = (void *)reserve(LOG_EVENTS, sizeof *brief);
+    if (!brief)
+        return;
+    *brief = (struct spool_brief){.record.type = SPOOL_BRIEF + type,
+                                  .time_us = time_us,
+                                  .address = request.address,
+                                  .size = request.size,
+                                  .stream = request.stream,
+                                  .stack = origin.stack ? origin.stack : origin.native_stack,
+                                  .forward_stack = origin.forward_stack,
+                                  .thread = thread,
+                                  .device = request.device,
+                                  .pool = request.pool,
+                                  .backward = origin.backward,
+                                  .native_stack = !origin.stack};
+    publish(LOG_EVENTS, sizeof *brief);
 }
 
 void spool_warn(bool gap, const char *format, ...)
@@ -173,7 +233,7 @@ void spool_frame(spool_id id, bool native, uint64_t position, const char *file, 
     remember(id);
 }
 
-spool_id spool_name(const char *name)
+COLD spool_id spool_name(const char *name)
 {
     struct spool_frame named = {.record.type = SPOOL_NAME, .id = SPOOL_NAME};
     for (const char *at = name; *at; at++)

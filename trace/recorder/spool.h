@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/error.h"
+#include "trace/recorder/origin.h"
 #include "trace/spool.h"
 
 // False where the process is not being recorded.
@@ -14,6 +15,16 @@ int32_t spool_thread(void);
 
 // Stamps the event with this thread and time, unless it is work from the past. The strings may be null.
 void spool_event(struct spool_event *event, const char *call, const char *text);
+
+struct pool_request {
+    enum spool_pool pool;
+    int16_t device;
+    uint64_t address, size, stream;
+    uint64_t private_pool;
+};
+
+// Likewise for a request, or its free or completion.
+void spool_request(enum event_type type, struct pool_request request, struct origin origin);
 
 // Tells the user now, and the trace's readers later. A gap means that events will be missing.
 void spool_warn(bool gap, const char *format, ...) PRINTF_LIKE(2);

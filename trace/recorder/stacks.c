@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "trace/recorder/hot.h"
 #include "trace/recorder/python.h"
 #include "trace/recorder/spool.h"
 #include "trace/recorder/unwinder.h"
@@ -72,14 +73,18 @@ spool_id native_stack_id(const struct native_stack *stack)
     return id;
 }
 
+APART spool_id native_stack_id_here(void)
+{
+    struct native_stack stack;
+    native_stack_capture(&stack);
+    return native_stack_id(&stack);
+}
+
 void stacks_attach(struct spool_event *event)
 {
     event->stack = python_stack_id();
-    if (event->stack)
-        return;
-    struct native_stack stack;
-    native_stack_capture(&stack);
-    event->native_stack = native_stack_id(&stack);
+    if (!event->stack)
+        event->native_stack = native_stack_id_here();
 }
 
 void stacks_attach_both(struct spool_event *event, struct native_stack *stack)

@@ -18,6 +18,7 @@ void stacks_start(void);
 void native_stack_capture(struct native_stack *stack);
 bool native_stack_enters(const struct native_stack *stack, const struct module *module);
 spool_id native_stack_id(const struct native_stack *stack);
+spool_id native_stack_id_here(void);
 
 // Sets the event's Python stack or, where the thread has no Python frames, its native one.
 void stacks_attach(struct spool_event *event);

@@ -7,6 +7,7 @@
 #include "lib/size.h"
 #include "lib/text.h"
 #include "trace/recorder/gpus.h"
+#include "trace/recorder/hot.h"
 #include "trace/recorder/spool.h"
 #include "trace/recorder/stacks.h"
 
@@ -206,7 +207,7 @@ static void record_graph(struct use use, CUgraphExec executable, CUgraph graph)
     free(nodes);
 }
 
-void access_follow(const CUpti_CallbackData *data)
+COLD void access_follow(const CUpti_CallbackData *data)
 {
     static const char *const host_waits[] = {"cuCtxSynchronize",
                                              "cuStreamSynchronize",

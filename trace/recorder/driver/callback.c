@@ -12,6 +12,7 @@
 #include "trace/recorder/driver/sharing.h"
 #include "trace/recorder/driver/work.h"
 #include "trace/recorder/gpus.h"
+#include "trace/recorder/hot.h"
 #include "trace/recorder/jax/adapter.h"
 #include "trace/recorder/library_calls.h"
 #include "trace/recorder/pools.h"
@@ -40,12 +41,13 @@ static _Thread_local struct {
     enum kind kind;
     size_t stack_limit;
     CUpti_CallbackId starved; // the last call to find no memory, until it succeeds
+    int *error;               // its errno, which takes a call to find
 } thread;
 
 static const struct call *call_of(CUpti_CallbackId id)
 {
-    const struct call *call = memory_call(id);
-    return call ? call : handle_call(id);
+    const struct call *call = handle_call(id);
+    return call ? call : memory_call(id);
 }
 
 static bool read_call(const struct call *call, const CUpti_CallbackData *data, bool succeeded,
@@ -123,19 +125,17 @@ static bool needs_measuring(CUpti_CallbackId id, const struct call *call, const 
 {
     if (call->measure != MEASURE_FIRST)
         return call->measure == MEASURE_ALWAYS;
-    struct spool_event event = {0};
-    call->read(data->functionParams, false, &event);
-    return is_new(id, data, event.address) || (call->kind == KIND_GRAPH_EXEC && graphs_allocate);
+    uint64_t handle = ((const uint64_t *)data->functionParams)[call->handle_word];
+    return is_new(id, data, handle) || (call->kind == KIND_GRAPH_EXEC && graphs_allocate);
 }
 
 // A free is recorded on entry and an allocation on exit, or another thread could reuse the address in
 // between.
-static void on_enter(CUpti_CallbackId id, const struct call *call, const CUpti_CallbackData *data)
+static COLD void on_enter(const struct call *call, const CUpti_CallbackData *data, bool measured)
 {
     bool frees = call->type == EVENT_FREE;
-    bool measured = !thread.measuring && needs_measuring(id, call, data);
     struct spool_event event;
-    if ((!frees && !measured) || !read_call(call, data, frees, &event))
+    if (!read_call(call, data, frees, &event))
         return;
     if (measured) {
         thread.measuring = data->functionParams;
@@ -181,8 +181,8 @@ static bool worth_recording(const struct call *call, const CUpti_CallbackData *d
     return true;
 }
 
-static void on_failure(CUpti_CallbackId id, const struct call *call, const CUpti_CallbackData *data,
-                       CUresult status)
+static COLD void on_failure(CUpti_CallbackId id, const struct call *call, const CUpti_CallbackData *data,
+                            CUresult status)
 {
     end_measuring(data);
     struct spool_event event;
@@ -209,7 +209,7 @@ static void on_failure(CUpti_CallbackId id, const struct call *call, const CUpti
     }
 }
 
-static void on_success(const struct call *call, const CUpti_CallbackData *data)
+static COLD void on_success(const struct call *call, const CUpti_CallbackData *data)
 {
     struct spool_event event;
     if (call->type == EVENT_FREE || call->type == CALL_SILENT || !read_call(call, data, true, &event)) {
@@ -237,13 +237,20 @@ static void on_success(const struct call *call, const CUpti_CallbackData *data)
     end_measuring(data);
 }
 
+static COLD void on_overcome(const CUpti_CallbackData *data)
+{
+    thread.starved = 0;
+    record(&(struct spool_event){.record.type = SPOOL_OVERCOME, .device = gpus_current()}, data, NULL);
+}
+
 static void on_call(CUpti_CallbackId id, const CUpti_CallbackData *data)
 {
     const struct call *call = call_of(id);
     if (data->callbackSite == CUPTI_API_ENTER) {
         work_on_enter(id);
-        if (call)
-            on_enter(id, call, data);
+        bool measured = call && !thread.measuring && needs_measuring(id, call, data);
+        if (measured || (call && call->type == EVENT_FREE))
+            on_enter(call, data, measured);
         return;
     }
     CUresult status = *(const CUresult *)data->functionReturnValue;
@@ -251,7 +258,7 @@ static void on_call(CUpti_CallbackId id, const CUpti_CallbackData *data)
         on_failure(id, call, data, status);
         return;
     }
-    if (call)
+    if (call && (call->measure != MEASURE_FIRST || thread.measuring))
         on_success(call, data);
     if (id == CUPTI_DRIVER_TRACE_CBID_cuStreamGetId || id == CUPTI_DRIVER_TRACE_CBID_cuStreamGetId_ptsz)
         rmm_notice_stream((uintptr_t)((const cuStreamGetId_params *)data->functionParams)->hStream);
@@ -260,13 +267,11 @@ static void on_call(CUpti_CallbackId id, const CUpti_CallbackData *data)
     status = work_on_success(id, data);
     if (status_is_fatal(status))
         on_failure(id, call, data, status);
-    if (id == thread.starved) {
-        thread.starved = 0;
-        record(&(struct spool_event){.record.type = SPOOL_OVERCOME, .device = gpus_current()}, data, NULL);
-    }
+    if (id == thread.starved)
+        on_overcome(data);
 }
 
-static void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *data)
+static COLD void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *data)
 {
     if (id != CUPTI_CBID_RESOURCE_CONTEXT_CREATED && id != CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING)
         return;
@@ -292,17 +297,19 @@ static void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *data)
     spool_event(&event, NULL, NULL);
 }
 
-void driver_on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data)
+HOT void driver_on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data)
 {
     if (recorder_busy)
         return;
     recorder_busy = true;
-    int saved_errno = errno;
+    if (!thread.error)
+        thread.error = &errno;
+    int saved_errno = *thread.error;
     if (domain == CUPTI_CB_DOMAIN_DRIVER_API)
         on_call(id, data);
     else if (domain == CUPTI_CB_DOMAIN_RESOURCE)
         on_resource(id, data);
-    errno = saved_errno;
+    *thread.error = saved_errno;
     recorder_busy = false;
     sharing_forward(domain, id, data);
 }

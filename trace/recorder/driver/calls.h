@@ -13,7 +13,7 @@ enum {
 enum measure {
     MEASURE_ALWAYS,
     MEASURE_NEVER,
-    MEASURE_FIRST, // for each kernel or graph; its address is read into the event
+    MEASURE_FIRST, // for each kernel or graph
     MEASURE_TIMED, // where the last measurement is old
 };
 
@@ -25,6 +25,7 @@ struct call {
     bool (*read)(const void *parameters, bool succeeded, struct spool_event *event);
     uint8_t measure;
     bool per_thread_stream; // a null stream means the thread's own
+    uint8_t handle_word;    // with MEASURE_FIRST: which word of the parameters is the kernel or graph
 };
 
 // Null for any other call.

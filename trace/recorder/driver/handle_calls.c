@@ -7,28 +7,11 @@ static bool read_nothing(const void *parameters, bool succeeded, struct spool_ev
     return true;
 }
 
-// The kernel, where it is the second or third word of the parameters.
-static bool read_second(const void *parameters, bool succeeded, struct spool_event *event)
-{
-    return call_read_first((const uint64_t *)parameters + 1, succeeded, event);
-}
-
-static bool read_third(const void *parameters, bool succeeded, struct spool_event *event)
-{
-    return call_read_first((const uint64_t *)parameters + 2, succeeded, event);
-}
-
 static bool read_captured(const void *parameters, bool succeeded, struct spool_event *event)
 {
     const cuStreamEndCapture_params *call = parameters;
     event->address = succeeded && call->phGraph ? (uintptr_t)*call->phGraph : 0;
     return !succeeded || event->address;
-}
-
-static bool read_extended_launch(const void *parameters, bool succeeded, struct spool_event *event)
-{
-    event->address = (uintptr_t)((const cuLaunchKernelEx_params *)parameters)->f;
-    return true;
 }
 
 static bool read_device(const void *parameters, bool succeeded, struct spool_event *event)
@@ -47,10 +30,10 @@ static bool read_limit(const void *parameters, bool succeeded, struct spool_even
 #define MAKES(name, kind) [CUPTI_DRIVER_TRACE_CBID_##name] = {EVENT_ALLOCATE, kind, call_read_result}
 #define DESTROYS(name, kind) [CUPTI_DRIVER_TRACE_CBID_##name] = {EVENT_FREE, kind, call_read_first}
 #define COSTS(name, kind) [CUPTI_DRIVER_TRACE_CBID_##name] = {CALL_SILENT, kind, read_nothing}
-#define LAUNCHES(name, kind, read)                                                                           \
-    [CUPTI_DRIVER_TRACE_CBID_##name] = {CALL_SILENT, kind, read, MEASURE_FIRST},                             \
-    [CUPTI_DRIVER_TRACE_CBID_##name##_ptsz] = {CALL_SILENT, kind, read, MEASURE_FIRST}
-#define LOADS(name, read) [CUPTI_DRIVER_TRACE_CBID_##name] = {CALL_SILENT, KIND_MODULE, read, MEASURE_FIRST}
+#define FIRST_USE(name, kind, word)                                                                          \
+    [CUPTI_DRIVER_TRACE_CBID_##name] = {CALL_SILENT, kind, read_nothing, MEASURE_FIRST, .handle_word = (word)}
+#define LAUNCHES(name, kind, word) FIRST_USE(name, kind, word), FIRST_USE(name##_ptsz, kind, word)
+#define LOADS(name, word) FIRST_USE(name, KIND_MODULE, word)
 #define WAITS(name) [CUPTI_DRIVER_TRACE_CBID_##name] = {CALL_SILENT, KIND_NONE, read_nothing, MEASURE_TIMED}
 
 // A context's own birth and end come as resource callbacks, however it was made.
@@ -82,17 +65,17 @@ static const struct call calls[] = {
     COSTS(cuLibraryGetModule, KIND_MODULE),
     COSTS(cuLibraryGetGlobal, KIND_MODULE),
     COSTS(cuLibraryGetManaged, KIND_MODULE),
-    LOADS(cuKernelGetFunction, read_second),
-    LOADS(cuFuncLoad, call_read_first),
-    LOADS(cuFuncSetAttribute, call_read_first),
-    LOADS(cuFuncGetAttribute, read_third),
-    LOADS(cuKernelGetAttribute, read_third),
-    LOADS(cuKernelSetAttribute, read_second),
-    LOADS(cuOccupancyMaxActiveBlocksPerMultiprocessor, read_second),
-    LOADS(cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, read_second),
-    LAUNCHES(cuLaunchKernel, KIND_MODULE, call_read_first),
-    LAUNCHES(cuLaunchCooperativeKernel, KIND_MODULE, call_read_first),
-    LAUNCHES(cuLaunchKernelEx, KIND_MODULE, read_extended_launch),
+    LOADS(cuKernelGetFunction, 1),
+    LOADS(cuFuncLoad, 0),
+    LOADS(cuFuncSetAttribute, 0),
+    LOADS(cuFuncGetAttribute, 2),
+    LOADS(cuKernelGetAttribute, 2),
+    LOADS(cuKernelSetAttribute, 1),
+    LOADS(cuOccupancyMaxActiveBlocksPerMultiprocessor, 1),
+    LOADS(cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, 1),
+    LAUNCHES(cuLaunchKernel, KIND_MODULE, 0),
+    LAUNCHES(cuLaunchCooperativeKernel, KIND_MODULE, 0),
+    LAUNCHES(cuLaunchKernelEx, KIND_MODULE, 1),
 
     MAKES(cuGraphCreate, KIND_GRAPH),
     MAKES(cuGraphClone, KIND_GRAPH),
@@ -108,7 +91,7 @@ static const struct call calls[] = {
     COSTS(cuGraphUpload, KIND_GRAPH_EXEC),
     COSTS(cuGraphUpload_ptsz, KIND_GRAPH_EXEC),
     COSTS(cuDeviceGraphMemTrim, KIND_GRAPH_EXEC),
-    LAUNCHES(cuGraphLaunch, KIND_GRAPH_EXEC, call_read_first),
+    LAUNCHES(cuGraphLaunch, KIND_GRAPH_EXEC, 0),
 
     COSTS(cuMemSetAccess, KIND_MAPPING),
     COSTS(cuCtxEnablePeerAccess, KIND_MAPPING),

@@ -1,18 +1,17 @@
 #include "trace/recorder/driver/work.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "lib/array.h"
-#include "lib/clock.h"
 #include "lib/size.h"
 #include "lib/text.h"
 #include "trace/recorder/driver/access.h"
 #include "trace/recorder/driver/calls.h"
 #include "trace/recorder/gpus.h"
+#include "trace/recorder/hot.h"
+#include "trace/recorder/latch.h"
 #include "trace/recorder/memo.h"
-#include "trace/recorder/pytorch/autograd.h"
-#include "trace/recorder/stacks.h"
+#include "trace/recorder/ticks.h"
 
 enum {
     KEPT_PER_STREAM = 128,
@@ -87,10 +86,10 @@ static const struct work_call {
 struct item {
     uint64_t order;
     int64_t time_us;
-    spool_id kernel, stack, native_stack, forward_stack;
+    spool_id kernel;
+    struct origin origin;
     const char *call;
     int32_t thread;
-    bool backward;
 };
 
 static struct history {
@@ -108,7 +107,7 @@ static struct mark {
     uint64_t order;
 } marks[MOST_MARKS];
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct latch lock;
 static _Atomic uint64_t issued;
 static atomic_uint captures, unloads;
 static bool wait_for_each;
@@ -145,22 +144,26 @@ static uint64_t last_order(const struct history *history)
 }
 
 // A new stream takes the place of one with nothing unfinished, or else of the one longest quiet.
+static COLD struct history *find_history(CUcontext context, CUstream stream)
+{
+    struct history *quietest = histories;
+    for (struct history *history = histories; history < histories + MOST_STREAMS; history++) {
+        if (belongs(history, context, stream))
+            return history;
+        quietest = last_order(history) < last_order(quietest) ? history : quietest;
+    }
+    quietest->context = context;
+    quietest->stream = stream;
+    quietest->thread = spool_thread();
+    quietest->issued = quietest->done = 0;
+    return quietest;
+}
+
 static struct history *history_of(CUcontext context, CUstream stream)
 {
     static struct history *last = histories;
-    if (belongs(last, context, stream))
-        return last;
-    struct history *quietest = histories;
-    for (last = histories; last < histories + MOST_STREAMS; last++) {
-        if (belongs(last, context, stream))
-            return last;
-        quietest = last_order(last) < last_order(quietest) ? last : quietest;
-    }
-    last = quietest;
-    last->context = context;
-    last->stream = stream;
-    last->thread = spool_thread();
-    last->issued = last->done = 0;
+    if (!belongs(last, context, stream))
+        last = find_history(context, stream);
     return last;
 }
 
@@ -181,11 +184,11 @@ static void finish_history(struct history *history, uint64_t up_to)
 
 static void finish(CUcontext context, CUstream stream, bool all_streams, uint64_t up_to)
 {
-    pthread_mutex_lock(&lock);
+    latch_take(&lock);
     for (struct history *history = histories; history < histories + MOST_STREAMS; history++)
         if (all_streams ? history->context == context : belongs(history, context, stream))
             finish_history(history, up_to);
-    pthread_mutex_unlock(&lock);
+    latch_release(&lock);
 }
 
 static spool_id kernel_of(const CUpti_CallbackData *data, const struct work_call *call)
@@ -216,7 +219,7 @@ static void follow_event(enum action action, const CUpti_CallbackData *data, CUs
     CUevent event = *(const CUevent *)data->functionParams;
     struct mark *mark = &marks[(uintptr_t)event % MOST_MARKS];
     bool marks_work = action == MARKS_STREAM && !is_captured(stream);
-    pthread_mutex_lock(&lock);
+    latch_take(&lock);
     bool known = mark->history && mark->event == event;
     if (marks_work)
         *mark = (struct mark){event, history_of(data->context, stream), issued_before_wait};
@@ -224,51 +227,54 @@ static void follow_event(enum action action, const CUpti_CallbackData *data, CUs
         finish_history(mark->history, MIN(mark->order, issued_before_wait));
     else if (known)
         mark->history = NULL;
-    pthread_mutex_unlock(&lock);
+    latch_release(&lock);
 }
 
-static void record_accesses(const CUpti_CallbackData *data, CUstream stream, spool_id kernel,
-                            struct spool_event *here)
+static COLD void record_accesses(const CUpti_CallbackData *data, CUstream stream, spool_id kernel)
 {
-    if (!access_is_on())
-        return;
-    here->device = gpus_current();
-    here->stream = (uintptr_t)stream;
-    here->kernel = kernel;
-    if (!here->stack && !here->native_stack)
-        stacks_attach(here);
-    access_record_work(data, here);
+    struct spool_event here = {.device = gpus_current(), .stream = (uintptr_t)stream, .kernel = kernel};
+    origin_attach(&here, origin_here());
+    access_record_work(data, &here);
+}
+
+static COLD CUresult wait_for(CUcontext context, CUstream stream, uint64_t order)
+{
+    CUresult status = gpus_driver.cuStreamSynchronize(stream);
+    if (status == CUDA_SUCCESS)
+        finish(context, stream, false, order);
+    return status;
 }
 
 static CUresult issue(const struct work_call *call, const CUpti_CallbackData *data, CUstream stream)
 {
     if (is_captured(stream))
         return CUDA_SUCCESS;
-    struct spool_event here = {0};
-    stacks_attach(&here);
-    autograd_attribute(&here);
-    struct item item = {.time_us = clock_now_us(),
-                        .kernel = kernel_of(data, call),
-                        .stack = here.stack,
-                        .native_stack = here.native_stack,
-                        .forward_stack = here.forward_stack,
-                        .call = data->functionName,
-                        .thread = spool_thread(),
-                        .backward = here.backward};
-    record_accesses(data, stream, item.kernel, &here);
-    pthread_mutex_lock(&lock);
+    struct origin origin = origin_here();
+    spool_id kernel = kernel_of(data, call);
+    int64_t time_us = ticks_now_us();
+    int32_t thread = spool_thread();
+    if (access_is_on())
+        record_accesses(data, stream, kernel);
+    latch_take(&lock);
     struct history *history = history_of(data->context, stream);
-    item.order = issued + 1;
-    atomic_store_explicit(&issued, item.order, memory_order_release);
-    history->items[history->issued++ % KEPT_PER_STREAM] = item;
-    pthread_mutex_unlock(&lock);
+    uint64_t order = issued + 1;
+    atomic_store_explicit(&issued, order, memory_order_release);
+    history->items[history->issued++ % KEPT_PER_STREAM] =
+        (struct item){order, time_us, kernel, origin, data->functionName, thread};
+    latch_release(&lock);
     // Waiting on any stream would break a capture that is under way.
-    if (!wait_for_each || captures)
-        return CUDA_SUCCESS;
-    CUresult status = gpus_driver.cuStreamSynchronize(stream);
-    if (status == CUDA_SUCCESS)
-        finish(data->context, stream, false, item.order);
-    return status;
+    return wait_for_each && !captures ? wait_for(data->context, stream, order) : CUDA_SUCCESS;
+}
+
+static COLD void follow_order(const struct work_call *call, const CUpti_CallbackData *data, CUstream stream)
+{
+    if (access_is_on() && text_starts(data->functionName, "cuMemcpy"))
+        record_accesses(data, stream, 0);
+    if (call->action == WAITS_FOR_STREAM || call->action == WAITS_FOR_CONTEXT)
+        finish(data->context, stream, call->action == WAITS_FOR_CONTEXT, issued_before_wait);
+    if (call->action >= MARKS_STREAM && call->action <= FORGETS_MARK)
+        follow_event(call->action, data, stream);
+    captures += call->action == BEGINS_CAPTURE;
 }
 
 void work_start(void)
@@ -294,13 +300,7 @@ CUresult work_on_success(CUpti_CallbackId id, const CUpti_CallbackData *data)
     CUstream stream = stream_of(call, data->functionParams);
     if (call->action <= ISSUES)
         return issue(call, data, stream);
-    if (text_starts(data->functionName, "cuMemcpy"))
-        record_accesses(data, stream, 0, &(struct spool_event){0});
-    if (call->action == WAITS_FOR_STREAM || call->action == WAITS_FOR_CONTEXT)
-        finish(data->context, stream, call->action == WAITS_FOR_CONTEXT, issued_before_wait);
-    if (call->action >= MARKS_STREAM && call->action <= FORGETS_MARK)
-        follow_event(call->action, data, stream);
-    captures += call->action == BEGINS_CAPTURE;
+    follow_order(call, data, stream);
     return CUDA_SUCCESS;
 }
 
@@ -311,7 +311,7 @@ void work_forget_names(void)
 
 void work_record_suspects(CUcontext context, int16_t device)
 {
-    pthread_mutex_lock(&lock);
+    latch_take(&lock);
     for (const struct history *history = histories; history < histories + MOST_STREAMS; history++) {
         for (uint64_t at = oldest_kept(history); history->context == context && at < history->issued; at++) {
             const struct item *item = &history->items[at % KEPT_PER_STREAM];
@@ -321,13 +321,10 @@ void work_record_suspects(CUcontext context, int16_t device)
                                         .thread = item->thread,
                                         .stream = (uintptr_t)history->stream,
                                         .kernel = item->kernel,
-                                        .stack = item->stack,
-                                        .native_stack = item->native_stack,
-                                        .forward_stack = item->forward_stack,
-                                        .backward = item->backward,
                                         .size = at == oldest_kept(history) ? at - history->done : 0};
+            origin_attach(&event, item->origin);
             spool_event(&event, item->call, NULL);
         }
     }
-    pthread_mutex_unlock(&lock);
+    latch_release(&lock);
 }

@@ -8,6 +8,7 @@
 #include "trace/recorder/driver/access.h"
 #include "trace/recorder/driver/sharing.h"
 #include "trace/recorder/gpus.h"
+#include "trace/recorder/hot.h"
 #include "trace/recorder/pytorch/autograd.h"
 #include "trace/recorder/pytorch/fallback.h"
 #include "trace/recorder/pytorch/layout.h"
@@ -91,7 +92,7 @@ static void record_limit(int device, double fraction, double rounding)
     spool_event(&event, NULL, NULL);
 }
 
-static void greet(int8_t device)
+static COLD void greet(int8_t device)
 {
     int saved_errno = errno;
     gpus_announce(device);
@@ -102,8 +103,7 @@ static void greet(int8_t device)
     errno = saved_errno;
 }
 
-// Runs on the requesting thread under the device's lock, so each device's events are in their true order.
-static void on_entry(const void *storage, const struct entry *entry)
+static enum event_type type_of(const struct entry *entry)
 {
     static const uint8_t types[] = {
         [ACTION_ALLOC] = EVENT_ALLOCATE,
@@ -115,33 +115,66 @@ static void on_entry(const void *storage, const struct entry *entry)
         [ACTION_SEGMENT_UNMAP] = EVENT_SEGMENT_UNMAP,
         [ACTION_OOM] = EVENT_FAILURE,
     };
-    if (entry->action < 0 || entry->action > ACTION_OOM || entry->action == ACTION_SNAPSHOT ||
-        entry->device < 0)
-        return;
-    struct spool_event event = pool_event(types[entry->action], entry->device);
+    return types[entry->action];
+}
+
+static uint64_t private_pool_of(const struct entry *entry)
+{
+    return layout.has_pool_ids ? pool_number(entry->pool) : devices[entry->device].open_pool;
+}
+
+static void catch_up(int8_t device)
+{
+    if (!devices[device].seen && !atomic_exchange(&devices[device].seen, true))
+        greet(device);
+    pytorch_settings_poll();
+}
+
+static COLD void on_segment_or_failure(const struct entry *entry)
+{
+    struct spool_event event = pool_event(type_of(entry), entry->device);
     event.address = entry->address;
     event.size = entry->size;
     event.stream = entry->stream;
-    event.private_pool = layout.has_pool_ids ? pool_number(entry->pool) : devices[entry->device].open_pool;
+    event.private_pool = private_pool_of(entry);
     if (entry->action == ACTION_OOM) {
+        event.kind = KIND_REQUEST;
         event.free_bytes = entry->address;
         event.address = 0;
     }
-    if (entry->action <= ACTION_FREE_COMPLETED || entry->action == ACTION_OOM)
-        event.kind = KIND_REQUEST;
-    if (entry->action != ACTION_FREE_REQUESTED && entry->action != ACTION_FREE_COMPLETED) {
-        if (!devices[entry->device].seen && !atomic_exchange(&devices[entry->device].seen, true))
-            greet(entry->device);
-        pytorch_settings_poll();
-        if (entry->action == ACTION_SEGMENT_ALLOC || entry->action == ACTION_SEGMENT_MAP)
-            pytorch_settings_poll_environment();
-        stacks_attach(&event);
-        autograd_attribute(&event);
-    } else if (entry->action == ACTION_FREE_REQUESTED && access_is_on()) {
-        stacks_attach(&event);
-        autograd_attribute(&event);
-    }
+    catch_up(entry->device);
+    if (entry->action == ACTION_SEGMENT_ALLOC || entry->action == ACTION_SEGMENT_MAP)
+        pytorch_settings_poll_environment();
+    origin_attach(&event, origin_here());
     spool_event(&event, NULL, NULL);
+}
+
+static void on_request(const struct entry *entry)
+{
+    if (entry->action == ACTION_ALLOC)
+        catch_up(entry->device);
+    bool located =
+        entry->action == ACTION_ALLOC || (access_is_on() && entry->action == ACTION_FREE_REQUESTED);
+    struct origin origin = located ? origin_here() : (struct origin){0};
+    spool_request(type_of(entry),
+                  (struct pool_request){.pool = SPOOL_PYTORCH,
+                                        .device = entry->device,
+                                        .address = entry->address,
+                                        .size = entry->size,
+                                        .stream = entry->stream,
+                                        .private_pool = private_pool_of(entry)},
+                  origin);
+}
+
+// Runs on the requesting thread under the device's lock, so each device's events are in their true order.
+static HOT void on_entry(const void *storage, const struct entry *entry)
+{
+    if (entry->action < 0 || entry->device < 0)
+        return;
+    if (entry->action <= ACTION_FREE_COMPLETED)
+        on_request(entry);
+    else if (entry->action <= ACTION_SEGMENT_UNMAP || entry->action == ACTION_OOM)
+        on_segment_or_failure(entry);
 }
 
 // With nothing stored there is nothing to copy or destroy, and no type to tell of.

@@ -3,14 +3,18 @@
 #include "trace/recorder/pytorch/autograd.h"
 
 #include "lib/text.h"
+#include "trace/recorder/hot.h"
 #include "trace/recorder/memo.h"
 #include "trace/recorder/modules.h"
+#include "trace/recorder/python.h"
 #include "trace/recorder/stacks.h"
 
+#define LIBRARY "libtorch_cpu.so"
 #define NEXT_SEQUENCE "_ZN2at15sequence_number17get_and_incrementEv"
 
 enum {
     REMEMBERED_NODES = 1 << 18,
+    PREFETCH_DISTANCE = 8,
     THREAD_AFTER_SEQUENCE = 3, // words, in a node
 };
 
@@ -29,26 +33,35 @@ static struct {
     bool intrusive;
 } torch;
 
+static _Thread_local struct {
+    uint64_t number; // PyTorch's for this thread, from 1
+    // Where PyTorch keeps the node that this thread is running. Reading it there saves calls and atomics.
+    uint64_t *const *running;
+    bool searched;
+} thread;
+
 // A thread's nodes get neighbouring slots.
-static spool_id node_id(uint64_t thread, uint64_t sequence)
+static spool_id node_id(uint64_t maker, uint64_t sequence)
 {
-    return spool_mix(0, thread) + sequence;
+    return spool_mix(0, maker) + sequence;
 }
 
-static uint64_t on_new_node(void)
+static HOT uint64_t on_new_node(void)
 {
     uint64_t sequence = torch.next_sequence();
-    spool_id node = node_id(torch.own_thread(), sequence);
-    struct spool_event here = {0};
-    stacks_attach(&here);
-    memo_put(&origins[node % REMEMBERED_NODES], node, here.stack ? here.stack : here.native_stack);
+    if (!thread.number)
+        thread.number = torch.own_thread();
+    spool_id node = node_id(thread.number, sequence);
+    spool_id stack = python_stack_id();
+    memo_put(&origins[node % REMEMBERED_NODES], node, stack ? stack : native_stack_id_here());
+    __builtin_prefetch(&origins[(node + PREFETCH_DISTANCE) % REMEMBERED_NODES], 1);
     return sequence;
 }
 
 void autograd_start(void)
 {
     struct module cpu;
-    if (!module_named("libtorch_cpu.so", &cpu))
+    if (!module_named(LIBRARY, &cpu))
         return;
     torch.current_task = module_symbol(&cpu, "_ZN5torch8autograd25get_current_graph_task_idEv").address;
     torch.next_sequence = module_symbol(&cpu, NEXT_SEQUENCE).address;
@@ -64,17 +77,32 @@ void autograd_start(void)
         modules_redirect((struct redirection[]){{NEXT_SEQUENCE, on_new_node}, {0}});
 }
 
-void autograd_attribute(struct spool_event *event)
+static APART const uint64_t *ask_for_node(void)
 {
-    event->backward = torch.current_task && torch.current_task() >= 0;
     struct node_pointer held = {0};
-    if (event->backward && torch.current_node)
+    if (torch.current_node)
         torch.current_node(&held);
     if (!held.node)
-        return;
-    const uint64_t *fields = held.node + (torch.intrusive ? 2 : 3);
-    spool_id node = node_id(fields[THREAD_AFTER_SEQUENCE], fields[0]);
+        return NULL;
     // Gives our reference back. The engine holds others, so this is never the last.
     __atomic_fetch_sub((int32_t *)((torch.intrusive ? held.node : held.control) + 1), 1, __ATOMIC_ACQ_REL);
-    event->forward_stack = memo_get(&origins[node % REMEMBERED_NODES], node);
+    if (!thread.searched)
+        thread.running = module_find_thread_local(LIBRARY, held.node);
+    thread.searched = true;
+    return held.node;
+}
+
+bool autograd_is_running(spool_id *forward_stack)
+{
+    const uint64_t *running = thread.running ? *thread.running : NULL;
+    if (!running && !(torch.current_task && torch.current_task() >= 0))
+        return false;
+    if (!thread.running)
+        running = ask_for_node();
+    if (running) {
+        const uint64_t *fields = running + (torch.intrusive ? 2 : 3);
+        spool_id node = node_id(fields[THREAD_AFTER_SEQUENCE], fields[0]);
+        *forward_stack = memo_get(&origins[node % REMEMBERED_NODES], node);
+    }
+    return true;
 }

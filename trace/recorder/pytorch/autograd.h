@@ -5,5 +5,5 @@
 
 void autograd_start(void);
 
-// Marks the event if this thread is in a backward pass, and adds the forward stack where it is known.
-void autograd_attribute(struct spool_event *event);
+// Whether this thread is in a backward pass. If so, sets the forward stack where it is known.
+bool autograd_is_running(spool_id *forward_stack);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "trace/recorder/hot.h"
 #include "trace/recorder/spool.h"
 
 #define SHARED_CONFIG "_ZN3c1016CachingAllocator26AcceleratorAllocatorConfig8instanceEv"
@@ -43,7 +44,7 @@ static const uint64_t *find_config(const struct module *c10_cuda)
     return instance ? *instance : NULL;
 }
 
-static void record(enum event_type type, const char *settings)
+static COLD void record(enum event_type type, const char *settings)
 {
     spool_event(&(struct spool_event){.record.type = type, .device = SPOOL_NO_DEVICE, .pool = SPOOL_PYTORCH},
                 NULL, settings);
