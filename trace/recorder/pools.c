@@ -6,6 +6,7 @@
 #include "trace/recorder/entry.h"
 #include "trace/recorder/gpus.h"
 #include "trace/recorder/spool.h"
+#include "trace/recorder/ticks.h"
 
 _Thread_local struct pool_call pool_call;
 
@@ -44,7 +45,8 @@ void pool_record_request(enum event_type type, struct pool_request request)
     } else if (recorder_start()) {
         gpus_announce(request.device);
         spool_request(type, request,
-                      type != EVENT_COMPLETE || access_is_on() ? origin_here() : (struct origin){0});
+                      type != EVENT_COMPLETE || access_is_on() ? origin_here() : (struct origin){0},
+                      ticks_now());
     }
     errno = saved_errno;
 }

@@ -152,7 +152,7 @@ APART void spool_event(struct spool_event *event, const char *call, const char *
     bool current = event->record.type != EVENT_WORK;
     if (current) {
         event->thread = spool_thread();
-        event->time_us = ticks_now_us();
+        event->time_us = ticks_to_us(ticks_now());
     }
     struct part texts[SPOOL_EVENT_TEXTS] = {
         text_part(call), text_part(text),
@@ -174,14 +174,14 @@ static COLD void append_in_full(enum event_type type, struct pool_request reques
     spool_event(&event, NULL, NULL);
 }
 
-void spool_request(enum event_type type, struct pool_request request, struct origin origin)
+void spool_request(enum event_type type, struct pool_request request, struct origin origin, uint64_t tick)
 {
     if (request.private_pool) {
         append_in_full(type, request, origin);
         return;
     }
     int32_t thread = spool_thread();
-    int64_t time_us = ticks_now_us();
+    int64_t time_us = ticks_to_us(tick);
     struct spool_brief *brief = (void *)reserve(LOG_EVENTS, sizeof *brief);
     if (!brief)
         return;

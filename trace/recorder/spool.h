@@ -24,7 +24,7 @@ struct pool_request {
 };
 
 // Likewise for a request, or its free or completion.
-void spool_request(enum event_type type, struct pool_request request, struct origin origin);
+void spool_request(enum event_type type, struct pool_request request, struct origin origin, uint64_t tick);
 
 // Tells the user now, and the trace's readers later. A gap means that events will be missing.
 void spool_warn(bool gap, const char *format, ...) PRINTF_LIKE(2);

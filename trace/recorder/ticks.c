@@ -18,10 +18,10 @@ static _Thread_local struct {
     uint32_t rate; // nanoseconds a tick, shifted; 0 while it is unknown
 } last;
 
-static COLD int64_t read_clock(uint64_t tick)
+static COLD int64_t read_clock(void)
 {
+    uint64_t tick = ticks_now(), passed = tick - last.tick;
     int64_t ns = clock_now_ns();
-    uint64_t passed = tick - last.tick;
     if (passed >= TRUSTED_TICKS) {
         double rate = (double)(ns - last.ns) / (double)passed * (1 << RATE_SHIFT);
         last.rate = last.ns && rate > 0 && rate < SLOWEST_RATE ? (uint32_t)rate : 0;
@@ -31,9 +31,9 @@ static COLD int64_t read_clock(uint64_t tick)
     return ns;
 }
 
-int64_t ticks_now_us(void)
+int64_t ticks_to_us(uint64_t tick)
 {
-    uint64_t tick = __builtin_ia32_rdtsc(), passed = tick - last.tick;
+    uint64_t passed = tick - last.tick;
     bool trusted = last.rate && passed < TRUSTED_TICKS;
-    return (trusted ? last.ns + (int64_t)(passed * last.rate >> RATE_SHIFT) : read_clock(tick)) / 1000;
+    return (trusted ? last.ns + (int64_t)(passed * last.rate >> RATE_SHIFT) : read_clock()) / 1000;
 }

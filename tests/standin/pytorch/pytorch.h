@@ -21,6 +21,7 @@ struct TraceEntry {
     void *stream;
     size_t size;
     PoolId pool; // the time, before 2.8
+    uint64_t time = __builtin_ia32_rdtsc();
 };
 
 #ifdef OLD_PYTORCH

@@ -251,7 +251,7 @@ static CUresult issue(const struct work_call *call, const CUpti_CallbackData *da
         return CUDA_SUCCESS;
     struct origin origin = origin_here();
     spool_id kernel = kernel_of(data, call);
-    int64_t time_us = ticks_now_us();
+    int64_t time_us = ticks_to_us(ticks_now());
     int32_t thread = spool_thread();
     if (access_is_on())
         record_accesses(data, stream, kernel);

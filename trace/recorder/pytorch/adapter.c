@@ -27,7 +27,13 @@ struct entry {
     uint64_t address;
     void *context[2];
     uint64_t stream, size;
-    struct pool_id pool; // only where the layout has pool ids
+    union {
+        struct {
+            struct pool_id pool;
+            uint64_t tick;
+        };
+        uint64_t tick_without_pool; // where the layout has no pool ids
+    };
 };
 
 enum action {
@@ -163,7 +169,7 @@ static void on_request(const struct entry *entry)
                                         .size = entry->size,
                                         .stream = entry->stream,
                                         .private_pool = private_pool_of(entry)},
-                  origin);
+                  origin, layout.has_pool_ids ? entry->tick : entry->tick_without_pool);
 }
 
 // Runs on the requesting thread under the device's lock, so each device's events are in their true order.
