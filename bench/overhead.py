@@ -1,9 +1,11 @@
-"""What recording costs a launch-bound training loop, beside its peers. usage: overhead.py GPUMEM ROUNDS WAY...
+"""What recording costs a launch-bound training loop, beside its peers.
 
-Each way is a live copy of the loop. They take turns on one core, so that all meet the same noise, and each is
-compared with the plain copy round by round. A second plain copy shows the method's own error.
+Each way is a live copy of the loop. They take turns on one core, so that all meet the same noise, and each is compared
+with the plain copies round by round. Copies of one way differ by a few points, as their memory lies differently, so
+name a way several times.
 """
 
+import argparse
 import os
 import random
 import statistics
@@ -13,13 +15,13 @@ import tempfile
 import time
 
 
-def loop(with_history: bool) -> None:
+def loop(with_history: bool, backward_thread: bool) -> None:
     """Times two steps for each line on standard input, and prints the shorter."""
     import torch
 
     if with_history:
         torch.cuda.memory._record_memory_history(stacks="python", max_entries=1_000_000)
-    torch.autograd.set_multithreading_enabled(False)
+    torch.autograd.set_multithreading_enabled(backward_thread)
     with torch.device("cuda"):
         blocks = (torch.nn.TransformerEncoderLayer(128, 4, 512, batch_first=True) for _ in range(12))
         model, inputs = torch.nn.Sequential(*blocks), torch.randn(8, 64, 128)
@@ -34,20 +36,23 @@ def loop(with_history: bool) -> None:
         return time.perf_counter() - began
 
     timed_step()
-    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    core = max(os.sched_getaffinity(0))
+    for thread in os.listdir("/proc/self/task") if backward_thread else [0]:
+        os.sched_setaffinity(int(thread), [core])
     while sys.stdin.readline():
         print("seconds", min(timed_step(), timed_step()), flush=True)
 
 
-def command_for(way: str, gpumem: str, folder: str) -> list[str]:
-    plain = [sys.executable, __file__, "--loop"]
-    record = [gpumem, "record", "-o", f"{folder}/{way}.db"]
+def command_for(way: str, options: argparse.Namespace, output: str) -> list[str]:
+    plain = [sys.executable, __file__, "--loop", *(["thread"] if options.backward_thread else [])]
+    record = [options.gpumem, "record", "-o", output]
     return {
         "plain": plain,
         "record": [*record, *plain],
         "access": [*record, "--access", *plain],
         "sync": [*record, "--sync", *plain],
         "history": [*plain, "history"],
+        "nsys": ["nsys", "profile", "--cuda-memory-usage=true", "-o", output, *plain],
         "sanitizer": ["compute-sanitizer", *plain],
     }[way]
 
@@ -62,23 +67,38 @@ def take_turn(copy: "subprocess.Popen[str]") -> float:
     raise SystemExit(f"{copy.args!r} ended early")
 
 
-def compare(gpumem: str, rounds: int, ways: list[str], folder: str) -> None:
-    pipe = subprocess.PIPE
-    copies = [subprocess.Popen(command_for(way, gpumem, folder), stdin=pipe, stdout=pipe, text=True) for way in ways]
+def compare(options: argparse.Namespace, folder: str) -> None:
+    ways = options.ways if "plain" in options.ways else ["plain", *options.ways]
+    commands = [command_for(way, options, f"{folder}/{index}") for index, way in enumerate(ways)]
+    copies = [subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) for line in commands]
     seconds: list[list[float]] = [[] for _ in copies]
-    for _ in range(1 + rounds):
+    for copy in copies:
+        take_turn(copy)
+    for _ in range(options.rounds):
         for index in random.sample(range(len(copies)), len(copies)):
             seconds[index].append(take_turn(copies[index]))
-    for way, own in zip(ways, seconds):
-        ratio = statistics.median(mine / plain for mine, plain in zip(own[1:], seconds[0][1:]))
-        print(f"{way:10} {ratio:7.3f} times, {statistics.median(own[1:]) * 1e3:8.1f} ms a step", flush=True)
+    plain = [statistics.mean(turns) for turns in zip(*(own for way, own in zip(ways, seconds) if way == "plain"))]
+    added = [100 * statistics.median(mine / base for mine, base in zip(own, plain)) - 100 for own in seconds]
+    print(f"a plain step takes {statistics.median(plain) * 1e3:.1f} ms")
+    for way in dict.fromkeys(ways):
+        own = [percent for name, percent in zip(ways, added) if name == way]
+        print(f"{way:10} {statistics.mean(own):+7.1f}%, from {min(own):+.1f} to {max(own):+.1f}", flush=True)
     for copy in copies:
         copy.communicate()
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--backward-thread", action="store_true", help="as PyTorch has by default")
+    parser.add_argument("gpumem")
+    parser.add_argument("rounds", type=int)
+    parser.add_argument("ways", nargs="+", choices=["plain", "record", "access", "sync", "history", "nsys", "sanitizer"])
+    with tempfile.TemporaryDirectory() as traces:
+        compare(parser.parse_args(), traces)
+
+
 if __name__ == "__main__":
-    if sys.argv[1] == "--loop":
-        loop("history" in sys.argv)
+    if sys.argv[1:2] == ["--loop"]:
+        loop("history" in sys.argv, "thread" in sys.argv)
     else:
-        with tempfile.TemporaryDirectory() as traces:
-            compare(sys.argv[1], int(sys.argv[2]), ["plain", *sys.argv[3:]], traces)
+        main()

@@ -56,7 +56,7 @@ static struct origin origin_of(const struct event *event)
 {
     const struct site *site = event_origin(event);
     return (struct origin){site->stack, site->native_stack, site->forward_stack, site->kind,
-                           site->stack || site->native_stack ? 0 : mean_size(event)};
+                           site->stack || site->native_stack || site->forward_stack ? 0 : mean_size(event)};
 }
 
 uint64_t loop_steps_in(const struct loop *loop, const struct event *event)

@@ -70,6 +70,20 @@ class Adapter(StandinCase):
         lines = [(line["location"], line["bytes"]) for line in self.report()["pools"][0]["peak_lines"]]
         self.assertEqual(lines, [("backward pass", 300), ("job.py:2 (backward)", 200), ("job.py:3 (backward)", 100)])
 
+    def test_one_thread_runs_many_nodes(self):
+        self.record_source("""
+            torch = Torch(); torch.init()
+            torch.forward()
+            torch.forward()
+            torch.forward(); torch.backward_all(100)
+        """)
+        inside = self.query("SELECT size, line FROM requests WHERE backward ORDER BY size")
+        self.assertEqual(inside, [(100, 2), (200, 3), (300, 4)])
+        outside = self.query("SELECT size FROM requests WHERE NOT backward ORDER BY size")
+        self.assertEqual(outside, [(101,), (201,), (301,)])
+        unwound = self.query("SELECT DISTINCT backward, native_stack IS NOT NULL FROM sites WHERE kind = 'request'")
+        self.assertCountEqual(unwound, [(0, 1), (1, 0)])
+
     def test_pytorch_loaded_after_cuda_started(self):
         self.record_source(
             "start(); alloc(5); torch = Torch(); torch.init(); torch.set_percent(25); torch.empty(10 * MIB)"

@@ -1,11 +1,13 @@
-"""What else a real job may use: PyTorch's profiler, NVTX, the recorder's fallback hook, and CUDA 12."""
+"""What else a real job may use: PyTorch's profiler, Nsight Systems, NVTX, the recorder's fallback hook, and CUDA 12."""
 
 import json
 import os
+import shutil
+import sys
 import unittest
 
 from gpu import GpuCase, needs
-from support import MIB, ROOT, main
+from support import GPUMEM, MIB, ROOT, main
 
 CUDA_12 = os.environ.get("GPUMEM_CUDA12")
 PROFILED = """if True:
@@ -62,6 +64,25 @@ class Neighbours(GpuCase):
             [stats[key] for key in ("allocation.all.allocated", "allocated_bytes.all.peak", "reserved_bytes.all.peak")],
         )
         self.assert_ledger_closes()
+
+
+@needs("torch")
+@unittest.skipUnless(shutil.which("nsys"), "needs nsys")
+class Nsight(GpuCase):
+    PROFILE = ("nsys", "profile", "--sample=none", "--cpuctxsw=none", "-o", "profile")
+    JOB = (sys.executable, "-c", "import torch; print(int(torch.ones(12345, device='cuda').sum()))")
+
+    def test_inside_the_recorder(self):
+        done = self.record(*self.PROFILE, *self.JOB, status=None)
+        self.assertIn("12345", done.stdout)
+        self.assertIn("took gpumem's place", done.stderr)
+        self.assertFalse(self.report()["complete"])
+
+    def test_around_the_recorder(self):
+        done = self.run_program(*self.PROFILE, GPUMEM, "record", "--", *self.JOB, status=None)
+        self.assertIn("12345", done.stdout)
+        self.assertIn("will not see this command", done.stdout + done.stderr)
+        self.assertEqual(self.query("SELECT count(*) FROM requests WHERE size = ?", 4 * 12345), [(1,)])
 
 
 @unittest.skipUnless(CUDA_12, "needs GPUMEM_CUDA12: the runtime's and CUPTI's wheels for a GPU with CUDA 12")

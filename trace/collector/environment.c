@@ -50,13 +50,13 @@ bool environment_for(const char *spool_path, struct recording_modes modes, char 
         arrput(*settings, heap_copy(SPOOL_SYNC_VARIABLE "=1"));
     if (!put_shipped_first(settings, "PYTHONPATH", "shims", error))
         return false;
-    if (!text_equal(getenv("GPUMEM_AUDIT"), "0")) {
-        if (!put_shipped_first(settings, "LD_AUDIT", "libgpumem-audit.so", error))
-            return false;
-        char room[64] = "";
-        text_append(room, sizeof room, "glibc.rtld.optional_static_tls=%d", TLS_ROOM);
-        put_first(settings, "GLIBC_TUNABLES", room);
-    }
+    if (!text_equal(getenv("GPUMEM_AUDIT"), "0") &&
+        !put_shipped_first(settings, "LD_AUDIT", "libgpumem-audit.so", error))
+        return false;
+    // The recorder's own thread-local variables come out of this room too.
+    char room[64] = "";
+    text_append(room, sizeof room, "glibc.rtld.optional_static_tls=%d", TLS_ROOM);
+    put_first(settings, "GLIBC_TUNABLES", room);
     arrput(*settings, NULL);
     return true;
 }

@@ -125,7 +125,7 @@ static row_id site_row(struct translator *translator, const struct incoming *inc
 static row_id free_site(struct translator *translator, const struct incoming *incoming)
 {
     const struct spool_event *spooled = incoming->spooled;
-    return spooled->stack || spooled->native_stack || spooled->pool == SPOOL_RMM
+    return spooled->stack || spooled->native_stack || spooled->forward_stack || spooled->pool == SPOOL_RMM
                ? site_row(translator, incoming)
                : 0;
 }

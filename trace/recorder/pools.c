@@ -17,7 +17,7 @@ static void record(struct spool_event *event, const char *text)
         if (event->record.type == EVENT_FAILURE)
             event->free_bytes = gpus_free_bytes(event->device);
         gpus_announce(event->device);
-        origin_attach(event, origin_here());
+        origin_attach_whole(event);
         spool_event(event, NULL, text);
     }
     errno = saved_errno;

@@ -160,7 +160,7 @@ APART void spool_event(struct spool_event *event, const char *call, const char *
     append(LOG_EVENTS, &event->record, sizeof *event, texts, COUNT_OF(texts));
 }
 
-static COLD void append_in_full(enum event_type type, struct pool_request request, struct origin origin)
+static void append_in_full(enum event_type type, struct pool_request request, struct origin origin)
 {
     struct spool_event event = {.record.type = type,
                                 .address = request.address,
@@ -176,7 +176,7 @@ static COLD void append_in_full(enum event_type type, struct pool_request reques
 
 void spool_request(enum event_type type, struct pool_request request, struct origin origin, uint64_t tick)
 {
-    if (request.private_pool) {
+    if (__builtin_expect(request.private_pool != 0, false)) {
         append_in_full(type, request, origin);
         return;
     }

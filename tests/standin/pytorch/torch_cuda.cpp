@@ -141,4 +141,21 @@ long torch_backward(long node, long size)
     }).join();
     return running.use_count() - before;
 }
+
+// One thread runs every node, last first. The nth asks for n times `size`, and then for one more byte outside
+// it.
+void torch_backward_all(long size)
+{
+    CUcontext context = nullptr;
+    cuCtxGetCurrent(&context);
+    std::thread([&] {
+        cuCtxSetCurrent(context);
+        for (size_t n = nodes.size(); n > 0; n--) {
+            torch::autograd::set_current_node(nodes[n - 1]);
+            allocator->allocate(n * size);
+            torch::autograd::set_current_node(nullptr);
+            allocator->allocate(n * size + 1);
+        }
+    }).join();
+}
 }

@@ -151,7 +151,7 @@ static COLD void on_segment_or_failure(const struct entry *entry)
     catch_up(entry->device);
     if (entry->action == ACTION_SEGMENT_ALLOC || entry->action == ACTION_SEGMENT_MAP)
         pytorch_settings_poll_environment();
-    origin_attach(&event, origin_here());
+    origin_attach_whole(&event);
     spool_event(&event, NULL, NULL);
 }
 
