@@ -52,7 +52,7 @@ def command_for(way: str, options: argparse.Namespace, output: str) -> list[str]
         "access": [*record, "--access", *plain],
         "sync": [*record, "--sync", *plain],
         "history": [*plain, "history"],
-        "nsys": ["nsys", "profile", "--cuda-memory-usage=true", "-o", output, *plain],
+        "nsys": ["nsys", "profile", "--cuda-memory-usage=true", "--resolve-symbols=false", "-o", output, *plain],
         "sanitizer": ["compute-sanitizer", *plain],
     }[way]
 

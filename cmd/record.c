@@ -11,6 +11,7 @@
 #include "lib/text.h"
 #include "trace/collector/collector.h"
 #include "trace/collector/launchers.h"
+#include "trace/injection.h"
 
 enum {
     POLL_MS = 20,
@@ -47,7 +48,7 @@ static void warn_of_surroundings(char **command)
     if (advice)
         cli_say("warning: %s", advice);
     free(advice);
-    const char *tool = environment_displaced_tool();
+    const char *tool = injection_rival();
     if (tool)
         cli_say(
             "warning: CUDA loads one tool, so %s will not see this command. Run the two one after the other",

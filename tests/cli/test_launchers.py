@@ -64,7 +64,7 @@ class Launchers(StandinCase):
         done = self.record_source("start(); alloc(MIB)", env=tool)
         self.assertIn("libToolsInjection64.so will not see this command", done.stderr)
         self.assertEqual(self.report()["requests"], 1)
-        done = self.record("env", "=".join(*tool.items()), *self.program("start(); handle('cublasCreate_v2')"))
+        done = self.record("env", "=".join(*tool.items()), *self.program("start(); alloc(MIB)"))
         self.assertIn("libToolsInjection64.so took gpumem's place", done.stderr)
         self.assertFalse(self.report()["complete"])
 

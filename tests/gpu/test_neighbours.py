@@ -69,7 +69,7 @@ class Neighbours(GpuCase):
 @needs("torch")
 @unittest.skipUnless(shutil.which("nsys"), "needs nsys")
 class Nsight(GpuCase):
-    PROFILE = ("nsys", "profile", "--sample=none", "--cpuctxsw=none", "-o", "profile")
+    PROFILE = ("nsys", "profile", "--sample=none", "--cpuctxsw=none", "--resolve-symbols=false", "-o", "profile")
     JOB = (sys.executable, "-c", "import torch; print(int(torch.ones(12345, device='cuda').sum()))")
 
     def test_inside_the_recorder(self):

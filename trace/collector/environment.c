@@ -3,10 +3,9 @@
 #include "lib/containers.h"
 #include "lib/files.h"
 #include "lib/text.h"
+#include "trace/injection.h"
 #include "trace/recorder/audit/tls.h"
 #include "trace/spool.h"
-
-#define RECORDER "libgpumem-recorder.so"
 
 static void put_first(char ***settings, const char *name, const char *value)
 {
@@ -24,17 +23,11 @@ static bool put_shipped_first(char ***settings, const char *name, const char *fi
     return true;
 }
 
-const char *environment_displaced_tool(void)
-{
-    const char *path = getenv("CUDA_INJECTION64_PATH");
-    return path && *path && !text_equal(path_name(path), RECORDER) ? path_name(path) : NULL;
-}
-
 bool environment_for(const char *spool_path, struct recording_modes modes, char ***settings,
                      struct error *error)
 {
     char *recorder;
-    if (!file_shipped(RECORDER, &recorder, error))
+    if (!file_shipped(RECORDER_FILE, &recorder, error))
         return false;
     arrput(*settings, heap_format("CUDA_INJECTION64_PATH=%s", recorder));
     arrput(*settings, heap_format("GPUMEM_RECORDER=%s", recorder));

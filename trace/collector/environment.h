@@ -12,6 +12,3 @@ struct recording_modes {
 // Appends NAME=VALUE strings and then a null to a growing array. The caller frees them, even on failure.
 CHECKED bool environment_for(const char *spool_path, struct recording_modes modes, char ***settings,
                              struct error *error);
-
-// The library of another tool, such as Nsight Systems, whose place the recorder would take. Else null.
-const char *environment_displaced_tool(void);

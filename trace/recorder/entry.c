@@ -14,6 +14,7 @@
 #include <stdlib.h>
 
 #include "lib/text.h"
+#include "trace/injection.h"
 #include "trace/recorder/driver/access.h"
 #include "trace/recorder/driver/callback.h"
 #include "trace/recorder/driver/cupti.h"
@@ -34,13 +35,13 @@ static void start(void)
     if (!recording)
         return;
     stacks_start();
-    const char *injected = getenv("CUDA_INJECTION64_PATH");
-    if (injected && !text_ends(injected, "/libgpumem-recorder.so"))
+    const char *rival = injection_rival();
+    if (rival)
         spool_warn(
             true,
             "driver calls and PyTorch's requests are not recorded: CUDA loads one tool, and %s took gpumem's "
             "place, as Nsight Systems and Nsight Compute do. Run the two one after the other",
-            path_name(injected));
+            rival);
 }
 
 bool recorder_start(void)
@@ -48,6 +49,11 @@ bool recorder_start(void)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start);
     return recording;
+}
+
+EXPORTED bool gpumem_start(void)
+{
+    return recorder_start();
 }
 
 static void start_with_cuda(void)

@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 #include "lib/text.h"
+#include "trace/injection.h"
 #include "trace/libraries.h"
 #include "trace/recorder/audit/binding.h"
 #include "trace/recorder/audit/tls.h"
@@ -21,17 +22,21 @@ const void *_Atomic audit_target = audit_first_call;
 static atomic_size_t bound;
 static bool started;
 
-void audit_load_recorder(void)
+static void *recorder_symbol(const char *name)
 {
     Dl_info own;
     char path[PATH_MAX];
-    void *recorder = NULL;
-    if (dladdr(audit_thunks, &own)) {
-        snprintf(path, sizeof path, "%.*slibgpumem-recorder.so",
-                 (int)(path_name(own.dli_fname) - own.dli_fname), own.dli_fname);
-        recorder = dlmopen(LM_ID_BASE, path, RTLD_NOW | RTLD_LOCAL);
-    }
-    const void *target = recorder ? dlsym(recorder, "gpumem_library_call") : NULL;
+    if (!dladdr(audit_thunks, &own))
+        return NULL;
+    snprintf(path, sizeof path, "%.*s" RECORDER_FILE, (int)(path_name(own.dli_fname) - own.dli_fname),
+             own.dli_fname);
+    void *recorder = dlmopen(LM_ID_BASE, path, RTLD_NOW | RTLD_LOCAL);
+    return recorder ? dlsym(recorder, name) : NULL;
+}
+
+void audit_load_recorder(void)
+{
+    const void *target = recorder_symbol("gpumem_library_call");
     audit_target = target ? target : audit_pass_through;
 }
 
@@ -44,6 +49,14 @@ EXPORTED unsigned la_version(unsigned version)
 EXPORTED void la_activity(uintptr_t *cookie, unsigned flag)
 {
     started |= flag == LA_ACT_CONSISTENT;
+}
+
+// CUDA will never load a recorder that has lost its place, and only the recorder can say so.
+EXPORTED void la_preinit(uintptr_t *cookie)
+{
+    bool (*start)(void) = injection_rival() ? recorder_symbol("gpumem_start") : NULL;
+    if (start)
+        start();
 }
 
 EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t lmid, uintptr_t *cookie)
