@@ -1,6 +1,6 @@
 // An LD_AUDIT library. The loader asks it about every binding of a symbol, by linking or by dlsym, and for
 // the entry points of CUDA's libraries it answers with a thunk into the recorder. It is in every process of
-// the command, so it does nothing else, and loads the recorder only at the first such call.
+// the command, so it does nothing else, and loads the recorder only when there is something to tell.
 #include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
@@ -86,11 +86,12 @@ static size_t binding_for(const struct library *library, const char *symbol, uin
     return index;
 }
 
-// A dozen of these come before every matrix product, and none reaches the driver.
+// A dozen of these come before every matrix product, and none takes memory.
 static bool only_describes(const char *symbol)
 {
-    static const char *const descriptors[] = {"cublasLtMatmulDesc", "cublasLtMatmulPreference",
-                                              "cublasLtMatrixLayout", NULL};
+    static const char *const descriptors[] = {
+        "cublasLtMatmulDesc", "cublasLtMatmulPreference", "cublasLtMatrixLayout", "cublasSetStream",
+        "cublasSetWorkspace", "cublasSetMathMode",        "cublasSetPointerMode", NULL};
     return text_starts_any(symbol, descriptors);
 }
 

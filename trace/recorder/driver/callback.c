@@ -125,7 +125,7 @@ static bool needs_measuring(CUpti_CallbackId id, const struct call *call, const 
 {
     if (call->measure != MEASURE_FIRST)
         return call->measure == MEASURE_ALWAYS;
-    uint64_t handle = ((const uint64_t *)data->functionParams)[call->handle_word];
+    uint64_t handle = *(const uint64_t *)((const char *)data->functionParams + call->handle_at);
     return is_new(id, data, handle) || (call->kind == KIND_GRAPH_EXEC && graphs_allocate);
 }
 

@@ -25,7 +25,7 @@ struct call {
     bool (*read)(const void *parameters, bool succeeded, struct spool_event *event);
     uint8_t measure;
     bool per_thread_stream; // a null stream means the thread's own
-    uint8_t handle_word;    // with MEASURE_FIRST: which word of the parameters is the kernel or graph
+    uint8_t handle_at;      // with MEASURE_FIRST: where the parameters have the kernel or graph
 };
 
 // Null for any other call.

@@ -30,10 +30,11 @@ static bool read_limit(const void *parameters, bool succeeded, struct spool_even
 #define MAKES(name, kind) [CUPTI_DRIVER_TRACE_CBID_##name] = {EVENT_ALLOCATE, kind, call_read_result}
 #define DESTROYS(name, kind) [CUPTI_DRIVER_TRACE_CBID_##name] = {EVENT_FREE, kind, call_read_first}
 #define COSTS(name, kind) [CUPTI_DRIVER_TRACE_CBID_##name] = {CALL_SILENT, kind, read_nothing}
-#define FIRST_USE(name, kind, word)                                                                          \
-    [CUPTI_DRIVER_TRACE_CBID_##name] = {CALL_SILENT, kind, read_nothing, MEASURE_FIRST, .handle_word = (word)}
-#define LAUNCHES(name, kind, word) FIRST_USE(name, kind, word), FIRST_USE(name##_ptsz, kind, word)
-#define LOADS(name, word) FIRST_USE(name, KIND_MODULE, word)
+#define FIRST_USE(name, kind, handle)                                                                        \
+    [CUPTI_DRIVER_TRACE_CBID_##name] = {CALL_SILENT, kind, read_nothing, MEASURE_FIRST,                      \
+                                        .handle_at = offsetof(name##_params, handle)}
+#define LOADS(name, handle) FIRST_USE(name, KIND_MODULE, handle)
+#define LAUNCHES(name) LOADS(name, f), LOADS(name##_ptsz, f)
 #define WAITS(name) [CUPTI_DRIVER_TRACE_CBID_##name] = {CALL_SILENT, KIND_NONE, read_nothing, MEASURE_TIMED}
 
 // A context's own birth and end come as resource callbacks, however it was made.
@@ -65,17 +66,17 @@ static const struct call calls[] = {
     COSTS(cuLibraryGetModule, KIND_MODULE),
     COSTS(cuLibraryGetGlobal, KIND_MODULE),
     COSTS(cuLibraryGetManaged, KIND_MODULE),
-    LOADS(cuKernelGetFunction, 1),
-    LOADS(cuFuncLoad, 0),
-    LOADS(cuFuncSetAttribute, 0),
-    LOADS(cuFuncGetAttribute, 2),
-    LOADS(cuKernelGetAttribute, 2),
-    LOADS(cuKernelSetAttribute, 1),
-    LOADS(cuOccupancyMaxActiveBlocksPerMultiprocessor, 1),
-    LOADS(cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, 1),
-    LAUNCHES(cuLaunchKernel, KIND_MODULE, 0),
-    LAUNCHES(cuLaunchCooperativeKernel, KIND_MODULE, 0),
-    LAUNCHES(cuLaunchKernelEx, KIND_MODULE, 1),
+    LOADS(cuKernelGetFunction, kernel),
+    LOADS(cuFuncLoad, function),
+    LOADS(cuFuncSetAttribute, hfunc),
+    LOADS(cuFuncGetAttribute, hfunc),
+    LOADS(cuKernelGetAttribute, kernel),
+    LOADS(cuKernelSetAttribute, kernel),
+    LOADS(cuOccupancyMaxActiveBlocksPerMultiprocessor, func),
+    LOADS(cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, func),
+    LAUNCHES(cuLaunchKernel),
+    LAUNCHES(cuLaunchCooperativeKernel),
+    LAUNCHES(cuLaunchKernelEx),
 
     MAKES(cuGraphCreate, KIND_GRAPH),
     MAKES(cuGraphClone, KIND_GRAPH),
@@ -91,7 +92,8 @@ static const struct call calls[] = {
     COSTS(cuGraphUpload, KIND_GRAPH_EXEC),
     COSTS(cuGraphUpload_ptsz, KIND_GRAPH_EXEC),
     COSTS(cuDeviceGraphMemTrim, KIND_GRAPH_EXEC),
-    LAUNCHES(cuGraphLaunch, KIND_GRAPH_EXEC, 0),
+    FIRST_USE(cuGraphLaunch, KIND_GRAPH_EXEC, hGraph),
+    FIRST_USE(cuGraphLaunch_ptsz, KIND_GRAPH_EXEC, hGraphExec),
 
     COSTS(cuMemSetAccess, KIND_MAPPING),
     COSTS(cuCtxEnablePeerAccess, KIND_MAPPING),

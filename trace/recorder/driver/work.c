@@ -259,13 +259,14 @@ static CUresult issue(const struct work_call *call, const CUpti_CallbackData *da
     struct history *history = history_of(data->context, stream);
     uint64_t order = issued + 1;
     atomic_store_explicit(&issued, order, memory_order_release);
-    struct item *item = &history->items[history->issued++ % KEPT_PER_STREAM];
-    *item = (struct item){order,
-                          time_us,
-                          kernel,
-                          {origin.stack, origin.native_stack, origin.forward_stack, origin.backward},
-                          data->functionName,
-                          thread};
+    // Field by field, the origin stays in registers.
+    history->items[history->issued++ % KEPT_PER_STREAM] =
+        (struct item){order,
+                      time_us,
+                      kernel,
+                      {origin.stack, origin.native_stack, origin.forward_stack, origin.backward},
+                      data->functionName,
+                      thread};
     latch_release(&lock);
     // Waiting on any stream would break a capture that is under way.
     return wait_for_each && !captures ? wait_for(data->context, stream, order) : CUDA_SUCCESS;
