@@ -37,7 +37,7 @@ def loop(with_history: bool, backward_thread: bool) -> None:
 
     timed_step()
     core = max(os.sched_getaffinity(0))
-    for thread in os.listdir("/proc/self/task") if backward_thread else [0]:
+    for thread in os.listdir("/proc/self/task") if backward_thread else ["0"]:
         os.sched_setaffinity(int(thread), [core])
     while sys.stdin.readline():
         print("seconds", min(timed_step(), timed_step()), flush=True)
@@ -92,7 +92,9 @@ def main() -> None:
     parser.add_argument("--backward-thread", action="store_true", help="as PyTorch has by default")
     parser.add_argument("gpumem")
     parser.add_argument("rounds", type=int)
-    parser.add_argument("ways", nargs="+", choices=["plain", "record", "access", "sync", "history", "nsys", "sanitizer"])
+    parser.add_argument(
+        "ways", nargs="+", choices=["plain", "record", "access", "sync", "history", "nsys", "sanitizer"]
+    )
     with tempfile.TemporaryDirectory() as traces:
         compare(parser.parse_args(), traces)
 

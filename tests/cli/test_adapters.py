@@ -127,7 +127,7 @@ class Neighbours(StandinCase):
 
     def test_another_tool_in_the_recorders_place_is_named(self):
         job = self.program("start(); handle('cublasCreate_v2')")
-        done = self.record("env", "CUDA_INJECTION64_PATH=/opt/libToolsInjection64.so", *job)
+        done = self.record(*job[:-2], "env", "CUDA_INJECTION64_PATH=/opt/libToolsInjection64.so", *job[-2:])
         self.assertIn("libToolsInjection64.so took gpumem's place", done.stderr)
         self.assertFalse(self.report()["complete"])
 
