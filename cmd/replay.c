@@ -58,6 +58,10 @@ static bool open_chosen(char **paths, const struct replay_options *options, stru
             best = next;
         }
     }
+    if (ok && !best.pool && (options->rank >= 0 || options->gpu >= 0))
+        ok = FAIL(
+            error,
+            "none of the traces has such a rank, GPU or pool; `gpumem report` on them lists what they have");
     if (!ok)
         trace_close(*chosen);
     else if (best.pool)

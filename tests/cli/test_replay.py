@@ -138,7 +138,7 @@ class Choice(StandinCase):
             for rank in "0123":
                 self.gpumem("record", "-o", "%r.db", "--", *self.program(self.JOB), env={"RANK": rank, "FAILS": fails})
             self.assertEqual((self.peak(*traces), self.peak(*traces, "--rank=0")), (peak, 2))
-        self.assert_refused("replay", *traces, "--rank=4", says="no such rank")
+        self.assert_refused("replay", *traces, "--rank=4", says="none of the traces has such a rank")
         self.assert_refused("replay", *traces, "4.db", says="4.db")
 
 
