@@ -172,7 +172,9 @@ static double time_strategy(const struct gpumem_strategy *strategy, const struct
     if (!allocator_start(&bench.allocator))
         exit(1);
     pattern->prepare(&bench, live);
-    // The first round also deals with what the preparation left.
+    // The first round also deals with what the preparation left, once the GPU has had time to pass those
+    // frees.
+    bench.now_us += UINT64_C(1) << 40;
     pattern->round(&bench);
     bench.requests = 0;
     double began = cpu_ns();
