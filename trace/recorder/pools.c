@@ -28,20 +28,12 @@ static struct spool_event event_of(enum event_type type, enum spool_pool pool, i
     return (struct spool_event){.record.type = type, .pool = (uint8_t)pool, .device = device, .size = size};
 }
 
-static void record_failure(struct pool_request request)
-{
-    struct spool_event event = event_of(EVENT_FAILURE, request.pool, request.device, request.size);
-    event.kind = KIND_REQUEST;
-    event.address = request.address;
-    event.stream = request.stream;
-    record(&event, NULL);
-}
-
 void pool_record_request(enum event_type type, struct pool_request request)
 {
     int saved_errno = errno;
     if (type == EVENT_FAILURE) {
-        record_failure(request);
+        struct spool_event event = spool_request_event(type, request);
+        record(&event, NULL);
     } else if (recorder_start()) {
         gpus_announce(request.device);
         spool_request(type, request,

@@ -160,9 +160,9 @@ APART void spool_event(struct spool_event *event, const char *call, const char *
     append(LOG_EVENTS, &event->record, sizeof *event, texts, COUNT_OF(texts));
 }
 
-static void append_in_full(enum event_type type, struct pool_request request, struct origin origin)
+struct spool_event spool_request_event(enum event_type type, struct pool_request request)
 {
-    struct spool_event event = {.record.type = type,
+    return (struct spool_event){.record.type = type,
                                 .address = request.address,
                                 .size = request.size,
                                 .stream = request.stream,
@@ -170,14 +170,14 @@ static void append_in_full(enum event_type type, struct pool_request request, st
                                 .device = request.device,
                                 .kind = KIND_REQUEST,
                                 .pool = (uint8_t)request.pool};
-    origin_attach(&event, origin);
-    spool_event(&event, NULL, NULL);
 }
 
 void spool_request(enum event_type type, struct pool_request request, struct origin origin, uint64_t tick)
 {
     if (__builtin_expect(request.private_pool != 0, false)) {
-        append_in_full(type, request, origin);
+        struct spool_event event = spool_request_event(type, request);
+        origin_attach(&event, origin);
+        spool_event(&event, NULL, NULL);
         return;
     }
     int32_t thread = spool_thread();

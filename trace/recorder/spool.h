@@ -23,7 +23,9 @@ struct pool_request {
     uint64_t private_pool;
 };
 
-// Likewise for a request, or its free or completion.
+struct spool_event spool_request_event(enum event_type type, struct pool_request request);
+
+// Appends a request, or its free or completion, in brief where it can.
 void spool_request(enum event_type type, struct pool_request request, struct origin origin, uint64_t tick);
 
 // Tells the user now, and the trace's readers later. A gap means that events will be missing.

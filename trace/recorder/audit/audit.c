@@ -87,12 +87,12 @@ static size_t binding_for(const struct library *library, const char *symbol, uin
 }
 
 // A dozen of these come before every matrix product, and none takes memory.
-static bool only_describes(const char *symbol)
+static bool only_configures(const char *symbol)
 {
-    static const char *const descriptors[] = {
+    static const char *const prefixes[] = {
         "cublasLtMatmulDesc", "cublasLtMatmulPreference", "cublasLtMatrixLayout", "cublasSetStream",
         "cublasSetWorkspace", "cublasSetMathMode",        "cublasSetPointerMode", NULL};
-    return text_starts_any(symbol, descriptors);
+    return text_starts_any(symbol, prefixes);
 }
 
 EXPORTED uintptr_t la_symbind64(Elf64_Sym *sym, unsigned ndx, uintptr_t *refcook, uintptr_t *defcook,
@@ -102,7 +102,7 @@ EXPORTED uintptr_t la_symbind64(Elf64_Sym *sym, unsigned ndx, uintptr_t *refcook
     const struct library *library = *defcook && *defcook != *refcook ? library_of_symbol(symname) : NULL;
     *flags |= LA_SYMB_NOPLTENTER | LA_SYMB_NOPLTEXIT;
     if ((uintptr_t)library != *defcook || !library || ELF64_ST_TYPE(sym->st_info) != STT_FUNC ||
-        only_describes(symname))
+        only_configures(symname))
         return sym->st_value;
     size_t index = binding_for(library, symname, sym->st_value);
     return index < BINDING_COUNT ? (uintptr_t)(audit_thunks + index * THUNK_SIZE) : sym->st_value;

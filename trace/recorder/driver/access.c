@@ -144,7 +144,7 @@ static void record_copy(const struct use *use, const char *name, const void *par
     }
 }
 
-void access_record_work(const CUpti_CallbackData *data, const struct spool_event *work)
+COLD void access_record_work(const CUpti_CallbackData *data, const struct spool_event *work)
 {
     struct use use = {*work, data->functionName};
     use.event.record.type = EVENT_ACCESS;

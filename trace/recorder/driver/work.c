@@ -230,10 +230,11 @@ static void follow_event(enum action action, const CUpti_CallbackData *data, CUs
     latch_release(&lock);
 }
 
-static COLD void record_accesses(const CUpti_CallbackData *data, CUstream stream, spool_id kernel)
+static void record_accesses(const CUpti_CallbackData *data, CUstream stream, spool_id kernel,
+                            struct origin origin)
 {
     struct spool_event here = {.device = gpus_current(), .stream = (uintptr_t)stream, .kernel = kernel};
-    origin_attach(&here, origin_here());
+    origin_attach(&here, origin);
     access_record_work(data, &here);
 }
 
@@ -254,7 +255,7 @@ static CUresult issue(const struct work_call *call, const CUpti_CallbackData *da
     int64_t time_us = ticks_to_us(ticks_now());
     int32_t thread = spool_thread();
     if (access_is_on())
-        record_accesses(data, stream, kernel);
+        record_accesses(data, stream, kernel, origin);
     latch_take(&lock);
     struct history *history = history_of(data->context, stream);
     uint64_t order = issued + 1;
@@ -275,7 +276,7 @@ static CUresult issue(const struct work_call *call, const CUpti_CallbackData *da
 static COLD void follow_order(const struct work_call *call, const CUpti_CallbackData *data, CUstream stream)
 {
     if (access_is_on() && text_starts(data->functionName, "cuMemcpy"))
-        record_accesses(data, stream, 0);
+        record_accesses(data, stream, 0, origin_here());
     if (call->action == WAITS_FOR_STREAM || call->action == WAITS_FOR_CONTEXT)
         finish(data->context, stream, call->action == WAITS_FOR_CONTEXT, issued_before_wait);
     if (call->action >= MARKS_STREAM && call->action <= FORGETS_MARK)
