@@ -44,7 +44,7 @@ file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS lib/*.c trace/*.c replay/*.c re
 file(GLOB_RECURSE recorder_sources CONFIGURE_DEPENDS trace/recorder/*.c trace/recorder/*.S)
 file(GLOB audit_sources CONFIGURE_DEPENDS trace/recorder/audit/*.c trace/recorder/audit/*.S)
 file(GLOB shims CONFIGURE_DEPENDS trace/recorder/shims/*.py)
-file(GLOB command_sources CONFIGURE_DEPENDS cmd/*.c)
+file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS cmd/*.c)
 list(REMOVE_ITEM core_sources ${recorder_sources})
 list(REMOVE_ITEM recorder_sources ${audit_sources})
 
@@ -55,16 +55,16 @@ add_executable(gpumem ${command_sources})
 target_link_libraries(gpumem PRIVATE core)
 
 add_library(gpumem-recorder MODULE ${recorder_sources} lib/cuda.c lib/error.c lib/nvml.c lib/text.c
-            trace/libraries.c)
+            trace/model/libraries.c)
 set_target_properties(gpumem-recorder PROPERTIES C_VISIBILITY_PRESET hidden)
-# See trace/recorder/hot.h.
+# See trace/recorder/core/hot.h.
 set(whole_program $<$<AND:$<C_COMPILER_ID:GNU>,$<NOT:$<BOOL:${GPUMEM_SANITIZE}>>>:-flto=auto>)
 target_compile_options(gpumem-recorder PRIVATE -fno-plt -ftls-model=initial-exec ${whole_program})
 target_link_libraries(gpumem-recorder PRIVATE cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(gpumem-recorder PRIVATE LINKER:-z,nodelete ${whole_program})
 
 # It is in every process of the command, where no sanitizer's runtime is.
-add_library(gpumem-audit MODULE ${audit_sources} lib/text.c trace/libraries.c)
+add_library(gpumem-audit MODULE ${audit_sources} lib/text.c trace/model/libraries.c)
 set_target_properties(gpumem-audit PROPERTIES C_VISIBILITY_PRESET hidden)
 target_compile_options(gpumem-audit PRIVATE -fno-sanitize=all)
 target_link_options(gpumem-audit PRIVATE -fno-sanitize=all)
@@ -74,7 +74,7 @@ foreach(shim ${shims})
     cmake_path(GET shim FILENAME name)
     configure_file(${shim} shims/${name} COPYONLY)
 endforeach()
-configure_file(report/doctor/probe.py probe.py COPYONLY)
+configure_file(cmd/doctor/probe.py probe.py COPYONLY)
 add_dependencies(gpumem gpumem-recorder gpumem-audit)
 
 include(cmake/Page.cmake)

@@ -6,7 +6,7 @@
 
 #include "lib/containers.h"
 #include "lib/text.h"
-#include "replay/allocator.h"
+#include "replay/engine/allocator.h"
 
 enum {
     FEWEST = 1000,
@@ -121,7 +121,7 @@ static void miss_every_hole(struct bench *bench)
 static void grow_and_trim(struct bench *bench)
 {
     give(bench, take(bench, 50 * MIB, 0), 0);
-    allocator_trim(&bench->allocator, 0);
+    allocator_release_idle(&bench->allocator, 0);
 }
 
 // A strategy that takes this size has just 4 KiB left beside the holes.

@@ -8,9 +8,9 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "cmd/output.h"
 #include "lib/containers.h"
 #include "lib/files.h"
-#include "lib/output.h"
 #include "lib/size.h"
 #include "lib/text.h"
 #include "trace/store/reader.h"

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "lib/error.h"
-#include "trace/catalog.h"
+#include "trace/model/catalog.h"
 
 #define DEFAULT_TRACE "trace.db"
 

@@ -1,4 +1,4 @@
-#include "report/doctor/doctor.h"
+#include "cmd/doctor/doctor.h"
 
 #include <limits.h>
 #include <stdlib.h>

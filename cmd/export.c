@@ -1,4 +1,4 @@
-#include "trace/export/export.h"
+#include "trace/formats/export.h"
 
 #include <inttypes.h>
 #include <unistd.h>

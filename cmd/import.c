@@ -1,4 +1,4 @@
-#include "trace/import/import.h"
+#include "trace/formats/import.h"
 
 #include "cmd/cli.h"
 #include "lib/containers.h"

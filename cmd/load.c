@@ -3,13 +3,13 @@
 #include <pthread.h>
 
 #include "cmd/open.h"
-#include "cmd/recover.h"
+#include "cmd/resume.h"
 #include "lib/containers.h"
 #include "lib/cores.h"
 #include "lib/files.h"
 #include "lib/size.h"
 #include "report/job/saved.h"
-#include "trace/import/import.h"
+#include "trace/formats/import.h"
 
 enum {
     MOST_AT_ONCE = 8 // each takes a file descriptor, and a report's memory
@@ -138,7 +138,7 @@ bool cli_read_job(char *const *paths, const struct report_options *options, stru
 // Either opens a trace or fills the job. The file is opened once, since it may be a pipe.
 static bool open_run(const char *path, struct trace **trace, struct job *job, struct error *error)
 {
-    if (cli_recover(path, trace))
+    if (cli_resume(path, trace))
         return true;
     struct input *input;
     if (!input_open(path, &input, error))

@@ -1,9 +1,9 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "cmd/child.h"
 #include "cmd/cli.h"
-#include "cmd/recover.h"
-#include "lib/child.h"
+#include "cmd/resume.h"
 #include "lib/clock.h"
 #include "lib/containers.h"
 #include "lib/files.h"
@@ -11,7 +11,7 @@
 #include "lib/text.h"
 #include "trace/collector/collector.h"
 #include "trace/collector/launchers.h"
-#include "trace/injection.h"
+#include "trace/spool/injection.h"
 
 enum {
     POLL_MS = 20,
@@ -156,7 +156,7 @@ static int run(int count, char **arguments)
     recording.path = path;
     child_prepare();
     warn_of_surroundings(command);
-    cli_recover(path, NULL);
+    cli_resume(path, NULL);
     if (!collector_start(recording.path, line, recording.modes, recording.most_bytes, &recording.collector,
                          &error))
         return error.fault == FAULT_MACHINE ? run_unrecorded(command, path, &error) : cli_fail(&error);

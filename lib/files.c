@@ -12,8 +12,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "lib/cleanup_files.h"
 #include "lib/heap.h"
-#include "lib/litter.h"
 #include "lib/text.h"
 
 enum {
@@ -68,7 +68,7 @@ bool file_draft(const char *path, char **draft, struct error *error)
     *draft = heap_format("%s.XXXXXX", path);
     int file = mkostemp(*draft, O_CLOEXEC);
     if (file >= 0) {
-        litter_add(*draft);
+        cleanup_files_add(*draft);
         close(file);
         return true;
     }
@@ -80,7 +80,7 @@ bool file_draft(const char *path, char **draft, struct error *error)
 void file_discard(const char *draft)
 {
     unlink(draft);
-    litter_forget(draft);
+    cleanup_files_forget(draft);
 }
 
 // SQLite would apply a journal that was left behind to the next file of that name.
@@ -110,7 +110,7 @@ bool file_replace(const char *draft, const char *path, struct error *error)
     if (!file_set_aside(path, error))
         return false;
     if (move_with_journal(draft, path)) {
-        litter_forget(draft);
+        cleanup_files_forget(draft);
         return true;
     }
     error_set_errno(error, "cannot write %s", path);

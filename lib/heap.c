@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/litter.h"
+#include "lib/cleanup_files.h"
 
 static void (*exhausted)(void);
 
@@ -16,7 +16,7 @@ void heap_on_exhaustion(void (*handler)(void))
 
 void heap_exhausted(void)
 {
-    litter_sweep();
+    cleanup_files_remove();
     if (exhausted)
         exhausted();
     abort();

@@ -39,7 +39,7 @@ static inline uint64_t round_down(uint64_t value, uint64_t step)
 }
 
 // a - b, or 0 where b is larger.
-static inline uint64_t excess(uint64_t a, uint64_t b)
+static inline uint64_t sub_saturating(uint64_t a, uint64_t b)
 {
     return a > b ? a - b : 0;
 }

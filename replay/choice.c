@@ -5,7 +5,7 @@
 #include "lib/containers.h"
 #include "lib/text.h"
 #include "replay/replay.h"
-#include "trace/survey.h"
+#include "trace/follow/failures.h"
 
 // A job of many ranks would have too long a list.
 #define CHOICES_SHOWN 8
@@ -44,7 +44,7 @@ bool nominee_comes_first(const struct nominee *nominee, const struct nominee *ot
            (!pool_outranks(rival, pool) && pool->peak.requested > rival->peak.requested);
 }
 
-static struct nominee nominate(const struct catalog *catalog, const struct gpu_survey *surveys,
+static struct nominee nominate(const struct catalog *catalog, const struct gpu_failures *surveys,
                                const struct replay_options *options)
 {
     struct nominee best = {0};
@@ -63,8 +63,8 @@ static struct nominee nominate(const struct catalog *catalog, const struct gpu_s
 bool replay_nominate(struct trace *trace, const struct replay_options *options, struct nominee *nominee,
                      struct error *error)
 {
-    struct gpu_survey *surveys;
-    if (!trace_survey(trace, &surveys, error))
+    struct gpu_failures *surveys;
+    if (!gpu_failures_find(trace, &surveys, error))
         return false;
     *nominee = nominate(trace_catalog(trace), surveys, options);
     free(surveys);
@@ -112,14 +112,14 @@ bool replay_choose_pool(struct trace *trace, const struct replay_options *option
 {
     const struct catalog *catalog = trace_catalog(trace);
     const struct pool *pools = catalog->pools;
-    struct gpu_survey *surveys;
-    if (!trace_survey(trace, &surveys, error))
+    struct gpu_failures *surveys;
+    if (!gpu_failures_find(trace, &surveys, error))
         return false;
     const struct pool *best = nominate(catalog, surveys, options).pool;
     row_id chosen = best ? (row_id)(best - pools) : 0;
-    const struct gpu_survey *survey = &surveys[pools[chosen].gpu];
-    replay->plan.pool = chosen;
-    replay->plan.probes = survey->accesses;
+    const struct gpu_failures *survey = &surveys[pools[chosen].gpu];
+    replay->spec.pool = chosen;
+    replay->spec.probes = survey->accesses;
     replay->recording_failed = survey->starved;
     FOR_EACH (pool, pools)
         replay->recording_failed |= pool->gpu == pools[chosen].gpu && pool->failures;

@@ -31,10 +31,10 @@ static bool load(const char *path, struct answer *answer)
     // What it prints must not spoil our results.
     dup2(STDERR_FILENO, STDOUT_FILENO);
     answer->watch.call = "its constructors";
-    if (!plugin_load(path, &replay->plan.strategy, &answer->error))
+    if (!plugin_load(path, &replay->spec.strategy, &answer->error))
         return false;
-    replay->plan.watch = &answer->watch;
-    snprintf(replay->strategy_name, sizeof replay->strategy_name, "%s", replay->plan.strategy->name);
+    replay->spec.watch = &answer->watch;
+    snprintf(replay->strategy_name, sizeof replay->strategy_name, "%s", replay->spec.strategy->name);
     text_clean(replay->strategy_name);
     answer->watch.call = NULL;
     return true;
@@ -136,7 +136,7 @@ bool replay_isolated(replay_job *job, struct trace *trace, const struct replay_o
                         : FAIL_ERRNO(error, "cannot start the replay");
     if (ok) {
         // The child's plan points into the child.
-        answer->replay.plan = replay->plan;
+        answer->replay.spec = replay->spec;
         *replay = answer->replay;
     }
     munmap(answer, sizeof *answer);

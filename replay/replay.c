@@ -13,30 +13,30 @@
 #define TELLING_REQUESTS 30000
 #define SHORT_REPLAY_REQUESTS 100000
 
-static bool simulate(struct trace *trace, const struct plan *plan, enum placement placement,
+static bool simulate(struct trace *trace, const struct replay_spec *spec, enum placement placement,
                      struct run_result *result, struct error *error)
 {
-    return engine_run(trace, plan, backend_sim(), placement, false, result, error);
+    return engine_run(trace, spec, backend_sim(), placement, false, result, error);
 }
 
 // An error here only means that it does not: the run proper reports any that concerns it.
-static bool repeats_recording(struct trace *trace, struct plan plan, enum placement placement)
+static bool repeats_recording(struct trace *trace, struct replay_spec spec, enum placement placement)
 {
     struct run_result result;
     struct error error;
-    return engine_run(trace, &plan, backend_sim(), placement, true, &result, &error) && result.exact;
+    return engine_run(trace, &spec, backend_sim(), placement, true, &result, &error) && result.exact;
 }
 
 // From 2.13 on, PyTorch breaks ties by the age of segments, and then their addresses do not matter.
 static bool breaks_ties_by_age(struct trace *trace, row_id id, uint64_t first_requests)
 {
     const struct pool *pool = &trace_catalog(trace)->pools[id];
-    struct plan plan = {.pool = id, .recorded_settings = true, .first_requests = first_requests};
+    struct replay_spec spec = {.pool = id, .recorded_settings = true, .first_requests = first_requests};
     if (!text_equal(pool->name, POOL_PYTORCH) ||
-        !strategy_named(pool->strategy, &plan.strategy, &(struct error){0}) ||
-        repeats_recording(trace, plan, PLACE_RECORDED))
+        !strategy_named(pool->strategy, &spec.strategy, &(struct error){0}) ||
+        repeats_recording(trace, spec, PLACE_RECORDED))
         return false;
-    return repeats_recording(trace, plan, PLACE_ASCENDING);
+    return repeats_recording(trace, spec, PLACE_ASCENDING);
 }
 
 // Each other order takes as long as the replay itself, so a long one pays that only where it may not fit.
@@ -56,7 +56,7 @@ static bool weigh_order(struct trace *trace, struct replay *replay, enum placeme
         struct run_result other;
         if (placement == used)
             continue;
-        if (!simulate(trace, &replay->plan, placement, &other, error))
+        if (!simulate(trace, &replay->spec, placement, &other, error))
             return false;
         replay->order.changes_outcome |= other.outcome != replay->result.outcome;
         replay->order.lowest_peak = MIN(replay->order.lowest_peak, other.peak.reserved);
@@ -67,26 +67,26 @@ static bool weigh_order(struct trace *trace, struct replay *replay, enum placeme
     return true;
 }
 
-// Simulates the plan, and finds the address order that a real GPU should follow too.
+// Simulates the spec, and finds the address order that a real GPU should follow too.
 static bool simulate_in_best_order(struct trace *trace, struct replay *replay, struct error *error)
 {
-    const struct plan *plan = &replay->plan;
-    bool same_allocator = plan_repeats(plan, &trace_catalog(trace)->pools[plan->pool]);
+    const struct replay_spec *spec = &replay->spec;
+    bool same_allocator = replay_spec_repeats(spec, &trace_catalog(trace)->pools[spec->pool]);
     enum placement *placement = &replay->placement;
     *placement = PLACE_RECORDED;
-    if (!engine_run(trace, plan, backend_sim(), *placement, !same_allocator, &replay->result, error))
+    if (!engine_run(trace, spec, backend_sim(), *placement, !same_allocator, &replay->result, error))
         return false;
     if (replay->result.exact || replay->result.outcome == OUTCOME_ILLEGAL_ADDRESS)
         return true;
 
-    if (breaks_ties_by_age(trace, plan->pool, same_allocator ? 0 : TELLING_REQUESTS)) {
+    if (breaks_ties_by_age(trace, spec->pool, same_allocator ? 0 : TELLING_REQUESTS)) {
         *placement = PLACE_ASCENDING;
-        return simulate(trace, plan, *placement, &replay->result, error);
+        return simulate(trace, spec, *placement, &replay->result, error);
     }
     if (same_allocator)
         return weigh_order(trace, replay, PLACE_RECORDED, error);
     *placement = PLACE_BY_BACKEND;
-    return simulate(trace, plan, PLACE_DESCENDING, &replay->result, error) &&
+    return simulate(trace, spec, PLACE_DESCENDING, &replay->result, error) &&
            weigh_order(trace, replay, PLACE_DESCENDING, error);
 }
 
@@ -96,14 +96,14 @@ static bool compare_strategies(struct trace *trace, struct replay *replay, struc
         return true;
     // Nothing but a fault may end these runs: no lack of memory, and no query.
     for (unsigned i = 0; strategies[i]; i++) {
-        struct plan plan = {.pool = replay->plan.pool,
-                            .strategy = strategies[i],
-                            .capacity = CAPACITY_UNLIMITED,
-                            .pool_limit = CAPACITY_UNLIMITED,
-                            .probes = true,
-                            .until = INT64_MAX};
+        struct replay_spec spec = {.pool = replay->spec.pool,
+                                   .strategy = strategies[i],
+                                   .capacity = CAPACITY_UNLIMITED,
+                                   .pool_limit = CAPACITY_UNLIMITED,
+                                   .probes = true,
+                                   .until = INT64_MAX};
         struct run_result result;
-        if (!simulate(trace, &plan, PLACE_DESCENDING, &result, error))
+        if (!simulate(trace, &spec, PLACE_DESCENDING, &result, error))
             return false;
         replay->faults_under |= (unsigned)(result.outcome == OUTCOME_ILLEGAL_ADDRESS) << i;
     }
@@ -114,7 +114,7 @@ static bool compare_strategies(struct trace *trace, struct replay *replay, struc
 static bool prepare_pluggable(const struct pool *pool, const struct replay_options *options,
                               struct replay *replay, struct error *error)
 {
-    if (!replay->plan.config && !pluggable_has_usual_names())
+    if (!replay->spec.config && !pluggable_has_usual_names())
         return FAIL(
             error,
             "%s does not define gpumem_plugin. If it is a pluggable allocator for PyTorch, name its functions: --config=alloc_fn:NAME,free_fn:NAME",
@@ -133,8 +133,8 @@ static bool prepare_pluggable(const struct pool *pool, const struct replay_optio
 static bool simulate_all(struct trace *trace, const struct replay_options *options, struct replay *replay,
                          struct error *error)
 {
-    if (pluggable_is(replay->plan.strategy))
-        return prepare_pluggable(&trace_catalog(trace)->pools[replay->plan.pool], options, replay, error);
+    if (pluggable_is(replay->spec.strategy))
+        return prepare_pluggable(&trace_catalog(trace)->pools[replay->spec.pool], options, replay, error);
     return simulate_in_best_order(trace, replay, error) && compare_strategies(trace, replay, error);
 }
 
@@ -142,23 +142,23 @@ static bool simulate_all(struct trace *trace, const struct replay_options *optio
 static bool choose_strategy(const struct pool *pool, const char *name, struct replay *replay,
                             struct error *error)
 {
-    struct plan *plan = &replay->plan;
-    if (!strategy_named(name ? name : pool->strategy, &plan->strategy, error))
+    struct replay_spec *spec = &replay->spec;
+    if (!strategy_named(name ? name : pool->strategy, &spec->strategy, error))
         return false;
-    const struct gpumem_strategy *named = plan->strategy;
-    if (named->settings == caching_strategy.settings && text_has(plan->config, "cudaMallocAsync"))
-        plan->strategy = &async_strategy;
-    else if (!name && named == &async_strategy && text_has(plan->config, "native"))
-        plan->strategy = &caching_strategy;
-    plan->recorded_settings = !name && plan->strategy == named;
-    snprintf(replay->strategy_name, sizeof replay->strategy_name, "%s", plan->strategy->name);
+    const struct gpumem_strategy *named = spec->strategy;
+    if (named->settings == caching_strategy.settings && text_has(spec->config, "cudaMallocAsync"))
+        spec->strategy = &async_strategy;
+    else if (!name && named == &async_strategy && text_has(spec->config, "native"))
+        spec->strategy = &caching_strategy;
+    spec->recorded_settings = !name && spec->strategy == named;
+    snprintf(replay->strategy_name, sizeof replay->strategy_name, "%s", spec->strategy->name);
     return true;
 }
 
 bool replay_run(struct trace *trace, const struct replay_options *options, struct replay *replay,
                 struct error *error)
 {
-    *replay = (struct replay){.plan = {.config = options->config && *options->config ? options->config : NULL,
+    *replay = (struct replay){.spec = {.config = options->config && *options->config ? options->config : NULL,
                                        .capacity = options->capacity,
                                        .alone = options->capacity,
                                        .pool_limit = options->pool_limit,
@@ -167,7 +167,7 @@ bool replay_run(struct trace *trace, const struct replay_options *options, struc
                                        .one_stream = options->one_stream}};
     if (!replay_choose_pool(trace, options, replay, error))
         return false;
-    const struct pool *pool = &trace_catalog(trace)->pools[replay->plan.pool];
+    const struct pool *pool = &trace_catalog(trace)->pools[replay->spec.pool];
     if (plugin_is_path(options->strategy) ? !replay_isolated(simulate_all, trace, options, replay, error)
                                           : !choose_strategy(pool, options->strategy, replay, error) ||
                                                 !simulate_all(trace, options, replay, error))
@@ -180,19 +180,21 @@ bool replay_run(struct trace *trace, const struct replay_options *options, struc
     return options->device == DEVICE_AUTO && error->fault == FAULT_MACHINE;
 }
 
-bool replay_simulate(struct trace *trace, struct plan plan, struct run_result *result, struct error *error)
+bool replay_simulate(struct trace *trace, struct replay_spec spec, struct run_result *result,
+                     struct error *error)
 {
-    plan.recorded_settings = !plan.strategy;
-    return (plan.strategy ||
-            strategy_named(trace_catalog(trace)->pools[plan.pool].strategy, &plan.strategy, error)) &&
-           simulate(trace, &plan, plan.config ? PLACE_DESCENDING : PLACE_RECORDED, result, error);
+    spec.recorded_settings = !spec.strategy;
+    return (spec.strategy ||
+            strategy_named(trace_catalog(trace)->pools[spec.pool].strategy, &spec.strategy, error)) &&
+           simulate(trace, &spec, spec.config ? PLACE_DESCENDING : PLACE_RECORDED, result, error);
 }
 
-bool replay_gets_past(struct trace *trace, struct plan plan, int64_t event, bool *passes, struct error *error)
+bool replay_gets_past(struct trace *trace, struct replay_spec spec, int64_t event, bool *passes,
+                      struct error *error)
 {
     struct run_result result;
-    plan.until = event;
-    if (!replay_simulate(trace, plan, &result, error))
+    spec.until = event;
+    if (!replay_simulate(trace, spec, &result, error))
         return false;
     *passes = result.outcome == OUTCOME_OK;
     return true;
@@ -201,7 +203,7 @@ bool replay_gets_past(struct trace *trace, struct plan plan, int64_t event, bool
 const char *replay_recorded_outcome(const struct replay *replay)
 {
     // The recorded allocator could no more answer in the recording.
-    if (replay->plan.recorded_settings && replay->result.outcome == OUTCOME_UNSUPPORTED)
+    if (replay->spec.recorded_settings && replay->result.outcome == OUTCOME_UNSUPPORTED)
         return outcome_name(OUTCOME_UNSUPPORTED);
     if (!replay->recorded_status)
         return outcome_name(replay->recording_failed ? OUTCOME_OOM : OUTCOME_OK);

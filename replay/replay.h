@@ -1,7 +1,7 @@
 // A whole replay: chooses the pool, the address order and the device, and runs the engine.
 #pragma once
 
-#include "replay/engine.h"
+#include "replay/engine/engine.h"
 
 enum device_choice {
     DEVICE_AUTO,
@@ -23,7 +23,7 @@ struct replay_options {
 };
 
 struct replay {
-    struct plan plan; // it has no strategy where that is a plug-in
+    struct replay_spec spec; // it has no strategy where that is a plug-in
     char strategy_name[64];
     enum placement placement; // the address order that a real GPU should follow
     struct run_result result;
@@ -46,7 +46,7 @@ struct replay {
 CHECKED bool replay_run(struct trace *trace, const struct replay_options *options, struct replay *replay,
                         struct error *error);
 
-// Of those that the options allow, the pool that failed first, or else peaked highest. Fills in the plan's
+// Of those that the options allow, the pool that failed first, or else peaked highest. Fills in the spec's
 // `pool` and `probes`, and how the recording ended.
 CHECKED bool replay_choose_pool(struct trace *trace, const struct replay_options *options,
                                 struct replay *replay, struct error *error);
@@ -70,8 +70,8 @@ int replay_rank_of(const struct catalog *catalog, row_id process);
 
 // For findings: a simulation alone. A plan with no strategy is the recorded allocator with its recorded
 // settings.
-CHECKED bool replay_simulate(struct trace *trace, struct plan plan, struct run_result *result,
+CHECKED bool replay_simulate(struct trace *trace, struct replay_spec spec, struct run_result *result,
                              struct error *error);
-// Whether the plan gets past the failure at this event.
-CHECKED bool replay_gets_past(struct trace *trace, struct plan plan, int64_t event, bool *passes,
+// Whether the spec gets past the failure at this event.
+CHECKED bool replay_gets_past(struct trace *trace, struct replay_spec spec, int64_t event, bool *passes,
                               struct error *error);

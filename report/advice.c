@@ -2,8 +2,8 @@
 
 #include "lib/containers.h"
 #include "lib/text.h"
-#include "replay/search/controls.h"
-#include "trace/lines.h"
+#include "replay/tune/controls.h"
+#include "trace/model/lines.h"
 
 #define WARN(advice, ...) arrput((advice)->warnings, heap_format(__VA_ARGS__))
 
@@ -127,20 +127,20 @@ static bool find_grab(struct trace *trace, struct advice *advice, struct error *
 {
     const struct workload *job = &advice->search.job;
     row_id gpu = job->catalog->pools[job->pool].gpu;
-    struct grab *grab = &advice->grab;
-    if (!grab_find(trace, gpu, job->failure.site ? job->failure.number : INT64_MAX, grab, error))
+    struct greedy_line *greedy = &advice->greedy;
+    if (!greedy_line_find(trace, gpu, job->failure.site ? job->failure.number : INT64_MAX, greedy, error))
         return false;
     // Any request can happen to be the last that fits, and a line that went on until it failed had measured
     // nothing.
     const struct site *failed = job->failure.site;
-    bool telling =
-        grab->bytes >= job->catalog->gpus[gpu].total_bytes / 4 || grab->bytes >= grab->free_before / 20 * 19;
+    bool telling = greedy->bytes >= job->catalog->gpus[gpu].total_bytes / 4 ||
+                   greedy->bytes >= greedy->free_before / 20 * 19;
     if (!telling ||
-        (grab->site && failed && failed->pool == grab->site->pool && failed->line == grab->site->line))
-        *grab = (struct grab){0};
+        (greedy->site && failed && failed->pool == greedy->site->pool && failed->line == greedy->site->line))
+        *greedy = (struct greedy_line){0};
     uint64_t shrink =
         shortfall(&advice->search, search_recorded(&advice->search), advice->search.recorded_margin);
-    advice->grab_shrink = shrink < grab->bytes ? shrink : 0;
+    advice->greedy_line_shrink = shrink < greedy->bytes ? shrink : 0;
     return true;
 }
 
@@ -194,7 +194,7 @@ static char *summarise_failure(const struct advice *advice)
         return heap_format("%s: the best needs a pool of %s, and there is no room for that", verdict,
                            size_text(result->failure.size).text);
     return heap_format("%s: under the best, %s for %s still fails%s", verdict, site_action(site),
-                       size_text(result->failure.size).text, site_place(catalog, site).text);
+                       size_text(result->failure.size).text, site_suffix(catalog, site).text);
 }
 
 static void warn_of_conflicts(struct advice *advice)

@@ -1,9 +1,9 @@
 // What a search comes to, for the user. Renderers only lay this out.
 #pragma once
 
-#include "replay/search/search.h"
-#include "report/memory/holders.h"
-#include "trace/grabs.h"
+#include "replay/tune/search.h"
+#include "report/analysis/holders.h"
+#include "trace/follow/greedy_lines.h"
 
 enum verdict {
     VERDICT_CHANGE,  // another setting is better
@@ -15,13 +15,13 @@ struct advice {
     struct search search;
     enum verdict verdict;
     char *summary;
-    char *lines;              // to paste; null unless the verdict is to change
-    const char *release_call; // where that, just before the call that starved, gets past it
-    struct grab grab;         // a line that seems to size its request from free memory
-    uint64_t grab_shrink;     // by how much that must shrink for the recorded settings to fit
-    uint64_t shrink;          // how much less must be live where nothing fits; 0 where that is not known
-    row_id neighbour;         // another pool on the GPU that holds that much
-    struct holder *holders;   // the lines that hold most there, as a growing array
+    char *lines;                 // to paste; null unless the verdict is to change
+    const char *release_call;    // where that, just before the call that starved, gets past it
+    struct greedy_line greedy;   // a line that seems to size its request from free memory
+    uint64_t greedy_line_shrink; // by how much that must shrink for the recorded settings to fit
+    uint64_t shrink;             // how much less must be live where nothing fits; 0 where that is not known
+    row_id neighbour;            // another pool on the GPU that holds that much
+    struct holder *holders;      // the lines that hold most there, as a growing array
     const struct candidate *last_resort; // one that fits there, but was set aside
     char *last_lines;
     char **warnings; // a growing array of sentences

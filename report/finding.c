@@ -37,7 +37,7 @@ struct finding finding_copy(const struct finding *finding)
     copy.summary = text_clean(heap_copy(finding->summary));
     copy.evidence = copy_list(finding->evidence);
     copy.fixes = copy_list(finding->fixes);
-    copy.trials = copy_list(finding->trials);
+    copy.replays = copy_list(finding->replays);
     return copy;
 }
 
@@ -53,5 +53,5 @@ void finding_free(struct finding *finding)
     free(finding->summary);
     free_list(finding->evidence);
     free_list(finding->fixes);
-    free_list(finding->trials);
+    free_list(finding->replays);
 }

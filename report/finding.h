@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/error.h"
-#include "trace/catalog.h"
+#include "trace/model/catalog.h"
 
 enum severity {
     SEVERITY_ERROR,   // a failure that no retry or fallback overcame, whatever the exit status
@@ -20,7 +20,7 @@ struct finding {
     uint64_t bytes; // needed, wasted or held, as the kind has it
     char *summary;  // names the call or kernel, and the user's line
     // Growing arrays of sentences. A trial is a `gpumem replay` command that tests a fix.
-    char **evidence, **fixes, **trials;
+    char **evidence, **fixes, **replays;
 };
 
 // All kinds, and then null.

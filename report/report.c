@@ -3,7 +3,7 @@
 #include "lib/containers.h"
 #include "lib/size.h"
 #include "report/findings/findings.h"
-#include "trace/starving.h"
+#include "trace/model/failures.h"
 
 // The peak is where the process held the most, and of those moments the one with the most in use.
 struct height {
@@ -34,7 +34,7 @@ static void list_pools(struct report *report)
 
 static void follow_sizes(struct report *report, const struct event *event)
 {
-    const struct site *site = event_origin(event);
+    const struct site *site = event_allocation_site(event);
     struct kind_report *kind = &report->kinds[site->kind];
     holdings_follow(report->at_end, report->catalog, event);
     usage_follow(&report->usage, report->catalog, report->at_end, event);
@@ -76,22 +76,22 @@ static void mark(struct moment *moment, const struct event *event)
     moment->time_us = event->time_us;
 }
 
-static void note_incident(struct incident *incident, const struct event *event)
+static void note_failure(struct failure *failure, const struct event *event)
 {
-    if (incident->cause.site)
+    if (failure->cause.site)
         return;
-    incident->cause = *event;
-    mark(&incident->moment, event);
+    failure->cause = *event;
+    mark(&failure->moment, event);
 }
 
 static void follow_failure(struct pass *pass, struct gpu_report *gpu, const struct event *event)
 {
     const struct catalog *catalog = pass->report->catalog;
-    struct incident *starved = &gpu->starved_call;
-    if (event_starves(catalog, event))
-        note_incident(starved, event);
-    else if (event_refuses(catalog, event) && pass->pools[event->site->pool])
-        note_incident(&gpu->failed_request, event);
+    struct failure *starved = &gpu->starved_call;
+    if (event_is_outside_oom(catalog, event))
+        note_failure(starved, event);
+    else if (event_is_request_oom(catalog, event) && pass->pools[event->site->pool])
+        note_failure(&gpu->failed_request, event);
     if (event->type == EVENT_LIBRARY_FAILURE && !event->recovered && starved->cause.site &&
         !starved->report.site && starved->cause.site->library == event->site->library)
         starved->report = *event;
@@ -128,7 +128,7 @@ static bool visit(void *context, const struct event *event)
 {
     struct pass *pass = context;
     struct report *report = pass->report;
-    const struct site *site = event_origin(event);
+    const struct site *site = event_allocation_site(event);
     struct gpu_report *gpu = &report->gpus[site->gpu];
     struct level *now = &pass->now[site->gpu];
     struct height *peak = &pass->peak[site->gpu];
@@ -146,7 +146,7 @@ static bool visit(void *context, const struct event *event)
     }
     report->has_accesses |= event->type == EVENT_ACCESS;
     ledger_follow(&gpu->ledger, report->catalog, event);
-    if (event->type == EVENT_CHECK)
+    if (event->type == EVENT_MEASUREMENT)
         follow_outside(pass, gpu);
 
     struct height height = {gpu->ledger.checks ? gpu->ledger.process_bytes : now->reserved, now->requested};

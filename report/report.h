@@ -1,11 +1,11 @@
 // What a trace comes to. Renderers only put this into words.
 #pragma once
 
+#include "report/analysis/moment.h"
+#include "report/analysis/phases.h"
+#include "report/analysis/timeline.h"
+#include "report/analysis/usage.h"
 #include "report/finding.h"
-#include "report/memory/moment.h"
-#include "report/memory/phases.h"
-#include "report/memory/timeline.h"
-#include "report/memory/usage.h"
 
 struct pool_report {
     row_id pool;
@@ -15,7 +15,7 @@ struct pool_report {
 };
 
 // The first failure of its sort that nothing overcame. `cause` has no site where there was none.
-struct incident {
+struct failure {
     struct event cause;  // the request, or the driver call
     struct event report; // the library's status that it surfaced as; no site where none did
     struct moment moment;
@@ -25,7 +25,7 @@ struct gpu_report {
     row_id gpu;
     struct ledger ledger; // at the end, with the peaks of the whole run
     struct moment peak, chosen;
-    struct incident failed_request, starved_call;
+    struct failure failed_request, starved_call;
     struct level pooled;    // the most that its pools held, and had in use, at once
     uint64_t outside_bytes; // the most that the process held outside them
     bool stopped;           // by a failure that nothing overcame

@@ -129,7 +129,7 @@ static bool leave_free(struct backend *backend, uint64_t bytes, bool *enough, st
         return false;
     uint64_t available = free_bytes + gpu->ballast_size;
     *enough = bytes <= available;
-    return hold(gpu, round_up(excess(available, bytes), PAGE), error);
+    return hold(gpu, round_up(sub_saturating(available, bytes), PAGE), error);
 }
 
 // NVML is slow, so it is asked only where the free memory has moved.
@@ -143,9 +143,9 @@ static bool measure_usage(struct backend *backend, struct gpu_usage *usage, stru
         gpu->used = total - free_bytes;
         struct nvml_usage listed;
         bool alone = nvml_usage(gpu->nvml, (unsigned)getpid(), &listed) && listed.processes == 1;
-        gpu->usage = listed.listed
-                         ? (struct gpu_usage){listed.bytes, alone ? 0 : excess(gpu->used, listed.bytes)}
-                         : (struct gpu_usage){gpu->used, .blurred = !alone};
+        gpu->usage = listed.listed ? (struct gpu_usage){listed.bytes,
+                                                        alone ? 0 : sub_saturating(gpu->used, listed.bytes)}
+                                   : (struct gpu_usage){gpu->used, .blurred = !alone};
     }
     *usage = gpu->usage;
     return true;

@@ -46,7 +46,8 @@ bool device_blame(struct device *device, const char *format, ...)
 
 uint64_t device_free_bytes(const struct device *device)
 {
-    return excess(device->capacity + device->spillable, device->outside + device->reserved + device->padding);
+    return sub_saturating(device->capacity + device->spillable,
+                          device->outside + device->reserved + device->padding);
 }
 
 void device_leave_free(struct device *device, uint64_t bytes)
@@ -111,7 +112,7 @@ bool device_touch(struct device *device, uint64_t address, uint64_t real)
 
 bool device_resize(struct device *device, uint64_t reserved)
 {
-    uint64_t growth = excess(reserved, device->reserved);
+    uint64_t growth = sub_saturating(reserved, device->reserved);
     if (growth && (reserved > device->limit || !device_pool_fits(device, growth)))
         return false;
     device->takes += reserved > device->reserved;

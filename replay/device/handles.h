@@ -2,7 +2,7 @@
 // from a trace.
 #pragma once
 
-#include "trace/libraries.h"
+#include "trace/model/libraries.h"
 
 struct real_creator {
     int (*create)(void **handle);

@@ -166,7 +166,7 @@ static bool map(struct gpumem_device *services, uint64_t address, uint64_t size,
 static bool cut(struct device *device, struct range *mapping, uint64_t from, uint64_t to)
 {
     struct range was = *mapping;
-    uint64_t below = excess(from, was.address), above = excess(range_end(&was), to);
+    uint64_t below = sub_saturating(from, was.address), above = sub_saturating(range_end(&was), to);
     if (!was.page || below % was.page || above % was.page)
         return false;
     ranges_remove(&device->held, mapping);
@@ -208,7 +208,7 @@ static uint64_t query(struct gpumem_device *services, enum gpumem_quantity quant
     case GPUMEM_CAPACITY:
     case GPUMEM_FREE:
         if (device->capacity != CAPACITY_UNLIMITED)
-            return quantity == GPUMEM_FREE ? excess(device_free_bytes(device), device->headroom)
+            return quantity == GPUMEM_FREE ? sub_saturating(device_free_bytes(device), device->headroom)
                                            : device->capacity;
         device->capacity_missed = true;
         return GPUMEM_UNLIMITED;

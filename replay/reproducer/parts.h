@@ -3,8 +3,8 @@
 #pragma once
 
 #include "replay/reproducer/reproducer.h"
-#include "trace/accesses.h"
-#include "trace/libraries.h"
+#include "trace/follow/accesses.h"
+#include "trace/model/libraries.h"
 
 // A failure for want of GPU memory. An event that did not happen has no site.
 struct shortage {

@@ -4,8 +4,8 @@
 #include "lib/containers.h"
 #include "lib/text.h"
 #include "replay/reproducer/parts.h"
-#include "trace/starving.h"
-#include "trace/survey.h"
+#include "trace/follow/failures.h"
+#include "trace/model/failures.h"
 
 // The first of each sort that nothing overcame.
 struct failures {
@@ -24,7 +24,8 @@ static bool is_shortage(const struct catalog *catalog, const struct event *event
 {
     // Only its driver calls show that an opaque pool ran out.
     bool of_pool = site_requests(catalog, event->site) || catalog->pools[event->site->pool].opaque;
-    return event_starves(catalog, event) || (event_out_of_memory(event) && of_pool && event->site->gpu);
+    return event_is_outside_oom(catalog, event) ||
+           (event_out_of_memory(event) && of_pool && event->site->gpu);
 }
 
 static bool note_failure(void *context, const struct event *event)
@@ -86,8 +87,8 @@ static bool weigh_accesses(void *context, const struct event *event)
 
 static bool find_access(struct trace *trace, struct access_search *search, struct error *error)
 {
-    struct gpu_survey *surveys;
-    bool ok = trace_survey(trace, &surveys, error);
+    struct gpu_failures *surveys;
+    bool ok = gpu_failures_find(trace, &surveys, error);
     for (row_id gpu = 1; ok && gpu < arrlen(trace_catalog(trace)->gpus); gpu++) {
         if (!surveys[gpu].accesses)
             continue;

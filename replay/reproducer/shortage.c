@@ -6,8 +6,8 @@
 #include "lib/containers.h"
 #include "lib/text.h"
 #include "replay/reproducer/parts.h"
-#include "trace/lines.h"
-#include "trace/pytorch_rules.h"
+#include "trace/model/lines.h"
+#include "trace/model/pytorch_rules.h"
 
 #define PAGE (2 * MIB)
 
@@ -52,7 +52,7 @@ static void count(struct scene *scene, enum kind kind, uint64_t size, bool born)
 {
     struct group group = {.key = {size, repeatable_kind(kind)}};
     uint64_t before = hmgets(scene->groups, group.key).count;
-    group.count = born ? before + 1 : excess(before, 1);
+    group.count = born ? before + 1 : sub_saturating(before, 1);
     if (group.count)
         hmputs(scene->groups, group);
     else
@@ -61,7 +61,7 @@ static void count(struct scene *scene, enum kind kind, uint64_t size, bool born)
 
 static void follow_memory(struct scene *scene, const struct event *event)
 {
-    enum kind kind = event_origin(event)->kind;
+    enum kind kind = event_allocation_site(event)->kind;
     // An import has no driver layer, but its segments were the driver's allocations.
     bool imported = !text_equal(scene->catalog->run.source, SOURCE_RECORDING);
     if (imported && (event->type == EVENT_SEGMENT_ALLOCATE || event->type == EVENT_SEGMENT_FREE))
@@ -73,7 +73,7 @@ static void follow_memory(struct scene *scene, const struct event *event)
 static bool follow(void *context, const struct event *event)
 {
     struct scene *scene = context;
-    const struct site *site = event_origin(event), *failed = scene->cause->site;
+    const struct site *site = event_allocation_site(event), *failed = scene->cause->site;
     if (event->number >= scene->cause->number)
         return false;
     follow_memory(scene, event);
@@ -83,9 +83,9 @@ static bool follow(void *context, const struct event *event)
         scene->limit = event->size;
     bool in_call = site->entry == failed->entry, returned = in_call && site->kind == KIND_HANDLE;
     scene->had_handle |= returned;
-    if (event->type == EVENT_CHECK)
+    if (event->type == EVENT_MEASUREMENT)
         scene->held = event->size;
-    if (returned || (event->type == EVENT_CHECK && (!in_call || site->kind == KIND_CONTEXT)))
+    if (returned || (event->type == EVENT_MEASUREMENT && (!in_call || site->kind == KIND_CONTEXT)))
         scene->held_before_the_call = scene->held;
     return true;
 }
@@ -121,9 +121,9 @@ static struct ending ending_of(const struct scene *scene, const struct shortage 
     ending.by_limit = site->kind == KIND_REQUEST && !beneath && ending.free_bytes > ending.size &&
                       ending.free_bytes != UNKNOWN_BYTES;
     if (scene->limit && site->kind == KIND_REQUEST)
-        ending.free_bytes = MIN(ending.free_bytes, excess(scene->limit, scene->pool.reserved));
+        ending.free_bytes = MIN(ending.free_bytes, sub_saturating(scene->limit, scene->pool.reserved));
     else if (ending.by_limit)
-        ending.free_bytes = excess(scene->pool.reserved, scene->pool.requested);
+        ending.free_bytes = sub_saturating(scene->pool.reserved, scene->pool.requested);
     else if (ending.size && ending.free_bytes == UNKNOWN_BYTES)
         ending.free_bytes = ending.size / 2;
     // The driver cannot hand out quite all that it calls free, and another driver might.
@@ -135,7 +135,7 @@ static struct ending ending_of(const struct scene *scene, const struct shortage 
         ending.creator = creator;
         // The call starts afresh, so it gets back what it had taken before it failed.
         if (scene->held_before_the_call)
-            ending.free_bytes += excess(scene->held, scene->held_before_the_call);
+            ending.free_bytes += sub_saturating(scene->held, scene->held_before_the_call);
     }
     return ending;
 }

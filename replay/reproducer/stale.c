@@ -54,7 +54,7 @@ static void print_story(FILE *out, const struct access *access, bool in_graph)
         fprintf(out,
                 "// %s runs %s past the end of an allocation of %s.\n"
                 "// Here nothing is mapped after it, so that this faults every time.\n",
-                user, size_text(excess(access->offset + 1, size)).text, size_text(size).text);
+                user, size_text(sub_saturating(access->offset + 1, size)).text, size_text(size).text);
     else
         fprintf(out, "// %s uses an allocation of %s after it was freed.\n", user, size_text(size).text);
     if (access->state == ACCESS_CACHED)

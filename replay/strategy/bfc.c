@@ -75,7 +75,7 @@ static void settle_limit(struct bfc_pool *pool)
 
 static uint64_t left_below_limit(struct bfc_pool *pool)
 {
-    return round_down(excess(pool->limit, pool->device->query(pool->device, GPUMEM_RESERVED)),
+    return round_down(sub_saturating(pool->limit, pool->device->query(pool->device, GPUMEM_RESERVED)),
                       GPUMEM_ALIGNMENT);
 }
 

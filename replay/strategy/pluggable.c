@@ -104,7 +104,7 @@ static uint64_t process_bytes(struct pluggable_pool *pool)
 // False where the library now holds more than it may.
 static bool account(struct pluggable_pool *pool, uint64_t before)
 {
-    pool->held = excess(pool->held + process_bytes(pool), before);
+    pool->held = sub_saturating(pool->held + process_bytes(pool), before);
     return device_resize(pool->device, pool->held);
 }
 

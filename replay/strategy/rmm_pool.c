@@ -89,7 +89,7 @@ static struct block *find_free(struct rmm_pool *pool, uint64_t stream, uint64_t 
 
 static uint64_t left_below_maximum(struct rmm_pool *pool)
 {
-    return round_up(excess(pool->maximum, pool->device->query(pool->device, GPUMEM_RESERVED)),
+    return round_up(sub_saturating(pool->maximum, pool->device->query(pool->device, GPUMEM_RESERVED)),
                     GPUMEM_ALIGNMENT);
 }
 

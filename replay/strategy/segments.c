@@ -77,7 +77,7 @@ bool region_take(struct region *region, struct gpumem_device *device, uint64_t s
 
 bool region_back(struct region *region, struct gpumem_device *device, uint64_t end)
 {
-    uint64_t more = round_up(excess(end, region->address + region->backed), GPUMEM_PAGE);
+    uint64_t more = round_up(sub_saturating(end, region->address + region->backed), GPUMEM_PAGE);
     if (more &&
         !(within_limit(device, more) && device->map(device, region->address + region->backed, more, more)))
         return false;

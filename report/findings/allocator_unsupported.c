@@ -15,27 +15,27 @@ static bool follow(void *context, const struct event *event)
     return true;
 }
 
-bool find_allocator_unsupported(struct inquiry *inquiry)
+bool find_allocator_unsupported(struct finding_context *context)
 {
     struct event *open = NULL;
-    bool ok = trace_scan_events(inquiry->trace, inquiry->gpu->gpu, follow, &open, inquiry->error);
+    bool ok = trace_scan_events(context->trace, context->gpu->gpu, follow, &open, context->error);
     FOR_EACH (query, open) {
         const struct event *first = open;
         while (first->text != query->text)
             first++;
         // PyTorch's own allocator answers everything, unless the trace ends first.
         if (first != query || !query->text ||
-            !text_equal(inquiry->catalog->pools[query->site->pool].name, POOL_OWN))
+            !text_equal(context->catalog->pools[query->site->pool].name, POOL_DRIVER))
             continue;
         struct finding *finding =
-            inquiry_add(inquiry, "allocator-unsupported", SEVERITY_ERROR, query->site, 0,
+            finding_add(context, "allocator-unsupported", SEVERITY_ERROR, query->site, 0,
                         "the pluggable allocator does not support %s, which was called at %s", query->text,
-                        site_text(inquiry->catalog, query->site).text);
+                        site_text(context->catalog, query->site).text);
         if (text_equal(query->text, QUERY_LARGEST_BLOCK)) {
             FINDING_SAY(finding->evidence,
                         "cuDNN's benchmark asks for the largest free block, to size its trial workspaces.");
             FINDING_SAY(finding->fixes, "torch.backends.cudnn.benchmark = False");
-            inquiry_offer_trial(inquiry, finding, 0, "--strategy=caching");
+            finding_offer_replay(context, finding, 0, "--strategy=caching");
         }
         FINDING_SAY(
             finding->fixes,

@@ -34,19 +34,20 @@ static void put_gravest_first(struct report *report)
 
 bool findings_detect(struct trace *trace, struct report *report, struct error *error)
 {
-    struct gpu_survey *surveys;
-    bool ok = trace_survey(trace, &surveys, error);
+    struct gpu_failures *surveys;
+    bool ok = gpu_failures_find(trace, &surveys, error);
     for (row_id gpu = 1; ok && gpu < arrlen(report->gpus); gpu++) {
-        struct inquiry inquiry = {trace, report->catalog, report, &report->gpus[gpu], &surveys[gpu], error};
+        struct finding_context context = {trace, report->catalog, report, &report->gpus[gpu], &surveys[gpu],
+                                          error};
         for (size_t i = 0; ok && i < COUNT_OF(detectors); i++)
-            ok = detectors[i](&inquiry);
+            ok = detectors[i](&context);
     }
     free(surveys);
     put_gravest_first(report);
     return ok;
 }
 
-struct finding *inquiry_add(struct inquiry *inquiry, const char *kind, enum severity severity,
+struct finding *finding_add(struct finding_context *context, const char *kind, enum severity severity,
                             const struct site *site, uint64_t bytes, const char *format, ...)
 {
     char summary[2048];
@@ -54,32 +55,32 @@ struct finding *inquiry_add(struct inquiry *inquiry, const char *kind, enum seve
     va_start(arguments, format);
     vsnprintf(summary, sizeof summary, format, arguments);
     va_end(arguments);
-    arrput(inquiry->report->findings, ((struct finding){.kind = kind,
+    arrput(context->report->findings, ((struct finding){.kind = kind,
                                                         .severity = severity,
-                                                        .gpu = inquiry->gpu->gpu,
+                                                        .gpu = context->gpu->gpu,
                                                         .line = site ? site->line : 0,
                                                         .backward = site && site->backward,
                                                         .bytes = bytes,
                                                         .summary = heap_copy(summary)}));
-    return &arrlast(inquiry->report->findings);
+    return &arrlast(context->report->findings);
 }
 
-bool inquiry_is_open(const struct inquiry *inquiry, const struct incident *incident)
+bool context_is_open(const struct finding_context *context, const struct failure *failure)
 {
-    return incident->cause.site && !inquiry->explained[incident == &inquiry->gpu->starved_call];
+    return failure->cause.site && !context->explained[failure == &context->gpu->starved_call];
 }
 
-void inquiry_close(struct inquiry *inquiry, const struct incident *incident)
+void context_close(struct finding_context *context, const struct failure *failure)
 {
-    inquiry->explained[incident == &inquiry->gpu->starved_call] = true;
+    context->explained[failure == &context->gpu->starved_call] = true;
 }
 
-row_id inquiry_pool(const struct inquiry *inquiry, const char *name)
+row_id context_pool(const struct finding_context *context, const char *name)
 {
-    const struct pool *pools = inquiry->catalog->pools;
+    const struct pool *pools = context->catalog->pools;
     for (row_id id = 1; id < arrlen(pools); id++)
-        if (pools[id].gpu == inquiry->gpu->gpu && text_equal(pools[id].name, name) &&
-            catalog_pool_counts(inquiry->catalog, id))
+        if (pools[id].gpu == context->gpu->gpu && text_equal(pools[id].name, name) &&
+            catalog_pool_counts(context->catalog, id))
             return id;
     return 0;
 }
@@ -93,11 +94,11 @@ static bool shares_its_gpu(const struct catalog *catalog, row_id pool)
     return false;
 }
 
-void inquiry_offer_trial(const struct inquiry *inquiry, struct finding *finding, row_id pool,
-                         const char *format, ...)
+void finding_offer_replay(const struct finding_context *context, struct finding *finding, row_id pool,
+                          const char *format, ...)
 {
-    const struct catalog *catalog = inquiry->catalog;
-    const struct gpu *gpu = &catalog->gpus[inquiry->gpu->gpu];
+    const struct catalog *catalog = context->catalog;
+    const struct gpu *gpu = &catalog->gpus[context->gpu->gpu];
     char which[128] = "", options[256];
     va_list arguments;
     va_start(arguments, format);
@@ -108,18 +109,18 @@ void inquiry_offer_trial(const struct inquiry *inquiry, struct finding *finding,
                     gpu->ordinal);
     if (catalog_pool_counts(catalog, pool) && shares_its_gpu(catalog, pool))
         text_append(which, sizeof which, " --pool=%s", text_shell_word(catalog->pools[pool].name).text);
-    FINDING_SAY(finding->trials, "gpumem replay %s%s %s", text_shell_word(inquiry->report->path).text, which,
+    FINDING_SAY(finding->replays, "gpumem replay %s%s %s", text_shell_word(context->report->path).text, which,
                 options);
 }
 
-const struct site *incident_site(const struct incident *incident)
+const struct site *failure_site(const struct failure *failure)
 {
-    return incident->report.site ? incident->report.site : incident->cause.site;
+    return failure->report.site ? failure->report.site : failure->cause.site;
 }
 
-struct line_text incident_status(const struct incident *incident)
+struct line_text failure_status(const struct failure *failure)
 {
-    const struct event *seen = incident->report.site ? &incident->report : &incident->cause;
+    const struct event *seen = failure->report.site ? &failure->report : &failure->cause;
     struct line_text status = {""};
     if (seen->text)
         text_append(status.text, sizeof status.text, "%s", seen->text);

@@ -1,5 +1,5 @@
 // The pool held enough memory, in the wrong pieces. That is decided by replaying under other settings.
-#include "replay/search/controls.h"
+#include "replay/tune/controls.h"
 #include "report/findings/findings.h"
 
 // The likeliest first.
@@ -8,105 +8,107 @@ static const char *const pytorch_remedies[] = {
     "max_split_size_mb:32",     "roundup_power2_divisions:4",
 };
 
-static void offer(const struct inquiry *inquiry, row_id id, const char *remedy, struct finding *finding)
+static void offer(const struct finding_context *context, row_id id, const char *remedy,
+                  struct finding *finding)
 {
-    const struct catalog *catalog = inquiry->catalog;
+    const struct catalog *catalog = context->catalog;
     const char *recorded = catalog->pools[id].settings;
     char *settings =
         heap_format("%s%s%s", recorded ? recorded : "", recorded && *recorded ? "," : "", remedy);
     FINDING_SAY(finding->fixes, "export %s=%s",
-                control_pytorch_variable(catalog, catalog->gpus[inquiry->gpu->gpu].process),
+                control_pytorch_variable(catalog, catalog->gpus[context->gpu->gpu].process),
                 text_shell_word(settings).text);
-    inquiry_offer_trial(inquiry, finding, id, "--config=%s", remedy);
+    finding_offer_replay(context, finding, id, "--config=%s", remedy);
     free(settings);
 }
 
 // Where none of PyTorch's settings helps, or the pool is another's.
-static bool offer_others(struct inquiry *inquiry, const struct event *cause, const struct pool_state *state,
-                         struct finding *finding)
+static bool offer_others(struct finding_context *context, const struct event *cause,
+                         const struct pool_state *state, struct finding *finding)
 {
-    const struct pool *pool = &inquiry->catalog->pools[state->pool];
+    const struct pool *pool = &context->catalog->pools[state->pool];
     uint64_t size = 0;
-    if (pool_is_sized_once(pool) && !pool_size_larger(inquiry, cause, state, &size))
+    if (pool_is_sized_once(pool) && !pool_size_larger(context, cause, state, &size))
         return false;
     if (size)
-        pool_size_offer(inquiry, state->pool, size, finding);
+        pool_size_offer(context, state->pool, size, finding);
     if (text_equal(pool->name, POOL_CUPY))
         FINDING_SAY(finding->fixes, "cupy.cuda.set_allocator(cupy.cuda.MemoryAsyncPool().malloc)");
     FINDING_SAY(finding->fixes,
                 "allocate what lives longest first, since an allocator that wastes nothing gets past it");
-    inquiry_offer_trial(inquiry, finding, state->pool, "--strategy=direct");
+    finding_offer_replay(context, finding, state->pool, "--strategy=direct");
     return true;
 }
 
-static bool explain_failure(struct inquiry *inquiry, const struct incident *incident)
+static bool explain_failure(struct finding_context *context, const struct failure *failure)
 {
-    const struct event *cause = &incident->cause;
-    const struct pool *pool = &inquiry->catalog->pools[cause->site->pool];
-    const struct pool_state *state = moment_pool(&incident->moment, cause->site->pool);
+    const struct event *cause = &failure->cause;
+    const struct pool *pool = &context->catalog->pools[cause->site->pool];
+    const struct pool_state *state = moment_pool(&failure->moment, cause->site->pool);
     const char *remedy = NULL;
     bool passes = false;
-    if (!state || pool->opaque || !pool_shows_segments(pool) || text_equal(pool->name, POOL_OWN))
+    if (!state || pool->opaque || !pool_shows_segments(pool) || text_equal(pool->name, POOL_DRIVER))
         return true;
     for (size_t i = 0; text_equal(pool->name, POOL_PYTORCH) && !passes && i < COUNT_OF(pytorch_remedies);
          i++) {
-        struct plan plan = {.pool = state->pool, .config = pytorch_remedies[i]};
-        if (!replay_gets_past(inquiry->trace, plan, cause->number, &passes, inquiry->error))
+        struct replay_spec spec = {.pool = state->pool, .config = pytorch_remedies[i]};
+        if (!replay_gets_past(context->trace, spec, cause->number, &passes, context->error))
             return false;
-        remedy = passes ? plan.config : NULL;
+        remedy = passes ? spec.config : NULL;
     }
     // With no pool at all, nothing is lost between blocks.
     if (!passes && (!pool_is_sized_once(pool) || state->releasable + state->stuck >= cause->size) &&
-        !replay_gets_past(inquiry->trace, (struct plan){.pool = state->pool, .strategy = &direct_strategy},
-                          cause->number, &passes, inquiry->error))
+        !replay_gets_past(context->trace,
+                          (struct replay_spec){.pool = state->pool, .strategy = &direct_strategy},
+                          cause->number, &passes, context->error))
         return false;
     if (!passes)
         return true;
 
-    inquiry_close(inquiry, incident);
-    struct finding *finding = inquiry_add(
-        inquiry, "fragmentation", SEVERITY_ERROR, cause->site, state->stuck,
+    context_close(context, failure);
+    struct finding *finding = finding_add(
+        context, "fragmentation", SEVERITY_ERROR, cause->site, state->stuck,
         "out of memory by fragmentation: a request for %s failed%s with %s idle in the pool%s%s%s",
-        size_text(cause->size).text, site_place(inquiry->catalog, cause->site).text,
+        size_text(cause->size).text, site_suffix(context->catalog, cause->site).text,
         size_text(state->stuck + state->releasable).text, remedy ? "; " : "", remedy ? remedy : "",
         remedy ? " gets past it" : "");
-    say_pool_state(inquiry->catalog, state, finding);
-    say_holders(inquiry->catalog, "Idle memory pinned by small live blocks", state->pins, finding);
+    say_pool_state(context->catalog, state, finding);
+    say_holders(context->catalog, "Idle memory pinned by small live blocks", state->pins, finding);
     if (!remedy)
-        return offer_others(inquiry, cause, state, finding);
-    offer(inquiry, state->pool, remedy, finding);
+        return offer_others(context, cause, state, finding);
+    offer(context, state->pool, remedy, finding);
     return true;
 }
 
-static bool note_waste(struct inquiry *inquiry, row_id id)
+static bool note_waste(struct finding_context *context, row_id id)
 {
-    const struct pool *pool = &inquiry->catalog->pools[id];
+    const struct pool *pool = &context->catalog->pools[id];
     // Thin history fragments less under any setting.
     uint64_t worthwhile =
-        MAX(256 * MIB, pool->peak.reserved / (inquiry->catalog->run.trimmed_event ? 5 : 10));
+        MAX(256 * MIB, pool->peak.reserved / (context->catalog->run.trimmed_event ? 5 : 10));
     if (!id || !text_equal(pool->strategy, "caching") ||
-        excess(pool->peak.reserved, pool->peak.requested) < worthwhile)
+        sub_saturating(pool->peak.reserved, pool->peak.requested) < worthwhile)
         return true;
     struct run_result result;
-    if (!replay_simulate(inquiry->trace, (struct plan){.pool = id, .config = *pytorch_remedies}, &result,
-                         inquiry->error))
+    if (!replay_simulate(context->trace, (struct replay_spec){.pool = id, .config = *pytorch_remedies},
+                         &result, context->error))
         return false;
-    uint64_t saved = excess(pool->peak.reserved, result.peak.reserved);
-    if (result.outcome == OUTCOME_OK && (!result.approximate || inquiry->catalog->run.trimmed_event) &&
+    uint64_t saved = sub_saturating(pool->peak.reserved, result.peak.reserved);
+    if (result.outcome == OUTCOME_OK && (!result.approximate || context->catalog->run.trimmed_event) &&
         saved >= worthwhile)
-        offer(inquiry, id, *pytorch_remedies,
-              inquiry_add(inquiry, "fragmentation", SEVERITY_NOTE, NULL, saved,
+        offer(context, id, *pytorch_remedies,
+              finding_add(context, "fragmentation", SEVERITY_NOTE, NULL, saved,
                           "in %s simulation, %s lowers the reserved peak by %s to %s",
                           result.approximate ? "an approximate" : "a", *pytorch_remedies,
                           size_text(saved).text, size_text(result.peak.reserved).text));
     return true;
 }
 
-bool find_fragmentation(struct inquiry *inquiry)
+bool find_fragmentation(struct finding_context *context)
 {
-    const struct incident *incident = &inquiry->gpu->failed_request;
-    if (inquiry_is_open(inquiry, incident))
-        return explain_failure(inquiry, incident);
-    return incident->cause.site || inquiry->gpu->starved_call.cause.site ||
-           note_waste(inquiry, inquiry_pool(inquiry, POOL_PYTORCH));
+    const struct failure *failure = &context->gpu->failed_request;
+    if (context_is_open(context, failure))
+        return explain_failure(context, failure);
+    return failure->cause.site || context->gpu->starved_call.cause.site ||
+           note_waste(context, context_pool(context, POOL_PYTORCH));
 }

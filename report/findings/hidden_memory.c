@@ -18,21 +18,21 @@ static const struct {
     {OWNER_UNEXPLAINED, 64 * MIB, UINT64_MAX, NULL},
 };
 
-static void describe(struct inquiry *inquiry, const struct account *account, enum severity severity,
+static void describe(struct finding_context *context, const struct account *account, enum severity severity,
                      const char *fix)
 {
     const struct site *site = account->largest.site;
     const char *kernel = account->largest.kernel;
     struct short_text size = size_text((uint64_t)account->peak_bytes);
     if (account->owner == OWNER_UNEXPLAINED) {
-        inquiry_add(inquiry, "hidden-memory", severity, NULL, (uint64_t)account->peak_bytes,
+        finding_add(context, "hidden-memory", severity, NULL, (uint64_t)account->peak_bytes,
                     "%s appeared outside any call that gpumem measures", size.text);
         return;
     }
-    struct finding *finding = inquiry_add(
-        inquiry, "hidden-memory", severity, site, (uint64_t)account->peak_bytes,
-        "%s took %s outside every pool, by %s%s at %s", account_title(account, inquiry->catalog), size.text,
-        kernel ? "kernel " : "", kernel ? kernel : site_action(site), site_text(inquiry->catalog, site).text);
+    struct finding *finding = finding_add(
+        context, "hidden-memory", severity, site, (uint64_t)account->peak_bytes,
+        "%s took %s outside every pool, by %s%s at %s", account_title(account, context->catalog), size.text,
+        kernel ? "kernel " : "", kernel ? kernel : site_action(site), site_text(context->catalog, site).text);
     if (account->owner == OWNER_STACKS)
         FINDING_SAY(
             finding->evidence,
@@ -43,15 +43,15 @@ static void describe(struct inquiry *inquiry, const struct account *account, enu
     FINDING_SAY(finding->fixes, "%s", fix);
 }
 
-bool find_hidden_memory(struct inquiry *inquiry)
+bool find_hidden_memory(struct finding_context *context)
 {
-    const struct ledger *ledger = &inquiry->gpu->ledger;
+    const struct ledger *ledger = &context->gpu->ledger;
     FOR_EACH (account, ledger->accounts) {
         uint64_t peak = (uint64_t)account->peak_bytes;
         for (size_t i = 0; i < COUNT_OF(rules); i++)
             if (rules[i].owner == account->owner && peak >= rules[i].notable && account->largest.site)
                 // Where processes cannot be told apart, the change may have been another's.
-                describe(inquiry, account,
+                describe(context, account,
                          peak >= rules[i].wasteful && !ledger->shared ? SEVERITY_WARNING : SEVERITY_NOTE,
                          rules[i].fix);
     }

@@ -112,31 +112,31 @@ static void say_suspects(const struct catalog *catalog, const struct crash *faul
                     catalog->run.command ? catalog->run.command : "COMMAND");
 }
 
-static void say_surroundings(const struct inquiry *inquiry, const struct crash *fault,
+static void say_surroundings(const struct finding_context *context, const struct crash *fault,
                              struct finding *finding)
 {
-    const struct catalog *catalog = inquiry->catalog;
+    const struct catalog *catalog = context->catalog;
     if (fault->returned.site)
         FINDING_SAY(finding->evidence,
                     "The last memory to go back to the driver before it was %s, by %s at %s.",
                     size_text(fault->returned.size).text, site_action(fault->returned.site),
                     site_text(catalog, fault->returned.site).text);
     bool pooled =
-        inquiry->report->kinds[KIND_REQUEST].allocations || inquiry->report->kinds[KIND_ASYNC].allocations;
+        context->report->kinds[KIND_REQUEST].allocations || context->report->kinds[KIND_ASYNC].allocations;
     if (fault->live_managed && pooled)
         FINDING_SAY(finding->evidence,
                     "%s of managed memory was live among the pool's allocations, the latest from %s.",
                     size_text(fault->live_managed).text, site_text(catalog, fault->managed).text);
 }
 
-static void describe(struct inquiry *inquiry, const struct crash *fault)
+static void describe(struct finding_context *context, const struct crash *fault)
 {
-    const struct catalog *catalog = inquiry->catalog;
+    const struct catalog *catalog = context->catalog;
     const struct event *first = &fault->first;
     bool asserted = text_equal(first->text, "CUDA_ERROR_ASSERT");
     bool sure = arrlen(fault->suspects) == 1 && !fault->forgotten;
     const struct suspect *prime = arrlen(fault->suspects) ? fault->suspects : NULL;
-    struct finding *finding = inquiry_add(inquiry, asserted ? "device-assert" : "illegal-address",
+    struct finding *finding = finding_add(context, asserted ? "device-assert" : "illegal-address",
                                           SEVERITY_ERROR, prime ? prime->site : first->site, 0, "%s%s%s",
                                           first->text ? first->text : "a fault on the GPU",
                                           sure    ? " in "
@@ -153,25 +153,25 @@ static void describe(struct inquiry *inquiry, const struct crash *fault)
                     site_action(fault->repeated_by.site), site_text(catalog, fault->repeated_by.site).text);
     say_suspects(catalog, fault, finding);
     if (!asserted)
-        say_surroundings(inquiry, fault, finding);
+        say_surroundings(context, fault, finding);
     FINDING_SAY(
         finding->fixes, "%s",
         asserted
             ? "read the assertion's text on standard error: most often an index or a label is out of range"
-        : inquiry->survey->accesses
+        : context->survey->accesses
             ? "check its indices, and any pointers that it loads from GPU memory"
             : "check its indices; `gpumem record --access` shows whether its pointers were live");
 }
 
-bool find_illegal_address(struct inquiry *inquiry)
+bool find_illegal_address(struct finding_context *context)
 {
-    if (!inquiry->survey->fault)
+    if (!context->survey->fault)
         return true;
     struct crash fault = {0};
-    bool ok = trace_scan(inquiry->trace, inquiry->gpu->gpu, follow, &fault, inquiry->error);
+    bool ok = trace_scan(context->trace, context->gpu->gpu, follow, &fault, context->error);
     ARRAY_SORT(fault.suspects, most_suspect_first);
     if (ok && fault.first.site)
-        describe(inquiry, &fault);
+        describe(context, &fault);
     arrfree(fault.suspects);
     return ok;
 }

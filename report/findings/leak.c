@@ -2,8 +2,8 @@
 //
 // The loop is cut into windows, and a line's floor is the least that it held in each. Floors ignore whatever
 // comes and goes within a step, and what is freed as the program ends.
+#include "report/analysis/steps.h"
 #include "report/findings/findings.h"
-#include "report/memory/steps.h"
 
 enum {
     // The last window is the last step alone, which shows a cache that has only just levelled off.
@@ -94,8 +94,8 @@ static bool grows_steadily(const struct holding *floors)
         if (floor[2].count <= floor->count)
             return false;
     uint64_t gained = last->count - first->count, windows = WINDOWS - 2;
-    uint64_t recent =
-        gained >= 2 * windows ? excess(last->count, last[-1].count) * 2 : excess(last->count, last[-2].count);
+    uint64_t recent = gained >= 2 * windows ? sub_saturating(last->count, last[-1].count) * 2
+                                            : sub_saturating(last->count, last[-2].count);
     return last->count > first->count && recent * windows >= gained;
 }
 
@@ -112,7 +112,8 @@ static bool builds_a_model(const struct catalog *catalog, const struct site *sit
 static struct holding growth_of(const struct series *series)
 {
     const struct holding *first = series->floors, *last = series->floors + WINDOWS - 1;
-    return (struct holding){excess(last->bytes, first->bytes), excess(last->count, first->count)};
+    return (struct holding){sub_saturating(last->bytes, first->bytes),
+                            sub_saturating(last->count, first->count)};
 }
 
 static bool leaks(const struct watch *watch, const struct series *series)
@@ -123,26 +124,26 @@ static bool leaks(const struct watch *watch, const struct series *series)
            (watch->loop.lasts || !builds_a_model(watch->catalog, series->site));
 }
 
-static void describe(struct inquiry *inquiry, const struct loop *loop, const struct series *series)
+static void describe(struct finding_context *context, const struct loop *loop, const struct series *series)
 {
     const struct site *site = series->site;
     struct holding growth = growth_of(series);
     // The first window may hold the warm-up.
-    uint64_t rate = excess(series->floors[WINDOWS - 1].bytes, series->floors[1].bytes) /
+    uint64_t rate = sub_saturating(series->floors[WINDOWS - 1].bytes, series->floors[1].bytes) /
                     (window_start(loop, WINDOWS - 1) - window_start(loop, 1));
     struct line_text line =
-        site->line || site->backward ? site_text(inquiry->catalog, site) : (struct line_text){"the program"};
+        site->line || site->backward ? site_text(context->catalog, site) : (struct line_text){"the program"};
     struct finding *finding;
     if (kind_is_handle(site->kind)) {
-        finding = inquiry_add(
-            inquiry, "leak", SEVERITY_WARNING, site, growth.bytes,
+        finding = finding_add(
+            context, "leak", SEVERITY_WARNING, site, growth.bytes,
             "%s at %s keeps making %s handles that stay alive: %s over %s steps, costing %s",
             site_action(site), line.text, site->kind == KIND_HANDLE ? site->library : kind_name(site->kind),
             count_text(series->now.count).text, count_text(loop->steps).text,
             size_text(series->now.bytes).text);
         FINDING_SAY(finding->fixes, "make it once and reuse it, or destroy it in each step");
     } else {
-        finding = inquiry_add(inquiry, "leak", SEVERITY_WARNING, site, growth.bytes,
+        finding = finding_add(context, "leak", SEVERITY_WARNING, site, growth.bytes,
                               "%s keeps %s more with each of %s steps%s%s, and had reached %s", line.text,
                               size_text(rate).text, count_text(loop->steps).text, site->call ? ", by " : "",
                               site->call ? site->call : "", size_text(series->now.bytes).text);
@@ -173,22 +174,22 @@ static void list_series(struct watch *watch, row_id gpu)
     }
 }
 
-bool find_leak(struct inquiry *inquiry)
+bool find_leak(struct finding_context *context)
 {
-    struct watch watch = {.catalog = inquiry->catalog, .window = -1};
-    if (!loop_find(inquiry->trace, inquiry->gpu->gpu, &watch.loop, inquiry->error))
+    struct watch watch = {.catalog = context->catalog, .window = -1};
+    if (!loop_find(context->trace, context->gpu->gpu, &watch.loop, context->error))
         return false;
     if (!watch.loop.steps)
         return true;
-    list_series(&watch, inquiry->gpu->gpu);
-    bool ok = trace_scan(inquiry->trace, inquiry->gpu->gpu, follow, &watch, inquiry->error);
+    list_series(&watch, context->gpu->gpu);
+    bool ok = trace_scan(context->trace, context->gpu->gpu, follow, &watch, context->error);
     struct series *leaking = NULL;
     for (ptrdiff_t i = 0; ok && i < hmlen(watch.series); i++)
         if (leaks(&watch, &watch.series[i]))
             arrput(leaking, watch.series[i]);
     ARRAY_SORT(leaking, fastest_first);
     for (ptrdiff_t i = 0; i < MIN(arrlen(leaking), MOST_REPORTED); i++)
-        describe(inquiry, &watch.loop, &leaking[i]);
+        describe(context, &watch.loop, &leaking[i]);
     arrfree(leaking);
     hmfree(watch.series);
     arrfree(watch.series_of);

@@ -16,7 +16,7 @@ static void say_outside(const struct catalog *catalog, const struct ledger *ledg
         FINDING_SAY(finding->evidence, "Outside the pool: %s.", list);
 }
 
-static void offer_fixes(const struct incident *incident, const struct pool *pool, struct finding *finding)
+static void offer_fixes(const struct failure *failure, const struct pool *pool, struct finding *finding)
 {
     if (pool->opaque && text_equal(pool->name, POOL_JAX))
         FINDING_SAY(
@@ -26,36 +26,36 @@ static void offer_fixes(const struct incident *incident, const struct pool *pool
         FINDING_SAY(
             finding->fixes,
             "a log shows neither the pool's size nor the GPU's: try them with gpumem tune --capacity=SIZE");
-    if (!incident->moment.ledger.checks && !incident->moment.pools)
+    if (!failure->moment.ledger.checks && !failure->moment.pools)
         FINDING_SAY(
             finding->fixes,
             "this process held nothing yet, so others fill the GPU: see nvidia-smi, or set CUDA_VISIBLE_DEVICES");
-    else if (!site_makes_pool(incident->cause.site) || !finding->fixes)
+    else if (!site_makes_pool(failure->cause.site) || !finding->fixes)
         FINDING_SAY(finding->fixes,
                     "keep less live at once: shrink the batch or the largest holders, or use a larger GPU");
 }
 
-static bool explain(struct inquiry *inquiry, const struct incident *incident)
+static bool explain(struct finding_context *context, const struct failure *failure)
 {
-    if (!inquiry_is_open(inquiry, incident))
+    if (!context_is_open(context, failure))
         return true;
-    const struct catalog *catalog = inquiry->catalog;
-    const struct event *cause = &incident->cause;
-    const struct site *site = incident_site(incident);
+    const struct catalog *catalog = context->catalog;
+    const struct event *cause = &failure->cause;
+    const struct site *site = failure_site(failure);
     const struct pool *pool = &catalog->pools[site->pool];
-    const struct pool_state *own = moment_pool(&incident->moment, site->pool);
+    const struct pool_state *own = moment_pool(&failure->moment, site->pool);
     // RMM and JAX take their limit as one of their settings.
     uint64_t larger = 0;
     if (own && site->kind == KIND_REQUEST && pool_is_sized_once(pool) &&
-        !pool_size_larger(inquiry, cause, own, &larger))
+        !pool_size_larger(context, cause, own, &larger))
         return false;
     bool limited = pool->limit && cause->free_bytes != UNKNOWN_BYTES && cause->free_bytes > cause->size;
 
-    struct line_text status = incident_status(incident);
-    struct finding *finding = inquiry_add(
-        inquiry, "out-of-capacity", SEVERITY_ERROR, site, cause->size, "out of memory%s%s: %s%s%s failed%s%s",
+    struct line_text status = failure_status(failure);
+    struct finding *finding = finding_add(
+        context, "out-of-capacity", SEVERITY_ERROR, site, cause->size, "out of memory%s%s: %s%s%s failed%s%s",
         *status.text ? ", reported as " : "", status.text, site_action(site), cause->size ? " for " : "",
-        cause->size ? size_text(cause->size).text : "", site_place(catalog, site).text,
+        cause->size ? size_text(cause->size).text : "", site_suffix(catalog, site).text,
         site_makes_pool(site)           ? ", since RMM's initial size is more than was free"
         : larger && own->level.reserved ? ", since the pool may not grow enough"
         : larger || pool->opaque || !pool_shows_segments(pool) ? ""
@@ -64,23 +64,23 @@ static bool explain(struct inquiry *inquiry, const struct incident *incident)
         FINDING_SAY(finding->evidence, "The GPU had %s free%s%s.", size_text(cause->free_bytes).text,
                     limited ? ", but the pool was limited to " : "",
                     limited ? size_text(pool->limit).text : "");
-    FOR_EACH (state, incident->moment.pools) {
+    FOR_EACH (state, failure->moment.pools) {
         if (!catalog_pool_counts(catalog, state->pool))
             continue;
         say_pool_state(catalog, state, finding);
         say_holders(catalog, "Largest holders", state->holders, finding);
     }
-    say_outside(catalog, &incident->moment.ledger, finding);
+    say_outside(catalog, &failure->moment.ledger, finding);
     if (larger)
-        pool_size_offer(inquiry, site->pool, larger, finding);
+        pool_size_offer(context, site->pool, larger, finding);
     else if (limited)
         FINDING_SAY(finding->fixes, "raise the pool's limit");
     pool_size_offer_first(cause, finding);
-    offer_fixes(incident, pool, finding);
+    offer_fixes(failure, pool, finding);
     return true;
 }
 
-bool find_out_of_capacity(struct inquiry *inquiry)
+bool find_out_of_capacity(struct finding_context *context)
 {
-    return explain(inquiry, &inquiry->gpu->failed_request) && explain(inquiry, &inquiry->gpu->starved_call);
+    return explain(context, &context->gpu->failed_request) && explain(context, &context->gpu->starved_call);
 }

@@ -2,14 +2,14 @@
 // unknown.
 #include "report/findings/findings.h"
 
-bool find_pinned_rounding(struct inquiry *inquiry)
+bool find_pinned_rounding(struct finding_context *context)
 {
-    const struct catalog *catalog = inquiry->catalog;
+    const struct catalog *catalog = context->catalog;
     const struct site *largest = NULL;
     uint64_t size = 256 * MIB - 1;
     FOR_EACH (site, catalog->sites) {
-        uint64_t own = inquiry->report->largest[site - catalog->sites];
-        if (site->gpu == inquiry->gpu->gpu && (site->kind == KIND_PINNED || site->kind == KIND_REGISTERED) &&
+        uint64_t own = context->report->largest[site - catalog->sites];
+        if (site->gpu == context->gpu->gpu && (site->kind == KIND_PINNED || site->kind == KIND_REGISTERED) &&
             own > size && !(own & (own - 1)) && !site->library &&
             stack_enters(catalog, site->native_stack, "/libtorch_cuda.")) {
             largest = site;
@@ -18,8 +18,8 @@ bool find_pinned_rounding(struct inquiry *inquiry)
     }
     if (!largest)
         return true;
-    struct finding *finding = inquiry_add(
-        inquiry, "pinned-rounding", SEVERITY_NOTE, largest, size,
+    struct finding *finding = finding_add(
+        context, "pinned-rounding", SEVERITY_NOTE, largest, size,
         "PyTorch pinned %s of host memory at %s; it rounds up to a power of two, so up to half may be waste",
         size_text(size).text, site_text(catalog, largest).text);
     FINDING_SAY(finding->fixes,

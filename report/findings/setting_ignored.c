@@ -73,12 +73,12 @@ static void list_ignored(const struct history *history, char *ignored, size_t si
     free(asked);
 }
 
-bool find_setting_ignored(struct inquiry *inquiry)
+bool find_setting_ignored(struct finding_context *context)
 {
-    struct history history = {.pool = inquiry_pool(inquiry, POOL_PYTORCH)};
+    struct history history = {.pool = context_pool(context, POOL_PYTORCH)};
     if (!history.pool)
         return true;
-    bool ok = trace_scan_events(inquiry->trace, inquiry->gpu->gpu, follow, &history, inquiry->error);
+    bool ok = trace_scan_events(context->trace, context->gpu->gpu, follow, &history, context->error);
     bool no_pages = history.plain_since && !history.mapped;
     char ignored[1100] = "";
     text_append(ignored, sizeof ignored, "%s", no_pages ? EXPANDABLE : "");
@@ -86,9 +86,9 @@ bool find_setting_ignored(struct inquiry *inquiry)
     free(history.parsed);
     if (!ok || !*ignored)
         return ok;
-    struct finding *finding = inquiry_add(inquiry, "setting-ignored", SEVERITY_WARNING, history.first_since,
+    struct finding *finding = finding_add(context, "setting-ignored", SEVERITY_WARNING, history.first_since,
                                           0, "%s was asked for, but is not in effect at %s", ignored,
-                                          site_text(inquiry->catalog, history.first_since).text);
+                                          site_text(context->catalog, history.first_since).text);
     if (no_pages)
         FINDING_SAY(finding->evidence,
                     "Of the segments since, %s came from cuMemAlloc and none from cuMemMap.",
@@ -99,6 +99,6 @@ bool find_setting_ignored(struct inquiry *inquiry)
     FINDING_SAY(finding->fixes, "set it before the program starts: export PYTORCH_CUDA_ALLOC_CONF=%s",
                 text_shell_word(history.asked ? history.asked : ignored).text);
     if (no_pages)
-        inquiry_offer_trial(inquiry, finding, history.pool, "--config=" EXPANDABLE);
+        finding_offer_replay(context, finding, history.pool, "--config=" EXPANDABLE);
     return true;
 }

@@ -1,6 +1,6 @@
 // Work used memory that was freed, too short or not yet allocated. This needs `record --access`.
 #include "report/findings/findings.h"
-#include "trace/accesses.h"
+#include "trace/follow/accesses.h"
 
 enum {
     MOST_REPORTED = 4
@@ -67,7 +67,7 @@ static struct line_text user_text(const struct catalog *catalog, const struct ac
     return text;
 }
 
-static void describe(struct inquiry *inquiry, const struct access *access, bool caused_fault)
+static void describe(struct finding_context *context, const struct access *access, bool caused_fault)
 {
     static const char *const what[] = {
         [ACCESS_CACHED] =
@@ -77,7 +77,7 @@ static void describe(struct inquiry *inquiry, const struct access *access, bool 
         [ACCESS_OVERRUN] = "Inside a pool that never faults, and overwrites or reads the next block.",
         [ACCESS_UNORDERED] = "It was allocated on another stream, and nothing made this one wait for that.",
     };
-    const struct catalog *catalog = inquiry->catalog;
+    const struct catalog *catalog = context->catalog;
     const struct site *maker = access->allocation.site;
     char wrong[400] = "";
     if (access->state == ACCESS_OVERRUN)
@@ -87,8 +87,8 @@ static void describe(struct inquiry *inquiry, const struct access *access, bool 
         text_append(wrong, sizeof wrong, ", before that allocation is ordered");
     else
         text_append(wrong, sizeof wrong, " and freed at %s", site_text(catalog, access->free_site).text);
-    struct finding *finding = inquiry_add(
-        inquiry, "stale-pointer", caused_fault ? SEVERITY_ERROR : SEVERITY_WARNING, access->site,
+    struct finding *finding = finding_add(
+        context, "stale-pointer", caused_fault ? SEVERITY_ERROR : SEVERITY_WARNING, access->site,
         access->allocation.size, "%s uses %s of %s memory that was allocated at %s%s",
         user_text(catalog, access).text, size_text(access->allocation.size).text,
         maker->kind == KIND_REQUEST ? "pool" : kind_name(maker->kind), site_text(catalog, maker).text, wrong);
@@ -102,21 +102,21 @@ static void describe(struct inquiry *inquiry, const struct access *access, bool 
             ? "record an event after the allocation, and cudaStreamWaitEvent on it"
             : "keep the memory alive for as long as that work can run: a raw pointer or a graph does not");
     if (access->state != ACCESS_UNORDERED)
-        inquiry_offer_trial(inquiry, finding, maker->pool, "--strategy=guard");
+        finding_offer_replay(context, finding, maker->pool, "--strategy=guard");
 }
 
-bool find_stale_pointer(struct inquiry *inquiry)
+bool find_stale_pointer(struct finding_context *context)
 {
-    if (!inquiry->survey->accesses)
+    if (!context->survey->accesses)
         return true;
     struct search search = {.tracker = access_tracker_create()};
-    bool ok = trace_scan(inquiry->trace, inquiry->gpu->gpu, follow, &search, inquiry->error);
+    bool ok = trace_scan(context->trace, context->gpu->gpu, follow, &search, context->error);
     const struct access *culprit = search.faulted && search.unfinished ? &search.latest : NULL;
     if (culprit)
-        describe(inquiry, culprit, true);
+        describe(context, culprit, true);
     FOR_EACH (access, search.sure)
         if (!culprit || !alike(access, culprit))
-            describe(inquiry, access, false);
+            describe(context, access, false);
     arrfree(search.sure);
     access_tracker_free(search.tracker);
     return ok;

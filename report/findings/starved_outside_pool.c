@@ -1,51 +1,52 @@
 // A call failed for want of memory while a pool held some that it did not need.
 #include <inttypes.h>
 
-#include "replay/search/controls.h"
+#include "replay/tune/controls.h"
 #include "report/findings/findings.h"
-#include "trace/grabs.h"
-#include "trace/starving.h"
+#include "trace/follow/greedy_lines.h"
+#include "trace/model/failures.h"
 
 // Finds a line that took nearly all that was free, and still holds it.
-static bool find_grab(struct inquiry *inquiry, const struct incident *incident, struct grab *grab)
+static bool find_grab(struct finding_context *context, const struct failure *failure,
+                      struct greedy_line *greedy)
 {
-    struct grab found;
-    if (!grab_find(inquiry->trace, inquiry->gpu->gpu, incident->cause.number, &found, inquiry->error))
+    struct greedy_line found;
+    if (!greedy_line_find(context->trace, context->gpu->gpu, failure->cause.number, &found, context->error))
         return false;
-    const struct pool_state *state = found.site ? moment_pool(&incident->moment, found.site->pool) : NULL;
+    const struct pool_state *state = found.site ? moment_pool(&failure->moment, found.site->pool) : NULL;
     FOR_EACH (holder, state ? state->holders : NULL)
         if (holder->line == found.site->line && holder->holding.bytes >= found.bytes)
-            *grab = found;
+            *greedy = found;
     return true;
 }
 
-static const struct pool_state *idlest_pool(const struct incident *incident, uint64_t shortfall)
+static const struct pool_state *idlest_pool(const struct failure *failure, uint64_t shortfall)
 {
     const struct pool_state *idlest = NULL;
-    FOR_EACH (state, incident->moment.pools) {
+    FOR_EACH (state, failure->moment.pools) {
         uint64_t idle = state->releasable + state->stuck;
-        if (state->pool != incident->cause.site->pool && idle >= shortfall &&
+        if (state->pool != failure->cause.site->pool && idle >= shortfall &&
             (!idlest || idle > idlest->releasable + idlest->stuck))
             idlest = state;
     }
     return idlest;
 }
 
-static struct finding *describe(struct inquiry *inquiry, const struct incident *incident,
+static struct finding *describe(struct finding_context *context, const struct failure *failure,
                                 const struct pool_state *idle, uint64_t headroom)
 {
-    const struct event *cause = &incident->cause;
-    const struct site *site = incident_site(incident);
-    struct line_text status = incident_status(incident);
+    const struct event *cause = &failure->cause;
+    const struct site *site = failure_site(failure);
+    struct line_text status = failure_status(failure);
     char who[128] = "";
     if (site->kind == KIND_REQUEST)
-        text_append(who, sizeof who, "a request to %s", pool_title(&inquiry->catalog->pools[site->pool]));
-    struct finding *finding = inquiry_add(
-        inquiry, "starved-outside-pool", SEVERITY_ERROR, site, headroom,
+        text_append(who, sizeof who, "a request to %s", pool_title(&context->catalog->pools[site->pool]));
+    struct finding *finding = finding_add(
+        context, "starved-outside-pool", SEVERITY_ERROR, site, headroom,
         "out of memory outside %s%s%s: %s needed %s at %s",
-        *who && idle ? pool_title(&inquiry->catalog->pools[idle->pool]) : "the pool",
+        *who && idle ? pool_title(&context->catalog->pools[idle->pool]) : "the pool",
         *status.text ? ", reported as " : "", status.text, *who ? who : site_action(site),
-        cause->size ? size_text(cause->size).text : "memory", site_text(inquiry->catalog, site).text);
+        cause->size ? size_text(cause->size).text : "memory", site_text(context->catalog, site).text);
     char free_then[64] = "";
     if (cause->free_bytes != UNKNOWN_BYTES)
         text_append(free_then, sizeof free_then, " with %s free", size_text(cause->free_bytes).text);
@@ -56,30 +57,30 @@ static struct finding *describe(struct inquiry *inquiry, const struct incident *
         FINDING_SAY(finding->evidence, "It failed%s (thread %d).", free_then, cause->site->thread);
     FINDING_SAY(finding->evidence, "It needs at least %s of headroom%s.", size_text(headroom).text,
                 cause->size ? "" : "; that is a guess, since the call never said how much it needed");
-    inquiry_close(inquiry, incident);
+    context_close(context, failure);
     return finding;
 }
 
-static bool gets_past(struct inquiry *inquiry, const struct incident *incident, struct plan plan,
+static bool gets_past(struct finding_context *context, const struct failure *failure, struct replay_spec spec,
                       bool *passes)
 {
-    return replay_gets_past(inquiry->trace, plan, incident->cause.number, passes, inquiry->error);
+    return replay_gets_past(context->trace, spec, failure->cause.number, passes, context->error);
 }
 
 // For a pool that keeps what it takes.
-static bool offer_size(struct inquiry *inquiry, const struct incident *incident,
+static bool offer_size(struct finding_context *context, const struct failure *failure,
                        const struct pool_state *state, struct finding *finding)
 {
-    const struct pool *pool = &inquiry->catalog->pools[state->pool];
+    const struct pool *pool = &context->catalog->pools[state->pool];
     uint64_t size;
-    if (!pool_size_smaller(inquiry, &incident->cause, state, finding->bytes, &size))
+    if (!pool_size_smaller(context, &failure->cause, state, finding->bytes, &size))
         return false;
     if (size)
-        pool_size_offer(inquiry, state->pool, size, finding);
+        pool_size_offer(context, state->pool, size, finding);
     // Growing, it would keep what it had at its peak, so that helps only where a smaller size does.
     bool grows = size && text_equal(pool->name, POOL_JAX) && !text_has(pool->settings, "preallocate:false");
     if (grows && !pool->opaque &&
-        !gets_past(inquiry, incident, (struct plan){.pool = state->pool, .config = "preallocate:false"},
+        !gets_past(context, failure, (struct replay_spec){.pool = state->pool, .config = "preallocate:false"},
                    &grows))
         return false;
     if (grows)
@@ -96,22 +97,23 @@ static bool offer_size(struct inquiry *inquiry, const struct incident *incident,
 
 // For a pool that can give memory back. Each fix is offered only where a simulation gets past the failure
 // with it.
-static bool offer_release(struct inquiry *inquiry, const struct incident *incident,
+static bool offer_release(struct finding_context *context, const struct failure *failure,
                           const struct pool_state *state, struct finding *finding)
 {
-    const struct event *cause = &incident->cause;
-    const struct pool *pool = &inquiry->catalog->pools[state->pool];
-    const struct gpu *gpu = &inquiry->catalog->gpus[pool->gpu];
-    bool python = incident_site(incident)->stack;
+    const struct event *cause = &failure->cause;
+    const struct pool *pool = &context->catalog->pools[state->pool];
+    const struct gpu *gpu = &context->catalog->gpus[pool->gpu];
+    bool python = failure_site(failure)->stack;
     const char *release = control_release(pool->name, python);
     uint64_t headroom = finding->bytes,
              free_bytes = cause->free_bytes == UNKNOWN_BYTES ? 0 : cause->free_bytes;
-    bool by_retry = state->releasable + free_bytes >= starving_need(cause), by_headroom = false;
+    bool by_retry = state->releasable + free_bytes >= outside_oom_need(cause), by_headroom = false;
     bool replayable = control_has_cap(pool->name) && !pool->opaque && gpu->total_bytes;
-    if (replayable && (!gets_past(inquiry, incident,
-                                  (struct plan){.pool = state->pool, .retry_outside = true}, &by_retry) ||
-                       !gets_past(inquiry, incident, (struct plan){.pool = state->pool, .headroom = headroom},
-                                  &by_headroom)))
+    if (replayable &&
+        (!gets_past(context, failure, (struct replay_spec){.pool = state->pool, .retry_outside = true},
+                    &by_retry) ||
+         !gets_past(context, failure, (struct replay_spec){.pool = state->pool, .headroom = headroom},
+                    &by_headroom)))
         return false;
     if (by_retry && release)
         FINDING_SAY(finding->fixes, "release the idle memory just before that line: %s", release);
@@ -119,25 +121,26 @@ static bool offer_release(struct inquiry *inquiry, const struct incident *incide
         FINDING_SAY(finding->evidence,
                     "Before that line made its own temporaries, the idle memory could be released.");
     if (by_retry && replayable)
-        inquiry_offer_trial(inquiry, finding, state->pool, "--retry-outside");
+        finding_offer_replay(context, finding, state->pool, "--retry-outside");
     if (by_headroom) {
-        uint64_t limit = excess(state->level.reserved + free_bytes, headroom);
+        uint64_t limit = sub_saturating(state->level.reserved + free_bytes, headroom);
         FINDING_SAY(finding->fixes, "cap the pool at start-up: %s",
                     control_cap(pool->name, python, gpu->ordinal, limit, gpu->total_bytes).text);
-        inquiry_offer_trial(inquiry, finding, state->pool, "--headroom=%" PRIu64 "MiB", headroom / MIB);
+        finding_offer_replay(context, finding, state->pool, "--headroom=%" PRIu64 "MiB", headroom / MIB);
     }
     if (by_retry || by_headroom)
         return true;
 
-    struct plan paged = {.pool = state->pool, .config = "expandable_segments:True", .retry_outside = true};
+    struct replay_spec paged = {
+        .pool = state->pool, .config = "expandable_segments:True", .retry_outside = true};
     bool by_pages = false;
-    if (replayable && text_equal(pool->name, POOL_PYTORCH) && !gets_past(inquiry, incident, paged, &by_pages))
+    if (replayable && text_equal(pool->name, POOL_PYTORCH) && !gets_past(context, failure, paged, &by_pages))
         return false;
     if (by_pages) {
         FINDING_SAY(finding->fixes,
                     "export %s=%s so that idle pages can go, and just before that line call %s",
-                    control_pytorch_variable(inquiry->catalog, gpu->process), paged.config, release);
-        inquiry_offer_trial(inquiry, finding, state->pool, "--config=%s --retry-outside", paged.config);
+                    control_pytorch_variable(context->catalog, gpu->process), paged.config, release);
+        finding_offer_replay(context, finding, state->pool, "--config=%s --retry-outside", paged.config);
     } else {
         FINDING_SAY(finding->fixes, "free the blocks that pin the idle memory, or keep %s less live",
                     size_text(headroom).text);
@@ -146,52 +149,52 @@ static bool offer_release(struct inquiry *inquiry, const struct incident *incide
 }
 
 // What a library holds with no handle yet is what the failing call had got before it failed.
-static uint64_t taken_so_far(const struct incident *incident)
+static uint64_t taken_so_far(const struct failure *failure)
 {
-    const char *library = incident->cause.site->library;
-    FOR_EACH (handles, incident->moment.handles)
+    const char *library = failure->cause.site->library;
+    FOR_EACH (handles, failure->moment.handles)
         if (handles->library == library)
             return 0;
-    FOR_EACH (account, incident->moment.ledger.accounts)
+    FOR_EACH (account, failure->moment.ledger.accounts)
         if (library && account->library == library)
             return (uint64_t)MAX(account->bytes, 0);
     return 0;
 }
 
-static bool diagnose(struct inquiry *inquiry, const struct incident *incident)
+static bool diagnose(struct finding_context *context, const struct failure *failure)
 {
-    const struct event *cause = &incident->cause;
-    if (!inquiry_is_open(inquiry, incident))
+    const struct event *cause = &failure->cause;
+    if (!context_is_open(context, failure))
         return true;
-    uint64_t need = starving_need(cause);
+    uint64_t need = outside_oom_need(cause);
     // The call that failed is seldom the last to need memory.
-    uint64_t headroom = round_up(taken_so_far(incident) + need + MIN(need, GIB) + 16 * MIB, 32 * MIB);
+    uint64_t headroom = round_up(taken_so_far(failure) + need + MIN(need, GIB) + 16 * MIB, 32 * MIB);
     const struct pool_state *idle =
-        idlest_pool(incident, cause->size ? MAX(excess(need, cause->free_bytes), 2 * MIB) : 16 * MIB);
-    struct grab grab = {0};
-    bool is_request = incident == &inquiry->gpu->failed_request;
+        idlest_pool(failure, cause->size ? MAX(sub_saturating(need, cause->free_bytes), 2 * MIB) : 16 * MIB);
+    struct greedy_line greedy = {0};
+    bool is_request = failure == &context->gpu->failed_request;
     // A request that its own limit refused would not have been helped by another pool's memory.
     if (is_request && cause->free_bytes > need + 32 * MIB)
         return true;
-    if (!is_request && !find_grab(inquiry, incident, &grab))
+    if (!is_request && !find_grab(context, failure, &greedy))
         return false;
-    if (!idle && !grab.site)
+    if (!idle && !greedy.site)
         return true;
 
-    struct finding *finding = describe(inquiry, incident, idle, headroom);
-    if (grab.site) {
-        struct line_text line = site_text(inquiry->catalog, grab.site);
+    struct finding *finding = describe(context, failure, idle, headroom);
+    if (greedy.site) {
+        struct line_text line = site_text(context->catalog, greedy.site);
         FINDING_SAY(finding->evidence, "%s took %s of the %s that was free.", line.text,
-                    size_text(grab.bytes).text, size_text(grab.free_before).text);
+                    size_text(greedy.bytes).text, size_text(greedy.free_before).text);
         FINDING_SAY(finding->fixes, "make the allocation at %s at least %s smaller", line.text,
                     size_text(headroom).text);
     }
     if (idle) {
-        bool keeps = pool_is_sized_once(&inquiry->catalog->pools[idle->pool]);
-        say_pool_state(inquiry->catalog, idle, finding);
-        say_holders(inquiry->catalog, "Idle memory pinned by small live blocks", keeps ? NULL : idle->pins,
+        bool keeps = pool_is_sized_once(&context->catalog->pools[idle->pool]);
+        say_pool_state(context->catalog, idle, finding);
+        say_holders(context->catalog, "Idle memory pinned by small live blocks", keeps ? NULL : idle->pins,
                     finding);
-        if (!(keeps ? offer_size : offer_release)(inquiry, incident, idle, finding))
+        if (!(keeps ? offer_size : offer_release)(context, failure, idle, finding))
             return false;
     }
     pool_size_offer_first(cause, finding);
@@ -202,7 +205,7 @@ static bool diagnose(struct inquiry *inquiry, const struct incident *incident)
     return true;
 }
 
-bool find_starved_outside_pool(struct inquiry *inquiry)
+bool find_starved_outside_pool(struct finding_context *context)
 {
-    return diagnose(inquiry, &inquiry->gpu->starved_call) && diagnose(inquiry, &inquiry->gpu->failed_request);
+    return diagnose(context, &context->gpu->starved_call) && diagnose(context, &context->gpu->failed_request);
 }

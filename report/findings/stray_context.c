@@ -10,11 +10,11 @@ static uint64_t use_of(const struct catalog *catalog, row_id gpu)
     return bytes;
 }
 
-bool find_stray_context(struct inquiry *inquiry)
+bool find_stray_context(struct finding_context *context)
 {
-    const struct catalog *catalog = inquiry->catalog;
-    const struct gpu *gpu = &catalog->gpus[inquiry->gpu->gpu], *busiest = gpu;
-    uint64_t use = use_of(catalog, inquiry->gpu->gpu), most = use;
+    const struct catalog *catalog = context->catalog;
+    const struct gpu *gpu = &catalog->gpus[context->gpu->gpu], *busiest = gpu;
+    uint64_t use = use_of(catalog, context->gpu->gpu), most = use;
     for (row_id id = 1; id < arrlen(catalog->gpus); id++) {
         if (catalog->gpus[id].process == gpu->process && use_of(catalog, id) > most) {
             busiest = &catalog->gpus[id];
@@ -23,11 +23,11 @@ bool find_stray_context(struct inquiry *inquiry)
     }
     if (busiest == gpu || use > MIN(most / 100, 16 * MIB))
         return true;
-    FOR_EACH (account, inquiry->gpu->ledger.accounts) {
+    FOR_EACH (account, context->gpu->ledger.accounts) {
         if (account->owner != OWNER_CONTEXT || !account->largest.site)
             continue;
-        struct finding *finding = inquiry_add(
-            inquiry, "stray-context", SEVERITY_WARNING, account->largest.site, (uint64_t)account->peak_bytes,
+        struct finding *finding = finding_add(
+            context, "stray-context", SEVERITY_WARNING, account->largest.site, (uint64_t)account->peak_bytes,
             "a context of %s on GPU %d, made at %s, is hardly used: the work is on GPU %d",
             size_text((uint64_t)account->peak_bytes).text, gpu->ordinal,
             site_text(catalog, account->largest.site).text, busiest->ordinal);

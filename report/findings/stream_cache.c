@@ -31,15 +31,15 @@ static bool follow(void *context, const struct event *event)
     return true;
 }
 
-static bool examine(struct inquiry *inquiry, row_id id)
+static bool examine(struct finding_context *context, row_id id)
 {
-    const struct pool *pool = &inquiry->catalog->pools[id];
+    const struct pool *pool = &context->catalog->pools[id];
     uint64_t worthwhile = MAX(128 * MIB, pool->peak.reserved / 4);
-    if (!id || excess(pool->peak.reserved, pool->peak.requested) < worthwhile)
+    if (!id || sub_saturating(pool->peak.reserved, pool->peak.requested) < worthwhile)
         return true;
     struct growth growth = {
-        .pool = id, .by_line = heap_zeroed(arrlenu(inquiry->catalog->frames), sizeof *growth.by_line)};
-    bool ok = trace_scan_events(inquiry->trace, pool->gpu, follow, &growth, inquiry->error);
+        .pool = id, .by_line = heap_zeroed(arrlenu(context->catalog->frames), sizeof *growth.by_line)};
+    bool ok = trace_scan_events(context->trace, pool->gpu, follow, &growth, context->error);
     ptrdiff_t streams = hmlen(growth.streams);
     hmfree(growth.streams);
     free(growth.by_line);
@@ -47,32 +47,33 @@ static bool examine(struct inquiry *inquiry, row_id id)
         return ok;
     // Thin history reserves less on any number of streams, so it is compared with itself.
     struct run_result result, plain = {.peak = pool->peak};
-    if (inquiry->catalog->run.trimmed_event &&
-        !replay_simulate(inquiry->trace, (struct plan){.pool = id, .config = ""}, &plain, inquiry->error))
+    if (context->catalog->run.trimmed_event &&
+        !replay_simulate(context->trace, (struct replay_spec){.pool = id, .config = ""}, &plain,
+                         context->error))
         return false;
-    if (!replay_simulate(inquiry->trace, (struct plan){.pool = id, .one_stream = true}, &result,
-                         inquiry->error))
+    if (!replay_simulate(context->trace, (struct replay_spec){.pool = id, .one_stream = true}, &result,
+                         context->error))
         return false;
-    uint64_t saved = excess(plain.peak.reserved, result.peak.reserved);
+    uint64_t saved = sub_saturating(plain.peak.reserved, result.peak.reserved);
     if (saved < worthwhile || result.outcome != OUTCOME_OK)
         return true;
-    struct finding *finding = inquiry_add(
-        inquiry, "stream-cache", streams >= MANY_STREAMS ? SEVERITY_WARNING : SEVERITY_NOTE, growth.most,
+    struct finding *finding = finding_add(
+        context, "stream-cache", streams >= MANY_STREAMS ? SEVERITY_WARNING : SEVERITY_NOTE, growth.most,
         saved, "%td streams each keep a cache of their own, which costs %s%s%s", streams,
         size_text(saved).text, growth.most->line || growth.most->backward ? "; most was taken" : "",
-        site_place(inquiry->catalog, growth.most).text);
+        site_suffix(context->catalog, growth.most).text);
     FINDING_SAY(finding->evidence, "%s reserved %s for %s live; simulated on one stream, it reserves %s.",
                 pool_title(pool), size_text(pool->peak.reserved).text, size_text(pool->peak.requested).text,
                 size_text(result.peak.reserved).text);
     FINDING_SAY(finding->fixes,
                 "make one %s.cuda.Stream() and reuse it, or allocate outside the stream's `with` block",
                 text_equal(pool->name, POOL_CUPY) ? "cupy" : "torch");
-    inquiry_offer_trial(inquiry, finding, id, "--one-stream");
+    finding_offer_replay(context, finding, id, "--one-stream");
     return true;
 }
 
-bool find_stream_cache(struct inquiry *inquiry)
+bool find_stream_cache(struct finding_context *context)
 {
-    return examine(inquiry, inquiry_pool(inquiry, POOL_PYTORCH)) &&
-           examine(inquiry, inquiry_pool(inquiry, POOL_CUPY));
+    return examine(context, context_pool(context, POOL_PYTORCH)) &&
+           examine(context, context_pool(context, POOL_CUPY));
 }

@@ -9,7 +9,7 @@ enum {
 static bool is_programs_own(const struct catalog *catalog, const struct site *site)
 {
     static const char *const frameworks[] = {"-packages/", "/libtorch", "/libc10", "/librmm", "/pylibrmm/"};
-    if (site->pool && !text_equal(catalog->pools[site->pool].name, POOL_OWN))
+    if (site->pool && !text_equal(catalog->pools[site->pool].name, POOL_DRIVER))
         return false;
     bool memory = site->kind > KIND_REQUEST && site->kind < KIND_CONTEXT && site->kind != KIND_MAPPING &&
                   !site->library;
@@ -27,9 +27,9 @@ static void append_count(char *list, size_t size, uint64_t count, const char *no
                     count == 1 ? "" : "s");
 }
 
-bool find_unfreed(struct inquiry *inquiry)
+bool find_unfreed(struct finding_context *context)
 {
-    const struct catalog *catalog = inquiry->catalog;
+    const struct catalog *catalog = context->catalog;
     // A program that a signal ended had no chance to free anything. Where its status is not known, the signal
     // ended the recording too.
     if (!catalog->run.finished || catalog->run.exit_status < 0 || catalog->run.exit_status > 128)
@@ -39,14 +39,14 @@ bool find_unfreed(struct inquiry *inquiry)
     struct holding memory = {0};
     uint64_t handles = 0;
     FOR_EACH (site, catalog->sites) {
-        struct holding held = inquiry->report->at_end[site - catalog->sites];
-        if (site->gpu != inquiry->gpu->gpu || !held.count || !is_programs_own(catalog, site))
+        struct holding held = context->report->at_end[site - catalog->sites];
+        if (site->gpu != context->gpu->gpu || !held.count || !is_programs_own(catalog, site))
             continue;
         held.bytes = site->kind == KIND_RANGE ? 0 : held.bytes;
         holders_add(&holders, site, held);
         memory.bytes += held.bytes;
         *(kind_is_handle(site->kind) ? &handles : &memory.count) += held.count;
-        if (!largest || held.bytes > inquiry->report->at_end[largest - catalog->sites].bytes)
+        if (!largest || held.bytes > context->report->at_end[largest - catalog->sites].bytes)
             largest = site;
     }
     if (!largest)
@@ -57,10 +57,10 @@ bool find_unfreed(struct inquiry *inquiry)
     append_count(counts, sizeof counts, handles, "handle");
     if (memory.bytes)
         text_append(size, sizeof size, "%s in ", size_text(memory.bytes).text);
-    struct finding *finding = inquiry_add(inquiry, "unfreed", SEVERITY_NOTE, largest, memory.bytes,
+    struct finding *finding = finding_add(context, "unfreed", SEVERITY_NOTE, largest, memory.bytes,
                                           "%s%s %s never freed, most from %s%s", size, counts,
                                           memory.bytes || memory.count + handles == 1 ? "was" : "were",
-                                          site_action(largest), site_place(catalog, largest).text);
+                                          site_action(largest), site_suffix(catalog, largest).text);
     for (ptrdiff_t i = 0; i < MIN(arrlen(holders), MOST_LISTED); i++)
         FINDING_SAY(finding->evidence, "%s (%s×) at %s", size_text(holders[i].holding.bytes).text,
                     count_text(holders[i].holding.count).text,

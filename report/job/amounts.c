@@ -2,7 +2,7 @@
 
 #include "lib/containers.h"
 #include "lib/size.h"
-#include "trace/lines.h"
+#include "trace/model/lines.h"
 
 static const char *line_of(const struct catalog *catalog, const struct site *site, struct catalog *texts)
 {

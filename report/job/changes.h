@@ -2,7 +2,7 @@
 #pragma once
 
 #include "report/job/job.h"
-#include "trace/lines.h"
+#include "trace/model/lines.h"
 
 // The side that lacks it is blank.
 struct change {

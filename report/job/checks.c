@@ -10,7 +10,7 @@ enum {
     MOST_REMARKS = 8,
 };
 
-struct trial {
+struct check_context {
     struct job *job;
     const struct check_options *options;
     const struct job *baseline; // null where none can serve
@@ -108,7 +108,7 @@ static void list_causes(struct check *check, const struct rank *before, uint64_t
     }
 }
 
-static void explain_failure(const struct trial *trial, struct check *check)
+static void explain_failure(const struct check_context *context, struct check *check)
 {
     const struct rank *now = check->rank, *before = check->before;
     // A limit that the baseline was over too has nothing to do with growth.
@@ -123,11 +123,12 @@ static void explain_failure(const struct trial *trial, struct check *check)
         arrput(check->remarks, obstacle);
     if (!before || check->metric >= METRIC_REQUESTED)
         return;
-    uint64_t reserved = excess(now->peaks[METRIC_RESERVED], before->peaks[METRIC_RESERVED]);
-    uint64_t idle = excess(reserved, excess(now->peaks[METRIC_REQUESTED], before->peaks[METRIC_REQUESTED]));
+    uint64_t reserved = sub_saturating(now->peaks[METRIC_RESERVED], before->peaks[METRIC_RESERVED]);
+    uint64_t idle = sub_saturating(
+        reserved, sub_saturating(now->peaks[METRIC_REQUESTED], before->peaks[METRIC_REQUESTED]));
     if (idle > (check->bytes - before->peaks[check->metric]) / 2)
         arrput(check->remarks,
-               job_format(trial->job,
+               job_format(context->job,
                           "%s of the growth is idle in the pool, not requested: try `gpumem tune`",
                           size_text(idle).text));
 }
@@ -142,32 +143,33 @@ static const char *subject_of(struct job *job, const struct check *check)
                       many ? check->rank->name : "");
 }
 
-static void judge(const struct trial *trial, struct check *check)
+static void judge(const struct check_context *context, struct check *check)
 {
     check->verdict = check->bytes > check->limit_bytes ? VERDICT_FAILED : VERDICT_PASSED;
     if (check->verdict == VERDICT_FAILED)
-        explain_failure(trial, check);
-    if (trial->job->shared && (check->metric == METRIC_PROCESS || check->metric == METRIC_OUTSIDE))
+        explain_failure(context, check);
+    if (context->job->shared && (check->metric == METRIC_PROCESS || check->metric == METRIC_OUTSIDE))
         arrput(
             check->remarks,
             "warning: NVML cannot tell processes apart here, so this includes any other process on the GPU");
-    if (trial->job->oversized_pool && check->metric < METRIC_REQUESTED)
+    if (context->job->oversized_pool && check->metric < METRIC_REQUESTED)
         arrput(
             check->remarks,
             job_format(
-                trial->job,
+                context->job,
                 "warning: %s is sized in advance and mostly idle, which hides growth; --metric=requested shows it",
-                trial->job->oversized_pool));
-    if (job_met_error(trial->job))
+                context->job->oversized_pool));
+    if (job_met_error(context->job))
         arrput(check->remarks, "warning: the run met an error, so it may have stopped short of its peak");
-    if (check->before && job_met_error(trial->baseline))
+    if (check->before && job_met_error(context->baseline))
         arrput(check->remarks,
                "warning: the baseline met an error, so it may have stopped short of its peak");
 }
 
-static void check_limit(const struct trial *trial, const char *name, enum metric metric, uint64_t limit)
+static void check_limit(const struct check_context *context, const char *name, enum metric metric,
+                        uint64_t limit)
 {
-    struct job *job = trial->job;
+    struct job *job = context->job;
     struct check *check = add_check(job, name);
     check->metric = metric;
     if (is_ruled_out(job, check) || is_unmeasured(job, check, job, "the trace"))
@@ -175,14 +177,14 @@ static void check_limit(const struct trial *trial, const char *name, enum metric
     check->rank = rank_highest(job, metric);
     check->bytes = check->rank->peaks[metric];
     check->limit_bytes = limit;
-    if (trial->baseline && !trial->baseline->lacks[metric])
-        check->before = rank_before(trial->baseline, job, check->rank, metric);
+    if (context->baseline && !context->baseline->lacks[metric])
+        check->before = rank_before(context->baseline, job, check->rank, metric);
     bool over = check->bytes > limit;
     check->summary = job_format(job, "%s is %s, %s %s the limit of %s", subject_of(job, check),
                                 size_text(check->bytes).text,
                                 size_text(over ? check->bytes - limit : limit - check->bytes).text,
                                 over ? "over" : "under", size_text(limit).text);
-    judge(trial, check);
+    judge(context, check);
 }
 
 static uint64_t allowed_after(const struct check_options *options, uint64_t before)
@@ -192,13 +194,13 @@ static uint64_t allowed_after(const struct check_options *options, uint64_t befo
 }
 
 // Each rank is held to its own past, since the highest could hide another's growth.
-static ptrdiff_t find_furthest_over(const struct trial *trial, struct check *check)
+static ptrdiff_t find_furthest_over(const struct check_context *context, struct check *check)
 {
     ptrdiff_t over = 0;
-    FOR_EACH (rank, trial->job->ranks) {
-        const struct rank *before = rank_before(trial->baseline, trial->job, rank, check->metric);
+    FOR_EACH (rank, context->job->ranks) {
+        const struct rank *before = rank_before(context->baseline, context->job, rank, check->metric);
         uint64_t bytes = rank->peaks[check->metric],
-                 limit = allowed_after(trial->options, before->peaks[check->metric]);
+                 limit = allowed_after(context->options, before->peaks[check->metric]);
         over += bytes > limit;
         if (!check->rank || (int64_t)(bytes - limit) > (int64_t)(check->bytes - check->limit_bytes)) {
             check->rank = rank;
@@ -211,32 +213,32 @@ static ptrdiff_t find_furthest_over(const struct trial *trial, struct check *che
 }
 
 // New requests can fit into what a pool held idle, which leaves the other peaks as they were.
-static void remark_on_hidden_growth(const struct trial *trial, struct check *check)
+static void remark_on_hidden_growth(const struct check_context *context, struct check *check)
 {
     uint64_t old = check->before->peaks[METRIC_REQUESTED], new = check->rank->peaks[METRIC_REQUESTED];
-    if (check->bytes <= check->before->peaks[check->metric] && !trial->baseline->lacks[METRIC_REQUESTED] &&
-        new > allowed_after(trial->options, old) + MIB)
+    if (check->bytes <= check->before->peaks[check->metric] && !context->baseline->lacks[METRIC_REQUESTED] &&
+        new > allowed_after(context->options, old) + MIB)
         arrput(
             check->remarks,
-            job_format(trial->job,
+            job_format(context->job,
                        "warning: the requested peak grew by %s all the same; --metric=requested checks that",
                        size_text(new - old).text));
 }
 
-static void remark_on_differences(const struct trial *trial, struct check *check)
+static void remark_on_differences(const struct check_context *context, struct check *check)
 {
-    struct job *job = trial->job;
-    if (arrlen(job->ranks) != arrlen(trial->baseline->ranks))
+    struct job *job = context->job;
+    if (arrlen(job->ranks) != arrlen(context->baseline->ranks))
         arrput(check->remarks,
                job_format(job,
                           "warning: the baseline has another number of ranks or GPUs: %td, against %td here",
-                          arrlen(trial->baseline->ranks), arrlen(job->ranks)));
-    const char *switched = job->lacks[METRIC_PROCESS] == trial->baseline->lacks[METRIC_PROCESS]
+                          arrlen(context->baseline->ranks), arrlen(job->ranks)));
+    const char *switched = job->lacks[METRIC_PROCESS] == context->baseline->lacks[METRIC_PROCESS]
                                ? switch_between(check->before, check->rank, job)
                                : NULL;
     if (switched)
         arrput(check->remarks, job_format(job, "warning: %s", switched));
-    struct fact_change *changes = fact_changes(trial->baseline, job);
+    struct fact_change *changes = fact_changes(context->baseline, job);
     int told = 0;
     FOR_EACH (change, changes) {
         const char *old = change->old ? change->old : "none", *new = change->new ? change->new : "none";
@@ -252,18 +254,18 @@ static void remark_on_differences(const struct trial *trial, struct check *check
     arrfree(changes);
 }
 
-static void check_baseline(const struct trial *trial)
+static void check_baseline(const struct check_context *context)
 {
-    struct job *job = trial->job;
-    const struct check_options *options = trial->options;
+    struct job *job = context->job;
+    const struct check_options *options = context->options;
     struct check *check = add_check(job, "baseline");
-    check->metric = trial->metric;
-    if (!trial->baseline)
-        decide(check, VERDICT_UNJUDGED, trial->baseline_flaw);
-    if (!trial->baseline || is_ruled_out(job, check) || is_unmeasured(job, check, job, "the trace") ||
-        is_unmeasured(job, check, trial->baseline, "the baseline"))
+    check->metric = context->metric;
+    if (!context->baseline)
+        decide(check, VERDICT_UNJUDGED, context->baseline_flaw);
+    if (!context->baseline || is_ruled_out(job, check) || is_unmeasured(job, check, job, "the trace") ||
+        is_unmeasured(job, check, context->baseline, "the baseline"))
         return;
-    ptrdiff_t over = find_furthest_over(trial, check);
+    ptrdiff_t over = find_furthest_over(context, check);
     uint64_t before = check->before->peaks[check->metric];
     const char *allowance = options->growth_percent ? job_format(job, "%g%%", options->growth_percent)
                             : options->growth_bytes
@@ -282,9 +284,9 @@ static void check_baseline(const struct trial *trial)
     if (over > 1)
         arrput(check->remarks,
                job_format(job, "%td of %td ranks grew by more than is allowed", over, arrlen(job->ranks)));
-    judge(trial, check);
-    remark_on_hidden_growth(trial, check);
-    remark_on_differences(trial, check);
+    judge(context, check);
+    remark_on_hidden_growth(context, check);
+    remark_on_differences(context, check);
 }
 
 // Why this kind could have been missed, or null.
@@ -344,17 +346,18 @@ static const char *baseline_flaw(struct job *job, const struct check_options *op
 
 void checks_run(struct job *job, const struct check_options *options)
 {
-    struct trial trial = {job, options,
-                          .baseline_flaw = options->baseline_path ? baseline_flaw(job, options) : NULL};
-    trial.baseline = trial.baseline_flaw ? NULL : options->baseline;
+    struct check_context context = {
+        job, options, .baseline_flaw = options->baseline_path ? baseline_flaw(job, options) : NULL};
+    context.baseline = context.baseline_flaw ? NULL : options->baseline;
     bool chosen = options->metric != METRIC_COUNT;
-    trial.metric = chosen ? options->metric : job_metric(job, trial.baseline);
+    context.metric = chosen ? options->metric : job_metric(job, context.baseline);
     if (options->max_peak != NO_LIMIT)
-        check_limit(&trial, "max-peak", chosen ? options->metric : job_metric(job, NULL), options->max_peak);
+        check_limit(&context, "max-peak", chosen ? options->metric : job_metric(job, NULL),
+                    options->max_peak);
     if (options->max_outside != NO_LIMIT)
-        check_limit(&trial, "max-outside", METRIC_OUTSIDE, options->max_outside);
+        check_limit(&context, "max-outside", METRIC_OUTSIDE, options->max_outside);
     if (options->baseline_path)
-        check_baseline(&trial);
+        check_baseline(&context);
     FOR_EACH (kind, options->fail_on)
         check_findings(job, *kind);
 }

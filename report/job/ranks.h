@@ -2,7 +2,7 @@
 #pragma once
 
 #include "report/job/job.h"
-#include "trace/lines.h"
+#include "trace/model/lines.h"
 
 const struct process *rank_process(const struct job *job, const struct rank *rank);
 // -1 where no launcher gave it one.

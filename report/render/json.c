@@ -4,7 +4,7 @@
 
 #include "lib/containers.h"
 #include "lib/text.h"
-#include "trace/lines.h"
+#include "trace/model/lines.h"
 
 static void *allocate(size_t size)
 {

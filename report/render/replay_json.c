@@ -56,12 +56,12 @@ static void add_order(cJSON *order, const struct replay *replay)
 void render_replay_json(FILE *out, const struct catalog *catalog, const struct replay *replay)
 {
     const struct run_result *result = &replay->result;
-    const struct pool *pool = &catalog->pools[replay->plan.pool];
+    const struct pool *pool = &catalog->pools[replay->spec.pool];
     cJSON *document = json_start();
     json_text(document, "outcome", outcome_name(result->outcome));
     json_text(document, "device", replay->on_gpu ? "cuda" : "sim");
     json_text(document, "strategy", replay->strategy_name);
-    json_text(document, "config", replay->plan.config);
+    json_text(document, "config", replay->spec.config);
     json_count(document, "requests", result->requests);
     json_count(document, "peak_requested_bytes", result->peak.requested);
     json_count(document, "peak_reserved_bytes", result->peak.reserved);

@@ -8,7 +8,7 @@ static void print_failure(FILE *out, const struct catalog *catalog, const struct
     const struct site *site = &catalog->sites[result->failure.site];
     fprintf(out, "oom: %s for %s failed%s%s\n",
             result->failure.at_start ? "the pool's first request to the driver" : site_action(site),
-            size_text(result->failure.size).text, site_place(catalog, site).text,
+            size_text(result->failure.size).text, site_suffix(catalog, site).text,
             result->failure.recorded ? ", as it did in the recording" : "");
     if (result->failure.status)
         fprintf(out, "  The %s call gave status %d %s\n", result->failure.real_call ? "real" : "recorded",
@@ -16,11 +16,11 @@ static void print_failure(FILE *out, const struct catalog *catalog, const struct
     fprintf(out, "  It came after %s served requests. The pool held %s: %s live, %s idle",
             count_text(result->requests).text, size_text(result->last.reserved).text,
             size_text(result->last.requested).text,
-            size_text(excess(result->last.reserved, result->last.requested)).text);
+            size_text(sub_saturating(result->last.reserved, result->last.requested)).text);
     if (result->failure.largest_free_block != UNKNOWN_BYTES)
         fprintf(out, ", its largest free block %s", size_text(result->failure.largest_free_block).text);
     fputs(".\n", out);
-    if (result->failure.at_own_maximum && !replay->plan.strategy)
+    if (result->failure.at_own_maximum && !replay->spec.strategy)
         fputs("  The GPU had room, but the plug-in did not ask for it.\n", out);
     else if (result->failure.at_own_maximum)
         fputs(
@@ -29,9 +29,10 @@ static void print_failure(FILE *out, const struct catalog *catalog, const struct
     if (result->limit != SIZE_UNLIMITED)
         fprintf(out, "  The pool was limited to %s.\n", size_text(result->limit).text);
     if (result->capacity != CAPACITY_UNLIMITED)
-        fprintf(out, "  The GPU had %s free of %s, with %s in use outside the pool.\n",
-                size_text(excess(result->capacity, result->failure.outside + result->last.reserved)).text,
-                size_text(result->capacity).text, size_text(result->failure.outside).text);
+        fprintf(
+            out, "  The GPU had %s free of %s, with %s in use outside the pool.\n",
+            size_text(sub_saturating(result->capacity, result->failure.outside + result->last.reserved)).text,
+            size_text(result->capacity).text, size_text(result->failure.outside).text);
 }
 
 static void print_fault(FILE *out, const struct catalog *catalog, const struct run_result *result)
@@ -42,7 +43,7 @@ static void print_fault(FILE *out, const struct catalog *catalog, const struct r
                 result->failure.kernel);
     else
         fputs("illegal-address: a copy", out);
-    fprintf(out, "%s faults%s\n", site_place(catalog, site).text,
+    fprintf(out, "%s faults%s\n", site_suffix(catalog, site).text,
             result->failure.real_call ? ", with a real status 700" : "");
     fprintf(out, "  It uses %s that was allocated at %s", size_text(result->failure.size).text,
             line_text(catalog, sites[result->failure.allocated_at].line, false).text);
@@ -125,7 +126,7 @@ static void print_caveats(FILE *out, const struct replay *replay)
             out,
             "warning: the recording ended in %s, which this cannot reproduce: a replay runs no kernels, %s\n",
             replay->recorded_fault,
-            replay->plan.probes ? "and every recorded pointer was live, so a kernel's own indexing went wrong"
+            replay->spec.probes ? "and every recorded pointer was live, so a kernel's own indexing went wrong"
                                 : "and repeats only the pointers of `record --access`");
     if (result->silent_accesses)
         fprintf(out, "warning: stale or overrunning accesses that pass in silence under '%s': %s\n",
@@ -133,7 +134,7 @@ static void print_caveats(FILE *out, const struct replay *replay)
     if (replay->faults_under)
         fprintf(out, "note: in simulations it faults under %s, and passes in silence under %s\n",
                 strategy_names(replay->faults_under).text, strategy_names(~replay->faults_under).text);
-    if (replay->plan.strategy == &async_strategy)
+    if (replay->spec.strategy == &async_strategy)
         fprintf(
             out,
             "note: what the driver's pool reserves depends on timing, so a real run can differ by %.0f%%\n",
@@ -169,7 +170,7 @@ static void print_caveats(FILE *out, const struct replay *replay)
 
 void render_replay_text(FILE *out, const struct catalog *catalog, const struct replay *replay)
 {
-    const struct pool *recorded = &catalog->pools[replay->plan.pool];
+    const struct pool *recorded = &catalog->pools[replay->spec.pool];
     if (replay->result.outcome == OUTCOME_OK)
         print_success(out, &replay->result, recorded);
     else if (replay->result.outcome == OUTCOME_ILLEGAL_ADDRESS)
@@ -181,12 +182,12 @@ void render_replay_text(FILE *out, const struct catalog *catalog, const struct r
                 replay->strategy_name);
     else
         print_failure(out, catalog, replay);
-    fprintf(out, "\n%s, %s%s\n", text_pool(catalog, replay->plan.pool).text,
+    fprintf(out, "\n%s, %s%s\n", text_pool(catalog, replay->spec.pool).text,
             replay->on_gpu ? "replayed on " : "simulated", replay->gpu_name);
     if (recorded->settings)
         fprintf(out, "  recorded with %s\n", recorded->settings);
-    if (replay->plan.config)
-        fprintf(out, "  replayed with %s\n", replay->plan.config);
+    if (replay->spec.config)
+        fprintf(out, "  replayed with %s\n", replay->spec.config);
     print_table(out, replay, recorded);
     print_caveats(out, replay);
     text_notes(out, catalog);

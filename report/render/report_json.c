@@ -68,7 +68,7 @@ static void add_finding(cJSON *object, const struct job *job, const struct findi
     json_text(object, "phase", finding->severity == SEVERITY_ERROR ? rank->failure_phase : NULL);
     json_texts(object, "evidence", (const char **)finding->evidence);
     json_texts(object, "fixes", (const char **)finding->fixes);
-    json_texts(object, "replays", (const char **)finding->trials);
+    json_texts(object, "replays", (const char **)finding->replays);
 }
 
 static void add_check(cJSON *object, const struct job *job, const struct check *check)

@@ -47,7 +47,7 @@ static void put_case(struct xml xml, const char *suite, const struct check *chec
         put_attribute(xml, "message", check->summary);
     }
     fputc('>', xml.markup);
-    section_check(&(struct sheet){xml.text}, check);
+    section_check(&(struct document){xml.text}, check);
     fprintf(xml.markup, "</%s>\n    </testcase>\n", element);
 }
 

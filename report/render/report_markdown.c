@@ -17,16 +17,17 @@ static const char *headline(const struct job *job)
     return job_met_error(job) ? "❌ GPU memory: the job met an error" : "GPU memory";
 }
 
-static void put_peaks(struct sheet *sheet, const struct job *job, const struct rank *rank)
+static void put_peaks(struct document *document, const struct job *job, const struct rank *rank)
 {
-    sheet_heading(sheet, "Peaks");
-    sheet_table(sheet, "rrrr", "process", "reserved", "requested", "outside pools");
+    document_heading(document, "Peaks");
+    document_table(document, "rrrr", "process", "reserved", "requested", "outside pools");
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-        sheet_cell(sheet, "%s", job->lacks[metric] ? "" : size_text(rank->peaks[metric]).text);
-    sheet_end_table(sheet);
+        document_cell(document, "%s", job->lacks[metric] ? "" : size_text(rank->peaks[metric]).text);
+    document_end_table(document);
 }
 
-static void put_holders(struct sheet *sheet, const struct rank *rank, enum aspect aspect, const char *heading)
+static void put_holders(struct document *document, const struct rank *rank, enum aspect aspect,
+                        const char *heading)
 {
     struct change *changes = changes_between(NULL, rank, aspect);
     int rows = 0;
@@ -34,28 +35,28 @@ static void put_holders(struct sheet *sheet, const struct rank *rank, enum aspec
         if (!change->new.at_peak || rows == MOST_ROWS)
             continue;
         if (!rows++) {
-            sheet_heading(sheet, "%s", heading);
-            sheet_table(sheet, "rl", "held", aspect_keys[aspect].word);
+            document_heading(document, "%s", heading);
+            document_table(document, "rl", "held", aspect_keys[aspect].word);
         }
-        sheet_cell(sheet, "%s", size_text(change->new.at_peak).text);
-        sheet_cell(sheet, "%s", change_title(change).text);
+        document_cell(document, "%s", size_text(change->new.at_peak).text);
+        document_cell(document, "%s", change_title(change).text);
     }
     if (rows)
-        sheet_end_table(sheet);
+        document_end_table(document);
     arrfree(changes);
 }
 
 void render_report_markdown(FILE *out, const struct report *report)
 {
     const struct job *job = report->job;
-    struct sheet sheet = {out, .markdown = true};
+    struct document document = {out, .markdown = true};
     fprintf(out, "### %s\n\n", headline(job));
-    section_verdict(&sheet, report);
+    section_verdict(&document, report);
     const struct rank *rank = job->focus;
     if (!rank)
         return;
-    put_peaks(&sheet, job, rank);
-    put_holders(&sheet, rank, ASPECT_OWNER, "Owners at the peak");
-    put_holders(&sheet, rank, ASPECT_LINE, "Lines at the peak");
-    section_phases(&sheet, job);
+    put_peaks(&document, job, rank);
+    put_holders(&document, rank, ASPECT_OWNER, "Owners at the peak");
+    put_holders(&document, rank, ASPECT_LINE, "Lines at the peak");
+    section_phases(&document, job);
 }

@@ -101,17 +101,17 @@ static void print_pool(FILE *out, const struct catalog *catalog, const struct po
 
 void render_checks_text(FILE *out, const struct job *job)
 {
-    struct sheet sheet = sheet_on_terminal(out);
-    section_checks(&sheet, job);
+    struct document document = document_on_terminal(out);
+    section_checks(&document, job);
 }
 
 void render_report_text(FILE *out, const struct report *report)
 {
-    struct sheet sheet = sheet_on_terminal(out);
-    section_verdict(&sheet, report);
+    struct document document = document_on_terminal(out);
+    section_verdict(&document, report);
     text_ledger(out, report->catalog, &report->gpus[report->first_gpu]);
     FOR_EACH (pool, report->pools)
         if (report->catalog->pools[pool->pool].gpu == report->first_gpu)
             print_pool(out, report->catalog, pool);
-    section_phases(&sheet, report->job);
+    section_phases(&document, report->job);
 }

@@ -48,17 +48,17 @@ struct line_text cause_text(const struct check *check, const struct change *chan
     return text;
 }
 
-static void say_notes(struct sheet *sheet, const struct job *job, bool gaps)
+static void say_notes(struct document *document, const struct job *job, bool gaps)
 {
     int count = 0;
     FOR_EACH (note, job->catalog.notes)
         if (note->text && note->gap == gaps && count++ < MOST_NOTES)
-            sheet_line(sheet, gaps ? "warning" : "note", "%s", note->text);
+            document_line(document, gaps ? "warning" : "note", "%s", note->text);
     if (count > MOST_NOTES)
-        sheet_item(sheet, "and %d more, which --format=json lists", count - MOST_NOTES);
+        document_item(document, "and %d more, which --format=json lists", count - MOST_NOTES);
 }
 
-static void say_run(struct sheet *sheet, const struct report *report)
+static void say_run(struct document *document, const struct report *report)
 {
     const struct run *run = &report->catalog->run;
     char remark[64] = "";
@@ -70,44 +70,45 @@ static void say_run(struct sheet *sheet, const struct report *report)
                       : run->finished                            ? "recorded"
                                                                  : "recording";
     const char *command = run->command ? run->command : "";
-    sheet_line(sheet, how, "%.*s%s%s", LONGEST_COMMAND, command,
-               strlen(command) > LONGEST_COMMAND ? "..." : "", remark);
+    document_line(document, how, "%.*s%s%s", LONGEST_COMMAND, command,
+                  strlen(command) > LONGEST_COMMAND ? "..." : "", remark);
 }
 
-static void say_causes(struct sheet *sheet, const struct check *check)
+static void say_causes(struct document *document, const struct check *check)
 {
     // Markdown has no table without headings.
-    sheet_table(sheet, "rll", !sheet->markdown ? "" : check->before ? "change" : "held", "", "");
+    document_table(document, "rll", !document->markdown ? "" : check->before ? "change" : "held", "", "");
     FOR_EACH (change, check->causes) {
-        sheet_cell(sheet, "%s", cause_figure(check, change).text);
-        sheet_cell(sheet, "%s", aspect_keys[change->aspect].word);
-        sheet_cell(sheet, "%s", cause_text(check, change).text);
+        document_cell(document, "%s", cause_figure(check, change).text);
+        document_cell(document, "%s", aspect_keys[change->aspect].word);
+        document_cell(document, "%s", cause_text(check, change).text);
     }
-    sheet_end_table(sheet);
+    document_end_table(document);
 }
 
-void section_check(struct sheet *sheet, const struct check *check)
+void section_check(struct document *document, const struct check *check)
 {
     static const char *const labels[] = {[VERDICT_PASSED] = "check passed",
                                          [VERDICT_FAILED] = "check FAILED",
                                          [VERDICT_UNJUDGED] = "check NOT JUDGED"};
-    sheet_line(sheet, labels[check->verdict], "%s [%s]", check->summary, check->name);
+    document_line(document, labels[check->verdict], "%s [%s]", check->summary, check->name);
     if (check->causes)
-        say_causes(sheet, check);
+        say_causes(document, check);
     FOR_EACH (remark, check->remarks)
-        sheet_item(sheet, "%s", *remark);
+        document_item(document, "%s", *remark);
 }
 
-void section_checks(struct sheet *sheet, const struct job *job)
+void section_checks(struct document *document, const struct job *job)
 {
     FOR_EACH (check, job->checks)
-        section_check(sheet, check);
+        section_check(document, check);
 }
 
-static void say_sentences(struct sheet *sheet, const char *first, const char *later, char *const *sentences)
+static void say_sentences(struct document *document, const char *first, const char *later,
+                          char *const *sentences)
 {
     FOR_EACH (sentence, sentences)
-        sheet_item(sheet, "%s%s", sentence == sentences ? first : later, *sentence);
+        document_item(document, "%s%s", sentence == sentences ? first : later, *sentence);
 }
 
 static bool are_alike(const struct job *job, const struct finding *one, const struct finding *two)
@@ -116,22 +117,22 @@ static bool are_alike(const struct job *job, const struct finding *one, const st
            !frame_compare_lines(&job->catalog.frames[one->line], &job->catalog.frames[two->line]);
 }
 
-static void say_finding(struct sheet *sheet, const struct job *job, const struct finding *finding,
+static void say_finding(struct document *document, const struct job *job, const struct finding *finding,
                         int elsewhere)
 {
     const struct rank *rank = rank_of_gpu(job, finding->gpu);
-    sheet_line(sheet, severity_name(finding->severity), "%s [%s]", finding->summary, finding->kind);
+    document_line(document, severity_name(finding->severity), "%s [%s]", finding->summary, finding->kind);
     if (elsewhere)
-        sheet_item(sheet, "On %s, and %d other%s.", rank->name, elsewhere, elsewhere > 1 ? "s" : "");
+        document_item(document, "On %s, and %d other%s.", rank->name, elsewhere, elsewhere > 1 ? "s" : "");
     else if (arrlen(job->ranks) > 1)
-        sheet_item(sheet, "On %s.", rank->name);
+        document_item(document, "On %s.", rank->name);
     if (finding->severity == SEVERITY_ERROR && rank->failure_phase)
-        sheet_item(sheet, "In the phase %s.", rank->failure_phase);
+        document_item(document, "In the phase %s.", rank->failure_phase);
     if (finding->severity != SEVERITY_NOTE || text_equal(finding->kind, "unfreed"))
-        say_sentences(sheet, "", "", finding->evidence);
+        say_sentences(document, "", "", finding->evidence);
     if (finding->severity != SEVERITY_NOTE) {
-        say_sentences(sheet, "fix: ", " or: ", finding->fixes);
-        say_sentences(sheet, "try: ", " or: ", finding->trials);
+        say_sentences(document, "fix: ", " or: ", finding->fixes);
+        say_sentences(document, "try: ", " or: ", finding->replays);
     }
 }
 
@@ -141,29 +142,30 @@ static const char *ending_hint(int status)
 }
 
 // The verdict where no check, error or warning gives one.
-static void say_if_blameless(struct sheet *sheet, const struct job *job)
+static void say_if_blameless(struct document *document, const struct job *job)
 {
     bool finished = job_finished(job), troubled = job->findings && job->findings->severity != SEVERITY_NOTE;
     int status = job_exit_status(job);
     if (job_met_error(job))
         return;
     if (!job->ranks && arrlen(job->catalog.processes) == 1)
-        sheet_line(sheet, NULL,
-                   finished ? "The command never used CUDA." : "The command has not used CUDA yet.");
+        document_line(document, NULL,
+                      finished ? "The command never used CUDA." : "The command has not used CUDA yet.");
     else if (status > 0)
-        sheet_line(sheet, NULL, "The command failed with exit status %d, but no GPU failure was found.%s",
-                   status, ending_hint(status));
+        document_line(document, NULL,
+                      "The command failed with exit status %d, but no GPU failure was found.%s", status,
+                      ending_hint(status));
     else if (!job_peak(job, METRIC_RESERVED) && !job_peak(job, METRIC_REQUESTED))
-        sheet_line(sheet, NULL,
-                   finished ? "The program made no GPU allocations."
-                            : "The program has made no GPU allocations yet.");
+        document_line(document, NULL,
+                      finished ? "The program made no GPU allocations."
+                               : "The program has made no GPU allocations yet.");
     else if (!troubled && !job->checks)
-        sheet_line(sheet, NULL, "No failure or %s waste was found%s.",
-                   job->findings ? "serious" : "avoidable", finished ? "" : " so far");
+        document_line(document, NULL, "No failure or %s waste was found%s.",
+                      job->findings ? "serious" : "avoidable", finished ? "" : " so far");
 }
 
 // Ranks often share their troubles, so each is told once, for the rank in focus where that has it.
-static void say_findings(struct sheet *sheet, const struct job *job)
+static void say_findings(struct document *document, const struct job *job)
 {
     bool *covered = heap_zeroed(arrlenu(job->findings) + 1, sizeof *covered);
     int told = 0;
@@ -180,24 +182,24 @@ static void say_findings(struct sheet *sheet, const struct job *job)
             elsewhere += other->gpu != other[-1].gpu || other - 1 == finding;
             example = other->gpu == job->focus->gpu ? other : example;
         }
-        say_finding(sheet, job, example, elsewhere);
+        say_finding(document, job, example, elsewhere);
     }
     free(covered);
     if (told > MOST_FINDINGS)
-        sheet_line(sheet, NULL, "--format=json lists the other findings.");
+        document_line(document, NULL, "--format=json lists the other findings.");
 }
 
-static void put_rank(struct sheet *sheet, const struct job *job, const struct rank *rank)
+static void put_rank(struct document *document, const struct job *job, const struct rank *rank)
 {
     const struct gpu *gpu = &job->catalog.gpus[rank->gpu];
     const char *host = rank_process(job, rank)->host;
-    sheet_cell(sheet, "%s", rank->name);
-    sheet_cell(sheet, "%.24s", host ? host : "");
+    document_cell(document, "%s", rank->name);
+    document_cell(document, "%.24s", host ? host : "");
     // As much of the UUID as CUDA_VISIBLE_DEVICES and nvidia-smi -L need to tell GPUs apart.
-    sheet_cell(sheet, "%.12s", gpu->uuid ? gpu->uuid : "");
+    document_cell(document, "%.12s", gpu->uuid ? gpu->uuid : "");
     for (enum metric metric = METRIC_PROCESS; metric <= METRIC_REQUESTED; metric++)
-        sheet_cell(sheet, "%s", job->lacks[metric] ? "" : size_text(rank->peaks[metric]).text);
-    sheet_cell(sheet, "%s", rank_status(job, rank).text);
+        document_cell(document, "%s", job->lacks[metric] ? "" : size_text(rank->peaks[metric]).text);
+    document_cell(document, "%s", rank_status(job, rank).text);
 }
 
 // Of too many ranks: those that are named above, the lowest, those with warnings or errors, and then the
@@ -227,57 +229,57 @@ static bool *ranks_to_show(const struct job *job)
     return shown;
 }
 
-static void say_ranks(struct sheet *sheet, const struct job *job)
+static void say_ranks(struct document *document, const struct job *job)
 {
     if (arrlen(job->ranks) < 2)
         return;
-    sheet_heading(sheet, "Peaks side by side");
-    sheet_table(sheet, "lllrrrl", "", "host", "GPU", "process", "reserved", "requested", "");
+    document_heading(document, "Peaks side by side");
+    document_table(document, "lllrrrl", "", "host", "GPU", "process", "reserved", "requested", "");
     bool *shown = ranks_to_show(job);
     FOR_EACH (rank, job->ranks)
         if (shown[rank - job->ranks])
-            put_rank(sheet, job, rank);
+            put_rank(document, job, rank);
     free(shown);
-    sheet_end_table(sheet);
+    document_end_table(document);
     if (arrlen(job->ranks) > MOST_RANKS)
-        sheet_item(sheet, "and %td more, which --format=json lists", arrlen(job->ranks) - MOST_RANKS);
+        document_item(document, "and %td more, which --format=json lists", arrlen(job->ranks) - MOST_RANKS);
     if (job->outlier.rank)
-        sheet_item(sheet, "%s.", job->outlier.summary);
+        document_item(document, "%s.", job->outlier.summary);
     const struct rank *focus = job->focus;
     const char *path = job->traces[focus->trace].path;
     bool unnamed = arrlen(job->traces) > 1 && !text_has(focus->name, path);
-    sheet_item(sheet, "The rest is about %s%s%s.", focus->name, unnamed ? ", from " : "",
-               unnamed ? path : "");
+    document_item(document, "The rest is about %s%s%s.", focus->name, unnamed ? ", from " : "",
+                  unnamed ? path : "");
 }
 
-void section_verdict(struct sheet *sheet, const struct report *report)
+void section_verdict(struct document *document, const struct report *report)
 {
     const struct job *job = report->job;
-    say_run(sheet, report);
-    say_notes(sheet, job, true);
-    section_checks(sheet, job);
+    say_run(document, report);
+    say_notes(document, job, true);
+    section_checks(document, job);
     if (job->first_failure.rank)
-        sheet_line(sheet, NULL, "%s.", job->first_failure.summary);
-    say_if_blameless(sheet, job);
-    say_findings(sheet, job);
-    say_notes(sheet, job, false);
-    say_ranks(sheet, job);
+        document_line(document, NULL, "%s.", job->first_failure.summary);
+    say_if_blameless(document, job);
+    say_findings(document, job);
+    say_notes(document, job, false);
+    say_ranks(document, job);
 }
 
-void section_phases(struct sheet *sheet, const struct job *job)
+void section_phases(struct document *document, const struct job *job)
 {
     const struct rank *rank = job->focus;
     if (!rank || !rank->phases)
         return;
-    sheet_heading(sheet, "Peaks by phase; the highest came %s%s",
-                  rank->peak_phase ? "in " : "outside them all", rank->peak_phase ? rank->peak_phase : "");
-    sheet_table(sheet, "rrrl", "requested", "reserved", "times", "phase");
+    document_heading(document, "Peaks by phase; the highest came %s%s",
+                     rank->peak_phase ? "in " : "outside them all", rank->peak_phase ? rank->peak_phase : "");
+    document_table(document, "rrrl", "requested", "reserved", "times", "phase");
     for (ptrdiff_t i = 0; i < MIN(arrlen(rank->phases), MOST_PHASES); i++) {
         const struct phase_peak *phase = &rank->phases[i];
-        sheet_cell(sheet, "%s", size_text(phase->high.requested).text);
-        sheet_cell(sheet, "%s", size_text(phase->high.reserved).text);
-        sheet_cell(sheet, "%s", count_text(phase->count).text);
-        sheet_cell(sheet, "%.100s", phase->key);
+        document_cell(document, "%s", size_text(phase->high.requested).text);
+        document_cell(document, "%s", size_text(phase->high.reserved).text);
+        document_cell(document, "%s", count_text(phase->count).text);
+        document_cell(document, "%.100s", phase->key);
     }
-    sheet_end_table(sheet);
+    document_end_table(document);
 }

@@ -4,13 +4,13 @@
 
 #include "lib/size.h"
 #include "report/job/checks.h"
-#include "report/render/sheet.h"
+#include "report/render/document.h"
 
 // The verdict: the command, what its traces lack, the checks, the findings, the notes, and the ranks.
-void section_verdict(struct sheet *sheet, const struct report *report);
-void section_checks(struct sheet *sheet, const struct job *job);
-void section_check(struct sheet *sheet, const struct check *check);
-void section_phases(struct sheet *sheet, const struct job *job);
+void section_verdict(struct document *document, const struct report *report);
+void section_checks(struct document *document, const struct job *job);
+void section_check(struct document *document, const struct check *check);
+void section_phases(struct document *document, const struct job *job);
 
 // "64 MiB" or, for handles, "3"; and the same with a sign.
 struct short_text amount_text(enum aspect aspect, uint64_t amount);

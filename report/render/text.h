@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "report/report.h"
-#include "trace/lines.h"
+#include "trace/model/lines.h"
 
 // "PyTorch's pool on GPU 0 (NVIDIA H100, GPU-1a2b3c4d), rank 3"
 struct line_text text_pool(const struct catalog *catalog, row_id pool);

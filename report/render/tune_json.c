@@ -58,7 +58,7 @@ static void add_sizes(cJSON *document, const struct search *search)
 static void add_remedies(cJSON *document, const struct advice *advice)
 {
     const struct workload *job = &advice->search.job;
-    const struct grab *grab = &advice->grab;
+    const struct greedy_line *greedy = &advice->greedy;
     json_count_or_null(document, "shrink_bytes", advice->shrink, advice->shrink);
     cJSON *lines = cJSON_AddArrayToObject(document, "lines_to_shrink");
     FOR_EACH (holder, advice->holders) {
@@ -67,12 +67,12 @@ static void add_remedies(cJSON *document, const struct advice *advice)
         json_count(line, "bytes", holder->holding.bytes);
     }
     cJSON *sized =
-        (grab->site ? cJSON_AddObjectToObject : cJSON_AddNullToObject)(document, "sized_from_free");
-    if (grab->site) {
-        json_line(sized, job->catalog, grab->site->line, grab->site->backward);
-        json_count(sized, "bytes", grab->bytes);
-        json_count(sized, "free_bytes", grab->free_before);
-        json_count_or_null(sized, "shrink_bytes", advice->grab_shrink, advice->grab_shrink);
+        (greedy->site ? cJSON_AddObjectToObject : cJSON_AddNullToObject)(document, "sized_from_free");
+    if (greedy->site) {
+        json_line(sized, job->catalog, greedy->site->line, greedy->site->backward);
+        json_count(sized, "bytes", greedy->bytes);
+        json_count(sized, "free_bytes", greedy->free_before);
+        json_count_or_null(sized, "shrink_bytes", advice->greedy_line_shrink, advice->greedy_line_shrink);
     }
     json_text(document, "pool_to_shrink", job->catalog->pools[advice->neighbour].name);
     json_text(document, "release_call", advice->release_call);

@@ -58,17 +58,18 @@ static void print_remedies(FILE *out, const struct advice *advice)
 {
     const struct search *search = &advice->search;
     const struct catalog *catalog = search->job.catalog;
-    const struct grab *grab = &advice->grab;
+    const struct greedy_line *greedy = &advice->greedy;
     const char *label = advice->verdict == VERDICT_NO_HELP ? "fix:" : " or:";
-    if (grab->site) {
+    if (greedy->site) {
         fprintf(out, "  %s took %s of the %s that was free, so it seems sized from free memory.\n",
-                site_text(catalog, grab->site).text, size_text(grab->bytes).text,
-                size_text(grab->free_before).text);
+                site_text(catalog, greedy->site).text, size_text(greedy->bytes).text,
+                size_text(greedy->free_before).text);
         if (advice->verdict != VERDICT_NO_HELP)
             fputs("  If so it will take up what a setting saves, and the job would fit a smaller GPU too.\n",
                   out);
-        if (advice->grab_shrink)
-            fprintf(out, "  %s shrink that request by %s\n", label, size_text(advice->grab_shrink).text);
+        if (advice->greedy_line_shrink)
+            fprintf(out, "  %s shrink that request by %s\n", label,
+                    size_text(advice->greedy_line_shrink).text);
     }
     if (advice->release_call) {
         const struct site *site = &catalog->sites[search_recorded(search)->result.failure.site];
@@ -91,7 +92,7 @@ static void print_ways_to_make_room(FILE *out, const struct advice *advice)
         fprintf(out, "  fix: raise the pool's limit by %s\n", size_text(advice->shrink).text);
     else if (search->job.others && search->smallest_gpu && search->smallest_gpu <= search->capacity)
         fputs("  fix: give the job a GPU of its own\n", out);
-    if (arrlen(advice->holders) || (!advice->grab.site && !advice->release_call))
+    if (arrlen(advice->holders) || (!advice->greedy.site && !advice->release_call))
         fprintf(out, "  fix: keep %s%sless live at once. %s\n",
                 advice->shrink ? size_text(advice->shrink).text : "", advice->shrink ? " " : "",
                 arrlen(advice->holders) ? "These lines hold the most:"

@@ -1,6 +1,6 @@
 // RMM's logs.
 #include "tests/fuzz/fuzz.h"
-#include "trace/import/rmm/rmm.h"
+#include "trace/formats/rmm_log/rmm.h"
 
 static bool parse(struct input *input, struct error *error)
 {

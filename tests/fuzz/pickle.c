@@ -1,6 +1,6 @@
 // Snapshots, plain and packed.
 #include "tests/fuzz/fuzz.h"
-#include "trace/import/snapshot/snapshot.h"
+#include "trace/formats/snapshot/snapshot.h"
 
 static bool parse(struct input *input, struct error *error)
 {

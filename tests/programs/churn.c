@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 
 #include "lib/clock.h"
-#include "trace/spool.h"
+#include "trace/spool/records.h"
 
 enum {
     MOST_THREADS = 64,

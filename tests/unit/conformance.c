@@ -3,7 +3,7 @@
 
 #include "lib/containers.h"
 #include "lib/cuda.h"
-#include "replay/allocator.h"
+#include "replay/engine/allocator.h"
 
 enum {
     SEEDS = 6,
@@ -73,7 +73,7 @@ static void trim(struct load *load, uint64_t closed)
 {
     for (uint64_t pool = 1; pool <= closed; pool++)
         allocator_close_private_pool(&load->allocator, pool);
-    allocator_trim(&load->allocator, 0);
+    allocator_release_idle(&load->allocator, 0);
 }
 
 // With nothing live, a pool gives all back. One that never does has its largest segment in one piece again.

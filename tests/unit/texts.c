@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "lib/array.h"
-#include "lib/demangle.h"
 #include "lib/size.h"
 #include "lib/text.h"
+#include "trace/collector/demangle.h"
 
 static void sizes_are_read(void **state)
 {

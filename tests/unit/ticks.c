@@ -22,7 +22,7 @@ static int read_fake_clock(struct timespec *time)
 
 #define clock_gettime(clock, time) read_fake_clock(time)
 #define __builtin_ia32_rdtsc() tick_count // NOLINT(bugprone-reserved-identifier)
-#include "trace/recorder/ticks.c"         // NOLINT(bugprone-suspicious-include)
+#include "trace/recorder/core/ticks.c"    // NOLINT(bugprone-suspicious-include)
 
 // Asks every 5 microseconds, and gives the largest error in them.
 static int64_t worst_error_us(int times)

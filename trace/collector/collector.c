@@ -5,9 +5,9 @@
 #include "lib/clock.h"
 #include "lib/files.h"
 #include "lib/text.h"
-#include "trace/collector/owner.h"
 #include "trace/collector/readers.h"
 #include "trace/collector/source.h"
+#include "trace/collector/spool_lock.h"
 #include "trace/trim/trim.h"
 
 enum {
@@ -34,21 +34,21 @@ static struct collector *create(char *spool_path)
     struct collector *collector = HEAP_NEW(struct collector);
     collector->spool_path = spool_path;
     collector->owner = collector->readers = -1;
-    collector->around =
-        (struct surroundings){.spool_path = spool_path, .symbols = symbols_create(), .own = presence_own()};
+    collector->around = (struct surroundings){
+        .spool_path = spool_path, .symbols = symbols_create(), .own = process_identity_own()};
     return collector;
 }
 
-static void keep_progress(void *context, struct writer *writer, struct keeper *keeper)
+static void keep_progress(void *context, struct writer *writer, struct resume_state *resume)
 {
     struct collector *collector = context;
-    KEEP(keeper, collector->trouble);
-    KEEP(keeper, collector->budget);
-    size_t count = keep_count(keeper, arrlenu(collector->sources), 1);
-    for (size_t i = 0; i < count && !keeper->damaged; i++) {
-        if (keeper->loading)
+    SERIALIZE(resume, collector->trouble);
+    SERIALIZE(resume, collector->budget);
+    size_t count = serialize_count(resume, arrlenu(collector->sources), 1);
+    for (size_t i = 0; i < count && !resume->damaged; i++) {
+        if (resume->loading)
             arrput(collector->sources, (struct source){0});
-        source_keep(&collector->sources[i], &collector->around, keeper);
+        source_keep(&collector->sources[i], &collector->around, resume);
     }
 }
 
@@ -102,7 +102,7 @@ static bool make_trace(struct collector *collector, const char *command, struct 
     catalog->run.command = catalog_text(catalog, command);
     catalog->run.started_us = clock_now_us();
     return commit(collector, error) && writer_publish(collector->around.writer, error) &&
-           owner_sign(collector->owner, catalog->run.started_us, error);
+           spool_lock_sign(collector->owner, catalog->run.started_us, error);
 }
 
 bool collector_start(const char *trace_path, const char *command, struct recording_modes modes,
@@ -115,7 +115,7 @@ bool collector_start(const char *trace_path, const char *command, struct recordi
     collector->trace_path = absolute;
     collector->budget.most_bytes = most_bytes;
     if (environment_for(collector->spool_path, modes, &collector->environment, error) &&
-        owner_claim(absolute, collector->spool_path, &collector->owner, error) &&
+        spool_lock_claim(absolute, collector->spool_path, &collector->owner, error) &&
         (make_trace(collector, command, error) || FAIL_WITHIN(error, "cannot write %s", trace_path))) {
         collector->readers = readers_open(collector->spool_path);
         *started = collector;
@@ -195,8 +195,9 @@ static bool survey(struct collector *collector, struct error *error)
 {
     collector->surveyed_us = clock_now_us();
     if (!collector->around.rescuing)
-        note_trouble(collector,
-                     owner_beat(collector->owner, collector_catalog(collector)->run.exit_status).trouble);
+        note_trouble(
+            collector,
+            spool_lock_beat(collector->owner, collector_catalog(collector)->run.exit_status).trouble);
     return adopt_new(collector, error);
 }
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "lib/error.h"
-#include "trace/catalog.h"
 #include "trace/collector/environment.h"
+#include "trace/model/catalog.h"
 
 struct collector;
 struct spool_owner;

@@ -3,9 +3,9 @@
 #include "lib/containers.h"
 #include "lib/files.h"
 #include "lib/text.h"
-#include "trace/injection.h"
 #include "trace/recorder/audit/tls.h"
-#include "trace/spool.h"
+#include "trace/spool/injection.h"
+#include "trace/spool/records.h"
 
 static void put_first(char ***settings, const char *name, const char *value)
 {

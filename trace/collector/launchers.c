@@ -6,7 +6,7 @@
 #include "lib/heap.h"
 #include "lib/size.h"
 #include "lib/text.h"
-#include "trace/ranks.h"
+#include "trace/model/ranks.h"
 
 struct name {
     char text[PATH_MAX];
@@ -77,8 +77,8 @@ bool launcher_trace_path(const char *pattern, char **path, struct error *error)
     // A dot in a host's name starts no extension.
     const char *dot = strrchr(path_name(pattern), '.');
     const char *extension = dot && !strchr(dot, '%') ? dot : "";
-    *path = heap_format("%.*s.%d%s", (int)excess(strlen(name.text), strlen(extension)), name.text, own.rank,
-                        extension);
+    *path = heap_format("%.*s.%d%s", (int)sub_saturating(strlen(name.text), strlen(extension)), name.text,
+                        own.rank, extension);
     return true;
 }
 

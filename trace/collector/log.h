@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/error.h"
-#include "trace/spool.h"
+#include "trace/spool/records.h"
 
 struct log {
     const char *folder;

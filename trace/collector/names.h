@@ -2,7 +2,7 @@
 #pragma once
 
 #include "trace/collector/symbols.h"
-#include "trace/spool.h"
+#include "trace/spool/records.h"
 #include "trace/store/writer.h"
 
 struct names {

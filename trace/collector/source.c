@@ -5,18 +5,18 @@
 #include <sys/stat.h>
 
 #include "lib/size.h"
-#include "trace/collector/owner.h"
+#include "trace/collector/spool_lock.h"
 
 // All of a translator's state but its names, which are read again.
-static void keep_translator(struct keeper *keeper, struct translator *translator)
+static void keep_translator(struct resume_state *resume, struct translator *translator)
 {
-    KEEP(keeper, translator->process);
+    SERIALIZE(resume, translator->process);
     for (size_t i = 0; i < COUNT_OF(translator->settings); i++)
-        keep_text(keeper, &translator->settings[i]);
-    KEEP_MAP(keeper, translator->segments);
-    KEEP_MAP(keeper, translator->ties);
-    KEEP_MAP(keeper, translator->physical);
-    KEEP_MAP(keeper, translator->async_pools);
+        serialize_text(resume, &translator->settings[i]);
+    SERIALIZE_MAP(resume, translator->segments);
+    SERIALIZE_MAP(resume, translator->ties);
+    SERIALIZE_MAP(resume, translator->physical);
+    SERIALIZE_MAP(resume, translator->async_pools);
 }
 
 static char *header_path(const struct source *source)
@@ -91,20 +91,20 @@ static void note_damage(struct source *source, const char *cause)
                 "the later events of process %d are lost: %s", process_of(source)->pid, cause);
 }
 
-void source_keep(struct source *source, const struct surroundings *around, struct keeper *keeper)
+void source_keep(struct source *source, const struct surroundings *around, struct resume_state *resume)
 {
-    keep_text(keeper, &source->name);
-    KEEP(keeper, source->logs[LOG_EVENTS].position);
-    KEEP(keeper, source->damaged);
-    KEEP(keeper, source->trouble_noted);
-    KEEP(keeper, source->ended);
-    keep_translator(keeper, &source->translator);
-    if (!keeper->loading)
+    serialize_text(resume, &source->name);
+    SERIALIZE(resume, source->logs[LOG_EVENTS].position);
+    SERIALIZE(resume, source->damaged);
+    SERIALIZE(resume, source->trouble_noted);
+    SERIALIZE(resume, source->ended);
+    keep_translator(resume, &source->translator);
+    if (!resume->loading)
         return;
     row_id process = source->translator.process;
-    keeper->damaged |= !source->name || process < 1 || process >= arrlen(keeper->catalog->processes) ||
+    resume->damaged |= !source->name || process < 1 || process >= arrlen(resume->catalog->processes) ||
                        source->logs[LOG_EVENTS].position % SPOOL_ALIGNMENT;
-    if (!keeper->damaged && !source->ended && !open_folder(source, around, source->name)) {
+    if (!resume->damaged && !source->ended && !open_folder(source, around, source->name)) {
         note_damage(source, "its folder in the spool cannot be read");
         source->ended = true;
     }
@@ -169,10 +169,10 @@ bool source_has_gone(const struct source *source, const struct surroundings *aro
 {
     if (source->ended)
         return true;
-    if (presence_runs(&source->header->process, &around->own))
+    if (process_identity_runs(&source->header->process, &around->own))
         return false;
     char *path = header_path(source);
-    bool locked = owner_is_locked(path);
+    bool locked = spool_lock_is_held(path);
     free(path);
     return !locked;
 }

@@ -9,7 +9,7 @@ struct surroundings {
     const char *spool_path;
     struct writer *writer;
     struct symbols *symbols;
-    struct presence own;
+    struct process_identity own;
     bool rescuing; // the spool is only read
 };
 
@@ -27,7 +27,7 @@ struct source {
 bool source_adopt(struct source *source, const struct surroundings *around, const char *name);
 
 // Saves the source, or loads it and opens it again.
-void source_keep(struct source *source, const struct surroundings *around, struct keeper *keeper);
+void source_keep(struct source *source, const struct surroundings *around, struct resume_state *resume);
 
 // How far its events reach now.
 uint64_t source_end(const struct source *source);

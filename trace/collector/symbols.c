@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "lib/containers.h"
-#include "lib/demangle.h"
+#include "trace/collector/demangle.h"
 
 struct function {
     uint64_t start, size;

@@ -1,7 +1,7 @@
 // Turns an offset in a binary into functions, files and lines. It reads that binary alone, never the network.
 #pragma once
 
-#include "trace/catalog.h"
+#include "trace/model/catalog.h"
 
 struct symbols;
 

@@ -7,7 +7,7 @@
 #include "lib/text.h"
 #include "trace/collector/log.h"
 #include "trace/collector/packages.h"
-#include "trace/lines.h"
+#include "trace/model/lines.h"
 
 #define RECENT_SITES 4096
 
@@ -19,13 +19,13 @@ struct incoming {
 };
 
 // Kinds that one call can free share a space.
-static struct place place_of(const struct translator *translator, enum kind kind, uint64_t address)
+static struct address_key place_of(const struct translator *translator, enum kind kind, uint64_t address)
 {
     if ((kind >= KIND_PLAIN && kind <= KIND_GRAPH_NODE) || kind == KIND_IMPORTED)
         kind = KIND_PLAIN;
     else if (kind == KIND_IMPORTED_HANDLE)
         kind = KIND_PHYSICAL;
-    return (struct place){.address = address, .process = translator->process, .space = (int32_t)kind};
+    return (struct address_key){.address = address, .process = translator->process, .space = (int32_t)kind};
 }
 
 // cuMemAlloc_v2 and cuMemAllocAsync_ptsz go by the names that programs call.
@@ -92,14 +92,14 @@ static struct site site_of(struct translator *translator, const struct incoming 
     enum event_type type = spooled->record.type;
     bool takes = (type == EVENT_ALLOCATE || type == EVENT_FAILURE) && kind_fills_pools(site.kind);
     // A library's stream-ordered memory comes from the same pool as the program's.
-    bool own = spooled->pool == SPOOL_OWN || spooled->record.type == SPOOL_ASYNC_POOL ||
+    bool own = spooled->pool == SPOOL_DRIVER || spooled->record.type == SPOOL_ASYNC_POOL ||
                (takes && (!site.library || site.kind == KIND_ASYNC));
     static const char *const pools[SPOOL_POOL_COUNT] = {
         [SPOOL_CUPY] = POOL_CUPY, [SPOOL_RMM] = POOL_RMM, [SPOOL_JAX] = POOL_JAX};
     if (site.gpu && spooled->pool == SPOOL_PYTORCH)
         site.pool = pytorch_pool(translator, site.gpu, incoming->time_us);
     else if (site.gpu && (own || spooled->pool))
-        site.pool = writer_pool(writer, site.gpu, pools[spooled->pool] ? pools[spooled->pool] : POOL_OWN);
+        site.pool = writer_pool(writer, site.gpu, pools[spooled->pool] ? pools[spooled->pool] : POOL_DRIVER);
     return site;
 }
 
@@ -140,7 +140,7 @@ static void count_references(struct translator *translator, uint64_t handle, str
     struct references *count = &translator->physical[at].value;
     count->handles += change.handles;
     count->mappings += change.mappings;
-    struct place place = place_of(translator, KIND_PHYSICAL, handle);
+    struct address_key place = place_of(translator, KIND_PHYSICAL, handle);
     if (count->handles <= 0 && count->mappings <= 0) {
         writer_release(translator->names.writer, place, site, time_us);
         (void)hmdel(translator->physical, handle);
@@ -149,9 +149,9 @@ static void count_references(struct translator *translator, uint64_t handle, str
     }
 }
 
-static struct place place_for(const struct translator *translator, const struct spool_event *spooled)
+static struct address_key place_for(const struct translator *translator, const struct spool_event *spooled)
 {
-    struct place place = place_of(translator, spooled->kind, spooled->address);
+    struct address_key place = place_of(translator, spooled->kind, spooled->address);
     if (spooled->kind == KIND_HANDLE || spooled->kind == KIND_REQUEST)
         place.space += KIND_COUNT * (spooled->kind == KIND_HANDLE ? spooled->space : spooled->pool);
     return place;
@@ -172,7 +172,8 @@ static void take_segment(struct translator *translator, const struct incoming *i
                                 .size = spooled->size});
 }
 
-static void return_segment(struct translator *translator, const struct incoming *incoming, struct place place)
+static void return_segment(struct translator *translator, const struct incoming *incoming,
+                           struct address_key place)
 {
     struct writer *writer = translator->names.writer;
     if ((place.space != KIND_PLAIN && place.space != KIND_MAPPING) ||
@@ -192,7 +193,7 @@ static void return_segment(struct translator *translator, const struct incoming 
 static void allocate(struct translator *translator, const struct incoming *incoming)
 {
     const struct spool_event *spooled = incoming->spooled;
-    struct place place = place_for(translator, spooled);
+    struct address_key place = place_for(translator, spooled);
     writer_allocate(translator->names.writer, place, site_row(translator, incoming), incoming->time_us,
                     spooled->size);
     if (place.space == KIND_PHYSICAL)
@@ -214,7 +215,7 @@ static void allocate(struct translator *translator, const struct incoming *incom
 static void unmap(struct translator *translator, const struct incoming *incoming, row_id site)
 {
     const struct spool_event *spooled = incoming->spooled;
-    struct place place = place_of(translator, KIND_MAPPING, spooled->address);
+    struct address_key place = place_of(translator, KIND_MAPPING, spooled->address);
     for (uint64_t size; place.address - spooled->address < spooled->size &&
                         (size = writer_held(translator->names.writer, place));
          place.address += size) {
@@ -229,7 +230,7 @@ static void unmap(struct translator *translator, const struct incoming *incoming
 static void free_memory(struct translator *translator, const struct incoming *incoming)
 {
     const struct spool_event *spooled = incoming->spooled;
-    struct place place = place_for(translator, spooled);
+    struct address_key place = place_for(translator, spooled);
     row_id site = free_site(translator, incoming);
     if (spooled->kind == KIND_REQUEST) {
         writer_free(translator->names.writer, place, site, incoming->time_us);
@@ -248,7 +249,7 @@ static void free_memory(struct translator *translator, const struct incoming *in
 static void end_context(struct translator *translator, const struct incoming *incoming)
 {
     for (ptrdiff_t i = hmlen(translator->ties) - 1; i >= 0; i--) {
-        struct place place = translator->ties[i].key;
+        struct address_key place = translator->ties[i].key;
         if (place.space != KIND_MAPPING && translator->ties[i].value == incoming->spooled->context) {
             writer_release(translator->names.writer, place, 0, incoming->time_us);
             (void)hmdel(translator->ties, place);
@@ -306,7 +307,7 @@ static void pass_on(struct translator *translator, const struct incoming *incomi
                           .status = spooled->status,
                           .text = incoming->text};
     struct site site = site_of(translator, incoming);
-    if (event.type == EVENT_CHECK)
+    if (event.type == EVENT_MEASUREMENT)
         event.text = symbols_plain_name(catalog, event.text);
     if (event.type == EVENT_WORK || event.type == EVENT_ACCESS || event.type == EVENT_CAPTURE)
         event.text = names_kernel(&translator->names, spooled->kernel);

@@ -13,7 +13,7 @@ struct translator {
         row_id value; // its site
     } * segments;
     struct {
-        struct place key;
+        struct address_key key;
         uint64_t value; // the context that owns it; for a mapping, the physical memory behind it
     } * ties;
     struct {

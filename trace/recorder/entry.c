@@ -14,16 +14,16 @@
 #include <stdlib.h>
 
 #include "lib/text.h"
-#include "trace/injection.h"
+#include "trace/recorder/adapters/pytorch/adapter.h"
+#include "trace/recorder/core/spool.h"
 #include "trace/recorder/driver/access.h"
 #include "trace/recorder/driver/callback.h"
 #include "trace/recorder/driver/cupti.h"
-#include "trace/recorder/driver/work.h"
+#include "trace/recorder/driver/launches.h"
 #include "trace/recorder/facts.h"
 #include "trace/recorder/gpus.h"
-#include "trace/recorder/pytorch/adapter.h"
-#include "trace/recorder/spool.h"
-#include "trace/recorder/stacks.h"
+#include "trace/recorder/stacks/stacks.h"
+#include "trace/spool/injection.h"
 
 EXPORTED int InitializeInjection(void);
 
@@ -61,7 +61,7 @@ static void start_with_cuda(void)
     if (!recorder_start() || !spool_open() || !gpus_start())
         return;
     facts_record_start();
-    work_start();
+    launches_start();
     access_start();
     cupti_start(driver_on_callback);
     pytorch_notice();

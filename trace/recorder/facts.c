@@ -6,10 +6,10 @@
 
 #include "lib/array.h"
 #include "lib/text.h"
+#include "trace/recorder/core/hot.h"
+#include "trace/recorder/core/modules.h"
+#include "trace/recorder/core/spool.h"
 #include "trace/recorder/gpus.h"
-#include "trace/recorder/hot.h"
-#include "trace/recorder/modules.h"
-#include "trace/recorder/spool.h"
 
 // Each changes how GPU memory is used, and none holds a secret or a path. docs/recording.md has the list too.
 static const char *const variables[] = {

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "trace/libraries.h"
+#include "trace/model/libraries.h"
 
 // The listed environment variables and the driver's versions. Call it as CUDA starts.
 void facts_record_start(void);

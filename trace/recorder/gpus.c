@@ -1,6 +1,6 @@
 #include "trace/recorder/gpus.h"
 
-#include "trace/recorder/spool.h"
+#include "trace/recorder/core/spool.h"
 
 struct cuda gpus_driver;
 _Thread_local bool recorder_busy;

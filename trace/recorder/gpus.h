@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/cuda.h"
-#include "trace/spool.h"
+#include "trace/spool/records.h"
 
 enum {
     MOST_GPUS = 128

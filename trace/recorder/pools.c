@@ -2,11 +2,11 @@
 
 #include <errno.h>
 
+#include "trace/recorder/core/spool.h"
+#include "trace/recorder/core/ticks.h"
 #include "trace/recorder/driver/access.h"
 #include "trace/recorder/entry.h"
 #include "trace/recorder/gpus.h"
-#include "trace/recorder/spool.h"
-#include "trace/recorder/ticks.h"
 
 _Thread_local struct pool_call pool_call;
 

@@ -1,7 +1,7 @@
 // The pool layer for pools that tell of no segments: theirs are what the driver gives while they grow.
 #pragma once
 
-#include "trace/recorder/spool.h"
+#include "trace/recorder/core/spool.h"
 
 // The values are known to the shims.
 enum pool_stage {

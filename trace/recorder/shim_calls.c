@@ -1,9 +1,9 @@
 // What the Python shims call: see shims/.
+#include "trace/recorder/adapters/jax/adapter.h"
+#include "trace/recorder/adapters/rmm/adapter.h"
+#include "trace/recorder/core/spool.h"
 #include "trace/recorder/entry.h"
-#include "trace/recorder/jax/adapter.h"
 #include "trace/recorder/pools.h"
-#include "trace/recorder/rmm/adapter.h"
-#include "trace/recorder/spool.h"
 
 EXPORTED void gpumem_pool_stage(int pool, int stage)
 {

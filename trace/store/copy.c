@@ -3,12 +3,12 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "lib/litter.h"
-#include "lib/temporary.h"
+#include "lib/cleanup_files.h"
 #include "trace/store/database.h"
+#include "trace/store/temporary.h"
 
 // An allocation is one row, so it waits here until its end is known.
-struct life {
+struct lifetime {
     struct allocation allocation; // with no site where the slot is vacant
     int64_t freed, freed_us, completed;
     const struct site *free_site;
@@ -19,12 +19,12 @@ struct copy {
     const struct site *sites;
     text_rewriter *rewrite;
     void *context;
-    struct life *lives; // by slot
+    struct lifetime *lives; // by slot
     bool ok;
     struct error *error;
 };
 
-static bool save_life(struct copy *copy, const struct life *life)
+static bool save_life(struct copy *copy, const struct lifetime *life)
 {
     const struct allocation *born = &life->allocation;
     return DATABASE_RUN(&copy->database, copy->error,
@@ -57,10 +57,10 @@ static bool visit(void *context, const struct event *event)
     if (!event->allocation)
         return copy->ok = save_event(copy, event);
     while (arrlenu(copy->lives) <= event->allocation->slot)
-        arrput(copy->lives, (struct life){0});
-    struct life *life = &copy->lives[event->allocation->slot];
+        arrput(copy->lives, (struct lifetime){0});
+    struct lifetime *life = &copy->lives[event->allocation->slot];
     if (event->type == EVENT_ALLOCATE) {
-        *life = (struct life){.allocation = *event->allocation};
+        *life = (struct lifetime){.allocation = *event->allocation};
     } else if (event->type == EVENT_FREE) {
         life->freed = event->number;
         life->freed_us = event->time_us;
@@ -89,7 +89,7 @@ static bool create_file(struct trace_copy *file, struct error *error)
     if (!temporary_folder(&folder, error))
         return false;
     *file = (struct trace_copy){folder, heap_format("%s/copy.db", folder)};
-    litter_add(file->path);
+    cleanup_files_add(file->path);
     int made = creat(file->path, 0600);
     return (made >= 0 && close(made) == 0) || FAIL_ERRNO(error, "cannot write %s", file->path);
 }
@@ -99,7 +99,7 @@ void trace_copy_remove(struct trace_copy *file)
     if (!file->folder)
         return;
     unlink(file->path);
-    litter_forget(file->path);
+    cleanup_files_forget(file->path);
     free(file->path);
     temporary_folder_remove(file->folder);
 }

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "lib/containers.h"
-#include "trace/catalog.h"
+#include "trace/model/catalog.h"
 
 enum {
     APPLICATION_ID = 0x47504d54, // "GPMT"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/input.h"
-#include "trace/catalog.h"
+#include "trace/model/catalog.h"
 
 struct trace;
 

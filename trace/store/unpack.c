@@ -36,8 +36,8 @@ static uint32_t number_at(const uint8_t *bytes, size_t size)
 static bool copy_pages(struct input *input, const uint8_t *header, FILE *out, struct error *error)
 {
     uint64_t page_size = number_at(header + PAGE_SIZE_AT, 2);
-    uint64_t left = excess((page_size == 1 ? 65536 : page_size) * number_at(header + PAGE_COUNT_AT, 4),
-                           SQLITE_HEADER_SIZE);
+    uint64_t left = sub_saturating(
+        (page_size == 1 ? 65536 : page_size) * number_at(header + PAGE_COUNT_AT, 4), SQLITE_HEADER_SIZE);
     fwrite(header, SQLITE_HEADER_SIZE, 1, out);
     uint8_t buffer[1 << 16];
     for (size_t size; left && !ferror(out); left -= size) {

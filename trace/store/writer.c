@@ -7,8 +7,8 @@
 #include "lib/files.h"
 #include "lib/size.h"
 #include "lib/text.h"
-#include "trace/lines.h"
-#include "trace/recovery.h"
+#include "trace/model/lines.h"
+#include "trace/model/recovery.h"
 #include "trace/store/writer_state.h"
 
 enum {
@@ -182,7 +182,7 @@ void writer_fact(struct writer *writer, struct fact fact)
         arrput(catalog->facts, fact);
 }
 
-static void tally_life(struct writer *writer, enum event_type type, const struct life *life)
+static void tally_life(struct writer *writer, enum event_type type, const struct lifetime *life)
 {
     struct allocation allocation = {.site = &writer->catalog.sites[life->site]};
     struct event event = {.type = type,
@@ -237,14 +237,15 @@ void writer_overcome(struct writer *writer, row_id site)
     }
 }
 
-void writer_allocate(struct writer *writer, struct place place, row_id site, int64_t time_us, uint64_t size)
+void writer_allocate(struct writer *writer, struct address_key place, row_id site, int64_t time_us,
+                     uint64_t size)
 {
     writer_release(writer, place, 0, time_us);
-    struct life life = {.born = ++writer->catalog.run.last_event,
-                        .born_us = time_us,
-                        .address = place.address,
-                        .size = MIN(size, SIZE_LARGEST),
-                        .site = site};
+    struct lifetime life = {.born = ++writer->catalog.run.last_event,
+                            .born_us = time_us,
+                            .address = place.address,
+                            .size = MIN(size, SIZE_LARGEST),
+                            .site = site};
     hmputs(writer->live, ((struct live){.key = place, .life = life, .birth_row = arrlenu(writer->births)}));
     arrput(writer->births, life);
     while (arrlen(writer->spaces) <= site)
@@ -254,19 +255,20 @@ void writer_allocate(struct writer *writer, struct place place, row_id site, int
     judge_failures(writer, &writer->catalog.sites[site]);
 }
 
-uint64_t writer_held(struct writer *writer, struct place place)
+uint64_t writer_held(struct writer *writer, struct address_key place)
 {
     const struct live *live = hmgetp_null(writer->live, place);
     return live ? live->life.size : 0;
 }
 
 // Ends an allocation's life by a free, a completion or both.
-static void end_life(struct writer *writer, struct place place, row_id site, int64_t time_us, bool completes)
+static void end_life(struct writer *writer, struct address_key place, row_id site, int64_t time_us,
+                     bool completes)
 {
     struct live *live = hmgetp_null(writer->live, place);
     if (!live)
         return;
-    struct life *life = &live->life;
+    struct lifetime *life = &live->life;
     int64_t number = ++writer->catalog.run.last_event;
     if (!life->freed) {
         life->freed = number;
@@ -287,12 +289,12 @@ static void end_life(struct writer *writer, struct place place, row_id site, int
     }
 }
 
-void writer_free(struct writer *writer, struct place place, row_id site, int64_t time_us)
+void writer_free(struct writer *writer, struct address_key place, row_id site, int64_t time_us)
 {
     end_life(writer, place, site, time_us, false);
 }
 
-void writer_release(struct writer *writer, struct place place, row_id site, int64_t time_us)
+void writer_release(struct writer *writer, struct address_key place, row_id site, int64_t time_us)
 {
     end_life(writer, place, site, time_us, true);
 }

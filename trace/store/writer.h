@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lib/error.h"
-#include "trace/store/keeper.h"
+#include "trace/store/resume_state.h"
 
 struct writer;
 
@@ -18,8 +18,8 @@ bool writer_full(const struct writer *writer);
 // Drops what was not committed, and a draft that was not published.
 void writer_close(struct writer *writer);
 
-// Passes all that the caller would need to carry on to a keeper, which either saves it or loads it.
-typedef void progress_keeper(void *context, struct writer *writer, struct keeper *keeper);
+// Passes all that the caller would need to carry on to a resume_state, which either saves it or loads it.
+typedef void progress_keeper(void *context, struct writer *writer, struct resume_state *resume);
 
 // Commits the caller's progress with the rows, until the run is finished.
 CHECKED bool writer_commit_progress(struct writer *writer, progress_keeper *keep, void *context,
@@ -65,21 +65,22 @@ CHECKED bool writer_used_bytes(struct writer *writer, uint64_t *bytes, struct er
 CHECKED bool writer_give_back(struct writer *writer, uint64_t most_bytes, struct error *error);
 
 // Names a live allocation. A space is a set of addresses or handles that cannot collide.
-struct place {
+struct address_key {
     uint64_t address;
     row_id process;
     int32_t space;
 };
 
 // An allocation that is still at this place ends here: its free went unseen.
-void writer_allocate(struct writer *writer, struct place place, row_id site, int64_t time_us, uint64_t size);
+void writer_allocate(struct writer *writer, struct address_key place, row_id site, int64_t time_us,
+                     uint64_t size);
 // The size of what is there, or 0.
-uint64_t writer_held(struct writer *writer, struct place place);
+uint64_t writer_held(struct writer *writer, struct address_key place);
 
 // These ignore a place where nothing is. `site` may be 0.
-void writer_free(struct writer *writer, struct place place, row_id site, int64_t time_us);
+void writer_free(struct writer *writer, struct address_key place, row_id site, int64_t time_us);
 // Completes the free, and is the free too where there was none.
-void writer_release(struct writer *writer, struct place place, row_id site, int64_t time_us);
+void writer_release(struct writer *writer, struct address_key place, row_id site, int64_t time_us);
 
 // Any other event. Its number, its site and whether it was recovered from are filled in.
 void writer_event(struct writer *writer, row_id site, struct event event);

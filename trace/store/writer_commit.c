@@ -20,14 +20,14 @@ enum {
     BUSY_TIMEOUT_MS = 2000,
 };
 
-static bool save_births(struct database *database, const struct life *lives, size_t count,
+static bool save_births(struct database *database, const struct lifetime *lives, size_t count,
                         struct error *error)
 {
     for (size_t rows; count; lives += rows, count -= rows) {
         rows = count < BATCH ? 1 : BATCH;
         struct value values[BATCH * COLUMNS];
         for (size_t i = 0; i < rows; i++) {
-            const struct life *life = &lives[i];
+            const struct lifetime *life = &lives[i];
             struct value row[COLUMNS] = {SQL_INTEGER(life->born),    SQL_INTEGER(life->site),
                                          SQL_INTEGER(life->born_us), SQL_INTEGER(life->address),
                                          SQL_INTEGER(life->size),    END_VALUES(life)};
@@ -45,7 +45,7 @@ static bool save_births(struct database *database, const struct life *lives, siz
 
 static bool save_event(struct database *database, const struct event *event, row_id site, struct error *error)
 {
-    bool measured = (event->type == EVENT_CHECK || event->type == EVENT_FAILURE ||
+    bool measured = (event->type == EVENT_MEASUREMENT || event->type == EVENT_FAILURE ||
                      event->type == EVENT_LIBRARY_FAILURE) &&
                     event->free_bytes != UNKNOWN_BYTES;
     return DATABASE_RUN(database, error, "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
@@ -85,16 +85,17 @@ static bool save_rows(struct writer *writer, struct error *error)
 }
 
 // What the writer cannot read back from its rows, and then the caller's part.
-static void keep_progress(struct writer *writer, struct keeper *keeper, progress_keeper *keep, void *context)
+static void keep_progress(struct writer *writer, struct resume_state *resume, progress_keeper *keep,
+                          void *context)
 {
     const char *version = GPUMEM_VERSION;
-    keep_text(keeper, &version);
-    keeper->damaged |= !text_equal(version, GPUMEM_VERSION);
-    KEEP_ARRAY(keeper, writer->spaces);
-    KEEP_ARRAY(keeper, writer->open_failures);
+    serialize_text(resume, &version);
+    resume->damaged |= !text_equal(version, GPUMEM_VERSION);
+    SERIALIZE_ARRAY(resume, writer->spaces);
+    SERIALIZE_ARRAY(resume, writer->open_failures);
     FOR_EACH (failure, writer->open_failures)
-        keeper->damaged |= failure->site < 0 || failure->site >= arrlen(writer->catalog.sites);
-    keep(context, writer, keeper);
+        resume->damaged |= failure->site < 0 || failure->site >= arrlen(writer->catalog.sites);
+    keep(context, writer, resume);
 }
 
 static bool save_progress(struct writer *writer, progress_keeper *keep, void *context, struct error *error)
@@ -102,19 +103,19 @@ static bool save_progress(struct writer *writer, progress_keeper *keep, void *co
     struct database *database = &writer->database;
     if (writer->catalog.run.finished)
         return database_run(database, "DROP TABLE IF EXISTS progress", NULL, 0, error);
-    struct keeper keeper = {.catalog = &writer->catalog};
-    keep_progress(writer, &keeper, keep, context);
+    struct resume_state resume = {.catalog = &writer->catalog};
+    keep_progress(writer, &resume, keep, context);
     sqlite3_stmt *statement;
     bool row,
         ok =
             database_run(database, "CREATE TABLE IF NOT EXISTS progress (id INTEGER PRIMARY KEY, state BLOB)",
                          NULL, 0, error) &&
             database_start(database, "REPLACE INTO progress VALUES (1, ?)", NULL, 0, &statement, error) &&
-            (sqlite3_bind_blob64(statement, 1, keeper.bytes, arrlenu(keeper.bytes), SQLITE_STATIC) ==
+            (sqlite3_bind_blob64(statement, 1, resume.bytes, arrlenu(resume.bytes), SQLITE_STATIC) ==
                  SQLITE_OK ||
              FAIL_MACHINE(error, "%s: too many live allocations", database->path)) &&
             database_step(database, statement, &row, error);
-    arrfree(keeper.bytes);
+    arrfree(resume.bytes);
     return ok;
 }
 
@@ -195,15 +196,15 @@ static bool load_progress(struct writer *writer, progress_keeper *keep, void *co
     if (!database_start(database, "SELECT state FROM progress", NULL, 0, &statement, error) ||
         !database_step(database, statement, &row, error))
         return false;
-    struct keeper keeper = {.catalog = &writer->catalog};
+    struct resume_state resume = {.catalog = &writer->catalog};
     if (row)
-        keep_bytes(&keeper, (void *)sqlite3_column_blob(statement, 0),
-                   (size_t)sqlite3_column_bytes(statement, 0));
+        serialize_bytes(&resume, (void *)sqlite3_column_blob(statement, 0),
+                        (size_t)sqlite3_column_bytes(statement, 0));
     sqlite3_reset(statement);
-    keeper.loading = true;
-    keep_progress(writer, &keeper, keep, context);
-    bool whole = !keeper.damaged && keeper.at == arrlenu(keeper.bytes);
-    arrfree(keeper.bytes);
+    resume.loading = true;
+    keep_progress(writer, &resume, keep, context);
+    bool whole = !resume.damaged && resume.at == arrlenu(resume.bytes);
+    arrfree(resume.bytes);
     return whole || FAIL(error, "it is damaged, or another release of gpumem was recording it");
 }
 
@@ -217,19 +218,19 @@ static bool load_live(struct writer *writer, struct error *error)
                             "time_us + lifetime_us, free_site FROM allocations WHERE completed_after IS NULL",
                             NULL, 0, &row, error);
     while (ok && (ok = database_step(database, row, &more, error)) && more) {
-        struct life life = {.born = sqlite3_column_int64(row, 0),
-                            .site = sqlite3_column_int(row, 1),
-                            .born_us = sqlite3_column_int64(row, 2),
-                            .address = (uint64_t)sqlite3_column_int64(row, 3),
-                            .size = (uint64_t)sqlite3_column_int64(row, 4),
-                            .freed = sqlite3_column_int64(row, 5),
-                            .freed_us = sqlite3_column_int64(row, 6),
-                            .free_site = sqlite3_column_int(row, 7)};
+        struct lifetime life = {.born = sqlite3_column_int64(row, 0),
+                                .site = sqlite3_column_int(row, 1),
+                                .born_us = sqlite3_column_int64(row, 2),
+                                .address = (uint64_t)sqlite3_column_int64(row, 3),
+                                .size = (uint64_t)sqlite3_column_int64(row, 4),
+                                .freed = sqlite3_column_int64(row, 5),
+                                .freed_us = sqlite3_column_int64(row, 6),
+                                .free_site = sqlite3_column_int(row, 7)};
         if (life.site < 0 || life.site >= MIN(arrlen(writer->spaces), arrlen(writer->catalog.sites)) ||
             life.born > writer->committed_event)
             return FAIL_DAMAGED(database, error, "allocations");
-        struct place place = {life.address, writer->catalog.sites[life.site].process,
-                              writer->spaces[life.site]};
+        struct address_key place = {life.address, writer->catalog.sites[life.site].process,
+                                    writer->spaces[life.site]};
         hmputs(writer->live, ((struct live){.key = place, .life = life}));
     }
     return ok;

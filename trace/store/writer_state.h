@@ -4,7 +4,7 @@
 #include "trace/store/database.h"
 #include "trace/store/writer.h"
 
-struct life {
+struct lifetime {
     int64_t born, freed, completed; // event numbers; 0 for not yet
     int64_t born_us, freed_us;
     uint64_t address, size;
@@ -12,8 +12,8 @@ struct life {
 };
 
 struct live {
-    struct place key;
-    struct life life;
+    struct address_key key;
+    struct lifetime life;
     size_t birth_row; // in `births`, while that is uncommitted
 };
 
@@ -46,7 +46,7 @@ struct writer {
     int32_t *spaces; // by site: where its allocations are placed
     struct open_failure *open_failures;
     // What the next commit writes.
-    struct life *births, *ends;
+    struct lifetime *births, *ends;
     struct event_row *events;
     int64_t *recoveries;
     char **phase_names; // each step of a job may have a new one, and the catalog would keep it for ever

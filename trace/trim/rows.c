@@ -17,8 +17,8 @@ struct moments {
 struct sieve {
     struct trim *trim;
     struct moments all, driver;
-    struct tails tails;
-    struct life {
+    struct block_extents extents;
+    struct lifetime {
         struct allocation allocation; // with no site where the slot is vacant
         uint64_t extent;
     } * live;
@@ -83,7 +83,7 @@ static void count_dropped(struct sieve *sieve, struct event more)
                           .size = MIN(sum.size + more.size, SIZE_LARGEST)}));
 }
 
-static void keep_life(struct trim *trim, const struct life *life)
+static void keep_life(struct trim *trim, const struct lifetime *life)
 {
     const struct allocation *block = &life->allocation;
     arrput(trim->result.allocations, block->event);
@@ -102,16 +102,16 @@ static void follow_life(struct sieve *sieve, const struct event *event, uint64_t
     const struct allocation *block = event->allocation;
     if (event->type == EVENT_ALLOCATE) {
         while (arrlenu(sieve->live) <= block->slot)
-            arrput(sieve->live, (struct life){0});
+            arrput(sieve->live, (struct lifetime){0});
         // In history that is thin already, the extent follows as an event.
         bool thin = event->number <= trim->catalog->run.trimmed_event;
-        sieve->live[sieve->newest_slot = block->slot] = (struct life){*block, thin ? 0 : extent};
+        sieve->live[sieve->newest_slot = block->slot] = (struct lifetime){*block, thin ? 0 : extent};
     }
     if (event->type != EVENT_COMPLETE)
         return;
     int64_t moment = moments_of(sieve, block->site)->last;
     if (block->event <= moment || event->number > trim->cut - FRINGE ||
-        crests_include(&trim->crests, event) || hmgeti(trim->pinned, block->event) >= 0)
+        line_peaks_include(&trim->line_peaks, event) || hmgeti(trim->pinned, block->event) >= 0)
         keep_life(trim, &sieve->live[block->slot]);
     else
         count_dropped(sieve, (struct event){.number = block->event,
@@ -182,7 +182,7 @@ static void follow_event(struct sieve *sieve, const struct event *event)
     case EVENT_OVERHEAD:
         arrput(sieve->trim->result.events, event->number);
         break;
-    case EVENT_CHECK:
+    case EVENT_MEASUREMENT:
     case EVENT_ACCESS:
     case EVENT_CAPTURE:
     case EVENT_GRAPH_LAUNCH:
@@ -202,7 +202,7 @@ static bool visit(void *context, const struct event *event)
     if (event->number > sieve->trim->cut)
         return false;
     advance(sieve, event->number);
-    uint64_t extent = tails_follow(&sieve->tails, sieve->trim->catalog, event);
+    uint64_t extent = block_extents_follow(&sieve->extents, sieve->trim->catalog, event);
     if (event->allocation)
         follow_life(sieve, event, extent);
     else
@@ -225,7 +225,7 @@ bool rows_choose(struct trace *trace, struct trim *trim, struct error *error)
             keep_life(trim, life);
     ARRAY_SORT(trim->result.allocations, trim_compare_events);
     ARRAY_SORT(trim->result.events, trim_compare_events);
-    arrfree(sieve.tails.boundaries);
+    arrfree(sieve.extents.boundaries);
     arrfree(sieve.live);
     arrfree(sieve.pages);
     return ok;

@@ -4,10 +4,10 @@
 #include "trace/store/reader.h"
 #include "trace/store/writer.h"
 
-struct crests {
+struct line_peaks {
     const struct site *sites;
     size_t *of_site;
-    struct crest {
+    struct line_peak {
         uint64_t now, peak;
         int64_t event;
     } * all;
@@ -24,7 +24,7 @@ struct trim {
         int64_t key; // an event that stays, whatever else is true
         bool value;
     } * pinned;
-    struct crests crests;
+    struct line_peaks line_peaks;
     struct thinning result;
 };
 
@@ -41,21 +41,21 @@ static inline void trim_add(struct trim *trim, struct event event)
 int trim_compare_events(const void *a, const void *b);
 
 // In this order. The first two choose the moments, and the last fills in the result.
-CHECKED bool landmarks_find(struct trace *trace, struct trim *trim, struct error *error);
-CHECKED bool checks_choose(struct trace *trace, struct trim *trim, struct error *error);
+CHECKED bool keep_moments(struct trace *trace, struct trim *trim, struct error *error);
+CHECKED bool keep_measurements(struct trace *trace, struct trim *trim, struct error *error);
 CHECKED bool rows_choose(struct trace *trace, struct trim *trim, struct error *error);
 
-// crests.c: follows every life up to the cut, and then tells which were part of their own line's peak.
-void crests_start(struct crests *crests, const struct catalog *catalog);
-void crests_follow(struct crests *crests, const struct event *event);
-bool crests_include(const struct crests *crests, const struct event *completion);
-void crests_free(struct crests *crests);
+// line_peaks.c: follows every life up to the cut, and then tells which were part of their own line's peak.
+void line_peaks_start(struct line_peaks *line_peaks, const struct catalog *catalog);
+void line_peaks_follow(struct line_peaks *line_peaks, const struct event *event);
+bool line_peaks_include(const struct line_peaks *line_peaks, const struct event *completion);
+void line_peaks_free(struct line_peaks *line_peaks);
 
 // pages.c: replaces the maps and unmaps between two moments by their net effect.
 void pages_settle(struct trim *trim, const struct event *changes);
 
-// tails.c: follows the layout of PyTorch's large blocks, as they hold more than they were asked for.
-struct tails {
+// block_extents.c: follows the layout of PyTorch's large blocks, as they hold more than they were asked for.
+struct block_extents {
     struct boundary {
         row_id pool;
         uint64_t address;
@@ -63,4 +63,5 @@ struct tails {
     } * boundaries; // sorted
 };
 // For a request, the bytes that its block spans where that is more than its rounded size. Else 0.
-uint64_t tails_follow(struct tails *tails, const struct catalog *catalog, const struct event *event);
+uint64_t block_extents_follow(struct block_extents *extents, const struct catalog *catalog,
+                              const struct event *event);

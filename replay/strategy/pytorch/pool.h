@@ -5,7 +5,7 @@
 #include "replay/strategy/pages.h"
 #include "replay/strategy/segments.h"
 #include "replay/strategy/strategy.h"
-#include "trace/pytorch_rules.h"
+#include "trace/model/pytorch_rules.h"
 
 enum {
     DIVISION_INTERVALS = 16 // powers of two from 1 MiB up

@@ -7,7 +7,7 @@
 
 struct trial {
     struct trace *trace;
-    struct plan plan;
+    struct replay_spec spec;
     struct run_result result;
     bool ok;
     struct error error;
@@ -18,14 +18,14 @@ struct trial {
 static void *simulate(void *context)
 {
     struct trial *trial = context;
-    trial->ok = replay_simulate(trial->trace, trial->plan, &trial->result, &trial->error);
+    trial->ok = replay_simulate(trial->trace, trial->spec, &trial->result, &trial->error);
     return NULL;
 }
 
 static void describe(cJSON *object, const struct trial *trial)
 {
-    json_text(object, "strategy", trial->plan.strategy->name);
-    json_text(object, "summary", trial->plan.strategy->summary);
+    json_text(object, "strategy", trial->spec.strategy->name);
+    json_text(object, "summary", trial->spec.strategy->summary);
     json_text(object, "refusal", trial->ok ? NULL : trial->error.message);
     json_text(object, "outcome", trial->ok ? outcome_name(trial->result.outcome) : NULL);
     cJSON_AddBoolToObject(object, "approximate", trial->result.approximate);
@@ -50,7 +50,7 @@ bool page_compare(struct page *page, struct error *error)
     struct trial *trials = NULL;
     bool ok = true;
     for (size_t i = 0; ok && pool && strategies[i]; i++) {
-        struct trial trial = {.plan = {.pool = pool, .strategy = strategies[i]}};
+        struct trial trial = {.spec = {.pool = pool, .strategy = strategies[i]}};
         // It is for finding faults, and no way to run a job.
         if (strategies[i] == &guard_strategy)
             continue;

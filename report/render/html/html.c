@@ -126,7 +126,7 @@ static void choose_views(struct page *page)
 static void measure_room(struct page *page)
 {
     char *json = cJSON_PrintUnformatted(page->data);
-    page->packed_room = excess(PAGE_BYTES, strlen(page_template) + embedded_size(json)) / 4 * 3;
+    page->packed_room = sub_saturating(PAGE_BYTES, strlen(page_template) + embedded_size(json)) / 4 * 3;
     cJSON_free(json);
 }
 
@@ -156,9 +156,9 @@ bool render_report_html(FILE *out, struct trace *trace, const struct report *rep
     json_count(page.data, "events", (uint64_t)page.catalog->run.last_event);
     add_report(&page);
     choose_views(&page);
-    bool ok = page_survey(&page, error) && page_compare(&page, error);
+    bool ok = page_select(&page, error) && page_compare(&page, error);
     measure_room(&page);
-    ok = ok && page_film(&page, error);
+    ok = ok && page_series(&page, error);
     if (ok)
         print_page(out, page.data);
     FOR_EACH (view, page.views)

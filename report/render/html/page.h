@@ -72,8 +72,8 @@ void page_row(cJSON *array, const int64_t *numbers, size_t count);
 
 // The first pass chooses the points and the roles, and adds "failures", "phases", "lines", "frames", "nodes"
 // and "sources".
-CHECKED bool page_survey(struct page *page, struct error *error);
+CHECKED bool page_select(struct page *page, struct error *error);
 // The second adds "views".
-CHECKED bool page_film(struct page *page, struct error *error);
+CHECKED bool page_series(struct page *page, struct error *error);
 // Adds "strategies".
 CHECKED bool page_compare(struct page *page, struct error *error);

@@ -3,7 +3,7 @@
 #include "lib/containers.h"
 #include "lib/size.h"
 #include "lib/text.h"
-#include "trace/lines.h"
+#include "trace/model/lines.h"
 
 // Hashed whole. For a stack: its owner, and its innermost node. For a line: its file, and its number.
 struct identity {

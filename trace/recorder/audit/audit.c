@@ -8,11 +8,11 @@
 #include <stdio.h>
 
 #include "lib/text.h"
-#include "trace/injection.h"
-#include "trace/libraries.h"
+#include "trace/model/libraries.h"
 #include "trace/recorder/audit/binding.h"
 #include "trace/recorder/audit/tls.h"
 #include "trace/recorder/entry.h"
+#include "trace/spool/injection.h"
 
 extern const char audit_thunks[], audit_first_call[], audit_pass_through[];
 void audit_load_recorder(void);

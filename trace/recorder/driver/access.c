@@ -6,10 +6,10 @@
 
 #include "lib/size.h"
 #include "lib/text.h"
+#include "trace/recorder/core/hot.h"
+#include "trace/recorder/core/spool.h"
 #include "trace/recorder/gpus.h"
-#include "trace/recorder/hot.h"
-#include "trace/recorder/spool.h"
-#include "trace/recorder/stacks.h"
+#include "trace/recorder/stacks/stacks.h"
 
 enum {
     REGION_BITS = 21,

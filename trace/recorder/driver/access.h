@@ -4,7 +4,7 @@
 
 #include <cupti.h>
 
-#include "trace/spool.h"
+#include "trace/spool/records.h"
 
 void access_start(void);
 bool access_is_on(void);

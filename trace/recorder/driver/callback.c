@@ -4,22 +4,22 @@
 
 #include "lib/size.h"
 #include "lib/text.h"
-#include "trace/fatal.h"
+#include "trace/model/fatal.h"
+#include "trace/recorder/adapters/jax/adapter.h"
+#include "trace/recorder/adapters/pytorch/adapter.h"
+#include "trace/recorder/adapters/rmm/adapter.h"
+#include "trace/recorder/core/hot.h"
+#include "trace/recorder/core/spool.h"
 #include "trace/recorder/driver/access.h"
 #include "trace/recorder/driver/calls.h"
 #include "trace/recorder/driver/cupti.h"
+#include "trace/recorder/driver/cupti_forward.h"
+#include "trace/recorder/driver/launches.h"
 #include "trace/recorder/driver/meter.h"
-#include "trace/recorder/driver/sharing.h"
-#include "trace/recorder/driver/work.h"
 #include "trace/recorder/gpus.h"
-#include "trace/recorder/hot.h"
-#include "trace/recorder/jax/adapter.h"
-#include "trace/recorder/library_calls.h"
+#include "trace/recorder/libraries/library_calls.h"
 #include "trace/recorder/pools.h"
-#include "trace/recorder/pytorch/adapter.h"
-#include "trace/recorder/rmm/adapter.h"
-#include "trace/recorder/spool.h"
-#include "trace/recorder/stacks.h"
+#include "trace/recorder/stacks/stacks.h"
 
 enum {
     SEEN_SLOTS = 1 << 16,
@@ -148,7 +148,7 @@ static COLD void on_enter(const struct call *call, const CUpti_CallbackData *dat
         return;
     if (event.kind == KIND_MODULE) {
         generation++;
-        work_forget_names();
+        launches_forget_names();
     }
     if (event.kind == KIND_MEMORY_POOL)
         meter_forget_pool((CUmemoryPool)event.address);
@@ -177,7 +177,7 @@ static bool worth_recording(const struct call *call, const CUpti_CallbackData *d
                (call && call->type != CALL_SILENT && status != CUDA_ERROR_DEINITIALIZED);
     if (atomic_exchange(&died, true))
         return call && call->type == EVENT_ALLOCATE;
-    work_record_suspects(data->context, cupti_device_of(data->context));
+    launches_record_suspects(data->context, cupti_device_of(data->context));
     return true;
 }
 
@@ -247,7 +247,7 @@ static void on_call(CUpti_CallbackId id, const CUpti_CallbackData *data)
 {
     const struct call *call = call_of(id);
     if (data->callbackSite == CUPTI_API_ENTER) {
-        work_on_enter(id);
+        launches_on_enter(id);
         bool measured = call && !thread.measuring && needs_measuring(id, call, data);
         if (measured || (call && call->type == EVENT_FREE))
             on_enter(call, data, measured);
@@ -264,7 +264,7 @@ static void on_call(CUpti_CallbackId id, const CUpti_CallbackData *data)
         rmm_notice_stream((uintptr_t)((const cuStreamGetId_params *)data->functionParams)->hStream);
     if (access_is_on())
         access_follow(data);
-    status = work_on_success(id, data);
+    status = launches_on_success(id, data);
     if (status_is_fatal(status))
         on_failure(id, call, data, status);
     if (id == thread.starved)
@@ -290,7 +290,7 @@ static COLD void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *data
     } else {
         event.record.type = SPOOL_CONTEXT_END;
         generation++;
-        work_forget_names();
+        launches_forget_names();
         meter_end_context(event.device);
     }
     stacks_attach_both(&event, &(struct native_stack){0});
@@ -311,5 +311,5 @@ HOT void driver_on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_Cal
         on_resource(id, data);
     *thread.error = saved_errno;
     recorder_busy = false;
-    sharing_forward(domain, id, data);
+    cupti_forward(domain, id, data);
 }

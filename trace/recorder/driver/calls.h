@@ -3,7 +3,7 @@
 
 #include <cupti.h>
 
-#include "trace/spool.h"
+#include "trace/spool/records.h"
 
 enum {
     CALL_SILENT = 255 // a type for calls that are only measured

@@ -8,9 +8,9 @@
 #include "lib/array.h"
 #include "lib/size.h"
 #include "lib/text.h"
-#include "trace/recorder/driver/sharing.h"
-#include "trace/recorder/modules.h"
-#include "trace/recorder/spool.h"
+#include "trace/recorder/core/modules.h"
+#include "trace/recorder/core/spool.h"
+#include "trace/recorder/driver/cupti_forward.h"
 
 // Called several times for each kernel launch, and they neither take memory nor are first to fail.
 static const CUpti_CallbackId ignored_calls[] = {
@@ -67,7 +67,7 @@ static CUptiResult subscribe(void *library, CUpti_CallbackFunc callback)
         status = enable(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
     if (status == CUPTI_SUCCESS) {
         context_cost = shed_buffers(library);
-        sharing_start(library, subscriber);
+        cupti_forward_start(library, subscriber);
     }
     listening = status == CUPTI_SUCCESS;
     // One that stays enabled costs only time.

@@ -5,10 +5,10 @@
 
 #include "lib/clock.h"
 #include "lib/nvml.h"
+#include "trace/recorder/core/spool.h"
 #include "trace/recorder/gpus.h"
-#include "trace/recorder/library_calls.h"
-#include "trace/recorder/spool.h"
-#include "trace/recorder/stacks.h"
+#include "trace/recorder/libraries/library_calls.h"
+#include "trace/recorder/stacks/stacks.h"
 
 enum {
     CHECK_INTERVAL_US = 100000,
@@ -97,7 +97,7 @@ static uint64_t process_bytes(const struct gauge *gauge)
 
 static void record_check(int device, const struct gauge *gauge, struct cause cause)
 {
-    struct spool_event event = {.record.type = EVENT_CHECK,
+    struct spool_event event = {.record.type = EVENT_MEASUREMENT,
                                 .device = (int16_t)device,
                                 .kind = cause.kind,
                                 .size = gauge->process_bytes,

@@ -7,7 +7,7 @@
 
 #include <cuda.h>
 
-#include "trace/spool.h"
+#include "trace/spool/records.h"
 
 // What to blame for a change: the stacks are added here, and only if there was one.
 struct cause {

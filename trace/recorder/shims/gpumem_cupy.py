@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-# From trace/spool.h, trace/event.h and pools.h.
+# From trace/spool/records.h, trace/model/event.h and pools.h.
 CUPY = 2
 ALLOCATE, COMPLETE, FAILURE, LIMIT = 0, 2, 3, 10
 SERVING, GROWING = 1, 2

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-# From trace/spool.h and trace/event.h.
+# From trace/spool/records.h and trace/model/event.h.
 JAX = 5
 SAMPLE = 27
 

@@ -1,4 +1,4 @@
-// Reads what gpumem embedded. page.h defines the words, and film.c and pieces.c write the packed numbers.
+// Reads what gpumem embedded. page.h defines the words, and series.c and segment_map.c write the packed numbers.
 
 const data = JSON.parse(byId('data').textContent);
 const texts = data.texts;

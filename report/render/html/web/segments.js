@@ -1,6 +1,6 @@
 // The map of a pool's segments at the chosen moment, and the lines that keep idle memory from being released.
 
-// The flags of pieces.h.
+// The flags of segment_map.h.
 const PAGED = 1, PRIVATE = 2, SIDE_STREAM = 4;
 const ROW_HEIGHT = 22, SEGMENT_GAP = 4, MAP_ROWS = 8;
 

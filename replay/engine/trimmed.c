@@ -1,0 +1,141 @@
+#include "replay/engine/trimmed.h"
+
+#include "lib/containers.h"
+#include "replay/engine/state.h"
+#include "trace/model/failures.h"
+#include "trace/model/pytorch_rules.h"
+
+void trimmed_start(struct engine *engine)
+{
+    const struct replay_spec *spec = engine->spec;
+    const struct pool *pool = &engine->catalog->pools[spec->pool];
+    // With no pool, no request leaves a mark on the next.
+    if (!engine->catalog->run.trimmed_event || spec->strategy == &direct_strategy)
+        return;
+    engine->thin.passing = replay_spec_repeats(spec, pool) && spec->strategy->restore && !spec->capacity &&
+                           !spec->pool_limit && !spec->headroom && !spec->one_stream && !engine->tracker;
+    engine->result->from_cut = engine->thin.passing;
+    engine->result->approximate = !engine->thin.passing;
+}
+
+static void carve(struct checkpoint *checkpoint, uint64_t start, uint64_t end)
+{
+    for (ptrdiff_t i = arrlen(checkpoint->segments) - 1; i >= 0; i--) {
+        struct gpumem_saved_segment below = checkpoint->segments[i], above = below;
+        if (below.address >= end || below.address + below.size <= start)
+            continue;
+        arrdelswap(checkpoint->segments, i);
+        above.size = sub_saturating(below.address + below.size, end);
+        above.address = end;
+        below.size = sub_saturating(start, below.address);
+        if (below.size)
+            arrput(checkpoint->segments, below);
+        if (above.size)
+            arrput(checkpoint->segments, above);
+    }
+}
+
+// Until the history ends, the blocks lie by slot.
+static void follow_block(struct checkpoint *checkpoint, const struct event *event)
+{
+    size_t slot = event->allocation->slot;
+    while (arrlenu(checkpoint->blocks) <= slot)
+        arrput(checkpoint->blocks, (struct checkpoint_block){0});
+    if (event->type == EVENT_ALLOCATE)
+        checkpoint->blocks[slot].allocation = *event->allocation;
+    else if (event->type == EVENT_COMPLETE)
+        checkpoint->blocks[slot] = (struct checkpoint_block){0};
+}
+
+static int by_block_address(const void *a, const void *b)
+{
+    return COMPARE(((const struct checkpoint_block *)a)->allocation.address,
+                   ((const struct checkpoint_block *)b)->allocation.address);
+}
+
+static int by_segment_address(const void *a, const void *b)
+{
+    return COMPARE(((const struct gpumem_saved_segment *)a)->address,
+                   ((const struct gpumem_saved_segment *)b)->address);
+}
+
+static void join_pages(struct checkpoint *checkpoint)
+{
+    for (ptrdiff_t i = arrlen(checkpoint->segments) - 1; i > 0; i--) {
+        struct gpumem_saved_segment *above = &checkpoint->segments[i], *below = above - 1;
+        if (below->mapped && above->mapped && below->address + below->size == above->address) {
+            below->size += above->size;
+            arrdel(checkpoint->segments, i);
+        }
+    }
+}
+
+// A recording does not say which of PyTorch's segments serve small requests. Their blocks do, or else their
+// size.
+static void mark_small(struct checkpoint *checkpoint)
+{
+    size_t next = 0;
+    FOR_EACH (segment, checkpoint->segments) {
+        while (next < arrlenu(checkpoint->blocks) &&
+               checkpoint->blocks[next].allocation.address < segment->address)
+            next++;
+        const struct allocation *first =
+            next < arrlenu(checkpoint->blocks) ? &checkpoint->blocks[next].allocation : NULL;
+        segment->small = !segment->mapped ? segment->size == PYTORCH_SMALL_SEGMENT
+                         : first && first->address - segment->address < segment->size
+                             ? first->size <= PYTORCH_LARGEST_SMALL
+                             : segment->size % PYTORCH_LARGE_SEGMENT != 0;
+    }
+}
+
+static void finish(struct engine *engine)
+{
+    struct checkpoint *checkpoint = &engine->checkpoint;
+    engine->thin.passing = false;
+    for (ptrdiff_t i = arrlen(checkpoint->blocks) - 1; i >= 0; i--)
+        if (!checkpoint->blocks[i].allocation.site)
+            arrdelswap(checkpoint->blocks, i);
+    ARRAY_SORT(checkpoint->blocks, by_block_address);
+    ARRAY_SORT(checkpoint->segments, by_segment_address);
+    join_pages(checkpoint);
+    mark_small(checkpoint);
+    if (!engine->thin.growth.site)
+        return;
+    engine->life.started = true;
+    engine->life.announced = false;
+    // Where this fails, it leaves the engine failed.
+    recorded_growth(engine, &engine->thin.growth);
+}
+
+// The state at a GPU's first failure is kept as it was, so that failure is replayed too.
+static bool is_failure(const struct engine *engine, const struct event *event)
+{
+    return event_is_outside_oom(engine->catalog, event) || event_is_fatal(event) ||
+           event_is_request_oom(engine->catalog, event);
+}
+
+bool trimmed_passes_over(struct engine *engine, const struct event *event)
+{
+    struct checkpoint *checkpoint = &engine->checkpoint;
+    if (engine->thin.passing &&
+        (!event || event->number > engine->catalog->run.trimmed_event || is_failure(engine, event)))
+        finish(engine);
+    if (!engine->thin.passing || !event || event_allocation_site(event)->pool != engine->spec->pool ||
+        event->type == EVENT_SETTINGS || event->type == EVENT_LIMIT || event->type == EVENT_MEASUREMENT ||
+        (event->allocation && event->allocation->site->kind != KIND_REQUEST))
+        return false;
+    if (event->allocation) {
+        follow_block(checkpoint, event);
+        engine->thin.newest_slot = event->allocation->slot;
+    } else if (event->type == EVENT_EXTENT && checkpoint->blocks) {
+        checkpoint->blocks[engine->thin.newest_slot].extent = event->size;
+    } else if (event_segment_change(event) < 0) {
+        carve(checkpoint, event->address, event->address + event->size);
+    } else if (event_segment_change(event)) {
+        checkpoint_gather(engine, event);
+        engine->thin.growth = event->site->private_pool ? engine->thin.growth : *event;
+    }
+    engine->result->peak.requested = MAX(engine->result->peak.requested, engine->recorded.requested);
+    engine->device.peak_reserved = MAX(engine->device.peak_reserved, engine->recorded.reserved);
+    return true;
+}

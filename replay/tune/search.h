@@ -1,0 +1,49 @@
+// Tries one pool's requests under every strategy and setting, and chooses what to recommend.
+#pragma once
+
+#include "replay/replay.h"
+#include "replay/tune/frameworks.h"
+#include "replay/tune/trial.h"
+
+// The first choice, on one of the job's pools.
+struct rank_check {
+    const struct trace *trace;
+    row_id pool;
+    struct run_result result;
+    uint64_t smallest_gpu;
+};
+
+// By how much the GPU, or the pool's limit, is larger than a candidate needs.
+struct margin {
+    bool known, of_limit;
+    int64_t bytes;
+};
+
+struct search {
+    struct trace *trace; // the one that has the chosen pool
+    bool many_traces;
+    struct workload job;
+    uint64_t capacity;
+    // Growing arrays. The first is in order, best first, and never empty; the second holds the rest, each
+    // with an objection.
+    struct candidate *candidates, *set_aside;
+    struct rank_check *ranks;              // the other processes and GPUs
+    uint64_t smallest_gpu;                 // for the first choice on all of them; 0 where there is none
+    bool failure_missed;                   // the recorded allocator gets past its own failure in a simulation
+    bool order_decides;                    // the first choice fits only in some address orders
+    struct margin margin, recorded_margin; // of the first choice, and of recorded settings that do not fit
+    bool release_helps; // the recorded settings fit if idle memory is released before the call that starved
+    struct replay real; // the first choice on a GPU, or why it was only simulated
+};
+
+// Takes a growing array of one job's traces. Free the search whether or not this succeeds.
+CHECKED bool search_run(struct trace **traces, const struct replay_options *options,
+                        progress_shower *progress, struct search *search, struct error *error);
+void search_free(struct search *search);
+
+// The recorded allocator with its recorded settings; null where the trace does not show it.
+const struct candidate *search_recorded(const struct search *search);
+
+// What to leave free for a call outside the pool, beyond the `size` that it failed to get: that is seldom the
+// last memory that it needs.
+uint64_t search_spare(uint64_t size);

@@ -1,0 +1,32 @@
+// The simulations of one candidate that a worker does in one go.
+#pragma once
+
+#include "replay/tune/candidate.h"
+
+struct trial;
+
+typedef bool trial_method(struct trace *trace, struct trial *trial, struct error *error);
+
+struct trial {
+    trial_method *method;
+    const struct trace *trace; // which the worker opens anew
+    struct candidate candidate;
+    struct replay_spec spec; // the conditions; the candidate gives the rest
+    enum placement placement;
+    uint64_t floor; // where a search for a size starts
+    uint64_t least; // what it found; 0 where nothing is enough
+};
+
+// Fills in the candidate's result, and first its size where its recipe has one.
+trial_method trial_simulate;
+// The least capacity, and the least limit on the pool, with which the candidate fits.
+trial_method trial_least_capacity, trial_least_limit;
+
+// It points into the trial.
+struct replay_spec trial_plan(const struct trial *trial);
+
+typedef void progress_shower(const char *stage, size_t done, size_t count);
+
+// Runs a growing array of trials on all the cores that we may use. `progress` may be null.
+CHECKED bool trials_run(struct trial *trials, const char *stage, progress_shower *progress,
+                        struct error *error);

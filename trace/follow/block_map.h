@@ -1,0 +1,38 @@
+// Where one pool's live requests lie in its segments.
+#pragma once
+
+#include "trace/model/catalog.h"
+
+// A whole segment, or a run of mapped pages.
+struct span {
+    uint64_t address, size;
+    const struct site *site;
+    bool paged;
+};
+
+struct placed {
+    uint64_t address, size;
+    const struct site *site;
+    bool freed; // and waiting for other streams
+    bool alone; // in no segment that the trace shows: it came straight from the driver, or from a hidden one
+};
+
+struct block_map {
+    struct span *spans; // by address
+    uint64_t spanned;   // by them and by the blocks that are alone
+    size_t live;
+    struct placed *slots; // by slot; vacant ones have no site
+    uint64_t handles;     // the bytes of all blocks so far that have a handle and no address
+};
+
+// Takes one of the pool's events. For one of a request's, returns its block, which lasts until the next call.
+const struct placed *block_map_follow(struct block_map *map, const struct catalog *catalog,
+                                      const struct event *event);
+void block_map_free(struct block_map *map);
+
+// The live blocks by address, as a growing array.
+struct placed *block_map_blocks(const struct block_map *map);
+
+// Those of the sorted blocks that start in the span. Ask for spans in their order, with `*next` 0 at first.
+const struct placed *span_blocks(const struct span *span, const struct placed *blocks, size_t *next,
+                                 size_t *count);

@@ -1,0 +1,194 @@
+#include "trace/model/catalog.h"
+
+#include "lib/containers.h"
+#include "lib/size.h"
+#include "lib/text.h"
+
+void catalog_init(struct catalog *catalog)
+{
+    *catalog = (struct catalog){.run.exit_status = -1};
+    arrput(catalog->processes, (struct process){0});
+    arrput(catalog->gpus, (struct gpu){0});
+    arrput(catalog->pools, (struct pool){0});
+    arrput(catalog->frames, (struct frame){0});
+    arrput(catalog->stacks, (struct stack){0});
+    arrput(catalog->sites, (struct site){0});
+    arrput(catalog->notes, (struct note){0});
+    arrput(catalog->facts, (struct fact){0});
+    sh_new_arena(catalog->texts);
+}
+
+void catalog_free(struct catalog *catalog)
+{
+    arrfree(catalog->processes);
+    arrfree(catalog->gpus);
+    arrfree(catalog->pools);
+    arrfree(catalog->frames);
+    arrfree(catalog->stacks);
+    arrfree(catalog->sites);
+    arrfree(catalog->notes);
+    arrfree(catalog->facts);
+    shfree(catalog->texts);
+}
+
+const char *catalog_text(struct catalog *catalog, const char *text)
+{
+    if (!text)
+        return NULL;
+    ptrdiff_t at = shgeti(catalog->texts, text);
+    if (at < 0) {
+        char *clean = text_clean(heap_copy(text));
+        at = shputi(catalog->texts, clean, 0);
+        free(clean);
+    }
+    return catalog->texts[at].key;
+}
+
+bool catalog_complete(const struct catalog *catalog)
+{
+    bool complete = catalog->run.finished;
+    FOR_EACH (process, catalog->processes)
+        complete &= !process->lost_events;
+    FOR_EACH (note, catalog->notes)
+        complete &= !note->gap;
+    return complete;
+}
+
+static bool is_own(const struct pool *pool)
+{
+    return text_equal(pool->name, POOL_DRIVER);
+}
+
+bool catalog_note_repeats(const struct catalog *catalog, row_id note)
+{
+    row_id first = 1;
+    while (catalog->notes[first].text != catalog->notes[note].text)
+        first++;
+    return first != note;
+}
+
+const char *catalog_fact(const struct catalog *catalog, row_id process, const char *kind, const char *name)
+{
+    const char *value = NULL;
+    FOR_EACH (fact, catalog->facts)
+        if (fact->process == process && text_equal(fact->kind, kind) && text_equal(fact->name, name))
+            value = fact->value;
+    return value;
+}
+
+int frame_compare_lines(const struct frame *a, const struct frame *b)
+{
+    // The catalog has one copy of each text.
+    uintptr_t place_a = (uintptr_t)(a->file ? a->file : a->module),
+              place_b = (uintptr_t)(b->file ? b->file : b->module);
+    if (place_a != place_b)
+        return COMPARE(place_a, place_b);
+    return a->file ? COMPARE(a->line, b->line) : COMPARE(a->offset, b->offset);
+}
+
+const char *pool_title(const struct pool *pool)
+{
+    if (is_own(pool))
+        return "The program's own allocations";
+    return text_equal(pool->name, POOL_PYTORCH) ? "PyTorch's pool"
+           : text_equal(pool->name, POOL_CUPY)  ? "CuPy's pool"
+           : text_equal(pool->name, POOL_RMM)   ? "RMM's pool"
+           : text_equal(pool->name, POOL_JAX)   ? "JAX's pool"
+                                                : pool->name;
+}
+
+bool pool_is_sized_once(const struct pool *pool)
+{
+    return text_equal(pool->name, POOL_RMM) || text_equal(pool->name, POOL_JAX);
+}
+
+bool pool_shows_segments(const struct pool *pool)
+{
+    return pool->peak.reserved || !pool->peak.requested;
+}
+
+bool catalog_pool_counts(const struct catalog *catalog, row_id pool)
+{
+    const struct pool *asked = &catalog->pools[pool];
+    if (!pool || (!asked->peak.reserved && !asked->requests && !asked->failures))
+        return false;
+    FOR_EACH (other, catalog->pools)
+        if (is_own(asked) && other->gpu == asked->gpu && !is_own(other) &&
+            (other->peak.reserved || other->failures))
+            return false;
+    return true;
+}
+
+bool pool_outranks(const struct pool *pool, const struct pool *other)
+{
+    if (!pool->failures != !other->failures)
+        return pool->failures;
+    return pool->peak.reserved > other->peak.reserved;
+}
+
+bool site_requests(const struct catalog *catalog, const struct site *site)
+{
+    return site->kind == KIND_REQUEST ||
+           (kind_fills_pools(site->kind) && is_own(&catalog->pools[site->pool]));
+}
+
+struct level level_higher(struct level a, struct level b)
+{
+    return (struct level){MAX(a.requested, b.requested), MAX(a.reserved, b.reserved)};
+}
+
+static bool is_opaque_sample(const struct event *event)
+{
+    return event->type == EVENT_SAMPLE && !event->status;
+}
+
+void level_apply(struct level *level, const struct catalog *catalog, const struct event *event)
+{
+    int64_t change = event_segment_change(event);
+    level->reserved =
+        change < 0 ? sub_saturating(level->reserved, event->size) : level->reserved + (uint64_t)change;
+    if (is_opaque_sample(event))
+        level->requested = event->size;
+    if (!event->allocation || event->type == EVENT_FREE || !site_requests(catalog, event->allocation->site))
+        return;
+    // The driver's stream-ordered pool reports its growth as segments, like any other pool.
+    enum kind kind = event->allocation->site->kind;
+    uint64_t own_segment = kind == KIND_REQUEST || kind == KIND_ASYNC ? 0 : event->size;
+    if (event->type == EVENT_ALLOCATE) {
+        level->requested += event->size;
+        level->reserved += own_segment;
+    } else {
+        level->requested -= event->size;
+        level->reserved = sub_saturating(level->reserved, own_segment);
+    }
+}
+
+void catalog_tally(struct catalog *catalog, const struct event *event)
+{
+    const struct site *site = event->site;
+    if (!site->pool)
+        return;
+    struct pool *pool = &catalog->pools[site->pool];
+    if (event->type == EVENT_SEGMENT_MAP && text_equal(pool->name, POOL_PYTORCH))
+        pool->strategy = "expandable";
+    else if (event->type == EVENT_ALLOCATE && is_own(pool) && (site->kind != KIND_ASYNC || !pool->requests))
+        pool->strategy = site->kind == KIND_ASYNC ? "async" : "direct";
+    else if (event->type == EVENT_SETTINGS && text_equal(pool->name, POOL_RMM))
+        pool->strategy = text_has(event->text, "arena_size") ? "rmm-arena" : "rmm-pool";
+    pool->opaque |= is_opaque_sample(event);
+    if (event->type == EVENT_SETTINGS)
+        pool->settings = event->text;
+    else if (event->type == EVENT_LIMIT)
+        pool->limit = event->size;
+    else if (event->type == EVENT_ALLOCATE)
+        pool->requests += site_requests(catalog, site) && !site->restored;
+    else if (event_out_of_memory(event))
+        pool->failures += site_requests(catalog, site);
+    level_apply(&pool->last, catalog, event);
+    pool->peak.reserved = MAX(pool->peak.reserved, pool->last.reserved);
+    uint64_t highest = is_opaque_sample(event) ? MIN(event->address, SIZE_LARGEST) : pool->last.requested;
+    if (highest > pool->peak.requested) {
+        pool->peak.requested = highest;
+        pool->peak_event = event->number;
+    }
+}

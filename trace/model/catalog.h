@@ -1,0 +1,145 @@
+// All of a trace but its events: the tables that events refer to, small enough to keep in memory.
+// Each is a growing array indexed by row_id, with a blank row 0.
+#pragma once
+
+#include "trace/model/event.h"
+
+#define SOURCE_RECORDING "recording"
+#define POOL_PYTORCH "pytorch"
+#define POOL_CUPY "cupy"
+#define POOL_RMM "rmm"
+#define POOL_JAX "jax"
+// The program's own driver allocations. They are its requests where it has no other pool on that GPU.
+#define POOL_DRIVER "driver"
+
+struct run {
+    const char *source;
+    const char *command; // or the imported file
+    int64_t started_us;  // since 1970; the times of events count from here
+    bool finished;
+    int exit_status; // as a shell shows it; -1 where unknown
+    int64_t last_event;
+    int64_t trimmed_event; // history up to here is thin: see trim/trim.h. 0 where it is whole
+};
+
+struct process {
+    int pid, parent_pid;
+    int rank; // -1 where it has none
+    const char *host, *command;
+    uint64_t lost_events;
+};
+
+// One process's use of one GPU.
+struct gpu {
+    row_id process;
+    int ordinal;
+    const char *uuid, *name;
+    uint64_t total_bytes; // 0 where unknown
+};
+
+struct level {
+    uint64_t requested, reserved;
+};
+
+struct pool {
+    row_id gpu;
+    const char *name;
+    const char *strategy; // the one that repeats it, going by its segments
+    const char *settings; // the last ones
+    uint64_t limit;       // the last one; 0 for none
+    uint64_t requests;
+    uint64_t failures; // of requests, not recovered from
+    struct level peak, last;
+    int64_t peak_event; // where peak.requested was first reached
+    bool opaque;        // its requests were not seen, so what it has in use is known only from samples
+};
+
+// Hashed whole, so it has no padding. A Python frame has no module.
+struct frame {
+    const char *file, *function, *module;
+    int64_t line;
+    uint64_t offset;
+};
+
+// A node of the call tree: a stack is its innermost node.
+struct stack {
+    row_id caller, frame;
+};
+
+// What a reader of the trace should be told.
+struct note {
+    row_id process;
+    bool gap; // events are missing
+    const char *text;
+};
+
+#define FACT_ENVIRONMENT "environment" // a variable from the documented list
+#define FACT_DRIVER "driver"           // "version" and "cuda"
+#define FACT_LIBRARY "library"         // a loaded CUDA library, such as "cuBLAS", and its version
+#define FACT_PACKAGE "package"         // an installed Python package, and its version
+
+// What a process ran with.
+struct fact {
+    row_id process;
+    const char *kind, *name, *value;
+};
+
+struct catalog {
+    struct run run;
+    struct process *processes;
+    struct gpu *gpus;
+    struct pool *pools;
+    struct frame *frames;
+    struct stack *stacks;
+    struct site *sites;
+    struct note *notes;
+    struct fact *facts;
+    struct {
+        char *key;
+        char value;
+    } * texts;
+};
+
+void catalog_init(struct catalog *catalog);
+void catalog_free(struct catalog *catalog);
+
+// The catalog's one copy of the text, made safe to print. Null stays null.
+const char *catalog_text(struct catalog *catalog, const char *text);
+
+// No events were lost.
+bool catalog_complete(const struct catalog *catalog);
+
+// Every rank of a job has the same notes.
+bool catalog_note_repeats(const struct catalog *catalog, row_id note);
+
+// The process's last value for it, or null.
+const char *catalog_fact(const struct catalog *catalog, row_id process, const char *kind, const char *name);
+
+// Orders frames so that those on one source line are equal.
+int frame_compare_lines(const struct frame *a, const struct frame *b);
+
+// "PyTorch's pool"
+const char *pool_title(const struct pool *pool);
+
+// Whether the pool is given a size at the start and keeps what it takes, as RMM's and JAX's do.
+bool pool_is_sized_once(const struct pool *pool);
+
+// A log has requests, but does not show what its pool reserved.
+bool pool_shows_segments(const struct pool *pool);
+
+// Whether the pool's allocations are the program's requests on its GPU.
+bool catalog_pool_counts(const struct catalog *catalog, row_id pool);
+
+// The pool to look at first is the one that failed, and then the one that peaked highest.
+bool pool_outranks(const struct pool *pool, const struct pool *other);
+
+// Whether an allocation or a failure at this site is a request to the site's pool.
+bool site_requests(const struct catalog *catalog, const struct site *site);
+
+struct level level_higher(struct level a, struct level b);
+
+// Follows what a pool holds through one of its events.
+void level_apply(struct level *level, const struct catalog *catalog, const struct event *event);
+
+// Brings the figures of the event's pool up to date, for a trace that is being written.
+void catalog_tally(struct catalog *catalog, const struct event *event);

@@ -1,0 +1,189 @@
+#include "trace/model/lines.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/text.h"
+
+// From the least telling to the most.
+enum frame_class {
+    FRAME_NOBODY,
+    FRAME_RUNTIME, // the allocating framework, CUDA and the language itself
+    FRAME_PACKAGE,
+    FRAME_USER,
+};
+
+static bool installed(const char *path)
+{
+    static const char *const folders[] = {"/site-packages/", "/dist-packages/", "\\site-packages\\", NULL};
+    return text_has_any(path, folders);
+}
+
+static enum frame_class python_class(const struct frame *frame)
+{
+    static const char *const frameworks[] = {"-packages/torch/", "-packages\\torch\\", "/pytorch/torch/",
+                                             "-packages/cupy/",  "-packages/cupyx/",   "-packages/triton/",
+                                             "-packages/jax/",   "-packages/jaxlib/",  "-packages/rmm/",
+                                             "/gpumem_jax.py",   "/torchinductor_",    NULL};
+    // Wherever they are installed. A bare /torch/ or /jax/ may well be a folder of the user's.
+    static const char *const insides[] = {
+        "/torch/_", "/torch/autograd/", "/torch/cuda/", "/torch/nn/",  "/torch/optim/",
+        "/cupy/_",  "/cupy/cuda/",      "/jax/_src/",   "/rmm/rmm.py", "/rmm/allocators/",
+        NULL};
+    static const char *const generated[] = {"<frozen ", "<eval_with_key>", NULL};
+    static const char *const standard[] = {"/lib/python3", "/lib64/python3", NULL};
+    if (!frame->file || text_has_any(frame->file, frameworks) || text_has_any(frame->file, insides) ||
+        text_starts_any(frame->file, generated))
+        return FRAME_RUNTIME;
+    if (installed(frame->file))
+        return FRAME_PACKAGE;
+    // The stub that pip writes for a package's command says nothing.
+    const char *name = path_name(frame->file);
+    bool stub = !strchr(name, '.') && name - frame->file >= 5 && text_starts(name - 5, "/bin/");
+    return stub || text_has_any(frame->file, standard) ? FRAME_RUNTIME : FRAME_USER;
+}
+
+static enum frame_class native_class(const struct frame *frame)
+{
+    static const char *const modules[] = {"libtorch",    "libc10",     "libcuda.", "libcudart", "libcupti",
+                                          "libcublas",   "libcudnn",   "libcufft", "libcurand", "libcusolver",
+                                          "libcusparse", "libnccl",    "libnv",    "libc.",     "libc-",
+                                          "libstdc++",   "libpthread", "libgcc_s", "libgomp",   "libpython",
+                                          "ld-linux",    NULL};
+    // Code from headers and static libraries lies in the user's own binary.
+    static const char *const functions[] = {
+        "at::",     "c10::",     "torch::",          "std::",      "__gnu_cxx::",   "thrust::",   "cub::",
+        "cuda::",   "cudart::",  "libcudart_static", "__cuda",     "__device_stub", "cudaMalloc", "cudaHost",
+        "cudaFree", "cudaGraph", "cudaIpc",          "cudaLaunch", "_start",        NULL};
+    static const char *const headers[] = {
+        "/usr/include/", "/include/c++/",   "/include/crt/",   "/include/ATen/",
+        "/include/c10/", "/include/torch/", "/cuda_runtime.h", NULL};
+    if (text_equal(frame->module, GENERATED_CODE))
+        return FRAME_USER;
+    if (text_starts_any(path_name(frame->module), modules) || text_starts_any(frame->function, functions) ||
+        text_has_any(frame->file, headers) || (!frame->file && !*frame->module))
+        return FRAME_RUNTIME;
+    if (installed(frame->module) || installed(frame->file) || text_starts(frame->module, "/usr/lib") ||
+        text_starts(frame->module, "/lib"))
+        return FRAME_PACKAGE;
+    // A nameless frame may be in the static CUDA runtime, so a named one further out wins.
+    return frame->function || frame->file ? FRAME_USER : FRAME_PACKAGE;
+}
+
+static enum frame_class class_of(const struct frame *frame)
+{
+    return frame->module ? native_class(frame) : python_class(frame);
+}
+
+bool frame_is_runtime(const struct frame *frame)
+{
+    return class_of(frame) == FRAME_RUNTIME;
+}
+
+static const struct library *library_of(const struct frame *frame)
+{
+    const struct library *library = frame->module ? library_of_file(frame->module) : NULL;
+    // One that is linked statically shows only by its entry points, which come with no source.
+    return library || !frame->module || frame->file ? library : library_of_symbol(frame->function);
+}
+
+row_id stack_library_entry(const struct catalog *catalog, row_id stack, const struct library **library)
+{
+    row_id outermost = 0;
+    *library = NULL;
+    for (; stack; stack = catalog->stacks[stack].caller) {
+        const struct library *found = library_of(&catalog->frames[catalog->stacks[stack].frame]);
+        if (found) {
+            outermost = stack;
+            *library = found;
+        }
+    }
+    return outermost;
+}
+
+bool stack_enters(const struct catalog *catalog, row_id stack, const char *module)
+{
+    while (stack && !text_has(catalog->frames[catalog->stacks[stack].frame].module, module))
+        stack = catalog->stacks[stack].caller;
+    return stack;
+}
+
+static row_id choose(const struct catalog *catalog, row_id stack, enum frame_class beaten)
+{
+    const struct library *library;
+    row_id best = 0, entry = stack_library_entry(catalog, stack, &library);
+    if (entry && catalog->stacks[entry].caller)
+        stack = catalog->stacks[entry].caller;
+    bool launches = false;
+    for (; stack && beaten != FRAME_USER; stack = catalog->stacks[stack].caller) {
+        row_id id = catalog->stacks[stack].frame;
+        const struct frame *frame = &catalog->frames[id];
+        enum frame_class class = class_of(frame);
+        // nvcc gives a kernel a host function of its own name and line, which calls the stub.
+        class = launches ? FRAME_RUNTIME : class;
+        launches = text_has(frame->function, "__device_stub");
+        if (class > beaten) {
+            best = id;
+            beaten = class;
+        }
+    }
+    return best;
+}
+
+row_id line_choose(const struct catalog *catalog, const struct site *site)
+{
+    if (site->forward_stack)
+        return choose(catalog, site->forward_stack, FRAME_NOBODY);
+    return choose(catalog, site->stack ? site->stack : site->native_stack,
+                  site->backward ? FRAME_PACKAGE : FRAME_NOBODY);
+}
+
+static const char *shortened(const char *path)
+{
+    const char *package = strstr(path, "-packages/");
+    if (package)
+        return package + strlen("-packages/");
+    char folder[PATH_MAX];
+    bool under = getcwd(folder, sizeof folder) && text_starts(path, folder) && path[strlen(folder)] == '/';
+    path += under ? strlen(folder) + 1 : 0;
+    // What is too long loses its start: the file's name matters most.
+    while (strlen(path) > 256 && strchr(path + 1, '/'))
+        path = strchr(path + 1, '/');
+    return path;
+}
+
+struct line_text line_text(const struct catalog *catalog, row_id line, bool backward)
+{
+    const struct frame *frame = &catalog->frames[line];
+    struct line_text result = {""};
+    if (frame->file)
+        text_append(result.text, sizeof result.text, "%s:%" PRId64, shortened(frame->file), frame->line);
+    else if (frame->module)
+        text_append(result.text, sizeof result.text, "%s+0x%" PRIx64, path_name(frame->module),
+                    frame->offset);
+    else
+        return backward ? (struct line_text){"backward pass"} : (struct line_text){"unknown line"};
+    text_append(result.text, sizeof result.text, "%s", backward ? " (backward)" : "");
+    text_clean(result.text);
+    return result;
+}
+
+struct line_text site_text(const struct catalog *catalog, const struct site *site)
+{
+    return line_text(catalog, site ? site->line : 0, site && site->backward);
+}
+
+struct line_text site_suffix(const struct catalog *catalog, const struct site *site)
+{
+    struct line_text place = {""};
+    if (site->line || site->backward)
+        text_append(place.text, sizeof place.text, " at %s", site_text(catalog, site).text);
+    return place;
+}
+
+const char *site_action(const struct site *site)
+{
+    return site->entry ? site->entry : site->call ? site->call : "a request";
+}

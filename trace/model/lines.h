@@ -1,0 +1,33 @@
+// Which frame of a stack is "the user's line", and how it is written.
+#pragma once
+
+#include "trace/model/catalog.h"
+#include "trace/model/libraries.h"
+
+// The innermost frame outside installed packages; failing that, the innermost outside the allocating
+// framework. A request in a backward pass goes to its forward line, or to none.
+row_id line_choose(const struct catalog *catalog, const struct site *site);
+
+// Whether the frame lies in the allocating framework, in CUDA or in the language itself.
+bool frame_is_runtime(const struct frame *frame);
+
+// The outermost node of a native stack that lies in one of CUDA's libraries, and that library; 0 and null for
+// none.
+row_id stack_library_entry(const struct catalog *catalog, row_id stack, const struct library **library);
+
+// Whether a native stack has a frame in a module whose path holds this text.
+bool stack_enters(const struct catalog *catalog, row_id stack, const char *module);
+
+struct line_text {
+    char text[320];
+};
+
+// "train.py:12", "server+0x1a2b" where there is no debug information, "backward pass" or "unknown line".
+// A path under the current folder is written from there.
+struct line_text line_text(const struct catalog *catalog, row_id line, bool backward);
+// The same for a site, which may be null.
+struct line_text site_text(const struct catalog *catalog, const struct site *site);
+// " at job.py:7", or nothing where the trace has no stacks
+struct line_text site_suffix(const struct catalog *catalog, const struct site *site);
+// "cublasCreate", "cuMemAlloc" or "a request"
+const char *site_action(const struct site *site);

@@ -1,0 +1,24 @@
+#include "trace/model/recovery.h"
+
+#include "lib/text.h"
+
+// A convolution that gets no workspace goes on with another algorithm, which may need none.
+static bool in_convolution(const struct catalog *catalog, const struct site *site)
+{
+    for (row_id stack = site->native_stack; stack; stack = catalog->stacks[stack].caller)
+        if (text_has(catalog->frames[catalog->stacks[stack].frame].function, "cudnn_convolution"))
+            return true;
+    return text_ends(catalog->frames[catalog->stacks[site->stack].frame].file, "torch/nn/modules/conv.py");
+}
+
+bool failure_recovered(const struct catalog *catalog, const struct site *failed, const struct site *next,
+                       bool freed_between)
+{
+    // In an RMM log every request looks alike, and only its size can show a retry.
+    if (!failed->stack && !failed->native_stack && text_equal(catalog->pools[failed->pool].name, POOL_RMM))
+        return false;
+    bool same_line = failed->line == next->line;
+    bool same_call = failed->stack ? failed->stack == next->stack : failed->native_stack && same_line;
+    // An exception frees tensors as it unwinds; a fallback inside one operation does not.
+    return same_call || (!freed_between && (same_line || in_convolution(catalog, failed)));
+}

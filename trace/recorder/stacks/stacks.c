@@ -1,0 +1,95 @@
+#include "trace/recorder/stacks/stacks.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+
+#include "trace/recorder/core/hot.h"
+#include "trace/recorder/core/spool.h"
+#include "trace/recorder/stacks/python.h"
+#include "trace/recorder/stacks/unwinder.h"
+
+#define NATIVE_SEED UINT64_C(0x6e6174697665)
+
+static unwinder *unwind;
+
+void stacks_start(void)
+{
+    unwind = unwinder_load();
+    // Either unwinder sets itself up in its first call, which is safer here than under a pool's lock.
+    struct native_stack stack;
+    native_stack_capture(&stack);
+    python_start();
+}
+
+void native_stack_capture(struct native_stack *stack)
+{
+    int saved_errno = errno;
+    stack->depth = unwind(stack->addresses, NATIVE_DEPTH);
+    errno = saved_errno;
+}
+
+bool native_stack_enters(const struct native_stack *stack, const struct module *module)
+{
+    for (int i = 0; i < stack->depth; i++)
+        if ((uintptr_t)stack->addresses[i] >= module->start && (uintptr_t)stack->addresses[i] < module->end)
+            return true;
+    return false;
+}
+
+static spool_id define_frame(uintptr_t address)
+{
+    spool_id id = spool_mix(~NATIVE_SEED, address);
+    if (spool_knows(id))
+        return id;
+    int saved_errno = errno;
+    struct module module;
+    char path[PATH_MAX];
+    if (!module_at(address, &module))
+        spool_frame(id, true, address, GENERATED_CODE, NULL);
+    else if (realpath(*module.path ? module.path : "/proc/self/exe", path))
+        spool_frame(id, true, address - module.base, path, NULL);
+    else
+        spool_frame(id, true, address - module.base, *module.path ? module.path : program_invocation_name,
+                    NULL);
+    errno = saved_errno;
+    return id;
+}
+
+spool_id native_stack_id(const struct native_stack *stack)
+{
+    if (stack->depth <= 0)
+        return 0;
+    spool_id id = NATIVE_SEED;
+    for (int i = 0; i < stack->depth; i++)
+        id = spool_mix(id, (uintptr_t)stack->addresses[i]);
+    if (spool_knows(id))
+        return id;
+    spool_id frames[NATIVE_DEPTH];
+    // A return address lies just past its call, perhaps on the next line.
+    for (int i = 0; i < stack->depth; i++)
+        frames[i] = define_frame((uintptr_t)stack->addresses[i] - 1);
+    spool_stack(id, frames, (size_t)stack->depth);
+    return id;
+}
+
+APART spool_id native_stack_id_here(void)
+{
+    struct native_stack stack;
+    native_stack_capture(&stack);
+    return native_stack_id(&stack);
+}
+
+void stacks_attach(struct spool_event *event)
+{
+    event->stack = python_stack_id();
+    if (!event->stack)
+        event->native_stack = native_stack_id_here();
+}
+
+void stacks_attach_both(struct spool_event *event, struct native_stack *stack)
+{
+    native_stack_capture(stack);
+    event->native_stack = native_stack_id(stack);
+    event->stack = python_stack_id();
+}

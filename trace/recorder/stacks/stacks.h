@@ -1,0 +1,27 @@
+// The calling thread's stacks. Each is defined in the spool when first seen; 0 is no stack.
+#pragma once
+
+#include "trace/recorder/core/modules.h"
+#include "trace/spool/records.h"
+
+enum {
+    NATIVE_DEPTH = 128
+};
+
+struct native_stack {
+    int depth;
+    void *addresses[NATIVE_DEPTH];
+};
+
+void stacks_start(void);
+
+void native_stack_capture(struct native_stack *stack);
+bool native_stack_enters(const struct native_stack *stack, const struct module *module);
+spool_id native_stack_id(const struct native_stack *stack);
+spool_id native_stack_id_here(void);
+
+// Sets the event's Python stack or, where the thread has no Python frames, its native one.
+void stacks_attach(struct spool_event *event);
+
+// Sets both, and leaves the native one in `stack`.
+void stacks_attach_both(struct spool_event *event, struct native_stack *stack);

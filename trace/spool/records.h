@@ -1,0 +1,105 @@
+// The spool: how events travel from a recorded process to the collector. These are its records, and
+// spool_files.h has the files that hold them.
+#pragma once
+
+#include "trace/model/event.h"
+#include "trace/spool/files.h"
+
+#define SPOOL_VARIABLE "GPUMEM_SPOOL"
+#define SPOOL_SYNC_VARIABLE "GPUMEM_SYNC"
+#define SPOOL_ACCESS_VARIABLE "GPUMEM_ACCESS"
+#define SPOOL_JAX_VARIABLE "GPUMEM_JAX_REQUESTS"
+
+enum {
+    SPOOL_ALIGNMENT = 8,
+    SPOOL_LONGEST_TEXT = 2048,
+    SPOOL_DEEPEST_STACK = 512,
+    SPOOL_EVENT_TEXTS = 3,
+    SPOOL_NO_DEVICE = -1,
+};
+
+// Record types beyond enum event_type.
+enum spool_type {
+    SPOOL_FRAME = 128,
+    SPOOL_STACK,
+    SPOOL_NAME,        // a kernel's: a frame's record with one string.
+    SPOOL_NOTE,        // text; `status` is 1 where events are missing
+    SPOOL_GPU,         // call: its name, text: its UUID, size: its memory
+    SPOOL_CONTEXT_END, // `context` is gone, and all its memory with it
+    SPOOL_RETAIN,      // one more reference to the physical memory at `address`
+    SPOOL_ASYNC_POOL,  // the driver's pool at `address` now reserves `size` bytes
+    SPOOL_OVERCOME,    // this thread's call or entry point has succeeded after all
+    SPOOL_FACT,        // status: its kind, call: its name, text: its value
+    SPOOL_BRIEF = 256, // added to the type of a spool_brief
+};
+
+enum spool_fact {
+    SPOOL_FACT_ENVIRONMENT,
+    SPOOL_FACT_DRIVER,
+    SPOOL_FACT_LIBRARY,
+};
+
+struct spool_record {
+    uint32_t size; // of the whole record
+    uint32_t type;
+};
+
+// Frames and stacks are named by a hash of their content, so the recorder needs no table of them.
+typedef uint64_t spool_id;
+
+// Two strings follow: the file and the function, or, where `native`, the module and nothing.
+struct spool_frame {
+    struct spool_record record;
+    spool_id id;
+    uint64_t position; // the line, or the offset in the module
+    uint64_t native;
+};
+
+struct spool_stack {
+    struct spool_record record;
+    spool_id id;
+    spool_id frames[]; // innermost first, and then a zero
+};
+
+enum spool_pool {
+    SPOOL_NO_POOL,
+    SPOOL_PYTORCH,
+    SPOOL_CUPY,
+    SPOOL_DRIVER,
+    SPOOL_RMM,
+    SPOOL_JAX,
+    SPOOL_POOL_COUNT,
+};
+
+// Three strings follow: the call, the event's text, and the library entry point that was running.
+struct spool_event {
+    struct spool_record record;
+    int64_t time_us; // since 1970
+    uint64_t address, size, stream;
+    union {
+        uint64_t private_pool; // in the pool layer
+        uint64_t context;      // of a driver allocation
+        uint64_t physical;     // behind a mapping
+        spool_id kernel;       // of work or an access
+    };
+    uint64_t free_bytes;
+    spool_id stack, native_stack, forward_stack;
+    int32_t thread, status;
+    int16_t device;
+    uint8_t kind, pool, backward;
+    uint8_t space;      // keeps the handles of different libraries apart
+    uint8_t in_request; // to a pool that tells of no segments
+    uint8_t is_segment; // of such a pool
+};
+
+// Nearly every event is a pool's request, free or completion. This is all of one, in half the room.
+struct spool_brief {
+    struct spool_record record;
+    int64_t time_us;
+    uint64_t address, size, stream;
+    spool_id stack, forward_stack;
+    int32_t thread;
+    int16_t device;
+    uint8_t pool : 6, backward : 1, native_stack : 1;
+    uint8_t zero; // as every record ends
+};
