@@ -1,0 +1,26 @@
+// The one interface of everything that learns from a trace's events. A follower takes them one at a time and
+// in order, so any number share a pass, and it does not matter whether they come from a file or from a
+// running job.
+#pragma once
+
+#include "trace/store/reader.h"
+
+struct follower {
+    event_visitor *follow; // returns false once it wants no more
+    void *state;
+    row_id gpu; // it gets that GPU's events alone; 0 for all events
+};
+
+// Followers get each event in the order in which they were added, those of all events first.
+struct followers {
+    struct follower **by_gpu;
+    size_t active;
+};
+
+void followers_add(struct followers *followers, struct follower follower);
+// An event_visitor for a `struct followers`.
+bool followers_follow(void *followers, const struct event *event);
+void followers_free(struct followers *followers);
+
+// One pass over the trace, for as long as any follower wants more. It leaves the set empty.
+CHECKED bool followers_pass(struct followers *followers, struct trace *trace, struct error *error);
