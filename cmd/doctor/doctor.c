@@ -156,7 +156,7 @@ static void check_cupti(struct doctor *doctor, char *program, bool frameworks_ha
                    "a trial recording failed: %s", error.message);
         return;
     }
-    const struct pool *pool = trial_pool(trace, POOL_DRIVER);
+    const struct pool *pool = trial_pool(trace, frameworks[FRAMEWORK_DRIVER].name);
     const char *gap = trial_gap(trace);
     const char *fix = "install the CUDA toolkit's CUPTI, or pip install nvidia-cuda-cupti (for CUDA 12, "
                       "nvidia-cuda-cupti-cu12) and set GPUMEM_CUPTI to its libcupti.so";

@@ -3,21 +3,6 @@
 #include "lib/files.h"
 #include "lib/text.h"
 
-static const struct framework {
-    const char *module, *title, *pool;
-    const char *seen;
-    const char *unseen_fix;
-} frameworks[] = {
-    {"torch", "PyTorch", POOL_PYTORCH, "every tensor, with its Python stack",
-     "use PyTorch 2.1 or later, and the newest gpumem"},
-    {"cupy", "CuPy", POOL_CUPY, "every array, with its Python stack",
-     "let Python read PYTHONPATH: do not start it with -E, -I or -S"},
-    {"rmm", "RMM", POOL_RMM, "every request made through its Python package",
-     "let Python read PYTHONPATH: do not start it with -E, -I or -S"},
-    {"jax", "JAX", POOL_JAX, "its pool's totals, and every request with record --jax-requests",
-     "let Python read PYTHONPATH: do not start it with -E, -I or -S"},
-};
-
 // The rest of the line of probe.py's list that starts with this word, or null. The caller frees it.
 static char *listed(const char *list, const char *word)
 {
@@ -39,7 +24,7 @@ static bool try_framework(struct doctor *doctor, const struct framework *framewo
             "%s cannot use the GPU: %s", version, error.message);
         return false;
     }
-    const struct pool *pool = trial_pool(trace, framework->pool);
+    const struct pool *pool = trial_pool(trace, framework->name);
     const char *gap = trial_gap(trace);
     if (!pool || !(pool->requests || pool->opaque))
         doctor_say(doctor, HEALTH_LIMITED, framework->title, framework->unseen_fix, "%s: %s", version,
@@ -58,8 +43,10 @@ static bool try_framework(struct doctor *doctor, const struct framework *framewo
 static bool try_each(struct doctor *doctor, const char *list, char *python, char *probe, bool can_record)
 {
     bool recorded = false;
-    for (const struct framework *each = frameworks; each < frameworks + COUNT_OF(frameworks); each++) {
-        char *version = listed(list, each->module);
+    for (const struct framework *each = frameworks; each < frameworks + FRAMEWORK_COUNT; each++) {
+        if (!each->package)
+            continue;
+        char *version = listed(list, each->package);
         if (!version)
             doctor_say(doctor, HEALTH_FINE, each->title, NULL, "not installed");
         else if (!can_record)
@@ -67,7 +54,7 @@ static bool try_each(struct doctor *doctor, const char *list, char *python, char
                        each->seen);
         else
             recorded |=
-                try_framework(doctor, each, version, (char *[]){python, probe, (char *)each->module, NULL});
+                try_framework(doctor, each, version, (char *[]){python, probe, (char *)each->package, NULL});
         free(version);
     }
     return recorded;

@@ -8,14 +8,14 @@ enum {
 // Frameworks keep their pools, streams and handles to the end, by design.
 static bool is_programs_own(const struct catalog *catalog, const struct site *site)
 {
-    static const char *const frameworks[] = {"-packages/", "/libtorch", "/libc10", "/librmm", "/pylibrmm/"};
+    static const char *const folders[] = {"-packages/", "/libtorch", "/libc10", "/librmm", "/pylibrmm/"};
     if (site->pool && !text_equal(catalog->pools[site->pool].name, POOL_DRIVER))
         return false;
     bool memory = site->kind > KIND_REQUEST && site->kind < KIND_CONTEXT && site->kind != KIND_MAPPING &&
                   !site->library;
     bool handle = site_makes_handle(site) && site->kind != KIND_CONTEXT && site->kind != KIND_MODULE;
-    for (size_t i = 0; i < COUNT_OF(frameworks); i++)
-        if ((!memory && !handle) || stack_enters(catalog, site->native_stack, frameworks[i]))
+    for (size_t i = 0; i < COUNT_OF(folders); i++)
+        if ((!memory && !handle) || stack_enters(catalog, site->native_stack, folders[i]))
             return false;
     return true;
 }

@@ -54,10 +54,10 @@ static void *work(void *unused)
     for (uint64_t n = 1; n <= requests; n++) {
         uint64_t address = base + (n % LIVE << 32);
         if (n > LIVE) {
-            pool_event(SPOOL_CUPY, EVENT_FREE, 0, address, n - LIVE, 0);
-            pool_event(SPOOL_CUPY, EVENT_COMPLETE, 0, address, n - LIVE, 0);
+            pool_event(FRAMEWORK_CUPY, EVENT_FREE, 0, address, n - LIVE, 0);
+            pool_event(FRAMEWORK_CUPY, EVENT_COMPLETE, 0, address, n - LIVE, 0);
         }
-        pool_event(SPOOL_CUPY, EVENT_ALLOCATE, 0, address, n, 0);
+        pool_event(FRAMEWORK_CUPY, EVENT_ALLOCATE, 0, address, n, 0);
         ++*finished;
         if (n % DRIVER_CALL_EVERY == 0)
             call_driver();
@@ -71,7 +71,7 @@ static void fork_children(void)
 {
     for (int i = 0, status; i < FORKS; i++) {
         if (!fork()) {
-            pool_event(SPOOL_CUPY, EVENT_FREE, 0, 1, 1, 0);
+            pool_event(FRAMEWORK_CUPY, EVENT_FREE, 0, 1, 1, 0);
             _exit(0);
         }
         require(wait(&status) > 0 && !status, "child");

@@ -33,15 +33,15 @@ static void read_folder(struct writer *writer, row_id process, const char *folde
         free(entries);
 }
 
-// The length of the path's start that names a folder of installed packages; 0 where it is in none.
+// The length of the path's start that names a folder of installed folders; 0 where it is in none.
 static size_t folder_length(const char *path)
 {
     // `pip install --target` makes such a folder under any name.
-    static const char *const frameworks[] = {"/torch/lib/", "/cupy/", "/rmm/", "/jaxlib/", NULL};
+    static const char *const folders[] = {"/torch/lib/", "/cupy/", "/rmm/", "/jaxlib/", NULL};
     const char *end = strstr(path, "-packages/");
     if (end)
         return (size_t)(strchr(end, '/') - path) + 1;
-    for (const char *const *framework = frameworks; *framework && !end; framework++)
+    for (const char *const *framework = folders; *framework && !end; framework++)
         end = strstr(path, *framework);
     return end ? (size_t)(end - path) + 1 : 0;
 }

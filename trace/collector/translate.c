@@ -38,11 +38,15 @@ static const char *call_name(struct catalog *catalog, const char *symbol)
     return catalog_text(catalog, name);
 }
 
-static row_id pytorch_pool(struct translator *translator, row_id gpu, int64_t time_us)
+// A new pool starts with the settings that its framework has for all GPUs.
+static row_id pool_row(struct translator *translator, row_id gpu, enum framework_id framework,
+                       int64_t time_us)
 {
     struct writer *writer = translator->names.writer;
     ptrdiff_t known = arrlen(writer_catalog(writer)->pools);
-    row_id pool = writer_pool(writer, gpu, POOL_PYTORCH);
+    row_id pool = writer_pool(writer, gpu, framework);
+    if (!frameworks[framework].shared_settings)
+        return pool;
     for (size_t i = 0; pool == known && i < COUNT_OF(translator->settings); i++) {
         if (!translator->settings[i])
             continue;
@@ -92,14 +96,11 @@ static struct site site_of(struct translator *translator, const struct incoming 
     enum event_type type = spooled->record.type;
     bool takes = (type == EVENT_ALLOCATE || type == EVENT_FAILURE) && kind_fills_pools(site.kind);
     // A library's stream-ordered memory comes from the same pool as the program's.
-    bool own = spooled->pool == SPOOL_DRIVER || spooled->record.type == SPOOL_ASYNC_POOL ||
-               (takes && (!site.library || site.kind == KIND_ASYNC));
-    static const char *const pools[SPOOL_POOL_COUNT] = {
-        [SPOOL_CUPY] = POOL_CUPY, [SPOOL_RMM] = POOL_RMM, [SPOOL_JAX] = POOL_JAX};
-    if (site.gpu && spooled->pool == SPOOL_PYTORCH)
-        site.pool = pytorch_pool(translator, site.gpu, incoming->time_us);
-    else if (site.gpu && (own || spooled->pool))
-        site.pool = writer_pool(writer, site.gpu, pools[spooled->pool] ? pools[spooled->pool] : POOL_DRIVER);
+    bool own =
+        spooled->record.type == SPOOL_ASYNC_POOL || (takes && (!site.library || site.kind == KIND_ASYNC));
+    if (site.gpu && (own || spooled->pool))
+        site.pool = pool_row(translator, site.gpu, spooled->pool ? spooled->pool : FRAMEWORK_DRIVER,
+                             incoming->time_us);
     return site;
 }
 
@@ -121,11 +122,12 @@ static row_id site_row(struct translator *translator, const struct incoming *inc
     return recent->site;
 }
 
-// A pool's frees have stacks only with --access. To RMM, the stream of a free matters.
+// A pool's frees have stacks only with --access.
 static row_id free_site(struct translator *translator, const struct incoming *incoming)
 {
     const struct spool_event *spooled = incoming->spooled;
-    return spooled->stack || spooled->native_stack || spooled->forward_stack || spooled->pool == SPOOL_RMM
+    return spooled->stack || spooled->native_stack || spooled->forward_stack ||
+                   frameworks[spooled->pool].frees_on_stream
                ? site_row(translator, incoming)
                : 0;
 }
@@ -311,17 +313,16 @@ static void pass_on(struct translator *translator, const struct incoming *incomi
         event.text = symbols_plain_name(catalog, event.text);
     if (event.type == EVENT_WORK || event.type == EVENT_ACCESS || event.type == EVENT_CAPTURE)
         event.text = names_kernel(&translator->names, spooled->kernel);
-    if (site.gpu || spooled->pool != SPOOL_PYTORCH || incoming->call) {
+    if (site.gpu || !frameworks[spooled->pool].shared_settings || incoming->call) {
         writer_event(writer, writer_site(writer, site), event);
         return;
     }
-    // PyTorch's settings and its empty_cache concern its pools on all GPUs.
     if (event.type == EVENT_SETTINGS || event.type == EVENT_SETTINGS_ASKED)
         translator->settings[event.type == EVENT_SETTINGS_ASKED] = catalog_text(catalog, event.text);
     for (site.pool = 1; site.pool < arrlen(catalog->pools); site.pool++) {
         site.gpu = catalog->pools[site.pool].gpu;
         if (catalog->gpus[site.gpu].process == translator->process &&
-            text_equal(catalog->pools[site.pool].name, POOL_PYTORCH))
+            catalog->pools[site.pool].framework == spooled->pool)
             writer_event(writer, writer_site(writer, site), event);
     }
 }
@@ -331,7 +332,7 @@ static bool translate(struct translator *translator, const struct spool_event *s
 {
     struct writer *writer = translator->names.writer;
     const struct spool_record *record = &spooled->record;
-    if (spooled->kind >= KIND_COUNT || spooled->pool >= SPOOL_POOL_COUNT || spooled->time_us < 0)
+    if (spooled->kind >= KIND_COUNT || spooled->pool >= FRAMEWORK_COUNT || spooled->time_us < 0)
         return false;
     struct incoming incoming = {spooled, texts[0], texts[1], texts[2],
                                 MAX(spooled->time_us - writer_catalog(writer)->run.started_us, 0)};

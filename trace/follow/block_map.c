@@ -94,7 +94,7 @@ const struct placed *block_map_follow(struct block_map *map, const struct catalo
                                       const struct event *event)
 {
     // The driver's stream-ordered pool tells its size, but not where its memory is.
-    if (event_segment_change(event) && !text_equal(catalog->pools[event->site->pool].name, POOL_DRIVER))
+    if (event_segment_change(event) && !site_framework(catalog, event->site)->is_driver)
         follow_segment(map, event);
     if (!event->allocation || !site_requests(catalog, event->allocation->site))
         return NULL;

@@ -56,7 +56,7 @@ bool catalog_complete(const struct catalog *catalog)
 
 static bool is_own(const struct pool *pool)
 {
-    return text_equal(pool->name, POOL_DRIVER);
+    return pool_framework(pool)->is_driver;
 }
 
 bool catalog_note_repeats(const struct catalog *catalog, row_id note)
@@ -88,18 +88,13 @@ int frame_compare_lines(const struct frame *a, const struct frame *b)
 
 const char *pool_title(const struct pool *pool)
 {
-    if (is_own(pool))
-        return "The program's own allocations";
-    return text_equal(pool->name, POOL_PYTORCH) ? "PyTorch's pool"
-           : text_equal(pool->name, POOL_CUPY)  ? "CuPy's pool"
-           : text_equal(pool->name, POOL_RMM)   ? "RMM's pool"
-           : text_equal(pool->name, POOL_JAX)   ? "JAX's pool"
-                                                : pool->name;
+    const char *title = pool_framework(pool)->pool_title;
+    return title ? title : pool->name;
 }
 
 bool pool_is_sized_once(const struct pool *pool)
 {
-    return text_equal(pool->name, POOL_RMM) || text_equal(pool->name, POOL_JAX);
+    return pool_framework(pool)->sized_once;
 }
 
 bool pool_shows_segments(const struct pool *pool)
@@ -169,12 +164,13 @@ void catalog_tally(struct catalog *catalog, const struct event *event)
     if (!site->pool)
         return;
     struct pool *pool = &catalog->pools[site->pool];
-    if (event->type == EVENT_SEGMENT_MAP && text_equal(pool->name, POOL_PYTORCH))
-        pool->strategy = "expandable";
+    const struct framework *framework = pool_framework(pool);
+    if (event->type == EVENT_SEGMENT_MAP && framework->mapping_strategy)
+        pool->strategy = framework->mapping_strategy;
     else if (event->type == EVENT_ALLOCATE && is_own(pool) && (site->kind != KIND_ASYNC || !pool->requests))
         pool->strategy = site->kind == KIND_ASYNC ? "async" : "direct";
-    else if (event->type == EVENT_SETTINGS && text_equal(pool->name, POOL_RMM))
-        pool->strategy = text_has(event->text, "arena_size") ? "rmm-arena" : "rmm-pool";
+    else if (event->type == EVENT_SETTINGS && framework->strategy_for)
+        pool->strategy = framework->strategy_for(event->text);
     pool->opaque |= is_opaque_sample(event);
     if (event->type == EVENT_SETTINGS)
         pool->settings = event->text;

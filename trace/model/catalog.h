@@ -3,14 +3,9 @@
 #pragma once
 
 #include "trace/model/event.h"
+#include "trace/model/frameworks.h"
 
 #define SOURCE_RECORDING "recording"
-#define POOL_PYTORCH "pytorch"
-#define POOL_CUPY "cupy"
-#define POOL_RMM "rmm"
-#define POOL_JAX "jax"
-// The program's own driver allocations. They are its requests where it has no other pool on that GPU.
-#define POOL_DRIVER "driver"
 
 struct run {
     const char *source;
@@ -43,6 +38,7 @@ struct level {
 
 struct pool {
     row_id gpu;
+    enum framework_id framework;
     const char *name;
     const char *strategy; // the one that repeats it, going by its segments
     const char *settings; // the last ones
@@ -117,6 +113,17 @@ const char *catalog_fact(const struct catalog *catalog, row_id process, const ch
 
 // Orders frames so that those on one source line are equal.
 int frame_compare_lines(const struct frame *a, const struct frame *b);
+
+static inline const struct framework *pool_framework(const struct pool *pool)
+{
+    return &frameworks[pool->framework];
+}
+
+// The neutral row where the site has no pool.
+static inline const struct framework *site_framework(const struct catalog *catalog, const struct site *site)
+{
+    return pool_framework(&catalog->pools[site->pool]);
+}
 
 // "PyTorch's pool"
 const char *pool_title(const struct pool *pool);

@@ -23,7 +23,7 @@ static bool installed(const char *path)
 
 static enum frame_class python_class(const struct frame *frame)
 {
-    static const char *const frameworks[] = {"-packages/torch/", "-packages\\torch\\", "/pytorch/torch/",
+    static const char *const folders[] = {"-packages/torch/", "-packages\\torch\\", "/pytorch/torch/",
                                              "-packages/cupy/",  "-packages/cupyx/",   "-packages/triton/",
                                              "-packages/jax/",   "-packages/jaxlib/",  "-packages/rmm/",
                                              "/gpumem_jax.py",   "/torchinductor_",    NULL};
@@ -34,7 +34,7 @@ static enum frame_class python_class(const struct frame *frame)
         NULL};
     static const char *const generated[] = {"<frozen ", "<eval_with_key>", NULL};
     static const char *const standard[] = {"/lib/python3", "/lib64/python3", NULL};
-    if (!frame->file || text_has_any(frame->file, frameworks) || text_has_any(frame->file, insides) ||
+    if (!frame->file || text_has_any(frame->file, folders) || text_has_any(frame->file, insides) ||
         text_starts_any(frame->file, generated))
         return FRAME_RUNTIME;
     if (installed(frame->file))

@@ -15,7 +15,7 @@ bool failure_recovered(const struct catalog *catalog, const struct site *failed,
                        bool freed_between)
 {
     // In an RMM log every request looks alike, and only its size can show a retry.
-    if (!failed->stack && !failed->native_stack && text_equal(catalog->pools[failed->pool].name, POOL_RMM))
+    if (!failed->stack && !failed->native_stack && site_framework(catalog, failed)->logs_requests)
         return false;
     bool same_line = failed->line == next->line;
     bool same_call = failed->stack ? failed->stack == next->stack : failed->native_stack && same_line;

@@ -23,7 +23,8 @@ static void record(struct spool_event *event, const char *text)
     errno = saved_errno;
 }
 
-static struct spool_event event_of(enum event_type type, enum spool_pool pool, int16_t device, uint64_t size)
+static struct spool_event event_of(enum event_type type, enum framework_id pool, int16_t device,
+                                   uint64_t size)
 {
     return (struct spool_event){.record.type = type, .pool = (uint8_t)pool, .device = device, .size = size};
 }
@@ -43,19 +44,19 @@ void pool_record_request(enum event_type type, struct pool_request request)
     errno = saved_errno;
 }
 
-void pool_record_limit(enum spool_pool pool, int16_t device, uint64_t bytes)
+void pool_record_limit(enum framework_id pool, int16_t device, uint64_t bytes)
 {
     struct spool_event event = event_of(EVENT_LIMIT, pool, device, bytes);
     record(&event, NULL);
 }
 
-void pool_record_settings(enum spool_pool pool, int16_t device, const char *settings)
+void pool_record_settings(enum framework_id pool, int16_t device, const char *settings)
 {
     struct spool_event event = event_of(EVENT_SETTINGS, pool, device, 0);
     record(&event, settings);
 }
 
-void pool_record_sample(enum spool_pool pool, int16_t device, uint64_t in_use, uint64_t peak, bool opaque)
+void pool_record_sample(enum framework_id pool, int16_t device, uint64_t in_use, uint64_t peak, bool opaque)
 {
     struct spool_event event = event_of(EVENT_SAMPLE, pool, device, in_use);
     event.address = peak;

@@ -12,7 +12,7 @@ enum pool_stage {
 
 // What a pool is doing on this thread.
 extern _Thread_local struct pool_call {
-    enum spool_pool pool;
+    enum framework_id pool;
     enum pool_stage stage;
     void (*on_segment)(int16_t device, uint64_t size); // just before it is recorded; may be null
     const char *constructor;                           // where the pool is only now being made
@@ -20,7 +20,7 @@ extern _Thread_local struct pool_call {
 
 // `type` is EVENT_ALLOCATE, EVENT_FAILURE or EVENT_COMPLETE.
 void pool_record_request(enum event_type type, struct pool_request request);
-void pool_record_limit(enum spool_pool pool, int16_t device, uint64_t bytes);
-void pool_record_settings(enum spool_pool pool, int16_t device, const char *settings);
+void pool_record_limit(enum framework_id pool, int16_t device, uint64_t bytes);
+void pool_record_settings(enum framework_id pool, int16_t device, const char *settings);
 // `opaque` where the pool's requests are not recorded.
-void pool_record_sample(enum spool_pool pool, int16_t device, uint64_t in_use, uint64_t peak, bool opaque);
+void pool_record_sample(enum framework_id pool, int16_t device, uint64_t in_use, uint64_t peak, bool opaque);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "trace/model/event.h"
+#include "trace/model/frameworks.h"
 #include "trace/spool/files.h"
 
 #define SPOOL_VARIABLE "GPUMEM_SPOOL"
@@ -59,16 +60,6 @@ struct spool_stack {
     struct spool_record record;
     spool_id id;
     spool_id frames[]; // innermost first, and then a zero
-};
-
-enum spool_pool {
-    SPOOL_NO_POOL,
-    SPOOL_PYTORCH,
-    SPOOL_CUPY,
-    SPOOL_DRIVER,
-    SPOOL_RMM,
-    SPOOL_JAX,
-    SPOOL_POOL_COUNT,
 };
 
 // Three strings follow: the call, the event's text, and the library entry point that was running.

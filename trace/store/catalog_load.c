@@ -79,6 +79,7 @@ static void load_pool(struct row *row)
 {
     struct pool pool = {.gpu = REQUIRED(row, gpus)};
     pool.name = required_text(row);
+    pool.framework = framework_named(pool.name);
     pool.strategy = required_text(row);
     pool.settings = text(row);
     pool.limit = bytes(row);

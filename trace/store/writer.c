@@ -109,19 +109,16 @@ row_id writer_gpu(struct writer *writer, row_id process, int ordinal)
     return (row_id)arrlen(catalog->gpus) - 1;
 }
 
-row_id writer_pool(struct writer *writer, row_id gpu, const char *name)
+row_id writer_pool(struct writer *writer, row_id gpu, enum framework_id framework)
 {
     struct catalog *catalog = &writer->catalog;
     for (row_id id = (row_id)arrlen(catalog->pools) - 1; id; id--)
-        if (catalog->pools[id].gpu == gpu && text_equal(catalog->pools[id].name, name))
+        if (catalog->pools[id].gpu == gpu && catalog->pools[id].framework == framework)
             return id;
-    const char *strategy = text_equal(name, POOL_PYTORCH) ? "caching"
-                           : text_equal(name, POOL_CUPY)  ? "cupy"
-                           : text_equal(name, POOL_RMM)   ? "rmm-pool"
-                           : text_equal(name, POOL_JAX)   ? "bfc"
-                                                          : "direct";
-    arrput(catalog->pools,
-           ((struct pool){.gpu = gpu, .name = catalog_text(catalog, name), .strategy = strategy}));
+    arrput(catalog->pools, ((struct pool){.gpu = gpu,
+                                          .framework = framework,
+                                          .name = catalog_text(catalog, frameworks[framework].name),
+                                          .strategy = frameworks[framework].strategy}));
     return (row_id)arrlen(catalog->pools) - 1;
 }
 

@@ -35,7 +35,7 @@ struct catalog *writer_catalog(struct writer *writer);
 
 // Each finds its row, or adds it.
 row_id writer_gpu(struct writer *writer, row_id process, int ordinal);
-row_id writer_pool(struct writer *writer, row_id gpu, const char *name);
+row_id writer_pool(struct writer *writer, row_id gpu, enum framework_id framework);
 row_id writer_stack(struct writer *writer, row_id caller, struct frame frame);
 row_id writer_site(struct writer *writer, struct site site);
 

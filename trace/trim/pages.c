@@ -29,7 +29,7 @@ static struct event change_at(const struct edge *edge, int64_t bytes)
 // The driver's stream-ordered pool tells only of sizes. Its address is its handle.
 static bool has_addresses(const struct trim *trim, const struct event *change)
 {
-    return !text_equal(trim->catalog->pools[change->site->pool].name, POOL_DRIVER);
+    return !site_framework(trim->catalog, change->site)->is_driver;
 }
 
 static struct event *net_of(const struct trim *trim, const struct edge *edges)

@@ -184,7 +184,7 @@ static bool write_rows(struct survey *survey, struct writer *writer, struct erro
     struct conversion conversion = {writer,
                                     {.process = PROCESS,
                                      .gpu = gpu,
-                                     .pool = writer_pool(writer, gpu, POOL_RMM),
+                                     .pool = writer_pool(writer, gpu, FRAMEWORK_RMM),
                                      .kind = KIND_REQUEST,
                                      .restored = true}};
     ARRAY_SORT(survey->older, by_address);

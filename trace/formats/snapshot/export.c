@@ -278,7 +278,7 @@ static void put_settings(struct snapshot *snapshot)
 {
     const char *settings = "";
     FOR_EACH (pool, snapshot->catalog->pools)
-        if (text_equal(pool->name, POOL_PYTORCH) && pool->settings)
+        if (pool->framework == FRAMEWORK_PYTORCH && pool->settings)
             settings = pool->settings;
     pickler_text(&snapshot->pickler, "allocator_settings");
     begin_dict(&snapshot->pickler);

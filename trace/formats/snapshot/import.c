@@ -123,7 +123,7 @@ static bool write_history(struct conversion *conversion, struct history *history
     history_rewind(history);
     history_infer(history, conversion->snapshot->settings);
     conversion->gpu = writer_gpu(writer, PROCESS, history->device);
-    conversion->pool = writer_pool(writer, conversion->gpu, POOL_PYTORCH);
+    conversion->pool = writer_pool(writer, conversion->gpu, FRAMEWORK_PYTORCH);
     writer_catalog(writer)->gpus[conversion->gpu].total_bytes = MIN(history->inferred_capacity, SIZE_LARGEST);
     write_notes(conversion, history);
     if (conversion->snapshot->settings && *conversion->snapshot->settings)

@@ -17,7 +17,7 @@ int32_t spool_thread(void);
 void spool_event(struct spool_event *event, const char *call, const char *text);
 
 struct pool_request {
-    enum spool_pool pool;
+    enum framework_id pool;
     int16_t device;
     uint64_t address, size, stream;
     uint64_t private_pool;

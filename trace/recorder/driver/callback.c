@@ -72,9 +72,9 @@ static void find_pool(struct spool_event *event, const struct native_stack *stac
     if (pool_call.stage == STAGE_GROWING)
         event->pool = pool_call.pool;
     else if (event->kind != KIND_MANAGED && pytorch_is_calling(stack, &tells_segments))
-        event->pool = SPOOL_PYTORCH;
+        event->pool = FRAMEWORK_PYTORCH;
     else if (!library_running() && jax_is_calling(stack))
-        event->pool = SPOOL_JAX;
+        event->pool = FRAMEWORK_JAX;
     // Pages are a segment once they have an address.
     event->is_segment = event->pool && !tells_segments && event->record.type == EVENT_ALLOCATE &&
                         (!paged || event->kind == KIND_MAPPING);

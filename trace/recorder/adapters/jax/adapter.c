@@ -65,13 +65,13 @@ static void sample(struct allocator *allocator, bool at_once)
         return;
     allocator->peak = now.peak;
     allocator->sampled_us = time_us;
-    pool_record_sample(SPOOL_JAX, allocator->device, now.in_use, now.peak, !records_requests);
+    pool_record_sample(FRAMEWORK_JAX, allocator->device, now.in_use, now.peak, !records_requests);
 }
 
 static uint64_t on_allocate(void *self, size_t alignment, size_t size, const struct attributes *attributes)
 {
     struct pool_call outer = pool_call;
-    pool_call = (struct pool_call){.pool = SPOOL_JAX, .stage = STAGE_GROWING};
+    pool_call = (struct pool_call){.pool = FRAMEWORK_JAX, .stage = STAGE_GROWING};
     uint64_t address = original.allocate(self, alignment, size, attributes);
     pool_call = outer;
     struct allocator *allocator = allocator_of(self);
@@ -83,7 +83,7 @@ static uint64_t on_allocate(void *self, size_t alignment, size_t size, const str
     sample(allocator, !address);
     if (records_requests || !address)
         pool_record_request(address ? EVENT_ALLOCATE : EVENT_FAILURE,
-                            (struct pool_request){SPOOL_JAX, allocator->device, address, size});
+                            (struct pool_request){FRAMEWORK_JAX, allocator->device, address, size});
     return address;
 }
 
@@ -92,7 +92,7 @@ static void on_free(void *self, uint64_t address)
     struct allocator *allocator = allocator_of(self);
     bool on_gpu = address && allocator->device != SPOOL_NO_DEVICE;
     if (on_gpu && records_requests)
-        pool_record_request(EVENT_COMPLETE, (struct pool_request){SPOOL_JAX, allocator->device, address});
+        pool_record_request(EVENT_COMPLETE, (struct pool_request){FRAMEWORK_JAX, allocator->device, address});
     original.free(self, address);
     if (on_gpu)
         sample(allocator, false);

@@ -87,7 +87,7 @@ static uint64_t pool_number(struct pool_id pool)
 
 static struct spool_event pool_event(enum event_type type, int device)
 {
-    return (struct spool_event){.record.type = type, .device = (int16_t)device, .pool = SPOOL_PYTORCH};
+    return (struct spool_event){.record.type = type, .device = (int16_t)device, .pool = FRAMEWORK_PYTORCH};
 }
 
 // PyTorch cuts the product short. A fraction that it worked out from the limit has to be rounded back.
@@ -163,7 +163,7 @@ static void on_request(const struct entry *entry)
         entry->action == ACTION_ALLOC || (access_is_on() && entry->action == ACTION_FREE_REQUESTED);
     struct origin origin = located ? origin_here() : (struct origin){0};
     spool_request(type_of(entry),
-                  (struct pool_request){.pool = SPOOL_PYTORCH,
+                  (struct pool_request){.pool = FRAMEWORK_PYTORCH,
                                         .device = entry->device,
                                         .address = entry->address,
                                         .size = entry->size,

@@ -25,7 +25,7 @@ static struct {
 
 static void record(enum event_type type, struct device device, uint64_t address, int64_t size)
 {
-    struct pool_request request = {SPOOL_PYTORCH, device.index, address, (uint64_t)size};
+    struct pool_request request = {FRAMEWORK_PYTORCH, device.index, address, (uint64_t)size};
     if (type != EVENT_COMPLETE) {
         struct stream stream = torch.current_stream(device.index);
         request.stream = torch.raw_stream(&stream);
@@ -60,7 +60,7 @@ bool pytorch_fallback_start(const struct module *c10_cuda)
     // The allocator has read this by now, or will before its first request.
     const char *settings = getenv("PYTORCH_CUDA_ALLOC_CONF");
     if (settings)
-        pool_record_settings(SPOOL_PYTORCH, SPOOL_NO_DEVICE, settings);
+        pool_record_settings(FRAMEWORK_PYTORCH, SPOOL_NO_DEVICE, settings);
     module_redirect(c10_cuda,
                     (struct redirection[]){{REPORT_USAGE, on_usage}, {REPORT_FAILURE, on_failure}, {0}});
     return true;

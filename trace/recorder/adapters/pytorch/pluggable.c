@@ -19,7 +19,7 @@ typedef uint64_t method(uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64
 
 static void record(enum event_type type, const char *name)
 {
-    struct spool_event event = {.record.type = type, .device = gpus_current(), .pool = SPOOL_DRIVER};
+    struct spool_event event = {.record.type = type, .device = gpus_current(), .pool = FRAMEWORK_DRIVER};
     stacks_attach(&event);
     spool_event(&event, NULL, name);
 }

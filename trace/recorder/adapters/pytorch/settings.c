@@ -46,8 +46,9 @@ static const uint64_t *find_config(const struct module *c10_cuda)
 
 static COLD void record(enum event_type type, const char *settings)
 {
-    spool_event(&(struct spool_event){.record.type = type, .device = SPOOL_NO_DEVICE, .pool = SPOOL_PYTORCH},
-                NULL, settings);
+    spool_event(
+        &(struct spool_event){.record.type = type, .device = SPOOL_NO_DEVICE, .pool = FRAMEWORK_PYTORCH},
+        NULL, settings);
 }
 
 static void record_if_new(enum event_type type, const char *settings, size_t length, _Atomic spool_id *last)

@@ -49,7 +49,7 @@ static void record(enum event_type type, uint64_t address, uint64_t size, uint64
     // The same classes make pools of pinned host memory.
     int16_t device = (int16_t)(type == EVENT_FAILURE ? gpus_current() : gpus_holding(address));
     if (size && device != SPOOL_NO_DEVICE)
-        pool_record_request(type, (struct pool_request){SPOOL_RMM, device, address, size,
+        pool_record_request(type, (struct pool_request){FRAMEWORK_RMM, device, address, size,
                                                         stream == (uintptr_t)CU_STREAM_LEGACY ? 0 : stream});
 }
 
@@ -72,7 +72,7 @@ static void on_segment(int16_t device, uint64_t size)
     if (!thread.attempt->settings)
         return;
     text_append(settings, sizeof settings, "%s:%" PRIu64, thread.attempt->settings, size);
-    pool_record_settings(SPOOL_RMM, device, settings);
+    pool_record_settings(FRAMEWORK_RMM, device, settings);
     thread.attempt->settings = NULL;
 }
 
@@ -81,7 +81,7 @@ static word try_growing(struct attempt *attempt, const void *function, struct ar
     attempt->outer = thread.attempt;
     attempt->outer_call = pool_call;
     thread.attempt = attempt;
-    pool_call = (struct pool_call){.pool = SPOOL_RMM,
+    pool_call = (struct pool_call){.pool = FRAMEWORK_RMM,
                                    .stage = STAGE_GROWING,
                                    .on_segment = on_segment,
                                    .constructor = attempt->constructor};
@@ -107,7 +107,7 @@ static void on_make_pool(word self, word upstream, word initial, word maximum, w
                 (struct arguments){{self, upstream, initial, maximum, has_maximum}});
     text_append(settings, sizeof settings, ":0");
     if (!initial)
-        pool_record_settings(SPOOL_RMM, gpus_current(), settings);
+        pool_record_settings(FRAMEWORK_RMM, gpus_current(), settings);
 }
 
 // Releases pass the upstream in different ways.
