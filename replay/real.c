@@ -35,7 +35,7 @@ static bool run(struct trace *trace, const struct replay_options *options, struc
         return false;
     replay->on_gpu = true;
     memcpy(replay->gpu_name, gpu.name, sizeof replay->gpu_name);
-    bool ok = engine_run(trace, &replay->spec, backend, replay->placement, false, &replay->result, error);
+    bool ok = engine_run(trace, &replay->spec, backend, replay->placement, &replay->result, error);
     backend->close(backend);
     return ok;
 }

@@ -16,7 +16,7 @@
 static bool simulate(struct trace *trace, const struct replay_spec *spec, enum placement placement,
                      struct run_result *result, struct error *error)
 {
-    return engine_run(trace, spec, backend_sim(), placement, false, result, error);
+    return engine_run(trace, spec, backend_sim(), placement, result, error);
 }
 
 // An error here only means that it does not: the run proper reports any that concerns it.
@@ -24,7 +24,8 @@ static bool repeats_recording(struct trace *trace, struct replay_spec spec, enum
 {
     struct run_result result;
     struct error error;
-    return engine_run(trace, &spec, backend_sim(), placement, true, &result, &error) && result.exact;
+    spec.until_inexact = true;
+    return simulate(trace, &spec, placement, &result, &error) && result.exact;
 }
 
 // From 2.13 on, PyTorch breaks ties by the age of segments, and then their addresses do not matter.
@@ -74,7 +75,9 @@ static bool simulate_in_best_order(struct trace *trace, struct replay *replay, s
     bool same_allocator = replay_spec_repeats(spec, &trace_catalog(trace)->pools[spec->pool]);
     enum placement *placement = &replay->placement;
     *placement = PLACE_RECORDED;
-    if (!engine_run(trace, spec, backend_sim(), *placement, !same_allocator, &replay->result, error))
+    struct replay_spec first = *spec;
+    first.until_inexact = !same_allocator;
+    if (!simulate(trace, &first, *placement, &replay->result, error))
         return false;
     if (replay->result.exact || replay->result.outcome == OUTCOME_ILLEGAL_ADDRESS)
         return true;

@@ -1,70 +1,71 @@
-// Repeats what happened outside the pool: the context, code, libraries and other processes take what they
-// took in the recording, and a call that starved there is tried again.
+#include "replay/engine/outside.h"
+
 #include <stdio.h>
 
 #include "lib/containers.h"
 #include "lib/text.h"
-#include "replay/engine/state.h"
 #include "trace/model/failures.h"
 
 // A library's first call in this process may load more code than it did in the recorded one.
 #define ROOM_FOR_CODE (256 * MIB)
 
-static void apply(struct engine *engine)
+static void apply(struct outside_memory *outside)
 {
-    const struct outside_memory *around = &engine->outside_memory;
+    struct replayed_pool *replayed = outside->replayed;
     // Managed memory gives way to anything else, so it never fills a GPU.
-    engine->device.spillable = around->managed;
-    if (around->outside != engine->device.outside)
-        device_set_outside(&engine->device, around->outside);
+    replayed->device.spillable = outside->managed;
+    if (outside->bytes != replayed->device.outside)
+        device_set_outside(&replayed->device, outside->bytes);
 }
 
-static void measure(struct engine *engine, uint64_t free_bytes, uint64_t pool_held)
+static void measure(struct outside_memory *outside, uint64_t free_bytes, uint64_t pool_held)
 {
-    struct outside_memory *around = &engine->outside_memory;
-    if (around->total && free_bytes <= around->total)
-        around->outside = sub_saturating(around->total - free_bytes, pool_held + around->others);
+    if (outside->total && free_bytes <= outside->total)
+        outside->bytes = sub_saturating(outside->total - free_bytes, pool_held + outside->others);
 }
 
-typedef bool attempt(struct engine *engine, const struct site *site, uint64_t size);
+typedef bool attempt(struct outside_memory *outside, const struct site *site, uint64_t size);
 
-static bool fits(struct engine *engine, const struct site *site, uint64_t size)
+static bool fits(struct outside_memory *outside, const struct site *site, uint64_t size)
 {
-    return device_fits(&engine->device, size);
+    return device_fits(&outside->replayed->device, size);
 }
 
 // The line's own temporaries can pin the very segment that is idle, so the second retry starts the line
 // again.
-static bool persist(struct engine *engine, attempt *succeeds, const struct site *site, uint64_t size)
+static bool persist(struct outside_memory *outside, attempt *succeeds, const struct site *site, uint64_t size)
 {
-    if (succeeds(engine, site, size))
+    struct replayed_pool *replayed = outside->replayed;
+    if (succeeds(outside, site, size))
         return true;
-    if (!engine->spec->retry_outside)
+    if (!replayed->spec->retry_outside)
         return false;
-    engine->result->outside_retries++;
-    engine->result->exact = false;
-    engine_release_idle(engine, 0);
-    if (succeeds(engine, site, size))
+    replayed->result->outside_retries++;
+    replayed->result->exact = false;
+    replayed_release_idle(replayed, 0);
+    if (succeeds(outside, site, size))
         return true;
-    engine->result->redid_line = engine_redo_statement(engine, site->line);
-    return engine->result->redid_line && succeeds(engine, site, size);
+    replayed->result->redid_line = replayed_redo_statement(replayed, site->line);
+    return replayed->result->redid_line && succeeds(outside, site, size);
 }
 
 // A call that took memory outside the pool in the recording may find none in the replay.
-static bool admit(struct engine *engine, const struct event *event, uint64_t size)
+static bool admit(struct outside_memory *outside, const struct event *event, uint64_t size)
 {
+    struct replayed_pool *replayed = outside->replayed;
     // A replay that has kept to the recording has the same room, whatever our rounding says.
-    bool as_recorded = engine->result->exact && !engine->spec->capacity;
-    if (as_recorded || persist(engine, fits, event->site, size))
+    bool as_recorded = replayed->result->exact && !replayed->spec->capacity;
+    if (as_recorded || persist(outside, fits, event->site, size))
         return true;
     struct event refused = *event;
     refused.size = size;
-    return engine_end(engine, OUTCOME_OOM, &refused);
+    return replayed_end(replayed, OUTCOME_OOM, &refused);
 }
 
-static void make_handle(struct engine *engine, const struct event *event)
+static void make_handle(struct outside_memory *outside, const struct event *event)
 {
-    struct device *device = &engine->device;
+    struct replayed_pool *replayed = outside->replayed;
+    struct device *device = &replayed->device;
     struct real_handle handle = {.key = event->allocation->event};
     if (!device->backend->real)
         return;
@@ -76,68 +77,67 @@ static void make_handle(struct engine *engine, const struct event *event)
         device_set_outside(device, device->outside);
     }
     if (handle.handle)
-        hmputs(engine->outside_memory.handles, handle);
-    *(handle.handle ? &engine->result->real_handles : &engine->result->held_handles) += 1;
+        hmputs(outside->handles, handle);
+    *(handle.handle ? &replayed->result->real_handles : &replayed->result->held_handles) += 1;
 }
 
-static void drop_handle(struct engine *engine, int64_t birth)
+static void drop_handle(struct outside_memory *outside, int64_t birth)
 {
-    struct real_handle handle = hmgets(engine->outside_memory.handles, birth);
+    struct real_handle handle = hmgets(outside->handles, birth);
     if (handle.handle) {
         handle.creator.destroy(handle.handle);
-        (void)hmdel(engine->outside_memory.handles, birth);
-        device_set_outside(&engine->device, engine->device.outside);
+        (void)hmdel(outside->handles, birth);
+        device_set_outside(&outside->replayed->device, outside->replayed->device.outside);
     }
 }
 
-static bool follow_allocation(struct engine *engine, const struct event *event)
+static bool follow_allocation(struct outside_memory *outside, const struct event *event)
 {
-    struct outside_memory *around = &engine->outside_memory;
     const struct site *site = event->allocation->site;
-    bool ours = site->pool == engine->spec->pool, born = event->type == EVENT_ALLOCATE;
+    bool ours = site->pool == outside->replayed->spec->pool, born = event->type == EVENT_ALLOCATE;
     if (site->kind == KIND_HANDLE && born)
-        make_handle(engine, event);
+        make_handle(outside, event);
     else if (site->kind == KIND_HANDLE)
-        drop_handle(engine, event->allocation->event);
+        drop_handle(outside, event->allocation->event);
     if (event->type == EVENT_FREE || !kind_fills_pools(site->kind) || site->kind == KIND_ASYNC)
         return true;
     if (!ours && (site->kind == KIND_MANAGED || site->kind == KIND_GRAPH_NODE))
         return true;
     uint64_t size = driver_footprint(event->size);
-    if (born && !ours && !admit(engine, event, size))
+    if (born && !ours && !admit(outside, event, size))
         return false;
-    uint64_t *account = site->kind == KIND_MANAGED ? &around->managed
-                        : ours                     ? &around->pool_held
-                                                   : &around->outside;
+    uint64_t *account = site->kind == KIND_MANAGED ? &outside->managed
+                        : ours                     ? &outside->pool_held
+                                                   : &outside->bytes;
     *account = born ? *account + size : sub_saturating(*account, size);
     return true;
 }
 
-static bool follow_check(struct engine *engine, const struct event *event)
+static bool follow_measurement(struct outside_memory *outside, const struct event *event)
 {
-    struct outside_memory *around = &engine->outside_memory;
-    uint64_t before = around->outside;
-    around->measured = true;
-    if (engine->spec->alone && event->size && event->free_bytes <= around->total)
-        around->others = sub_saturating(around->total - event->free_bytes, event->size);
-    engine->result->others_left_out = MAX(engine->result->others_left_out, around->others);
-    measure(engine, event->free_bytes, around->pool_held);
-    bool took = event->site->kind >= KIND_CONTEXT && around->outside > before;
-    return !took || admit(engine, event, around->outside - before);
+    struct replayed_pool *replayed = outside->replayed;
+    uint64_t before = outside->bytes;
+    outside->measured = true;
+    if (replayed->spec->alone && event->size && event->free_bytes <= outside->total)
+        outside->others = sub_saturating(outside->total - event->free_bytes, event->size);
+    replayed->result->others_left_out = MAX(replayed->result->others_left_out, outside->others);
+    measure(outside, event->free_bytes, outside->pool_held);
+    bool took = event->site->kind >= KIND_CONTEXT && outside->bytes > before;
+    return !took || admit(outside, event, outside->bytes - before);
 }
 
 // On a real GPU, with just the free memory that the replay has: margins can be a few MiB.
-static bool try_really(struct engine *engine, const struct site *site, uint64_t size)
+static bool try_really(struct outside_memory *outside, const struct site *site, uint64_t size)
 {
-    struct device *device = &engine->device;
-    struct run_result *result = engine->result;
+    struct device *device = &outside->replayed->device;
+    struct run_result *result = outside->replayed->result;
     struct real_creator creator;
     bool passed;
     result->failure.real_call = real_creator_find(site->library, site->entry, &creator);
     if (result->failure.real_call) {
         void *handle;
-        device_leave_free(device, device_free_bytes(device) +
-                                      sub_saturating(device->outside, engine->outside_memory.before_entry));
+        device_leave_free(device,
+                          device_free_bytes(device) + sub_saturating(device->outside, outside->before_entry));
         int status = creator.create(&handle);
         passed = status == 0 && creator.destroy(handle) == 0;
         const char *name = library_status_name(library_named(site->library), status);
@@ -154,90 +154,88 @@ static bool try_really(struct engine *engine, const struct site *site, uint64_t 
     return passed;
 }
 
-static bool follow_starving(struct engine *engine, const struct event *event)
+static bool follow_starving(struct outside_memory *outside, const struct event *event)
 {
+    struct replayed_pool *replayed = outside->replayed;
     struct event needing = *event;
     needing.size = outside_oom_need(event);
-    engine->result->assumed_need = event->size ? engine->result->assumed_need : needing.size;
-    apply(engine);
-    if (!persist(engine, engine->device.backend->real ? try_really : fits, event->site, needing.size))
-        return engine_end(engine, OUTCOME_OOM, &needing);
-    engine->result->failures_passed++;
-    engine->result->exact = false;
+    replayed->result->assumed_need = event->size ? replayed->result->assumed_need : needing.size;
+    apply(outside);
+    if (!persist(outside, replayed->device.backend->real ? try_really : fits, event->site, needing.size))
+        return replayed_end(replayed, OUTCOME_OOM, &needing);
+    replayed->result->failures_passed++;
+    replayed->result->exact = false;
     return true;
 }
 
-static bool follow_failure(struct engine *engine, const struct event *event)
+static bool follow_failure(struct outside_memory *outside, const struct event *event, uint64_t recorded)
 {
-    struct outside_memory *around = &engine->outside_memory;
     if (event->site->kind == KIND_REQUEST) {
-        if (!around->measured)
-            measure(engine, event->free_bytes, engine->recorded.reserved);
+        if (!outside->measured)
+            measure(outside, event->free_bytes, recorded);
         // To our pool, another that found the GPU full is a call like any other.
-        bool crowded_out = event->site->pool != engine->spec->pool && !event->recovered &&
+        bool crowded_out = event->site->pool != outside->replayed->spec->pool && !event->recovered &&
                            event->free_bytes < driver_footprint(event->size);
-        if (crowded_out && around->measured)
-            measure(engine, event->free_bytes, around->pool_held);
-        return !crowded_out || follow_starving(engine, event);
+        if (crowded_out && outside->measured)
+            measure(outside, event->free_bytes, outside->pool_held);
+        return !crowded_out || follow_starving(outside, event);
     }
     // The driver cannot hand out quite all that it calls free.
     if (event_out_of_memory(event) && event->size && event->free_bytes != UNKNOWN_BYTES &&
         kind_fills_pools(event->site->kind))
-        measure(engine, MIN(event->free_bytes, driver_footprint(event->size) - 1), around->pool_held);
+        measure(outside, MIN(event->free_bytes, driver_footprint(event->size) - 1), outside->pool_held);
     // A library's own failure only reports the driver's, where there was one.
-    bool reported = event->type == EVENT_LIBRARY_FAILURE && around->starved;
-    bool starves = event_is_outside_oom(engine->catalog, event);
-    around->starved = starves && event->type == EVENT_FAILURE;
-    return !starves || reported || follow_starving(engine, event);
+    bool reported = event->type == EVENT_LIBRARY_FAILURE && outside->starved;
+    bool starves = event_is_outside_oom(outside->replayed->catalog, event);
+    outside->starved = starves && event->type == EVENT_FAILURE;
+    return !starves || reported || follow_starving(outside, event);
 }
 
 // A real call starts afresh, so it gets back what the recorded one had taken before it failed.
-static void follow_entry(struct outside_memory *around, const struct event *event)
+static void follow_entry(struct outside_memory *outside, const struct event *event)
 {
     const struct site *site = event->site;
     bool ended = site->kind == KIND_HANDLE || event->type == EVENT_LIBRARY_FAILURE;
-    if (site->entry != around->entry || site->kind == KIND_CONTEXT)
-        around->before_entry = around->outside;
-    around->entry = ended || site->kind == KIND_CONTEXT ? NULL : site->entry;
+    if (site->entry != outside->entry || site->kind == KIND_CONTEXT)
+        outside->before_entry = outside->bytes;
+    outside->entry = ended || site->kind == KIND_CONTEXT ? NULL : site->entry;
 }
 
-static void follow_segments(struct engine *engine, const struct event *event)
+static void follow_segments(struct outside_memory *outside, const struct event *event, uint64_t recorded)
 {
-    struct outside_memory *around = &engine->outside_memory;
     // The driver's own pool has no driver allocations to count.
-    if (text_equal(engine->catalog->pools[event->site->pool].name, POOL_DRIVER))
-        around->pool_held += (uint64_t)event_segment_change(event);
+    if (text_equal(outside->replayed->catalog->pools[event->site->pool].name, POOL_DRIVER))
+        outside->pool_held += (uint64_t)event_segment_change(event);
     // What the recorded pool got was not outside it.
-    around->outside =
-        MIN(around->outside,
-            sub_saturating(around->total, sub_saturating(engine->recorded.reserved, around->managed)));
+    outside->bytes =
+        MIN(outside->bytes, sub_saturating(outside->total, sub_saturating(recorded, outside->managed)));
 }
 
-bool outside_follow(struct engine *engine, const struct event *event)
+bool outside_follow(struct outside_memory *outside, const struct event *event, uint64_t recorded)
 {
     if (event->allocation && event->allocation->site->kind == KIND_REQUEST)
         return true;
     bool goes_on = true;
     if (event->type != EVENT_LIBRARY_FAILURE)
-        follow_entry(&engine->outside_memory, event);
+        follow_entry(outside, event);
     if (event->allocation)
-        goes_on = follow_allocation(engine, event);
+        goes_on = follow_allocation(outside, event);
     else if (event->type == EVENT_MEASUREMENT)
-        goes_on = follow_check(engine, event);
+        goes_on = follow_measurement(outside, event);
     else if (event->type == EVENT_FAILURE || event->type == EVENT_LIBRARY_FAILURE)
-        goes_on = follow_failure(engine, event);
-    else if (event->site->pool == engine->spec->pool && event_segment_change(event))
-        follow_segments(engine, event);
+        goes_on = follow_failure(outside, event, recorded);
+    else if (event->site->pool == outside->replayed->spec->pool && event_segment_change(event))
+        follow_segments(outside, event, recorded);
     if (event->type == EVENT_LIBRARY_FAILURE)
-        follow_entry(&engine->outside_memory, event);
+        follow_entry(outside, event);
     if (goes_on)
-        apply(engine);
+        apply(outside);
     return goes_on;
 }
 
-void outside_free(struct outside_memory *around)
+void outside_free(struct outside_memory *outside)
 {
-    for (ptrdiff_t i = 0; i < hmlen(around->handles); i++)
-        around->handles[i].creator.destroy(around->handles[i].handle);
-    hmfree(around->handles);
+    for (ptrdiff_t i = 0; i < hmlen(outside->handles); i++)
+        outside->handles[i].creator.destroy(outside->handles[i].handle);
+    hmfree(outside->handles);
 }

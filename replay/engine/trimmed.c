@@ -1,21 +1,23 @@
 #include "replay/engine/trimmed.h"
 
 #include "lib/containers.h"
-#include "replay/engine/state.h"
 #include "trace/model/failures.h"
 #include "trace/model/pytorch_rules.h"
 
-void trimmed_start(struct engine *engine)
+void trimmed_init(struct trimmed_history *history, struct recorded_pool *recorded,
+                  struct checkpoint *checkpoint)
 {
-    const struct replay_spec *spec = engine->spec;
-    const struct pool *pool = &engine->catalog->pools[spec->pool];
+    *history = (struct trimmed_history){recorded, checkpoint};
+    const struct replayed_pool *replayed = recorded->replayed;
+    const struct replay_spec *spec = replayed->spec;
+    const struct pool *pool = &replayed->catalog->pools[spec->pool];
     // With no pool, no request leaves a mark on the next.
-    if (!engine->catalog->run.trimmed_event || spec->strategy == &direct_strategy)
+    if (!replayed->catalog->run.trimmed_event || spec->strategy == &direct_strategy)
         return;
-    engine->thin.passing = replay_spec_repeats(spec, pool) && spec->strategy->restore && !spec->capacity &&
-                           !spec->pool_limit && !spec->headroom && !spec->one_stream && !engine->tracker;
-    engine->result->from_cut = engine->thin.passing;
-    engine->result->approximate = !engine->thin.passing;
+    history->passing = replay_spec_repeats(spec, pool) && spec->strategy->restore && !spec->capacity &&
+                       !spec->pool_limit && !spec->headroom && !spec->one_stream && !spec->probes;
+    replayed->result->from_cut = history->passing;
+    replayed->result->approximate = !history->passing;
 }
 
 static void carve(struct checkpoint *checkpoint, uint64_t start, uint64_t end)
@@ -88,10 +90,12 @@ static void mark_small(struct checkpoint *checkpoint)
     }
 }
 
-static void finish(struct engine *engine)
+void trimmed_end(struct trimmed_history *history)
 {
-    struct checkpoint *checkpoint = &engine->checkpoint;
-    engine->thin.passing = false;
+    struct checkpoint *checkpoint = history->checkpoint;
+    if (!history->passing)
+        return;
+    history->passing = false;
     for (ptrdiff_t i = arrlen(checkpoint->blocks) - 1; i >= 0; i--)
         if (!checkpoint->blocks[i].allocation.site)
             arrdelswap(checkpoint->blocks, i);
@@ -99,43 +103,45 @@ static void finish(struct engine *engine)
     ARRAY_SORT(checkpoint->segments, by_segment_address);
     join_pages(checkpoint);
     mark_small(checkpoint);
-    if (!engine->thin.growth.site)
+    if (!history->growth.site)
         return;
-    engine->life.started = true;
-    engine->life.announced = false;
-    // Where this fails, it leaves the engine failed.
-    recorded_growth(engine, &engine->thin.growth);
+    history->recorded->started = true;
+    history->recorded->announced = false;
+    // Where this fails, it leaves the recorded pool failed.
+    recorded_growth(history->recorded, &history->growth);
 }
 
 // The state at a GPU's first failure is kept as it was, so that failure is replayed too.
-static bool is_failure(const struct engine *engine, const struct event *event)
+static bool is_failure(const struct catalog *catalog, const struct event *event)
 {
-    return event_is_outside_oom(engine->catalog, event) || event_is_fatal(event) ||
-           event_is_request_oom(engine->catalog, event);
+    return event_is_outside_oom(catalog, event) || event_is_fatal(event) ||
+           event_is_request_oom(catalog, event);
 }
 
-bool trimmed_passes_over(struct engine *engine, const struct event *event)
+bool trimmed_passes_over(struct trimmed_history *history, const struct event *event)
 {
-    struct checkpoint *checkpoint = &engine->checkpoint;
-    if (engine->thin.passing &&
-        (!event || event->number > engine->catalog->run.trimmed_event || is_failure(engine, event)))
-        finish(engine);
-    if (!engine->thin.passing || !event || event_allocation_site(event)->pool != engine->spec->pool ||
+    struct replayed_pool *replayed = history->recorded->replayed;
+    struct checkpoint *checkpoint = history->checkpoint;
+    if (history->passing &&
+        (event->number > replayed->catalog->run.trimmed_event || is_failure(replayed->catalog, event)))
+        trimmed_end(history);
+    if (!history->passing || event_allocation_site(event)->pool != replayed->spec->pool ||
         event->type == EVENT_SETTINGS || event->type == EVENT_LIMIT || event->type == EVENT_MEASUREMENT ||
         (event->allocation && event->allocation->site->kind != KIND_REQUEST))
         return false;
     if (event->allocation) {
         follow_block(checkpoint, event);
-        engine->thin.newest_slot = event->allocation->slot;
+        history->newest_slot = event->allocation->slot;
     } else if (event->type == EVENT_EXTENT && checkpoint->blocks) {
-        checkpoint->blocks[engine->thin.newest_slot].extent = event->size;
+        checkpoint->blocks[history->newest_slot].extent = event->size;
     } else if (event_segment_change(event) < 0) {
         carve(checkpoint, event->address, event->address + event->size);
     } else if (event_segment_change(event)) {
-        checkpoint_gather(engine, event);
-        engine->thin.growth = event->site->private_pool ? engine->thin.growth : *event;
+        checkpoint_gather(checkpoint, replayed, event);
+        history->growth = event->site->private_pool ? history->growth : *event;
     }
-    engine->result->peak.requested = MAX(engine->result->peak.requested, engine->recorded.requested);
-    engine->device.peak_reserved = MAX(engine->device.peak_reserved, engine->recorded.reserved);
+    replayed->result->peak.requested =
+        MAX(replayed->result->peak.requested, history->recorded->level.requested);
+    replayed->device.peak_reserved = MAX(replayed->device.peak_reserved, history->recorded->level.reserved);
     return true;
 }

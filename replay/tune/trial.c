@@ -19,7 +19,7 @@ struct replay_spec trial_plan(const struct trial *trial)
 static bool simulate(struct trace *trace, struct trial *trial, struct error *error)
 {
     struct replay_spec spec = trial_plan(trial);
-    return engine_run(trace, &spec, backend_sim(), trial->placement, false, &trial->candidate.result, error);
+    return engine_run(trace, &spec, backend_sim(), trial->placement, &trial->candidate.result, error);
 }
 
 typedef void setter(struct trial *trial, uint64_t bytes);
