@@ -4,7 +4,7 @@ import collections
 import csv
 import lzma
 
-from support import DATA, Case, main
+from support import BUILD, DATA, Case, main
 
 # Requests, the requested and reserved peaks, the errors found, and how a replay ends.
 TRACES = {
@@ -86,6 +86,24 @@ class Released(Case):
                     self.assertEqual([column for (column,) in released], columns.split())
                     rows = f"SELECT {', '.join(columns.split())} FROM {view}"
                     self.assertCountEqual(self.query(rows, trace="today.db"), self.query(rows))
+
+    def schema(self, trace):
+        shapes = "SELECT m.type, m.name, c.name, c.type FROM sqlite_master m, pragma_table_info(m.name) c ORDER BY 2"
+        return self.query("PRAGMA user_version", trace=trace), self.query(shapes, trace=trace)
+
+    def test_what_is_written_from_them_is_a_whole_trace_of_today(self):
+        self.gpumem("import", DATA / "snapshots" / "gpt2_capped.native.pickle.xz", "-o", "new.db")
+        self.unpack("trimmed")
+        self.query("DROP VIEW dropped")
+        before = (self.folder / "trace.db").read_bytes()
+        self.gpumem("export", "--format=trace", "-o", "copy.db")
+        self.gpumem("export", "--format=trace", "--anonymize", "-o", "anonymous.db")
+        self.assertEqual((self.folder / "trace.db").read_bytes(), before)
+        self.run_program(BUILD / "tests" / "trim", "trace.db", len(before) // 2)
+        for trace in "copy.db", "anonymous.db", "trace.db":
+            with self.subTest(trace):
+                self.assertEqual(self.schema(trace), self.schema("new.db"))
+                self.assertTrue(self.query("SELECT 1 FROM dropped", trace=trace))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@
 #include "lib/cleanup_files.h"
 #include "trace/store/database.h"
 #include "trace/store/temporary.h"
+#include "trace/store/upgrade.h"
 
 // An allocation is one row, so it waits here until its end is known.
 struct lifetime {
@@ -117,12 +118,12 @@ bool trace_copy(struct trace *trace, const struct catalog *catalog, text_rewrite
     struct database *database = &copy.database;
     // Rows come in the order of their ends, which leaves pages part empty until the vacuum. Its journal
     // would be as large as the file.
-    bool ok = database_connect(database, file->path, error) && database_add_schema(database, error) &&
-              database_number(database, "PRAGMA journal_mode = OFF", &(int64_t){0}, error) &&
-              database_run(database, "BEGIN", NULL, 0, error) &&
-              catalog_save(database, catalog, &(struct saved_rows){0}, error) && save_rows(&copy, trace) &&
-              database_run(database, "COMMIT", NULL, 0, error) &&
-              database_run(database, "VACUUM", NULL, 0, error);
+    bool ok =
+        database_connect(database, file->path, error) && format_create(&todays_format, database, error) &&
+        database_number(database, "PRAGMA journal_mode = OFF", &(int64_t){0}, error) &&
+        database_run(database, "BEGIN", NULL, 0, error) &&
+        catalog_save(database, catalog, &(struct saved_rows){0}, error) && save_rows(&copy, trace) &&
+        database_run(database, "COMMIT", NULL, 0, error) && database_run(database, "VACUUM", NULL, 0, error);
     database_close(database);
     arrfree(copy.lives);
     return ok;

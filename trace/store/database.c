@@ -2,7 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -11,15 +11,9 @@
 #include "lib/size.h"
 #include "lib/text.h"
 
-static const char schema[] = {
-#include "schema.sql.inc"
-};
-
 enum {
     // The collector and live readers wait for each other's short transactions.
     BUSY_TIMEOUT_MS = 60000,
-    // Loading a schema takes under ten steps for each table, index and view.
-    MOST_SCHEMA_STEPS = 20000,
     LONGEST_STATEMENT = 1 << 16,
 };
 
@@ -82,12 +76,15 @@ bool database_connect(struct database *database, const char *path, struct error 
            database_run(database, "PRAGMA synchronous = OFF", NULL, 0, error);
 }
 
-bool database_add_schema(struct database *database, struct error *error)
+bool database_script(struct database *database, struct error *error, const char *format, ...)
 {
-    // A draft is thrown away where anything fails, so it needs no journal on disk.
-    char *script = heap_format(
-        "PRAGMA journal_mode = MEMORY; BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d; %s COMMIT;",
-        APPLICATION_ID, FORMAT_VERSION, schema);
+    va_list arguments;
+    va_start(arguments, format);
+    char *script;
+    int length = vasprintf(&script, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        heap_exhausted();
     int status = sqlite3_exec(database->connection, script, NULL, NULL, NULL);
     free(script);
     return status == SQLITE_OK || failed(database, error);
@@ -105,17 +102,8 @@ static bool check_file(const char *path, uint64_t *size, struct error *error)
            FAIL(error, *size ? "%s is cut short" : "%s is not a gpumem trace: it is empty", path);
 }
 
-bool database_check_format(const char *name, int64_t application, int64_t version, struct error *error)
-{
-    if (application != APPLICATION_ID)
-        return FAIL(error, "%s is not a gpumem trace: it is another program's database", name);
-    return version <= FORMAT_VERSION ||
-           FAIL(error, "%s has trace format %" PRId64 ", and this gpumem reads up to %d: upgrade gpumem",
-                name, version, FORMAT_VERSION);
-}
-
 // A computed column could cost any time, and without its key a table would be sorted for every page of rows.
-static bool check_table(struct database *database, const char *name, bool keyed, struct error *error)
+bool database_check_table(struct database *database, const char *name, bool keyed, struct error *error)
 {
     enum {
         NAME = 1,
@@ -141,23 +129,6 @@ static bool check_table(struct database *database, const char *name, bool keyed,
                        database->path, name));
 }
 
-// Users may add tables, views and indexes of their own, which we never read.
-static bool check_tables(struct database *database, struct error *error)
-{
-    char name[32];
-    for (const char *at = schema; (at = strstr(at, "CREATE TABLE ")); at++)
-        if (sscanf(at, "CREATE TABLE %31[a-z_]", name) == 1 &&
-            !check_table(database, name, text_equal(name, "allocations") || text_equal(name, "events"),
-                         error))
-            return false;
-    return true;
-}
-
-static int give_up(void *unused)
-{
-    return true;
-}
-
 static bool guard(struct database *database, uint64_t size, struct error *error)
 {
     sqlite3 *connection = database->connection;
@@ -165,22 +136,14 @@ static bool guard(struct database *database, uint64_t size, struct error *error)
     database->most_text_bytes = 2 * size + 64 * MIB;
     sqlite3_limit(connection, SQLITE_LIMIT_LENGTH, LONGEST_ROW);
     sqlite3_limit(connection, SQLITE_LIMIT_SQL_LENGTH, LONGEST_STATEMENT);
-    // We read plain tables only, so no view, trigger or virtual table ever runs.
+    // We read plain tables only, so no view, trigger or virtual table of the file's ever runs.
     if (sqlite3_db_config(connection, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL) != SQLITE_OK ||
         sqlite3_db_config(connection, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL) != SQLITE_OK ||
         sqlite3_db_config(connection, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL) != SQLITE_OK ||
         sqlite3_db_config(connection, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL) != SQLITE_OK ||
         sqlite3_drop_modules(connection, NULL) != SQLITE_OK)
         return failed(database, error);
-    int64_t application, version;
-    sqlite3_progress_handler(connection, MOST_SCHEMA_STEPS, give_up, NULL);
-    bool ok = database_run(database, "PRAGMA cell_size_check = ON", NULL, 0, error) &&
-              database_number(database, "PRAGMA application_id", &application, error) &&
-              database_number(database, "PRAGMA user_version", &version, error) &&
-              database_check_format(database->path, application, version, error) &&
-              check_tables(database, error);
-    sqlite3_progress_handler(connection, 0, NULL, NULL);
-    return ok;
+    return database_run(database, "PRAGMA cell_size_check = ON", NULL, 0, error);
 }
 
 bool database_open(struct database *database, const char *path, struct error *error)

@@ -8,8 +8,6 @@
 #include "trace/model/catalog.h"
 
 enum {
-    APPLICATION_ID = 0x47504d54, // "GPMT"
-    FORMAT_VERSION = 1,
     SQLITE_HEADER_SIZE = 100,
     LONGEST_ROW = 1 << 24,
 };
@@ -19,6 +17,7 @@ enum {
 struct database {
     sqlite3 *connection;
     char *path;
+    int64_t version; // of the format that the file had when it was opened
     // A forged file can have all its rows share one long text. No query of a true one reads more than this.
     uint64_t most_text_bytes, text_bytes;
     struct {
@@ -41,11 +40,12 @@ CHECKED bool database_open_image(struct database *database, const char *name, st
                                  struct error *error);
 void database_close(struct database *database);
 
-// Whether these numbers from a file's header are those of a trace that this release reads.
-CHECKED bool database_check_format(const char *name, int64_t application, int64_t version,
-                                   struct error *error);
-
-CHECKED bool database_add_schema(struct database *database, struct error *error);
+// Whether an untrusted table is cheap to read. A `keyed` one must be in the order of its events.
+CHECKED bool database_check_table(struct database *database, const char *name, bool keyed,
+                                  struct error *error);
+// Runs statements that are made as by printf, and never of a trace's own text.
+CHECKED bool database_script(struct database *database, struct error *error, const char *format, ...)
+    PRINTF_LIKE(3);
 
 struct value {
     bool present;

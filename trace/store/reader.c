@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "trace/store/opened.h"
+#include "trace/store/upgrade.h"
 
 static bool load(const char *path, struct image image, struct trace **opened, struct error *error)
 {
@@ -14,8 +15,9 @@ static bool load(const char *path, struct image image, struct trace **opened, st
     catalog_init(&trace->catalog);
     if ((image.bytes ? database_open_image(database, path, image, error)
                      : database_open(database, path, error)) &&
-        scan_prepare(trace, error) && database_run(database, "BEGIN", NULL, 0, error) &&
-        catalog_load(database, &trace->catalog, error) && database_run(database, "COMMIT", NULL, 0, error)) {
+        upgrade_for_reading(&todays_format, database, error) && scan_prepare(trace, error) &&
+        database_run(database, "BEGIN", NULL, 0, error) && catalog_load(database, &trace->catalog, error) &&
+        database_run(database, "COMMIT", NULL, 0, error)) {
         *opened = trace;
         return true;
     }

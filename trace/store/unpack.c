@@ -5,6 +5,7 @@
 #include "lib/size.h"
 #include "trace/store/database.h"
 #include "trace/store/reader.h"
+#include "trace/store/upgrade.h"
 
 // SQLite's file header, whose numbers are big-endian.
 #define MAGIC "SQLite format 3"
@@ -55,8 +56,8 @@ bool trace_unpack(struct input *input, const char *name, const char *path, struc
     uint8_t header[SQLITE_HEADER_SIZE];
     if (!input_read(input, header, sizeof header, error))
         return FAIL_WITHIN(error, "%s", name);
-    if (!database_check_format(name, number_at(header + APPLICATION_AT, 4), number_at(header + VERSION_AT, 4),
-                               error))
+    if (!format_check(&todays_format, name, number_at(header + APPLICATION_AT, 4),
+                      number_at(header + VERSION_AT, 4), error))
         return false;
     // A user's tool may have switched it to WAL, which a copy in memory cannot use.
     header[JOURNAL_KINDS_AT] = header[JOURNAL_KINDS_AT + 1] = 1;

@@ -9,6 +9,7 @@
 #include "lib/text.h"
 #include "trace/model/lines.h"
 #include "trace/model/recovery.h"
+#include "trace/store/upgrade.h"
 #include "trace/store/writer_state.h"
 
 enum {
@@ -27,7 +28,7 @@ bool writer_create(const char *path, struct writer **created, struct error *erro
     catalog_init(&writer->catalog);
     if (!database_connect(&writer->database, draft, error) ||
         !database_run(&writer->database, "PRAGMA auto_vacuum = INCREMENTAL", NULL, 0, error) ||
-        !database_add_schema(&writer->database, error)) {
+        !format_create(&todays_format, &writer->database, error)) {
         writer_close(writer);
         return false;
     }

@@ -24,7 +24,8 @@ typedef void progress_keeper(void *context, struct writer *writer, struct resume
 // Commits the caller's progress with the rows, until the run is finished.
 CHECKED bool writer_commit_progress(struct writer *writer, progress_keeper *keep, void *context,
                                     struct error *error);
-// Carries on, in place, from the last such commit. Close the writer whether or not this succeeds.
+// Carries on, in place and in today's format, from the last such commit. Close the writer whether or not this
+// succeeds.
 CHECKED bool writer_resume(const char *path, progress_keeper *keep, void *context, struct writer **writer,
                            struct error *error);
 // Undoes a commit that a kill cut short.

@@ -3,6 +3,7 @@
 
 #include "lib/size.h"
 #include "lib/text.h"
+#include "trace/store/upgrade.h"
 #include "trace/store/writer_state.h"
 
 #define END_VALUES(life)                                                                                     \
@@ -242,7 +243,9 @@ bool writer_resume(const char *path, progress_keeper *keep, void *context, struc
     struct writer *writer = *resumed = HEAP_NEW(struct writer);
     writer->path = heap_copy(path);
     catalog_init(&writer->catalog);
-    if (!connect(writer, error) || !catalog_load(&writer->database, &writer->catalog, error))
+    bool upgraded =
+        writer_begin(writer, error) && upgrade_for_writing(&todays_format, &writer->database, error);
+    if (!writer_end(writer, upgraded, error) || !catalog_load(&writer->database, &writer->catalog, error))
         return false;
     index_catalog(writer);
     return writer->catalog.run.finished ||
