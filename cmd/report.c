@@ -75,13 +75,18 @@ static bool take_growth(const char *value, struct check_options *checks, struct 
 
 static bool take_kind(const char *name, const char ***kinds, struct error *error)
 {
+    const char **names = NULL;
+    for (size_t i = 0; !i || arrlast(names); i++)
+        arrput(names, finding_kind_at(i));
     int place;
-    if (!cli_choice("finding kind", finding_kinds, name, &place, error))
+    bool ok = cli_choice("finding kind", names, name, &place, error);
+    arrfree(names);
+    if (!ok)
         return false;
     FOR_EACH (known, *kinds)
-        if (*known == finding_kinds[place])
+        if (*known == finding_kind_named(name))
             return true;
-    arrput(*kinds, finding_kinds[place]);
+    arrput(*kinds, finding_kind_named(name));
     return true;
 }
 

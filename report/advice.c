@@ -67,7 +67,7 @@ static bool find_holders(struct trace *trace, struct advice *advice, struct erro
     bool ok = trace_scan(trace, pool->gpu, follow_holders, &search, error);
     search.holdings[last.site - catalog->sites].bytes += last.size;
     search.holdings[last.site - catalog->sites].count++;
-    advice->holders = holders_of_pool(search.holdings, catalog, job->pool);
+    advice->holders = held_lines_of_pool(search.holdings, catalog, job->pool);
     free(search.holdings);
     if (arrlen(advice->holders) == 1 && !advice->holders->line)
         ARRAY_CLEAR(advice->holders);

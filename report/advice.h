@@ -2,8 +2,8 @@
 #pragma once
 
 #include "replay/tune/search.h"
-#include "report/analysis/holders.h"
 #include "trace/follow/greedy_lines.h"
+#include "trace/follow/holdings.h"
 
 enum verdict {
     VERDICT_CHANGE,  // another setting is better
@@ -21,7 +21,7 @@ struct advice {
     uint64_t greedy_line_shrink; // by how much that must shrink for the recorded settings to fit
     uint64_t shrink;             // how much less must be live where nothing fits; 0 where that is not known
     row_id neighbour;            // another pool on the GPU that holds that much
-    struct holder *holders;      // the lines that hold most there, as a growing array
+    struct held_line *holders;   // the lines that hold most there, as a growing array
     const struct candidate *last_resort; // one that fits there, but was set aside
     char *last_lines;
     char **warnings; // a growing array of sentences

@@ -3,20 +3,6 @@
 #include "lib/containers.h"
 #include "lib/text.h"
 
-const char *const finding_kinds[] = {
-    "starved-outside-pool", "fragmentation", "out-of-capacity", "leak",
-    "hidden-memory",        "stream-cache",  "setting-ignored", "allocator-unsupported",
-    "other-process",        "stray-context", "pinned-rounding", "illegal-address",
-    "device-assert",        "stale-pointer", "unfreed",         NULL};
-
-const char *finding_kind_named(const char *name)
-{
-    const char *const *kind = finding_kinds;
-    while (*kind && !text_equal(*kind, name))
-        kind++;
-    return *kind;
-}
-
 const char *severity_name(enum severity severity)
 {
     return severity == SEVERITY_ERROR ? "error" : severity == SEVERITY_WARNING ? "warning" : "note";

@@ -19,13 +19,13 @@ struct finding {
     bool backward;
     uint64_t bytes; // needed, wasted or held, as the kind has it
     char *summary;  // names the call or kernel, and the user's line
-    // Growing arrays of sentences. A trial is a `gpumem replay` command that tests a fix.
+    // Growing arrays of sentences. A replay is a `gpumem replay` command that tests a fix.
     char **evidence, **fixes, **replays;
 };
 
-// All kinds, and then null.
-extern const char *const finding_kinds[];
-// That list's copy of the name, or null.
+// The name of each kind in turn, and then null.
+const char *finding_kind_at(size_t place);
+// The table's copy of the name, or null.
 const char *finding_kind_named(const char *name);
 
 struct finding finding_copy(const struct finding *finding);

@@ -5,17 +5,11 @@
 #include "report/findings/findings.h"
 #include "trace/model/failures.h"
 
-// The peak is where the process held the most, and of those moments the one with the most in use.
-struct height {
-    uint64_t held, requested;
-};
-
 struct pass {
     struct report *report;
     const struct report_options *options;
     struct pool_report **pools; // by row_id; null for one that is not reported
-    struct level *now;          // by GPU, of all its pools
-    struct height *peak;        // by GPU
+    row_id **gpus_of;           // by process
 };
 
 static void list_pools(struct report *report)
@@ -32,31 +26,10 @@ static void list_pools(struct report *report)
     }
 }
 
-static void follow_sizes(struct report *report, const struct event *event)
-{
-    const struct site *site = event_allocation_site(event);
-    struct kind_report *kind = &report->kinds[site->kind];
-    holdings_follow(report->at_end, report->catalog, event);
-    usage_follow(&report->usage, report->catalog, report->at_end, event);
-    if (event->type == EVENT_ALLOCATE) {
-        uint64_t *largest = &report->largest[site - report->catalog->sites];
-        *largest = MAX(*largest, event->size);
-        kind->allocations++;
-        kind->live_bytes += event->size;
-        kind->peak_bytes = MAX(kind->peak_bytes, kind->live_bytes);
-    } else if (event->type == EVENT_COMPLETE) {
-        kind->live_bytes -= event->size;
-    } else if (event->type == EVENT_DROPPED) {
-        kind->allocations += event->address;
-    }
-}
-
-static void follow_pool(struct pass *pass, struct pool_report *pool, struct level *now,
-                        const struct event *event)
+static void follow_pool(struct pass *pass, struct pool_report *pool, const struct event *event)
 {
     const struct catalog *catalog = pass->report->catalog;
-    struct level before = pool->timeline.last, level = before;
-    level_apply(&level, catalog, event);
+    struct level before = pool->timeline.last, level = pass->report->peaks.pools[pool->pool].now;
     if (event->type == EVENT_SAMPLE)
         pool->own_peak = MAX(pool->own_peak, MIN(event->address, SIZE_LARGEST));
     // What a trace starts with was there all at once.
@@ -64,10 +37,8 @@ static void follow_pool(struct pass *pass, struct pool_report *pool, struct leve
         timeline_start(&pool->timeline, event->time_us, level);
     else if (level.requested != before.requested || level.reserved != before.reserved)
         timeline_add(&pool->timeline, event->time_us, level);
-    now->requested += level.requested - before.requested;
-    now->reserved += level.reserved - before.reserved;
     if (event->type == EVENT_ALLOCATE && event->number == catalog->pools[pool->pool].peak_event)
-        pool->at_peak = holders_of_pool(pass->report->at_end, catalog, pool->pool);
+        pool->at_peak = held_lines_of_pool(pass->report->usage.by_site, catalog, pool->pool);
 }
 
 static void mark(struct moment *moment, const struct event *event)
@@ -103,17 +74,15 @@ static void follow_failure(struct pass *pass, struct gpu_report *gpu, const stru
 
 static void follow_phase(struct pass *pass, const struct event *event)
 {
-    FOR_EACH (gpu, pass->report->gpus)
-        if (pass->report->catalog->gpus[gpu->gpu].process == event->site->process)
-            phases_follow(&gpu->phases, event, pass->now[gpu->gpu]);
+    FOR_EACH (gpu, pass->gpus_of[event->site->process])
+        phases_follow(&pass->report->gpus[*gpu].phases, event, pass->report->peaks.gpus[*gpu].now);
 }
 
-static void follow_level(struct gpu_report *gpu, struct level now)
+static void follow_level(struct gpu_report *gpu, const struct gpu_peaks *peaks, const struct event *event)
 {
-    if (now.requested > gpu->pooled.requested)
+    if (peaks->requested.event == event->number)
         gpu->peak_phase = phases_path(&gpu->phases);
-    gpu->pooled = level_higher(gpu->pooled, now);
-    phases_rise(&gpu->phases, now);
+    phases_rise(&gpu->phases, peaks->now);
 }
 
 static void follow_outside(const struct pass *pass, struct gpu_report *gpu)
@@ -130,30 +99,21 @@ static bool visit(void *context, const struct event *event)
     struct report *report = pass->report;
     const struct site *site = event_allocation_site(event);
     struct gpu_report *gpu = &report->gpus[site->gpu];
-    struct level *now = &pass->now[site->gpu];
-    struct height *peak = &pass->peak[site->gpu];
     if (!gpu->stopped)
         gpu->stop_us = event->time_us;
-    if (event->allocation || event->type == EVENT_DROPPED)
-        follow_sizes(report, event);
-    else if (event->type == EVENT_FAILURE || event->type == EVENT_LIBRARY_FAILURE)
+    if (event->type == EVENT_FAILURE || event->type == EVENT_LIBRARY_FAILURE)
         follow_failure(pass, gpu, event);
     else if (event->type == EVENT_PHASE_BEGIN || event->type == EVENT_PHASE_END)
         follow_phase(pass, event);
     if (pass->pools[site->pool]) {
-        follow_pool(pass, pass->pools[site->pool], now, event);
-        follow_level(gpu, *now);
+        follow_pool(pass, pass->pools[site->pool], event);
+        follow_level(gpu, &report->peaks.gpus[site->gpu], event);
     }
     report->has_accesses |= event->type == EVENT_ACCESS;
     ledger_follow(&gpu->ledger, report->catalog, event);
     if (event->type == EVENT_MEASUREMENT)
         follow_outside(pass, gpu);
 
-    struct height height = {gpu->ledger.checks ? gpu->ledger.process_bytes : now->reserved, now->requested};
-    if (height.held > peak->held || (height.held == peak->held && height.requested > peak->requested)) {
-        *peak = height;
-        mark(&gpu->peak, event);
-    }
     if (event->number <= pass->options->at_event ||
         (pass->options->at_us && event->time_us <= pass->options->at_us))
         mark(&gpu->chosen, event);
@@ -170,6 +130,11 @@ const struct moment *gpu_report_moment(const struct gpu_report *gpu, const char 
 
 static void sum_gpus(struct report *report)
 {
+    FOR_EACH (gpu, report->gpus) {
+        const struct gpu_peaks *peaks = &report->peaks.gpus[gpu->gpu];
+        gpu->pooled = (struct level){peaks->requested.value, peaks->reserved.value};
+        gpu->peak = (struct moment){.event = peaks->held.event, .time_us = peaks->held.time_us};
+    }
     // An opaque pool knows of peaks between its samples.
     FOR_EACH (reported, report->pools) {
         const struct pool *pool = &report->catalog->pools[reported->pool];
@@ -183,7 +148,48 @@ static void sum_gpus(struct report *report)
     }
 }
 
-static bool take_moments(struct trace *trace, struct report *report, struct error *error)
+// Learns what there is to look at: the peaks, the failures and the loops.
+static bool first_pass(struct trace *trace, const struct report_options *options, struct report *report,
+                       struct error *error)
+{
+    const struct catalog *catalog = report->catalog;
+    struct pass pass = {
+        .report = report,
+        .options = options,
+        .pools = heap_zeroed(arrlenu(catalog->pools), sizeof(void *)),
+        .gpus_of = heap_zeroed(arrlenu(catalog->processes), sizeof(void *)),
+    };
+    FOR_EACH (pool, report->pools)
+        pass.pools[pool->pool] = pool;
+    bool *relevant = heap_zeroed(arrlenu(catalog->sites), sizeof *relevant);
+    FOR_EACH (site, catalog->sites)
+        relevant[site - catalog->sites] = site_follows_program(catalog, site);
+    struct followers followers = {0};
+    struct follower *loop_searches = NULL;
+    followers_add(&followers, peaks_start(&report->peaks, catalog));
+    followers_add(&followers, usage_start(&report->usage, catalog));
+    followers_add(&followers, failures_start(&report->failures, catalog));
+    followers_add(&followers, (struct follower){visit, &pass});
+    for (row_id gpu = 1; gpu < arrlen(catalog->gpus); gpu++) {
+        arrput(pass.gpus_of[catalog->gpus[gpu].process], gpu);
+        arrput(loop_searches, loop_search_start(catalog, gpu, relevant));
+        followers_add(&followers, arrlast(loop_searches));
+    }
+    bool ok = followers_pass(&followers, trace, error);
+    usage_finish(&report->usage);
+    FOR_EACH (search, loop_searches)
+        report->gpus[search->gpu].loop = loop_search_finish(*search);
+    sum_gpus(report);
+    for (size_t i = 0; i < arrlenu(catalog->processes); i++)
+        arrfree(pass.gpus_of[i]);
+    arrfree(loop_searches);
+    free(relevant);
+    free(pass.gpus_of);
+    free(pass.pools);
+    return ok;
+}
+
+static struct moment **wanted_moments(struct report *report)
 {
     struct moment **wanted = NULL;
     FOR_EACH (gpu, report->gpus) {
@@ -195,8 +201,22 @@ static bool take_moments(struct trace *trace, struct report *report, struct erro
                 arrput(wanted, moments[i]);
         }
     }
-    bool ok = moments_take(trace, wanted, error);
+    return wanted;
+}
+
+// Takes the moments that the first pass chose, and gathers each finding's evidence.
+static bool second_pass(struct trace *trace, struct report *report, struct error *error)
+{
+    struct followers followers = {0};
+    struct moment **wanted = wanted_moments(report);
+    struct follower moments = moments_start(report->catalog, wanted);
+    followers_add(&followers, moments);
+    struct finding_context *contexts = findings_start(trace, report, &followers, error);
+    bool ok = followers_pass(&followers, trace, error);
+    moments_finish(moments);
     arrfree(wanted);
+    ok = ok && findings_detect(report, contexts);
+    findings_end(contexts);
     return ok;
 }
 
@@ -204,30 +224,13 @@ bool report_build(struct trace *trace, const struct report_options *options, str
                   struct error *error)
 {
     const struct catalog *catalog = trace_catalog(trace);
-    *report = (struct report){.path = trace_path(trace),
-                              .catalog = catalog,
-                              .at_end = holdings_create(catalog),
-                              .largest = heap_zeroed(arrlenu(catalog->sites), sizeof *report->largest)};
+    *report = (struct report){.path = trace_path(trace), .catalog = catalog};
     list_pools(report);
     for (row_id id = 0; id < arrlen(catalog->gpus); id++)
         arrput(report->gpus, (struct gpu_report){.gpu = id});
-    struct pass pass = {
-        .report = report,
-        .options = options,
-        .pools = heap_zeroed(arrlenu(catalog->pools), sizeof(void *)),
-        .now = heap_zeroed(arrlenu(catalog->gpus), sizeof *pass.now),
-        .peak = heap_zeroed(arrlenu(catalog->gpus), sizeof *pass.peak),
-    };
-    FOR_EACH (pool, report->pools)
-        pass.pools[pool->pool] = pool;
-    usage_start(&report->usage, catalog);
-    bool ok = trace_scan(trace, 0, visit, &pass, error);
-    usage_finish(&report->usage);
-    free(pass.pools);
-    free(pass.now);
-    free(pass.peak);
-    sum_gpus(report);
-    return ok && take_moments(trace, report, error) && findings_detect(trace, report, error);
+    FOR_EACH (site, catalog->sites)
+        arrput(report->gpus[site->gpu].sites, site);
+    return first_pass(trace, options, report, error) && second_pass(trace, report, error);
 }
 
 void report_free(struct report *report)
@@ -235,6 +238,7 @@ void report_free(struct report *report)
     FOR_EACH (pool, report->pools)
         arrfree(pool->at_peak);
     FOR_EACH (gpu, report->gpus) {
+        arrfree(gpu->sites);
         ledger_free(&gpu->ledger);
         phases_free(&gpu->phases);
         moment_free(&gpu->peak);
@@ -248,6 +252,6 @@ void report_free(struct report *report)
     arrfree(report->gpus);
     arrfree(report->findings);
     usage_free(&report->usage);
-    free(report->at_end);
-    free(report->largest);
+    peaks_free(&report->peaks);
+    free(report->failures.gpus);
 }

@@ -3,13 +3,16 @@
 
 #include "report/analysis/moment.h"
 #include "report/analysis/phases.h"
+#include "report/analysis/steps.h"
 #include "report/analysis/timeline.h"
-#include "report/analysis/usage.h"
 #include "report/finding.h"
+#include "trace/follow/failures.h"
+#include "trace/follow/peaks.h"
+#include "trace/follow/usage.h"
 
 struct pool_report {
     row_id pool;
-    struct holder *at_peak;
+    struct held_line *at_peak;
     struct timeline timeline;
     uint64_t own_peak; // in use by its own count, where it was sampled
 };
@@ -23,6 +26,7 @@ struct failure {
 
 struct gpu_report {
     row_id gpu;
+    const struct site **sites;
     struct ledger ledger; // at the end, with the peaks of the whole run
     struct moment peak, chosen;
     struct failure failed_request, starved_call;
@@ -30,13 +34,9 @@ struct gpu_report {
     uint64_t outside_bytes; // the most that the process held outside them
     bool stopped;           // by a failure that nothing overcame
     int64_t stop_us;        // of the first such failure, else of its last event
+    struct loop loop;
     struct phases phases;
     struct phase_path peak_phase, failure_phase; // when the most was in use, and at that failure
-};
-
-// One kind of driver memory or handle, over all processes.
-struct kind_report {
-    uint64_t allocations, live_bytes, peak_bytes;
 };
 
 // The moment for the ledger, where the user names one: after an event, or a time from the start.
@@ -52,10 +52,9 @@ struct report {
     bool checked;              // the trace has the driver's own figures
     bool has_accesses;
     uint64_t unexplained_bytes;
-    struct kind_report kinds[KIND_COUNT];
+    struct peaks peaks;
     struct usage usage;
-    struct holding *at_end;   // by site
-    uint64_t *largest;        // by site: the size of its largest allocation
+    struct trace_failures failures;
     struct finding *findings; // the gravest first
     // For renderers, once all of the job's traces have been read.
     const struct job *job;

@@ -13,15 +13,22 @@ struct segment {
     bool paged;
 };
 
+struct gpu_state {
+    struct ledger ledger;
+    struct allocation *live;
+    struct segment *segments;
+    row_id *pools;
+};
+
 struct pass {
     const struct catalog *catalog;
-    struct moment *const *moments;
+    struct moment **moments;
     size_t left;
-    struct ledger *ledgers;     // by GPU
-    struct level *levels;       // by pool
-    uint64_t *private_reserved; // by pool
-    struct allocation *live;    // by slot; vacant ones have no site
-    struct segment *segments;
+    struct gpu_state *gpus;
+    const struct gpu_state *gpu; // of the moment that is being taken
+    struct level *levels;        // by pool
+    uint64_t *private_reserved;  // by pool
+    size_t *places;              // by slot: where it is among its GPU's live ones
 };
 
 // A segment or a page with live blocks in it.
@@ -38,9 +45,9 @@ static int by_address(const void *a, const void *b)
 static struct segment *segments_of(const struct pass *pass, row_id pool)
 {
     struct segment *segments = NULL;
-    for (ptrdiff_t i = 0; i < hmlen(pass->segments); i++)
-        if (pass->segments[i].key.pool == (uint64_t)pool)
-            arrput(segments, pass->segments[i]);
+    for (ptrdiff_t i = 0; i < hmlen(pass->gpu->segments); i++)
+        if (pass->gpu->segments[i].key.pool == (uint64_t)pool)
+            arrput(segments, pass->gpu->segments[i]);
     ARRAY_SORT(segments, by_address);
     return segments;
 }
@@ -83,8 +90,8 @@ static void split_idle(const struct pass *pass, const struct segment *segments, 
 {
     struct occupied *occupied = NULL;
     uint64_t private_live = 0;
-    FOR_EACH (block, pass->live) {
-        if (!block->site || block->site->pool != state->pool || block->site->kind != KIND_REQUEST)
+    FOR_EACH (block, pass->gpu->live) {
+        if (block->site->pool != state->pool || block->site->kind != KIND_REQUEST)
             continue;
         const struct segment *segment = segment_at(segments, block->address);
         if (block->site->private_pool)
@@ -99,12 +106,12 @@ static void split_idle(const struct pass *pass, const struct segment *segments, 
         uint64_t idle = sub_saturating(occupied[i].size, occupied[i].live);
         state->stuck += idle;
         if (idle > occupied[i].live && idle > PYTORCH_SMALL_SEGMENT)
-            holders_add(&state->pins, occupied[i].first, (struct holding){idle, 1});
+            held_lines_add(&state->pins, occupied[i].first, (struct holding){idle, 1});
     }
     uint64_t idle = sub_saturating(state->level.reserved, state->level.requested);
     state->stuck = MIN(state->stuck, idle);
     state->releasable = idle - state->stuck;
-    holders_rank(&state->pins, pass->catalog);
+    held_lines_rank(&state->pins, pass->catalog);
     hmfree(occupied);
 }
 
@@ -113,10 +120,9 @@ static void find_unmapped(const struct pass *pass, const struct segment *segment
                           struct pool_state *state)
 {
     uint64_t remapped = 0, managed = 0;
-    FOR_EACH (block, pass->live) {
+    FOR_EACH (block, pass->gpu->live) {
         const struct site *site = block->site;
-        if (!site || site->gpu != moment->gpu)
-            continue;
+
         const struct segment *segment =
             site->kind == KIND_MAPPING && !site->pool ? segment_at(segments, block->address) : NULL;
         remapped += segment && !segment->paged ? block->size : 0;
@@ -141,17 +147,11 @@ static struct pool_state take_pool(const struct pass *pass, struct moment *momen
     if (!text_equal(pass->catalog->pools[pool].name, POOL_DRIVER))
         find_unmapped(pass, segments, moment, &state);
     arrfree(segments);
-    FOR_EACH (block, pass->live)
-        if (block->site && block->site->pool == pool && site_requests(pass->catalog, block->site))
-            holders_add(&state.holders, block->site, (struct holding){block->size, 1});
-    holders_rank(&state.holders, pass->catalog);
+    FOR_EACH (block, pass->gpu->live)
+        if (block->site->pool == pool && site_requests(pass->catalog, block->site))
+            held_lines_add(&state.lines, block->site, (struct holding){block->size, 1});
+    held_lines_rank(&state.lines, pass->catalog);
     return state;
-}
-
-bool site_makes_handle(const struct site *site)
-{
-    return site->kind == KIND_HANDLE || site->kind == KIND_CONTEXT ||
-           (kind_is_handle(site->kind) && !site->library);
 }
 
 static void count_handle(struct moment *moment, const struct site *site)
@@ -176,17 +176,25 @@ static int largest_first(const void *a, const void *b)
                                       : COMPARE(one->owner, two->owner);
 }
 
-static void take(const struct pass *pass, struct moment *moment)
+static int by_slot(const void *a, const void *b)
 {
-    moment->ledger = ledger_copy(&pass->ledgers[moment->gpu]);
-    for (row_id pool = 1; pool < arrlen(pass->catalog->pools); pool++) {
-        if (pass->catalog->pools[pool].gpu == moment->gpu) {
-            struct pool_state state = take_pool(pass, moment, pool);
-            arrput(moment->pools, state);
-        }
+    return COMPARE(((const struct allocation *)a)->slot, ((const struct allocation *)b)->slot);
+}
+
+static void take(struct pass *pass, struct moment *moment)
+{
+    struct gpu_state *gpu = &pass->gpus[moment->gpu];
+    ARRAY_SORT(gpu->live, by_slot);
+    FOR_EACH (block, gpu->live)
+        pass->places[block->slot] = (size_t)(block - gpu->live);
+    pass->gpu = gpu;
+    moment->ledger = ledger_copy(&gpu->ledger);
+    FOR_EACH (pool, gpu->pools) {
+        struct pool_state state = take_pool(pass, moment, *pool);
+        arrput(moment->pools, state);
     }
-    FOR_EACH (handle, pass->live)
-        if (handle->site && handle->site->gpu == moment->gpu && site_makes_handle(handle->site))
+    FOR_EACH (handle, gpu->live)
+        if (site_makes_handle(handle->site))
             count_handle(moment, handle->site);
     ARRAY_SORT(moment->ledger.accounts, largest_first);
 }
@@ -199,9 +207,9 @@ static void follow_segments(struct pass *pass, const struct event *event)
     if (site->private_pool)
         pass->private_reserved[site->pool] += (uint64_t)event_segment_change(event);
     if (event_segment_change(event) > 0)
-        hmputs(pass->segments, segment);
+        hmputs(pass->gpus[site->gpu].segments, segment);
     else if (event->type == EVENT_SEGMENT_FREE)
-        (void)hmdel(pass->segments, segment.key);
+        (void)hmdel(pass->gpus[site->gpu].segments, segment.key);
 }
 
 // Takes the moments up to this event, which are next in the list.
@@ -218,17 +226,21 @@ static bool visit(void *context, const struct event *event)
     const struct site *site = event_allocation_site(event);
     if (!reach(pass, event->number - 1))
         return false;
+    struct gpu_state *gpu = &pass->gpus[site->gpu];
     if (event->type == EVENT_ALLOCATE) {
-        while (arrlenu(pass->live) <= event->allocation->slot)
-            arrput(pass->live, (struct allocation){0});
-        pass->live[event->allocation->slot] = *event->allocation;
+        while (arrlenu(pass->places) <= event->allocation->slot)
+            arrput(pass->places, 0);
+        pass->places[event->allocation->slot] = arrlenu(gpu->live);
+        arrput(gpu->live, *event->allocation);
     } else if (event->type == EVENT_COMPLETE) {
-        pass->live[event->allocation->slot].site = NULL;
+        size_t place = pass->places[event->allocation->slot];
+        pass->places[arrlast(gpu->live).slot] = place;
+        arrdelswap(gpu->live, place);
     } else if (event_segment_change(event)) {
         follow_segments(pass, event);
     }
     level_apply(&pass->levels[site->pool], pass->catalog, event);
-    ledger_follow(&pass->ledgers[site->gpu], pass->catalog, event);
+    ledger_follow(&gpu->ledger, pass->catalog, event);
     return true;
 }
 
@@ -237,28 +249,38 @@ static int by_event(const void *a, const void *b)
     return COMPARE((*(struct moment *const *)a)->event, (*(struct moment *const *)b)->event);
 }
 
-bool moments_take(struct trace *trace, struct moment **moments, struct error *error)
+struct follower moments_start(const struct catalog *catalog, struct moment **moments)
 {
-    const struct catalog *catalog = trace_catalog(trace);
     ARRAY_SORT(moments, by_event);
-    struct pass pass = {
+    struct pass *pass = HEAP_NEW(struct pass);
+    *pass = (struct pass){
         .catalog = catalog,
         .moments = moments,
         .left = arrlenu(moments),
-        .ledgers = heap_zeroed(arrlenu(catalog->gpus), sizeof *pass.ledgers),
-        .levels = heap_zeroed(arrlenu(catalog->pools), sizeof *pass.levels),
-        .private_reserved = heap_zeroed(arrlenu(catalog->pools), sizeof *pass.private_reserved),
+        .gpus = heap_zeroed(arrlenu(catalog->gpus), sizeof *pass->gpus),
+        .levels = heap_zeroed(arrlenu(catalog->pools), sizeof *pass->levels),
+        .private_reserved = heap_zeroed(arrlenu(catalog->pools), sizeof *pass->private_reserved),
     };
-    bool ok = trace_scan(trace, 0, visit, &pass, error);
-    reach(&pass, INT64_MAX);
-    for (size_t gpu = 0; gpu < arrlenu(catalog->gpus); gpu++)
-        ledger_free(&pass.ledgers[gpu]);
-    free(pass.ledgers);
-    free(pass.levels);
-    free(pass.private_reserved);
-    arrfree(pass.live);
-    hmfree(pass.segments);
-    return ok;
+    for (row_id pool = 1; pool < arrlen(catalog->pools); pool++)
+        arrput(pass->gpus[catalog->pools[pool].gpu].pools, pool);
+    return (struct follower){visit, pass};
+}
+
+void moments_finish(struct follower follower)
+{
+    struct pass *pass = follower.state;
+    reach(pass, INT64_MAX);
+    for (struct gpu_state *gpu = pass->gpus; gpu < pass->gpus + arrlen(pass->catalog->gpus); gpu++) {
+        ledger_free(&gpu->ledger);
+        arrfree(gpu->live);
+        arrfree(gpu->pools);
+        hmfree(gpu->segments);
+    }
+    free(pass->gpus);
+    free(pass->levels);
+    free(pass->private_reserved);
+    arrfree(pass->places);
+    free(pass);
 }
 
 const struct pool_state *moment_pool(const struct moment *moment, row_id pool)
@@ -273,7 +295,7 @@ void moment_free(struct moment *moment)
 {
     ledger_free(&moment->ledger);
     FOR_EACH (state, moment->pools) {
-        arrfree(state->holders);
+        arrfree(state->lines);
         arrfree(state->pins);
     }
     arrfree(moment->pools);

@@ -1,9 +1,9 @@
 // One GPU's memory as it stood just after one event.
 #pragma once
 
-#include "report/analysis/holders.h"
 #include "report/analysis/ledger.h"
-#include "trace/store/reader.h"
+#include "trace/follow/follower.h"
+#include "trace/follow/holdings.h"
 
 struct pool_state {
     row_id pool;
@@ -11,10 +11,10 @@ struct pool_state {
     uint64_t releasable; // idle, in segments or pages that nothing uses
     uint64_t stuck;      // idle, in split segments and in the private pools of graphs
     uint64_t unmapped;   // counted by the pool, with no memory behind it
-    struct holder *holders;
+    struct held_line *lines;
     // Lines whose small blocks keep mostly idle segments from being released, by the idle bytes that they
     // pin.
-    struct holder *pins;
+    struct held_line *pins;
 };
 
 // The live handles of one sort on one thread.
@@ -33,12 +33,10 @@ struct moment {
     struct handle_count *handles;
 };
 
-// Fills in a growing array of moments whose GPU and event are set, in one pass.
-CHECKED bool moments_take(struct trace *trace, struct moment **moments, struct error *error);
+// Fills in a growing array of moments whose GPU and event are set. Finish it after the pass.
+struct follower moments_start(const struct catalog *catalog, struct moment **moments);
+void moments_finish(struct follower follower);
 void moment_free(struct moment *moment);
 
 // Null where that pool is not on the GPU.
 const struct pool_state *moment_pool(const struct moment *moment, row_id pool);
-
-// Whether the program or its framework made this handle, and not a library for its own use.
-bool site_makes_handle(const struct site *site);

@@ -4,7 +4,6 @@
 
 #include "lib/containers.h"
 #include "lib/size.h"
-#include "report/analysis/moment.h"
 #include "trace/model/lines.h"
 
 enum {
@@ -23,7 +22,7 @@ struct recurrence {
 
 struct search {
     const struct catalog *catalog;
-    bool *relevant; // by site
+    const bool *relevant; // by site
     struct recurrence *recurrences;
     uint64_t total;
     uint64_t last_rare; // the last allocation that is in no loop
@@ -126,22 +125,24 @@ static struct loop choose(const struct search *search, bool temporaries)
     return loop;
 }
 
-bool loop_find(struct trace *trace, row_id gpu, struct loop *loop, struct error *error)
+struct follower loop_search_start(const struct catalog *catalog, row_id gpu, const bool *relevant)
 {
-    const struct catalog *catalog = trace_catalog(trace);
-    struct search search = {.catalog = catalog,
-                            .relevant = heap_zeroed(arrlenu(catalog->sites), sizeof(bool))};
-    FOR_EACH (site, catalog->sites)
-        search.relevant[site - catalog->sites] = site->gpu == gpu && site_follows_program(catalog, site);
-    bool ok = trace_scan(trace, gpu, follow, &search, error);
+    struct search *search = HEAP_NEW(struct search);
+    *search = (struct search){.catalog = catalog, .relevant = relevant};
+    return (struct follower){follow, search, gpu};
+}
+
+struct loop loop_search_finish(struct follower follower)
+{
+    struct search search = *(struct search *)follower.state;
     for (ptrdiff_t i = 0; i < hmlen(search.recurrences); i++)
         if (search.recurrences[i].count < FEWEST_STEPS)
             search.last_rare = MAX(search.last_rare, search.recurrences[i].last);
     // What is kept marks the steps only if nothing else does: a cache that fills would end the loop with it.
-    *loop = choose(&search, true);
-    if (!loop->steps)
-        *loop = choose(&search, false);
+    struct loop loop = choose(&search, true);
+    if (!loop.steps)
+        loop = choose(&search, false);
     hmfree(search.recurrences);
-    free(search.relevant);
-    return ok;
+    free(follower.state);
+    return loop;
 }

@@ -1,7 +1,7 @@
 // Finds a program's main loop, of whatever sort, by an allocation that comes once in each of its steps.
 #pragma once
 
-#include "trace/store/reader.h"
+#include "trace/follow/follower.h"
 
 // Where an allocation comes from, whatever its thread or stream. With no stack, its size tells it apart.
 struct step_marker {
@@ -15,7 +15,8 @@ struct loop {
     bool lasts;     // it runs to nearly the end of the trace
 };
 
-CHECKED bool loop_find(struct trace *trace, row_id gpu, struct loop *loop, struct error *error);
+struct follower loop_search_start(const struct catalog *catalog, row_id gpu, const bool *relevant);
+struct loop loop_search_finish(struct follower follower);
 
 // How many steps the event starts: more than one only in the thin history of a trimmed trace.
 uint64_t loop_steps_in(const struct loop *loop, const struct event *event);

@@ -15,10 +15,20 @@ static bool follow(void *context, const struct event *event)
     return true;
 }
 
-bool find_allocator_unsupported(struct finding_context *context)
+static struct follower watch(const struct finding_context *context, void *evidence)
 {
-    struct event *open = NULL;
-    bool ok = trace_scan_events(context->trace, context->gpu->gpu, follow, &open, context->error);
+    return (struct follower){follow, evidence};
+}
+
+static void forget(void *evidence)
+{
+    struct event **open = evidence;
+    arrfree(*open);
+}
+
+static bool detect(struct finding_context *context, void *evidence)
+{
+    const struct event *open = *(struct event **)evidence;
     FOR_EACH (query, open) {
         const struct event *first = open;
         while (first->text != query->text)
@@ -28,7 +38,7 @@ bool find_allocator_unsupported(struct finding_context *context)
             !text_equal(context->catalog->pools[query->site->pool].name, POOL_DRIVER))
             continue;
         struct finding *finding =
-            finding_add(context, "allocator-unsupported", SEVERITY_ERROR, query->site, 0,
+            finding_add(context, SEVERITY_ERROR, query->site, 0,
                         "the pluggable allocator does not support %s, which was called at %s", query->text,
                         site_text(context->catalog, query->site).text);
         if (text_equal(query->text, QUERY_LARGEST_BLOCK)) {
@@ -41,6 +51,8 @@ bool find_allocator_unsupported(struct finding_context *context)
             finding->fixes,
             "keep PyTorch's allocator, and give yours to it: torch.cuda.use_mem_pool(torch.cuda.MemPool(yours.allocator()))");
     }
-    arrfree(open);
-    return ok;
+    return true;
 }
+
+const struct finding_kind allocator_unsupported_finding = {"allocator-unsupported", sizeof(struct event *),
+                                                           watch, forget, detect};

@@ -4,22 +4,40 @@
 #include <stdio.h>
 
 // A failure goes to the first that can explain it.
-static detector *const detectors[] = {
-    find_illegal_address,
-    find_stale_pointer,
-    find_starved_outside_pool,
-    find_fragmentation,
-    find_out_of_capacity,
-    find_allocator_unsupported,
-    find_leak,
-    find_hidden_memory,
-    find_stream_cache,
-    find_setting_ignored,
-    find_other_process,
-    find_stray_context,
-    find_pinned_rounding,
-    find_unfreed,
-};
+#define FINDING_KINDS(ROW)                                                                                   \
+    ROW(illegal_address)                                                                                     \
+    ROW(device_assert)                                                                                       \
+    ROW(stale_pointer)                                                                                       \
+    ROW(starved_outside_pool)                                                                                \
+    ROW(fragmentation)                                                                                       \
+    ROW(out_of_capacity)                                                                                     \
+    ROW(allocator_unsupported)                                                                               \
+    ROW(leak)                                                                                                \
+    ROW(hidden_memory)                                                                                       \
+    ROW(stream_cache)                                                                                        \
+    ROW(setting_ignored)                                                                                     \
+    ROW(other_process)                                                                                       \
+    ROW(stray_context)                                                                                       \
+    ROW(pinned_rounding)                                                                                     \
+    ROW(unfreed)
+
+#define DECLARE(name) extern const struct finding_kind name##_finding;
+#define ADDRESS(name) &name##_finding,
+FINDING_KINDS(DECLARE)
+static const struct finding_kind *const kinds[] = {FINDING_KINDS(ADDRESS)};
+
+const char *finding_kind_at(size_t place)
+{
+    return place < COUNT_OF(kinds) ? kinds[place]->name : NULL;
+}
+
+const char *finding_kind_named(const char *name)
+{
+    size_t place = 0;
+    while (place < COUNT_OF(kinds) && !text_equal(kinds[place]->name, name))
+        place++;
+    return finding_kind_at(place);
+}
 
 static void put_gravest_first(struct report *report)
 {
@@ -32,30 +50,67 @@ static void put_gravest_first(struct report *report)
     report->findings = sorted;
 }
 
-bool findings_detect(struct trace *trace, struct report *report, struct error *error)
+struct finding_context *findings_start(struct trace *trace, struct report *report,
+                                       struct followers *followers, struct error *error)
 {
-    struct gpu_failures *surveys;
-    bool ok = gpu_failures_find(trace, &surveys, error);
-    for (row_id gpu = 1; ok && gpu < arrlen(report->gpus); gpu++) {
-        struct finding_context context = {trace, report->catalog, report, &report->gpus[gpu], &surveys[gpu],
-                                          error};
-        for (size_t i = 0; ok && i < COUNT_OF(detectors); i++)
-            ok = detectors[i](&context);
+    struct finding_context *contexts = NULL;
+    for (row_id gpu = 1; gpu < arrlen(report->gpus); gpu++) {
+        struct finding_context context = {trace,
+                                          report->catalog,
+                                          report,
+                                          &report->gpus[gpu],
+                                          &report->failures.gpus[gpu],
+                                          error,
+                                          heap_zeroed(COUNT_OF(kinds), sizeof(void *))};
+        for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+            if (!kinds[i]->watch)
+                continue;
+            context.evidence[i] = heap_zeroed(1, kinds[i]->evidence_size);
+            struct follower follower = kinds[i]->watch(&context, context.evidence[i]);
+            follower.gpu = gpu;
+            if (follower.follow)
+                followers_add(followers, follower);
+        }
+        arrput(contexts, context);
     }
-    free(surveys);
-    put_gravest_first(report);
-    return ok;
+    return contexts;
 }
 
-struct finding *finding_add(struct finding_context *context, const char *kind, enum severity severity,
-                            const struct site *site, uint64_t bytes, const char *format, ...)
+bool findings_detect(struct report *report, struct finding_context *contexts)
+{
+    FOR_EACH (context, contexts) {
+        for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+            context->kind = kinds[i];
+            if (!kinds[i]->detect(context, context->evidence[i]))
+                return false;
+        }
+    }
+    put_gravest_first(report);
+    return true;
+}
+
+void findings_end(struct finding_context *contexts)
+{
+    FOR_EACH (context, contexts) {
+        for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+            if (kinds[i]->forget)
+                kinds[i]->forget(context->evidence[i]);
+            free(context->evidence[i]);
+        }
+        free(context->evidence);
+    }
+    arrfree(contexts);
+}
+
+struct finding *finding_add(struct finding_context *context, enum severity severity, const struct site *site,
+                            uint64_t bytes, const char *format, ...)
 {
     char summary[2048];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(summary, sizeof summary, format, arguments);
     va_end(arguments);
-    arrput(context->report->findings, ((struct finding){.kind = kind,
+    arrput(context->report->findings, ((struct finding){.kind = context->kind->name,
                                                         .severity = severity,
                                                         .gpu = context->gpu->gpu,
                                                         .line = site ? site->line : 0,
@@ -150,8 +205,8 @@ void say_pool_state(const struct catalog *catalog, const struct pool_state *stat
                 size_text(state->stuck).text);
 }
 
-void say_holders(const struct catalog *catalog, const char *heading, const struct holder *holders,
-                 struct finding *finding)
+void say_held_lines(const struct catalog *catalog, const char *heading, const struct held_line *holders,
+                    struct finding *finding)
 {
     if (!holders || (arrlen(holders) == 1 && !holders->line))
         return;

@@ -1,4 +1,4 @@
-// Each kind of finding is one file with one detector, and one row in findings.c.
+// Each kind of finding is one file that defines its descriptor, and one row in findings.c.
 #pragma once
 
 #include "lib/containers.h"
@@ -15,23 +15,33 @@ struct finding_context {
     const struct catalog *catalog;
     struct report *report;
     const struct gpu_report *gpu;
-    const struct gpu_failures *survey;
+    const struct gpu_failures *failures;
     struct error *error;
-    bool explained[2]; // whether an earlier detector has accounted for each of the two failures
+    void **evidence;                 // by kind
+    const struct finding_kind *kind; // whose detector is running
+    bool explained[2];               // whether an earlier detector has accounted for each of the two failures
 };
 
-// False only where the trace cannot be read.
-typedef bool detector(struct finding_context *context);
+struct finding_kind {
+    const char *name;
+    // Optional. `watch` sets up so many zeroed bytes from what the first pass found, and returns the follower
+    // that gathers the evidence in the second, or none. `forget` frees what is in them.
+    size_t evidence_size;
+    struct follower (*watch)(const struct finding_context *context, void *evidence);
+    void (*forget)(void *evidence);
+    // False only where the trace cannot be read.
+    bool (*detect)(struct finding_context *context, void *evidence);
+};
 
-detector find_stale_pointer, find_illegal_address, find_starved_outside_pool, find_fragmentation,
-    find_out_of_capacity, find_allocator_unsupported, find_leak, find_hidden_memory, find_stream_cache,
-    find_setting_ignored, find_other_process, find_stray_context, find_pinned_rounding, find_unfreed;
+// Returns a context for each GPU, whose followers are to have one pass before detection.
+struct finding_context *findings_start(struct trace *trace, struct report *report,
+                                       struct followers *followers, struct error *error);
+CHECKED bool findings_detect(struct report *report, struct finding_context *contexts);
+void findings_end(struct finding_context *contexts);
 
-CHECKED bool findings_detect(struct trace *trace, struct report *report, struct error *error);
-
-// The pointer lasts until the next finding is added. `site` may be null.
-struct finding *finding_add(struct finding_context *context, const char *kind, enum severity severity,
-                            const struct site *site, uint64_t bytes, const char *format, ...) PRINTF_LIKE(6);
+// One of the running detector's kind. The pointer lasts until the next finding is added. `site` may be null.
+struct finding *finding_add(struct finding_context *context, enum severity severity, const struct site *site,
+                            uint64_t bytes, const char *format, ...) PRINTF_LIKE(5);
 
 // Whether the failure happened and still wants a diagnosis; and marks it as having one.
 bool context_is_open(const struct finding_context *context, const struct failure *failure);
@@ -65,5 +75,5 @@ struct line_text failure_status(const struct failure *failure);
 // "PyTorch's pool held 78.4 GiB: 41.0 GiB live, ..."
 void say_pool_state(const struct catalog *catalog, const struct pool_state *state, struct finding *finding);
 // "HEADING: 2 GiB at a.py:1, 1 GiB at b.py:2", where the trace has lines
-void say_holders(const struct catalog *catalog, const char *heading, const struct holder *holders,
-                 struct finding *finding);
+void say_held_lines(const struct catalog *catalog, const char *heading, const struct held_line *holders,
+                    struct finding *finding);

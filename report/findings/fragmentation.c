@@ -67,13 +67,13 @@ static bool explain_failure(struct finding_context *context, const struct failur
 
     context_close(context, failure);
     struct finding *finding = finding_add(
-        context, "fragmentation", SEVERITY_ERROR, cause->site, state->stuck,
+        context, SEVERITY_ERROR, cause->site, state->stuck,
         "out of memory by fragmentation: a request for %s failed%s with %s idle in the pool%s%s%s",
         size_text(cause->size).text, site_suffix(context->catalog, cause->site).text,
         size_text(state->stuck + state->releasable).text, remedy ? "; " : "", remedy ? remedy : "",
         remedy ? " gets past it" : "");
     say_pool_state(context->catalog, state, finding);
-    say_holders(context->catalog, "Idle memory pinned by small live blocks", state->pins, finding);
+    say_held_lines(context->catalog, "Idle memory pinned by small live blocks", state->pins, finding);
     if (!remedy)
         return offer_others(context, cause, state, finding);
     offer(context, state->pool, remedy, finding);
@@ -97,14 +97,14 @@ static bool note_waste(struct finding_context *context, row_id id)
     if (result.outcome == OUTCOME_OK && (!result.approximate || context->catalog->run.trimmed_event) &&
         saved >= worthwhile)
         offer(context, id, *pytorch_remedies,
-              finding_add(context, "fragmentation", SEVERITY_NOTE, NULL, saved,
+              finding_add(context, SEVERITY_NOTE, NULL, saved,
                           "in %s simulation, %s lowers the reserved peak by %s to %s",
                           result.approximate ? "an approximate" : "a", *pytorch_remedies,
                           size_text(saved).text, size_text(result.peak.reserved).text));
     return true;
 }
 
-bool find_fragmentation(struct finding_context *context)
+static bool detect(struct finding_context *context, void *evidence)
 {
     const struct failure *failure = &context->gpu->failed_request;
     if (context_is_open(context, failure))
@@ -112,3 +112,5 @@ bool find_fragmentation(struct finding_context *context)
     return failure->cause.site || context->gpu->starved_call.cause.site ||
            note_waste(context, context_pool(context, POOL_PYTORCH));
 }
+
+const struct finding_kind fragmentation_finding = {"fragmentation", .detect = detect};

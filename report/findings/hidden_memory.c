@@ -25,12 +25,12 @@ static void describe(struct finding_context *context, const struct account *acco
     const char *kernel = account->largest.kernel;
     struct short_text size = size_text((uint64_t)account->peak_bytes);
     if (account->owner == OWNER_UNEXPLAINED) {
-        finding_add(context, "hidden-memory", severity, NULL, (uint64_t)account->peak_bytes,
+        finding_add(context, severity, NULL, (uint64_t)account->peak_bytes,
                     "%s appeared outside any call that gpumem measures", size.text);
         return;
     }
     struct finding *finding = finding_add(
-        context, "hidden-memory", severity, site, (uint64_t)account->peak_bytes,
+        context, severity, site, (uint64_t)account->peak_bytes,
         "%s took %s outside every pool, by %s%s at %s", account_title(account, context->catalog), size.text,
         kernel ? "kernel " : "", kernel ? kernel : site_action(site), site_text(context->catalog, site).text);
     if (account->owner == OWNER_STACKS)
@@ -43,7 +43,7 @@ static void describe(struct finding_context *context, const struct account *acco
     FINDING_SAY(finding->fixes, "%s", fix);
 }
 
-bool find_hidden_memory(struct finding_context *context)
+static bool detect(struct finding_context *context, void *evidence)
 {
     const struct ledger *ledger = &context->gpu->ledger;
     FOR_EACH (account, ledger->accounts) {
@@ -57,3 +57,5 @@ bool find_hidden_memory(struct finding_context *context)
     }
     return true;
 }
+
+const struct finding_kind hidden_memory_finding = {"hidden-memory", .detect = detect};

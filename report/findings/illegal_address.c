@@ -2,6 +2,8 @@
 // later one. A device-side assert comes the same way, and is told apart only by its status.
 #include "report/findings/findings.h"
 
+#define ASSERT_STATUS "CUDA_ERROR_ASSERT"
+
 enum {
     MOST_LISTED = 5
 };
@@ -112,8 +114,8 @@ static void say_suspects(const struct catalog *catalog, const struct crash *faul
                     catalog->run.command ? catalog->run.command : "COMMAND");
 }
 
-static void say_surroundings(const struct finding_context *context, const struct crash *fault,
-                             struct finding *finding)
+static void say_memory_before(const struct finding_context *context, const struct crash *fault,
+                              struct finding *finding)
 {
     const struct catalog *catalog = context->catalog;
     if (fault->returned.site)
@@ -121,8 +123,8 @@ static void say_surroundings(const struct finding_context *context, const struct
                     "The last memory to go back to the driver before it was %s, by %s at %s.",
                     size_text(fault->returned.size).text, site_action(fault->returned.site),
                     site_text(catalog, fault->returned.site).text);
-    bool pooled =
-        context->report->kinds[KIND_REQUEST].allocations || context->report->kinds[KIND_ASYNC].allocations;
+    bool pooled = context->report->peaks.kinds[KIND_REQUEST].allocations ||
+                  context->report->peaks.kinds[KIND_ASYNC].allocations;
     if (fault->live_managed && pooled)
         FINDING_SAY(finding->evidence,
                     "%s of managed memory was live among the pool's allocations, the latest from %s.",
@@ -133,12 +135,11 @@ static void describe(struct finding_context *context, const struct crash *fault)
 {
     const struct catalog *catalog = context->catalog;
     const struct event *first = &fault->first;
-    bool asserted = text_equal(first->text, "CUDA_ERROR_ASSERT");
+    bool asserted = text_equal(first->text, ASSERT_STATUS);
     bool sure = arrlen(fault->suspects) == 1 && !fault->forgotten;
     const struct suspect *prime = arrlen(fault->suspects) ? fault->suspects : NULL;
-    struct finding *finding = finding_add(context, asserted ? "device-assert" : "illegal-address",
-                                          SEVERITY_ERROR, prime ? prime->site : first->site, 0, "%s%s%s",
-                                          first->text ? first->text : "a fault on the GPU",
+    struct finding *finding = finding_add(context, SEVERITY_ERROR, prime ? prime->site : first->site, 0,
+                                          "%s%s%s", first->text ? first->text : "a fault on the GPU",
                                           sure    ? " in "
                                           : prime ? "; the chief suspect is "
                                                   : ", with no unfinished work on record",
@@ -153,25 +154,49 @@ static void describe(struct finding_context *context, const struct crash *fault)
                     site_action(fault->repeated_by.site), site_text(catalog, fault->repeated_by.site).text);
     say_suspects(catalog, fault, finding);
     if (!asserted)
-        say_surroundings(context, fault, finding);
+        say_memory_before(context, fault, finding);
     FINDING_SAY(
         finding->fixes, "%s",
         asserted
             ? "read the assertion's text on standard error: most often an index or a label is out of range"
-        : context->survey->accesses
+        : context->failures->accesses
             ? "check its indices, and any pointers that it loads from GPU memory"
             : "check its indices; `gpumem record --access` shows whether its pointers were live");
 }
 
-bool find_illegal_address(struct finding_context *context)
+// Both kinds gather the same evidence, and each only where the fault is its own.
+static struct follower watch_if(const struct finding_context *context, void *evidence, bool asserted)
 {
-    if (!context->survey->fault)
-        return true;
-    struct crash fault = {0};
-    bool ok = trace_scan(context->trace, context->gpu->gpu, follow, &fault, context->error);
-    ARRAY_SORT(fault.suspects, most_suspect_first);
-    if (ok && fault.first.site)
-        describe(context, &fault);
-    arrfree(fault.suspects);
-    return ok;
+    bool own =
+        context->failures->fault && text_equal(context->failures->fault_name, ASSERT_STATUS) == asserted;
+    return (struct follower){own ? follow : NULL, evidence};
 }
+
+static struct follower watch_address(const struct finding_context *context, void *evidence)
+{
+    return watch_if(context, evidence, false);
+}
+
+static struct follower watch_assert(const struct finding_context *context, void *evidence)
+{
+    return watch_if(context, evidence, true);
+}
+
+static void forget(void *evidence)
+{
+    arrfree(((struct crash *)evidence)->suspects);
+}
+
+static bool detect(struct finding_context *context, void *evidence)
+{
+    struct crash *fault = evidence;
+    ARRAY_SORT(fault->suspects, most_suspect_first);
+    if (fault->first.site)
+        describe(context, fault);
+    return true;
+}
+
+const struct finding_kind illegal_address_finding = {"illegal-address", sizeof(struct crash), watch_address,
+                                                     forget, detect};
+const struct finding_kind device_assert_finding = {"device-assert", sizeof(struct crash), watch_assert,
+                                                   forget, detect};

@@ -27,7 +27,10 @@ struct watch {
     const struct catalog *catalog;
     struct loop loop;
     struct series *series;
-    ptrdiff_t *series_of; // by site; -1 for none
+    struct {
+        const struct site *key;
+        ptrdiff_t value;
+    } * series_of;
     uint64_t step;
     int window; // -1 before the loop
 };
@@ -70,7 +73,7 @@ static bool follow(void *context, const struct event *event)
         take_steps(watch, steps, event->number <= watch->catalog->run.trimmed_event);
     if (!event->allocation || event->type == EVENT_COMPLETE)
         return watch->step < watch->loop.steps;
-    ptrdiff_t at = watch->series_of[event->allocation->site - watch->catalog->sites];
+    ptrdiff_t at = hmget(watch->series_of, event->allocation->site);
     if (at < 0)
         return true;
     struct series *series = &watch->series[at];
@@ -136,14 +139,14 @@ static void describe(struct finding_context *context, const struct loop *loop, c
     struct finding *finding;
     if (kind_is_handle(site->kind)) {
         finding = finding_add(
-            context, "leak", SEVERITY_WARNING, site, growth.bytes,
+            context, SEVERITY_WARNING, site, growth.bytes,
             "%s at %s keeps making %s handles that stay alive: %s over %s steps, costing %s",
             site_action(site), line.text, site->kind == KIND_HANDLE ? site->library : kind_name(site->kind),
             count_text(series->now.count).text, count_text(loop->steps).text,
             size_text(series->now.bytes).text);
         FINDING_SAY(finding->fixes, "make it once and reuse it, or destroy it in each step");
     } else {
-        finding = finding_add(context, "leak", SEVERITY_WARNING, site, growth.bytes,
+        finding = finding_add(context, SEVERITY_WARNING, site, growth.bytes,
                               "%s keeps %s more with each of %s steps%s%s, and had reached %s", line.text,
                               size_text(rate).text, count_text(loop->steps).text, site->call ? ", by " : "",
                               site->call ? site->call : "", size_text(series->now.bytes).text);
@@ -163,35 +166,45 @@ static int fastest_first(const void *a, const void *b)
     return COMPARE(growth_of(b).bytes, growth_of(a).bytes);
 }
 
-static void list_series(struct watch *watch, row_id gpu)
+static struct follower start(const struct finding_context *context, void *evidence)
 {
-    FOR_EACH (site, watch->catalog->sites) {
+    struct watch *watch = evidence;
+    *watch = (struct watch){.catalog = context->catalog, .loop = context->gpu->loop, .window = -1};
+    if (!watch->loop.steps)
+        return (struct follower){0};
+    hmdefault(watch->series_of, -1);
+    FOR_EACH (each, context->gpu->sites) {
+        const struct site *site = *each;
         struct series_key key = {site->line, site->backward, site->kind, site->library};
-        bool watched = site->gpu == gpu && site_follows_program(watch->catalog, site);
-        if (watched && hmgeti(watch->series, key) < 0)
+        if (!site_follows_program(watch->catalog, site))
+            continue;
+        if (hmgeti(watch->series, key) < 0)
             hmputs(watch->series, ((struct series){.key = key, .site = site}));
-        arrput(watch->series_of, watched ? hmgeti(watch->series, key) : -1);
+        ptrdiff_t at = hmgeti(watch->series, key);
+        hmput(watch->series_of, site, at);
     }
+    return (struct follower){follow, watch};
 }
 
-bool find_leak(struct finding_context *context)
+static void forget(void *evidence)
 {
-    struct watch watch = {.catalog = context->catalog, .window = -1};
-    if (!loop_find(context->trace, context->gpu->gpu, &watch.loop, context->error))
-        return false;
-    if (!watch.loop.steps)
-        return true;
-    list_series(&watch, context->gpu->gpu);
-    bool ok = trace_scan(context->trace, context->gpu->gpu, follow, &watch, context->error);
+    struct watch *watch = evidence;
+    hmfree(watch->series);
+    hmfree(watch->series_of);
+}
+
+static bool detect(struct finding_context *context, void *evidence)
+{
+    const struct watch *watch = evidence;
     struct series *leaking = NULL;
-    for (ptrdiff_t i = 0; ok && i < hmlen(watch.series); i++)
-        if (leaks(&watch, &watch.series[i]))
-            arrput(leaking, watch.series[i]);
+    for (ptrdiff_t i = 0; i < hmlen(watch->series); i++)
+        if (leaks(watch, &watch->series[i]))
+            arrput(leaking, watch->series[i]);
     ARRAY_SORT(leaking, fastest_first);
     for (ptrdiff_t i = 0; i < MIN(arrlen(leaking), MOST_REPORTED); i++)
-        describe(context, &watch.loop, &leaking[i]);
+        describe(context, &watch->loop, &leaking[i]);
     arrfree(leaking);
-    hmfree(watch.series);
-    arrfree(watch.series_of);
-    return ok;
+    return true;
 }
+
+const struct finding_kind leak_finding = {"leak", sizeof(struct watch), start, forget, detect};

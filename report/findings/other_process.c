@@ -9,7 +9,7 @@ static bool would_have_fitted(const struct failure *failure)
     return cause->site && others && cause->free_bytes < need + 32 * MIB && cause->free_bytes + others >= need;
 }
 
-bool find_other_process(struct finding_context *context)
+static bool detect(struct finding_context *context, void *evidence)
 {
     const struct gpu_report *gpu = context->gpu;
     int ordinal = context->catalog->gpus[gpu->gpu].ordinal;
@@ -20,12 +20,12 @@ bool find_other_process(struct finding_context *context)
     if (hurt) {
         const struct site *site = hurt->cause.site;
         uint64_t others = hurt->moment.ledger.others_bytes;
-        finding = finding_add(context, "other-process", SEVERITY_WARNING, site, others,
+        finding = finding_add(context, SEVERITY_WARNING, site, others,
                               "other processes held %s of GPU %d, without which %s at %s would have fitted",
                               size_text(others).text, ordinal, site_action(site),
                               site_text(context->catalog, site).text);
     } else if (gpu->ledger.peak_others_bytes) {
-        finding = finding_add(context, "other-process", SEVERITY_NOTE, NULL, gpu->ledger.peak_others_bytes,
+        finding = finding_add(context, SEVERITY_NOTE, NULL, gpu->ledger.peak_others_bytes,
                               "other processes held up to %s of GPU %d; that is not charged to this one",
                               size_text(gpu->ledger.peak_others_bytes).text, ordinal);
     } else {
@@ -35,3 +35,5 @@ bool find_other_process(struct finding_context *context)
                 "see who they are with nvidia-smi, or choose a free GPU with CUDA_VISIBLE_DEVICES");
     return true;
 }
+
+const struct finding_kind other_process_finding = {"other-process", .detect = detect};

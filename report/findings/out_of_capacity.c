@@ -53,7 +53,7 @@ static bool explain(struct finding_context *context, const struct failure *failu
 
     struct line_text status = failure_status(failure);
     struct finding *finding = finding_add(
-        context, "out-of-capacity", SEVERITY_ERROR, site, cause->size, "out of memory%s%s: %s%s%s failed%s%s",
+        context, SEVERITY_ERROR, site, cause->size, "out of memory%s%s: %s%s%s failed%s%s",
         *status.text ? ", reported as " : "", status.text, site_action(site), cause->size ? " for " : "",
         cause->size ? size_text(cause->size).text : "", site_suffix(catalog, site).text,
         site_makes_pool(site)           ? ", since RMM's initial size is more than was free"
@@ -68,7 +68,7 @@ static bool explain(struct finding_context *context, const struct failure *failu
         if (!catalog_pool_counts(catalog, state->pool))
             continue;
         say_pool_state(catalog, state, finding);
-        say_holders(catalog, "Largest holders", state->holders, finding);
+        say_held_lines(catalog, "Largest holders", state->lines, finding);
     }
     say_outside(catalog, &failure->moment.ledger, finding);
     if (larger)
@@ -80,7 +80,9 @@ static bool explain(struct finding_context *context, const struct failure *failu
     return true;
 }
 
-bool find_out_of_capacity(struct finding_context *context)
+static bool detect(struct finding_context *context, void *evidence)
 {
     return explain(context, &context->gpu->failed_request) && explain(context, &context->gpu->starved_call);
 }
+
+const struct finding_kind out_of_capacity_finding = {"out-of-capacity", .detect = detect};

@@ -2,15 +2,16 @@
 // unknown.
 #include "report/findings/findings.h"
 
-bool find_pinned_rounding(struct finding_context *context)
+static bool detect(struct finding_context *context, void *evidence)
 {
     const struct catalog *catalog = context->catalog;
     const struct site *largest = NULL;
     uint64_t size = 256 * MIB - 1;
-    FOR_EACH (site, catalog->sites) {
-        uint64_t own = context->report->largest[site - catalog->sites];
-        if (site->gpu == context->gpu->gpu && (site->kind == KIND_PINNED || site->kind == KIND_REGISTERED) &&
-            own > size && !(own & (own - 1)) && !site->library &&
+    FOR_EACH (each, context->gpu->sites) {
+        const struct site *site = *each;
+        uint64_t own = context->report->peaks.sites[site - catalog->sites].largest.value;
+        if ((site->kind == KIND_PINNED || site->kind == KIND_REGISTERED) && own > size &&
+            !(own & (own - 1)) && !site->library &&
             stack_enters(catalog, site->native_stack, "/libtorch_cuda.")) {
             largest = site;
             size = own;
@@ -19,10 +20,12 @@ bool find_pinned_rounding(struct finding_context *context)
     if (!largest)
         return true;
     struct finding *finding = finding_add(
-        context, "pinned-rounding", SEVERITY_NOTE, largest, size,
+        context, SEVERITY_NOTE, largest, size,
         "PyTorch pinned %s of host memory at %s; it rounds up to a power of two, so up to half may be waste",
         size_text(size).text, site_text(catalog, largest).text);
     FINDING_SAY(finding->fixes,
                 "pin a tensor in place: torch.cuda.cudart().cudaHostRegister(t.data_ptr(), t.nbytes, 0)");
     return true;
 }
+
+const struct finding_kind pinned_rounding_finding = {"pinned-rounding", .detect = detect};

@@ -73,32 +73,43 @@ static void list_ignored(const struct history *history, char *ignored, size_t si
     free(asked);
 }
 
-bool find_setting_ignored(struct finding_context *context)
+static struct follower watch(const struct finding_context *context, void *evidence)
 {
-    struct history history = {.pool = context_pool(context, POOL_PYTORCH)};
-    if (!history.pool)
-        return true;
-    bool ok = trace_scan_events(context->trace, context->gpu->gpu, follow, &history, context->error);
-    bool no_pages = history.plain_since && !history.mapped;
+    struct history *history = evidence;
+    history->pool = context_pool(context, POOL_PYTORCH);
+    return (struct follower){history->pool ? follow : NULL, history};
+}
+
+static void forget(void *evidence)
+{
+    free(((struct history *)evidence)->parsed);
+}
+
+static bool detect(struct finding_context *context, void *evidence)
+{
+    const struct history *history = evidence;
+    bool no_pages = history->plain_since && !history->mapped;
     char ignored[1100] = "";
     text_append(ignored, sizeof ignored, "%s", no_pages ? EXPANDABLE : "");
-    list_ignored(&history, ignored, sizeof ignored);
-    free(history.parsed);
-    if (!ok || !*ignored)
-        return ok;
-    struct finding *finding = finding_add(context, "setting-ignored", SEVERITY_WARNING, history.first_since,
-                                          0, "%s was asked for, but is not in effect at %s", ignored,
-                                          site_text(context->catalog, history.first_since).text);
+    list_ignored(history, ignored, sizeof ignored);
+    if (!*ignored)
+        return true;
+    struct finding *finding = finding_add(context, SEVERITY_WARNING, history->first_since, 0,
+                                          "%s was asked for, but is not in effect at %s", ignored,
+                                          site_text(context->catalog, history->first_since).text);
     if (no_pages)
         FINDING_SAY(finding->evidence,
                     "Of the segments since, %s came from cuMemAlloc and none from cuMemMap.",
-                    count_text(history.plain_since).text);
+                    count_text(history->plain_since).text);
     else
         FINDING_SAY(finding->evidence,
                     "The allocator never parsed it: PyTorch reads the environment once, as it starts.");
     FINDING_SAY(finding->fixes, "set it before the program starts: export PYTORCH_CUDA_ALLOC_CONF=%s",
-                text_shell_word(history.asked ? history.asked : ignored).text);
+                text_shell_word(history->asked ? history->asked : ignored).text);
     if (no_pages)
-        finding_offer_replay(context, finding, history.pool, "--config=" EXPANDABLE);
+        finding_offer_replay(context, finding, history->pool, "--config=" EXPANDABLE);
     return true;
 }
+
+const struct finding_kind setting_ignored_finding = {"setting-ignored", sizeof(struct history), watch, forget,
+                                                     detect};

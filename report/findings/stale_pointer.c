@@ -1,55 +1,15 @@
 // Work used memory that was freed, too short or not yet allocated. This needs `record --access`.
 #include "report/findings/findings.h"
-#include "trace/follow/accesses.h"
+#include "trace/follow/bad_accesses.h"
 
 enum {
     MOST_REPORTED = 4
-};
-
-struct search {
-    struct access_tracker *tracker;
-    struct access *sure; // the first of each sort
-    // The latest use of returned memory. A fault before it is done makes it sure, whatever its grade.
-    struct access latest;
-    int64_t latest_us;
-    bool unfinished, faulted;
 };
 
 static bool alike(const struct access *a, const struct access *b)
 {
     return a->state == b->state && a->site->line == b->site->line &&
            a->allocation.site->line == b->allocation.site->line;
-}
-
-static void keep(struct search *search, const struct access *access)
-{
-    FOR_EACH (known, search->sure)
-        if (alike(known, access))
-            return;
-    if (arrlen(search->sure) < MOST_REPORTED)
-        arrput(search->sure, *access);
-}
-
-static bool follow(void *context, const struct event *event)
-{
-    struct search *search = context;
-    const struct access *accesses = access_tracker_follow(search->tracker, event);
-    FOR_EACH (access, accesses) {
-        if (access->state != ACCESS_FINE && access->sure)
-            keep(search, access);
-        if (access->state == ACCESS_RETURNED && (access->sure || !search->latest.sure)) {
-            search->latest = *access;
-            search->latest_us = event->time_us;
-        }
-    }
-    if (event->type == EVENT_ORDER && text_starts(event->site->call, "cuCtxSynchronize"))
-        search->latest = (struct access){0};
-    // A stream runs in order, so it is unfinished if work as old is, or may be among that which was not kept.
-    if (event->type == EVENT_WORK && search->latest.site &&
-        event->site->stream == search->latest.site->stream)
-        search->unfinished |= event->size || event->time_us <= search->latest_us;
-    search->faulted = event_is_fatal(event);
-    return !search->faulted;
 }
 
 static struct line_text user_text(const struct catalog *catalog, const struct access *access)
@@ -88,9 +48,9 @@ static void describe(struct finding_context *context, const struct access *acces
     else
         text_append(wrong, sizeof wrong, " and freed at %s", site_text(catalog, access->free_site).text);
     struct finding *finding = finding_add(
-        context, "stale-pointer", caused_fault ? SEVERITY_ERROR : SEVERITY_WARNING, access->site,
-        access->allocation.size, "%s uses %s of %s memory that was allocated at %s%s",
-        user_text(catalog, access).text, size_text(access->allocation.size).text,
+        context, caused_fault ? SEVERITY_ERROR : SEVERITY_WARNING, access->site, access->allocation.size,
+        "%s uses %s of %s memory that was allocated at %s%s", user_text(catalog, access).text,
+        size_text(access->allocation.size).text,
         maker->kind == KIND_REQUEST ? "pool" : kind_name(maker->kind), site_text(catalog, maker).text, wrong);
     FINDING_SAY(finding->evidence, "%s", what[access->state]);
     if (caused_fault)
@@ -105,19 +65,36 @@ static void describe(struct finding_context *context, const struct access *acces
         finding_offer_replay(context, finding, maker->pool, "--strategy=guard");
 }
 
-bool find_stale_pointer(struct finding_context *context)
+static struct follower watch(const struct finding_context *context, void *evidence)
 {
-    if (!context->survey->accesses)
-        return true;
-    struct search search = {.tracker = access_tracker_create()};
-    bool ok = trace_scan(context->trace, context->gpu->gpu, follow, &search, context->error);
-    const struct access *culprit = search.faulted && search.unfinished ? &search.latest : NULL;
+    return context->failures->accesses ? bad_accesses_start(evidence, context->gpu->gpu)
+                                       : (struct follower){0};
+}
+
+static void forget(void *evidence)
+{
+    bad_accesses_free(evidence);
+}
+
+static bool detect(struct finding_context *context, void *evidence)
+{
+    const struct bad_accesses *bad = evidence;
+    const struct access *culprit = bad_accesses_culprit(bad), *told[MOST_REPORTED];
+    size_t count = 0;
     if (culprit)
         describe(context, culprit, true);
-    FOR_EACH (access, search.sure)
+    FOR_EACH (access, bad->firsts) {
+        bool fresh = access->sure && count < MOST_REPORTED;
+        for (size_t i = 0; fresh && i < count; i++)
+            fresh = !alike(access, told[i]);
+        if (!fresh)
+            continue;
+        told[count++] = access;
         if (!culprit || !alike(access, culprit))
             describe(context, access, false);
-    arrfree(search.sure);
-    access_tracker_free(search.tracker);
-    return ok;
+    }
+    return true;
 }
+
+const struct finding_kind stale_pointer_finding = {"stale-pointer", sizeof(struct bad_accesses), watch,
+                                                   forget, detect};

@@ -6,18 +6,14 @@
 #include "trace/follow/greedy_lines.h"
 #include "trace/model/failures.h"
 
-// Finds a line that took nearly all that was free, and still holds it.
-static bool find_grab(struct finding_context *context, const struct failure *failure,
-                      struct greedy_line *greedy)
+// The line that took nearly all that was free, where it still holds it.
+static struct greedy_line still_held(struct greedy_line found, const struct failure *failure)
 {
-    struct greedy_line found;
-    if (!greedy_line_find(context->trace, context->gpu->gpu, failure->cause.number, &found, context->error))
-        return false;
     const struct pool_state *state = found.site ? moment_pool(&failure->moment, found.site->pool) : NULL;
-    FOR_EACH (holder, state ? state->holders : NULL)
-        if (holder->line == found.site->line && holder->holding.bytes >= found.bytes)
-            *greedy = found;
-    return true;
+    FOR_EACH (held, state ? state->lines : NULL)
+        if (held->line == found.site->line && held->holding.bytes >= found.bytes)
+            return found;
+    return (struct greedy_line){0};
 }
 
 static const struct pool_state *idlest_pool(const struct failure *failure, uint64_t shortfall)
@@ -42,8 +38,7 @@ static struct finding *describe(struct finding_context *context, const struct fa
     if (site->kind == KIND_REQUEST)
         text_append(who, sizeof who, "a request to %s", pool_title(&context->catalog->pools[site->pool]));
     struct finding *finding = finding_add(
-        context, "starved-outside-pool", SEVERITY_ERROR, site, headroom,
-        "out of memory outside %s%s%s: %s needed %s at %s",
+        context, SEVERITY_ERROR, site, headroom, "out of memory outside %s%s%s: %s needed %s at %s",
         *who && idle ? pool_title(&context->catalog->pools[idle->pool]) : "the pool",
         *status.text ? ", reported as " : "", status.text, *who ? who : site_action(site),
         cause->size ? size_text(cause->size).text : "memory", site_text(context->catalog, site).text);
@@ -161,7 +156,8 @@ static uint64_t taken_so_far(const struct failure *failure)
     return 0;
 }
 
-static bool diagnose(struct finding_context *context, const struct failure *failure)
+static bool diagnose(struct finding_context *context, const struct failure *failure,
+                     struct greedy_line greedy)
 {
     const struct event *cause = &failure->cause;
     if (!context_is_open(context, failure))
@@ -171,13 +167,12 @@ static bool diagnose(struct finding_context *context, const struct failure *fail
     uint64_t headroom = round_up(taken_so_far(failure) + need + MIN(need, GIB) + 16 * MIB, 32 * MIB);
     const struct pool_state *idle =
         idlest_pool(failure, cause->size ? MAX(sub_saturating(need, cause->free_bytes), 2 * MIB) : 16 * MIB);
-    struct greedy_line greedy = {0};
+
     bool is_request = failure == &context->gpu->failed_request;
     // A request that its own limit refused would not have been helped by another pool's memory.
     if (is_request && cause->free_bytes > need + 32 * MIB)
         return true;
-    if (!is_request && !find_grab(context, failure, &greedy))
-        return false;
+
     if (!idle && !greedy.site)
         return true;
 
@@ -192,8 +187,8 @@ static bool diagnose(struct finding_context *context, const struct failure *fail
     if (idle) {
         bool keeps = pool_is_sized_once(&context->catalog->pools[idle->pool]);
         say_pool_state(context->catalog, idle, finding);
-        say_holders(context->catalog, "Idle memory pinned by small live blocks", keeps ? NULL : idle->pins,
-                    finding);
+        say_held_lines(context->catalog, "Idle memory pinned by small live blocks", keeps ? NULL : idle->pins,
+                       finding);
         if (!(keeps ? offer_size : offer_release)(context, failure, idle, finding))
             return false;
     }
@@ -205,7 +200,24 @@ static bool diagnose(struct finding_context *context, const struct failure *fail
     return true;
 }
 
-bool find_starved_outside_pool(struct finding_context *context)
+static struct follower watch(const struct finding_context *context, void *evidence)
 {
-    return diagnose(context, &context->gpu->starved_call) && diagnose(context, &context->gpu->failed_request);
+    const struct event *cause = &context->gpu->starved_call.cause;
+    return cause->site ? greedy_line_start(evidence, context->catalog, context->gpu->gpu, cause->number)
+                       : (struct follower){0};
 }
+
+static void forget(void *evidence)
+{
+    greedy_line_end(evidence);
+}
+
+static bool detect(struct finding_context *context, void *evidence)
+{
+    const struct failure *call = &context->gpu->starved_call;
+    return diagnose(context, call, still_held(greedy_line_found(evidence), call)) &&
+           diagnose(context, &context->gpu->failed_request, (struct greedy_line){0});
+}
+
+const struct finding_kind starved_outside_pool_finding = {
+    "starved-outside-pool", sizeof(struct greedy_line_search), watch, forget, detect};

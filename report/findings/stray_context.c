@@ -10,7 +10,7 @@ static uint64_t use_of(const struct catalog *catalog, row_id gpu)
     return bytes;
 }
 
-bool find_stray_context(struct finding_context *context)
+static bool detect(struct finding_context *context, void *evidence)
 {
     const struct catalog *catalog = context->catalog;
     const struct gpu *gpu = &catalog->gpus[context->gpu->gpu], *busiest = gpu;
@@ -26,11 +26,11 @@ bool find_stray_context(struct finding_context *context)
     FOR_EACH (account, context->gpu->ledger.accounts) {
         if (account->owner != OWNER_CONTEXT || !account->largest.site)
             continue;
-        struct finding *finding = finding_add(
-            context, "stray-context", SEVERITY_WARNING, account->largest.site, (uint64_t)account->peak_bytes,
-            "a context of %s on GPU %d, made at %s, is hardly used: the work is on GPU %d",
-            size_text((uint64_t)account->peak_bytes).text, gpu->ordinal,
-            site_text(catalog, account->largest.site).text, busiest->ordinal);
+        struct finding *finding =
+            finding_add(context, SEVERITY_WARNING, account->largest.site, (uint64_t)account->peak_bytes,
+                        "a context of %s on GPU %d, made at %s, is hardly used: the work is on GPU %d",
+                        size_text((uint64_t)account->peak_bytes).text, gpu->ordinal,
+                        site_text(catalog, account->largest.site).text, busiest->ordinal);
         FINDING_SAY(finding->evidence, "The process never had more than %s in use there.",
                     size_text(use).text);
         FINDING_SAY(finding->fixes, "choose the GPU before that line: %s(%d)",
@@ -40,3 +40,5 @@ bool find_stray_context(struct finding_context *context)
     }
     return true;
 }
+
+const struct finding_kind stray_context_finding = {"stray-context", .detect = detect};

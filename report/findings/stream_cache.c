@@ -7,44 +7,73 @@ enum {
     MANY_STREAMS = 4
 };
 
-struct growth {
+// How one pool grew.
+struct stream_growth {
     row_id pool;
     struct {
         uint64_t key;
         bool value;
     } * streams;
-    uint64_t *by_line; // bytes taken on streams after the first
+    struct {
+        row_id key;
+        uint64_t value; // bytes taken on streams after the first
+    } * by_line;
     const struct site *most;
 };
 
-static bool follow(void *context, const struct event *event)
+static uint64_t worthwhile_for(const struct pool *pool)
 {
-    struct growth *growth = context;
+    return MAX(128 * MIB, pool->peak.reserved / 4);
+}
+
+static bool follow(void *evidence, const struct event *event)
+{
     const struct site *site = event->site;
-    if (site->pool != growth->pool || site->private_pool || event_segment_change(event) <= 0)
+    if (site->private_pool || event_segment_change(event) <= 0)
         return true;
-    hmput(growth->streams, site->stream, true);
-    uint64_t *bytes = &growth->by_line[site->line];
-    *bytes += site->stream == growth->streams->key ? 0 : event->size;
-    if (!growth->most || *bytes > growth->by_line[growth->most->line])
-        growth->most = site;
+    FOR_EACH (growth, *(struct stream_growth **)evidence) {
+        if (site->pool != growth->pool)
+            continue;
+        hmput(growth->streams, site->stream, true);
+        uint64_t bytes =
+            hmget(growth->by_line, site->line) + (site->stream == growth->streams->key ? 0 : event->size);
+        hmput(growth->by_line, site->line, bytes);
+        if (!growth->most || bytes > hmget(growth->by_line, growth->most->line))
+            growth->most = site;
+    }
     return true;
 }
 
-static bool examine(struct finding_context *context, row_id id)
+static struct follower watch(const struct finding_context *context, void *evidence)
 {
+    struct stream_growth **growths = evidence;
+    static const char *const names[] = {POOL_PYTORCH, POOL_CUPY};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        row_id id = context_pool(context, names[i]);
+        const struct pool *pool = &context->catalog->pools[id];
+        if (id && sub_saturating(pool->peak.reserved, pool->peak.requested) >= worthwhile_for(pool))
+            arrput(*growths, (struct stream_growth){.pool = id});
+    }
+    return (struct follower){*growths ? follow : NULL, growths};
+}
+
+static void forget(void *evidence)
+{
+    struct stream_growth **growths = evidence;
+    FOR_EACH (growth, *growths) {
+        hmfree(growth->streams);
+        hmfree(growth->by_line);
+    }
+    arrfree(*growths);
+}
+
+static bool examine(struct finding_context *context, const struct stream_growth *growth)
+{
+    row_id id = growth->pool;
     const struct pool *pool = &context->catalog->pools[id];
-    uint64_t worthwhile = MAX(128 * MIB, pool->peak.reserved / 4);
-    if (!id || sub_saturating(pool->peak.reserved, pool->peak.requested) < worthwhile)
+    ptrdiff_t streams = hmlen(growth->streams);
+    if (streams < 2)
         return true;
-    struct growth growth = {
-        .pool = id, .by_line = heap_zeroed(arrlenu(context->catalog->frames), sizeof *growth.by_line)};
-    bool ok = trace_scan_events(context->trace, pool->gpu, follow, &growth, context->error);
-    ptrdiff_t streams = hmlen(growth.streams);
-    hmfree(growth.streams);
-    free(growth.by_line);
-    if (!ok || streams < 2)
-        return ok;
     // Thin history reserves less on any number of streams, so it is compared with itself.
     struct run_result result, plain = {.peak = pool->peak};
     if (context->catalog->run.trimmed_event &&
@@ -55,13 +84,13 @@ static bool examine(struct finding_context *context, row_id id)
                          context->error))
         return false;
     uint64_t saved = sub_saturating(plain.peak.reserved, result.peak.reserved);
-    if (saved < worthwhile || result.outcome != OUTCOME_OK)
+    if (saved < worthwhile_for(pool) || result.outcome != OUTCOME_OK)
         return true;
     struct finding *finding = finding_add(
-        context, "stream-cache", streams >= MANY_STREAMS ? SEVERITY_WARNING : SEVERITY_NOTE, growth.most,
-        saved, "%td streams each keep a cache of their own, which costs %s%s%s", streams,
-        size_text(saved).text, growth.most->line || growth.most->backward ? "; most was taken" : "",
-        site_suffix(context->catalog, growth.most).text);
+        context, streams >= MANY_STREAMS ? SEVERITY_WARNING : SEVERITY_NOTE, growth->most, saved,
+        "%td streams each keep a cache of their own, which costs %s%s%s", streams, size_text(saved).text,
+        growth->most->line || growth->most->backward ? "; most was taken" : "",
+        site_suffix(context->catalog, growth->most).text);
     FINDING_SAY(finding->evidence, "%s reserved %s for %s live; simulated on one stream, it reserves %s.",
                 pool_title(pool), size_text(pool->peak.reserved).text, size_text(pool->peak.requested).text,
                 size_text(result.peak.reserved).text);
@@ -72,8 +101,13 @@ static bool examine(struct finding_context *context, row_id id)
     return true;
 }
 
-bool find_stream_cache(struct finding_context *context)
+static bool detect(struct finding_context *context, void *evidence)
 {
-    return examine(context, context_pool(context, POOL_PYTORCH)) &&
-           examine(context, context_pool(context, POOL_CUPY));
+    FOR_EACH (growth, *(struct stream_growth **)evidence)
+        if (!examine(context, growth))
+            return false;
+    return true;
 }
+
+const struct finding_kind stream_cache_finding = {"stream-cache", sizeof(struct stream_growth *), watch,
+                                                  forget, detect};

@@ -27,7 +27,7 @@ static void append_count(char *list, size_t size, uint64_t count, const char *no
                     count == 1 ? "" : "s");
 }
 
-bool find_unfreed(struct finding_context *context)
+static bool detect(struct finding_context *context, void *evidence)
 {
     const struct catalog *catalog = context->catalog;
     // A program that a signal ended had no chance to free anything. Where its status is not known, the signal
@@ -35,32 +35,33 @@ bool find_unfreed(struct finding_context *context)
     if (!catalog->run.finished || catalog->run.exit_status < 0 || catalog->run.exit_status > 128)
         return true;
     const struct site *largest = NULL;
-    struct holder *holders = NULL;
+    struct held_line *holders = NULL;
     struct holding memory = {0};
     uint64_t handles = 0;
-    FOR_EACH (site, catalog->sites) {
-        struct holding held = context->report->at_end[site - catalog->sites];
-        if (site->gpu != context->gpu->gpu || !held.count || !is_programs_own(catalog, site))
+    FOR_EACH (each, context->gpu->sites) {
+        const struct site *site = *each;
+        struct holding held = context->report->usage.by_site[site - catalog->sites];
+        if (!held.count || !is_programs_own(catalog, site))
             continue;
         held.bytes = site->kind == KIND_RANGE ? 0 : held.bytes;
-        holders_add(&holders, site, held);
+        held_lines_add(&holders, site, held);
         memory.bytes += held.bytes;
         *(kind_is_handle(site->kind) ? &handles : &memory.count) += held.count;
-        if (!largest || held.bytes > context->report->at_end[largest - catalog->sites].bytes)
+        if (!largest || held.bytes > context->report->usage.by_site[largest - catalog->sites].bytes)
             largest = site;
     }
     if (!largest)
         return true;
-    holders_rank(&holders, catalog);
+    held_lines_rank(&holders, catalog);
     char counts[128] = "", size[32] = "";
     append_count(counts, sizeof counts, memory.count, "allocation");
     append_count(counts, sizeof counts, handles, "handle");
     if (memory.bytes)
         text_append(size, sizeof size, "%s in ", size_text(memory.bytes).text);
-    struct finding *finding = finding_add(context, "unfreed", SEVERITY_NOTE, largest, memory.bytes,
-                                          "%s%s %s never freed, most from %s%s", size, counts,
-                                          memory.bytes || memory.count + handles == 1 ? "was" : "were",
-                                          site_action(largest), site_suffix(catalog, largest).text);
+    struct finding *finding =
+        finding_add(context, SEVERITY_NOTE, largest, memory.bytes, "%s%s %s never freed, most from %s%s",
+                    size, counts, memory.bytes || memory.count + handles == 1 ? "was" : "were",
+                    site_action(largest), site_suffix(catalog, largest).text);
     for (ptrdiff_t i = 0; i < MIN(arrlen(holders), MOST_LISTED); i++)
         FINDING_SAY(finding->evidence, "%s (%s×) at %s", size_text(holders[i].holding.bytes).text,
                     count_text(holders[i].holding.count).text,
@@ -69,3 +70,5 @@ bool find_unfreed(struct finding_context *context)
     arrfree(holders);
     return true;
 }
+
+const struct finding_kind unfreed_finding = {"unfreed", .detect = detect};

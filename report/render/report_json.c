@@ -46,7 +46,7 @@ static void add_pool(cJSON *object, const struct catalog *catalog, const struct 
     json_count(object, "failed_requests", pool->failures);
     cJSON *lines = cJSON_AddArrayToObject(object, "peak_lines");
     for (ptrdiff_t i = 0; i < MIN(arrlen(report->at_peak), MOST_LINES); i++) {
-        const struct holder *holder = &report->at_peak[i];
+        const struct held_line *holder = &report->at_peak[i];
         cJSON *line = json_append_object(lines);
         json_line(line, catalog, holder->line, holder->backward);
         json_count(line, "bytes", holder->holding.bytes);
@@ -99,12 +99,12 @@ static void add_check(cJSON *object, const struct job *job, const struct check *
 static void add_kinds(cJSON *object, const struct report *report)
 {
     for (enum kind kind = KIND_PLAIN; kind < KIND_CONTEXT; kind++) {
-        if (!report->kinds[kind].allocations)
+        if (!report->peaks.kinds[kind].allocations)
             continue;
         cJSON *totals = cJSON_AddObjectToObject(object, kind_name(kind));
-        json_count(totals, "allocations", report->kinds[kind].allocations);
-        json_count(totals, "peak_bytes", report->kinds[kind].peak_bytes);
-        json_count(totals, "final_bytes", report->kinds[kind].live_bytes);
+        json_count(totals, "allocations", report->peaks.kinds[kind].allocations);
+        json_count(totals, "peak_bytes", report->peaks.kinds[kind].live.value);
+        json_count(totals, "final_bytes", report->peaks.kinds[kind].live_bytes);
     }
 }
 

@@ -1,7 +1,17 @@
-// What one pass over a trace's rarer events says of each GPU, to spare the passes that would find nothing.
+// What went wrong on each GPU. It needs only a trace's rarer events.
 #pragma once
 
-#include "trace/store/reader.h"
+#include "trace/follow/follower.h"
+
+enum failure_sort {
+    FAILED_REQUEST, // to a pool, for want of memory
+    FAILED_CALL,    // outside any pool, for want of memory
+    FAILED_KERNEL,
+    FAILURE_SORTS, // and none of them
+};
+
+// Of an event that no retry or fallback overcame.
+enum failure_sort failure_sort_of(const struct catalog *catalog, const struct event *event);
 
 struct gpu_failures {
     bool starved;  // a call outside any pool failed for want of memory
@@ -9,7 +19,17 @@ struct gpu_failures {
     int fault;     // the first fatal status, or 0
     const char *fault_name;
     int64_t failed_us; // when it first starved, faulted or failed a request for good; INT64_MAX for never
+    uint64_t counts[FAILURE_SORTS];
+    int64_t firsts[FAILURE_SORTS][4];
 };
 
-// Gives an array by the GPU's row_id, to free.
-CHECKED bool gpu_failures_find(struct trace *trace, struct gpu_failures **surveys, struct error *error);
+struct trace_failures {
+    const struct catalog *catalog;
+    struct gpu_failures *gpus; // by row_id, to free
+};
+
+struct follower failures_start(struct trace_failures *failures, const struct catalog *catalog);
+void failures_mark(const struct trace_failures *failures, struct marks *marks);
+
+// In a pass of its own. Gives an array by the GPU's row_id, to free.
+CHECKED bool gpu_failures_find(struct trace *trace, struct gpu_failures **gpus, struct error *error);

@@ -24,3 +24,9 @@ void followers_free(struct followers *followers);
 
 // One pass over the trace, for as long as any follower wants more. It leaves the set empty.
 CHECKED bool followers_pass(struct followers *followers, struct trace *trace, struct error *error);
+
+// What a follower's answer rests on, as growing arrays of event numbers. A trimmed trace keeps it.
+struct marks {
+    int64_t *moments; // all that was alive just after each
+    int64_t *events;  // only the event itself
+};

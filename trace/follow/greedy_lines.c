@@ -3,15 +3,6 @@
 #include "lib/containers.h"
 #include "lib/size.h"
 
-struct greedy_line_search {
-    const struct catalog *catalog;
-    int64_t until;
-    struct level *levels; // by pool
-    uint64_t free_bytes;
-    bool measured; // else it goes by the segments
-    struct greedy_line current, largest;
-};
-
 static void follow_free_memory(struct greedy_line_search *search, const struct event *event)
 {
     int64_t change = event_segment_change(event);
@@ -52,19 +43,34 @@ static bool follow(void *context, const struct event *event)
     return true;
 }
 
+struct follower greedy_line_start(struct greedy_line_search *search, const struct catalog *catalog,
+                                  row_id gpu, int64_t until)
+{
+    uint64_t total = catalog->gpus[gpu].total_bytes;
+    *search = (struct greedy_line_search){catalog, gpu, total ? until : 0,
+                                          heap_zeroed(arrlenu(catalog->pools), sizeof(struct level)), total};
+    return (struct follower){follow, search, gpu};
+}
+
+void greedy_line_end(struct greedy_line_search *search)
+{
+    free(search->levels);
+}
+
+struct greedy_line greedy_line_found(const struct greedy_line_search *search)
+{
+    bool large =
+        search->largest.site && search->largest.bytes >= search->catalog->gpus[search->gpu].total_bytes / 10;
+    return large ? search->largest : (struct greedy_line){0};
+}
+
 bool greedy_line_find(struct trace *trace, row_id gpu, int64_t until, struct greedy_line *greedy,
                       struct error *error)
 {
-    const struct catalog *catalog = trace_catalog(trace);
-    *greedy = (struct greedy_line){0};
-    if (!catalog->gpus[gpu].total_bytes)
-        return true;
-    struct greedy_line_search search = {catalog, until,
-                                        heap_zeroed(arrlenu(catalog->pools), sizeof(struct level)),
-                                        catalog->gpus[gpu].total_bytes};
+    struct greedy_line_search search;
+    greedy_line_start(&search, trace_catalog(trace), gpu, until);
     bool ok = trace_scan(trace, gpu, follow, &search, error);
-    free(search.levels);
-    if (search.largest.bytes >= catalog->gpus[gpu].total_bytes / 10)
-        *greedy = search.largest;
+    *greedy = greedy_line_found(&search);
+    greedy_line_end(&search);
     return ok;
 }

@@ -162,6 +162,13 @@ static inline bool kind_is_handle(enum kind kind)
     return kind >= KIND_CONTEXT && kind <= KIND_HANDLE;
 }
 
+// Whether the program or its framework made this handle, and not a library for its own use.
+static inline bool site_makes_handle(const struct site *site)
+{
+    return site->kind == KIND_HANDLE || site->kind == KIND_CONTEXT ||
+           (kind_is_handle(site->kind) && !site->library);
+}
+
 // In a struct up to this size, a pointer to the start of an allocation is taken as meant.
 #define ACCESS_SMALL_STRUCT 128
 // Whether a pointer's low half could be a small integer or an everyday float. The padding after such a number

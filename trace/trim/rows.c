@@ -111,7 +111,7 @@ static void follow_life(struct sieve *sieve, const struct event *event, uint64_t
         return;
     int64_t moment = moments_of(sieve, block->site)->last;
     if (block->event <= moment || event->number > trim->cut - FRINGE ||
-        line_peaks_include(&trim->line_peaks, event) || hmgeti(trim->pinned, block->event) >= 0)
+        usage_peak_includes(&trim->usage, event) || hmgeti(trim->pinned, block->event) >= 0)
         keep_life(trim, &sieve->live[block->slot]);
     else
         count_dropped(sieve, (struct event){.number = block->event,

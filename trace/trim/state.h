@@ -1,17 +1,9 @@
 // What the parts of a trim share.
 #pragma once
 
+#include "trace/follow/usage.h"
 #include "trace/store/reader.h"
 #include "trace/store/writer.h"
-
-struct line_peaks {
-    const struct site *sites;
-    size_t *of_site;
-    struct line_peak {
-        uint64_t now, peak;
-        int64_t event;
-    } * all;
-};
 
 struct trim {
     const struct catalog *catalog;
@@ -24,7 +16,7 @@ struct trim {
         int64_t key; // an event that stays, whatever else is true
         bool value;
     } * pinned;
-    struct line_peaks line_peaks;
+    struct usage usage;
     struct thinning result;
 };
 
@@ -44,12 +36,6 @@ int trim_compare_events(const void *a, const void *b);
 CHECKED bool keep_moments(struct trace *trace, struct trim *trim, struct error *error);
 CHECKED bool keep_measurements(struct trace *trace, struct trim *trim, struct error *error);
 CHECKED bool rows_choose(struct trace *trace, struct trim *trim, struct error *error);
-
-// line_peaks.c: follows every life up to the cut, and then tells which were part of their own line's peak.
-void line_peaks_start(struct line_peaks *line_peaks, const struct catalog *catalog);
-void line_peaks_follow(struct line_peaks *line_peaks, const struct event *event);
-bool line_peaks_include(const struct line_peaks *line_peaks, const struct event *completion);
-void line_peaks_free(struct line_peaks *line_peaks);
 
 // pages.c: replaces the maps and unmaps between two moments by their net effect.
 void pages_settle(struct trim *trim, const struct event *changes);

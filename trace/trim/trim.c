@@ -36,7 +36,7 @@ static bool thin_until(struct writer *writer, struct trim_budget *budget, int64_
     // Powers of two, so that each trim's moments are among those of the one before.
     while (cut / trim.stride >= MOST_SPANS >> budget->halvings)
         trim.stride *= 2;
-    line_peaks_start(&trim.line_peaks, trim.catalog);
+
     struct thinning *result = &trim.result;
     bool ok = keep_moments(trace, &trim, error) && keep_measurements(trace, &trim, error) &&
               rows_choose(trace, &trim, error);
@@ -46,7 +46,7 @@ static bool thin_until(struct writer *writer, struct trim_budget *budget, int64_
     arrfree(trim.moments);
     arrfree(trim.driver_moments);
     hmfree(trim.pinned);
-    line_peaks_free(&trim.line_peaks);
+    usage_free(&trim.usage);
     arrfree(result->allocations);
     arrfree(result->events);
     arrfree(result->added);

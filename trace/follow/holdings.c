@@ -1,4 +1,4 @@
-#include "report/analysis/holders.h"
+#include "trace/follow/holdings.h"
 
 #include "lib/containers.h"
 
@@ -17,14 +17,14 @@ void holdings_follow(struct holding *holdings, const struct catalog *catalog, co
     holding->count += born ? 1 : UINT64_MAX;
 }
 
-void holders_add(struct holder **holders, const struct site *site, struct holding holding)
+void held_lines_add(struct held_line **lines, const struct site *site, struct holding holding)
 {
-    arrput(*holders, ((struct holder){site->line, site->backward, holding}));
+    arrput(*lines, ((struct held_line){site->line, site->backward, holding}));
 }
 
 static int by_line(const void *a, const void *b, void *catalog)
 {
-    const struct holder *one = a, *two = b;
+    const struct held_line *one = a, *two = b;
     int order = frame_compare_lines(&((const struct catalog *)catalog)->frames[one->line],
                                     &((const struct catalog *)catalog)->frames[two->line]);
     return order ? order : COMPARE(one->backward, two->backward);
@@ -32,15 +32,15 @@ static int by_line(const void *a, const void *b, void *catalog)
 
 static int largest_first(const void *a, const void *b)
 {
-    const struct holder *one = a, *two = b;
+    const struct held_line *one = a, *two = b;
     int order = COMPARE(two->holding.bytes, one->holding.bytes);
     return order ? order
                  : COMPARE(2 * (int64_t)one->line + one->backward, 2 * (int64_t)two->line + two->backward);
 }
 
-void holders_rank(struct holder **holders, const struct catalog *catalog)
+void held_lines_rank(struct held_line **lines, const struct catalog *catalog)
 {
-    struct holder *list = *holders;
+    struct held_line *list = *lines;
     if (!arrlen(list))
         return;
     qsort_r(list, arrlenu(list), sizeof *list, by_line, (void *)catalog);
@@ -53,16 +53,17 @@ void holders_rank(struct holder **holders, const struct catalog *catalog)
             list[last].holding.count += list[i].holding.count;
         }
     }
-    arrsetlen(*holders, last + 1);
-    ARRAY_SORT(*holders, largest_first);
+    arrsetlen(*lines, last + 1);
+    ARRAY_SORT(*lines, largest_first);
 }
 
-struct holder *holders_of_pool(const struct holding *holdings, const struct catalog *catalog, row_id pool)
+struct held_line *held_lines_of_pool(const struct holding *holdings, const struct catalog *catalog,
+                                     row_id pool)
 {
-    struct holder *holders = NULL;
+    struct held_line *lines = NULL;
     FOR_EACH (site, catalog->sites)
         if (site->pool == pool && holdings[site - catalog->sites].count && site_requests(catalog, site))
-            holders_add(&holders, site, holdings[site - catalog->sites]);
-    holders_rank(&holders, catalog);
-    return holders;
+            held_lines_add(&lines, site, holdings[site - catalog->sites]);
+    held_lines_rank(&lines, catalog);
+    return lines;
 }
