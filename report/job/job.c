@@ -66,7 +66,7 @@ static const char *keep(struct job *job, const char *text)
 void job_add_fact(struct job *job, const char *kind, const char *name, const char *value)
 {
     if (value)
-        arrput(job->catalog.facts, ((struct fact){0, keep(job, kind), keep(job, name), keep(job, value)}));
+        catalog_add_fact(&job->catalog, (struct fact){0, keep(job, kind), keep(job, name), keep(job, value)});
 }
 
 void job_add_note(struct job *job, bool gap, const char *text)
@@ -221,18 +221,18 @@ static int by_name_and_value(const void *a, const void *b)
 
 static void merge_facts(struct job *job)
 {
-    struct fact *facts = job->catalog.facts, *last = facts;
+    struct fact *facts = catalog_take_facts(&job->catalog), *last = job->catalog.facts;
     ARRAY_SORT(facts, by_name_and_value);
     const char *value = NULL;
     for (ptrdiff_t i = 1; i < arrlen(facts); i++) {
         struct fact fact = facts[i];
         if (fact.kind != last->kind || fact.name != last->name)
-            *++last = fact;
+            last = catalog_add_fact(&job->catalog, fact);
         else if (fact.value != value && strlen(last->value) < LONGEST_VALUE_LIST)
             last->value = job_format(job, "%s" VALUE_SEPARATOR "%s", last->value, fact.value);
         value = fact.value;
     }
-    arrsetlen(job->catalog.facts, (size_t)(last - facts) + 1);
+    arrfree(facts);
 }
 
 // Without a launcher, processes start in any order, so their size is what tells them apart between runs.

@@ -3,9 +3,11 @@ import json
 import lzma
 import os
 import pty
+import resource
 import subprocess
 
 from histories import SNAPSHOTS, SnapshotCase, frames, freed, fresh
+from joined_trace import make_joined_trace
 from recorded import StandinCase
 from support import DATA, GIB, GPUMEM, MIB, Case, main
 
@@ -346,6 +348,25 @@ class Recordings(TuneCase, StandinCase):
         self.assertEqual(self.tune("0.db", "1.db", "2.db", status=1)["rank"], 2)
         self.assert_refused("tune", "0.db", "1.db", "--rank=2", says="none of the 2 traces")
         self.assert_refused("tune", "0.db", "missing.db", says="missing.db")
+
+
+class ManyGpus(TuneCase):
+    def test_each_gpu_of_a_trace_fares_as_it_does_alone(self):
+        def no_room_for_files():
+            resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+
+        self.unpack("gpt2_capped")
+        alone = self.tune()
+        best = alone["candidates"][0]
+        for interleaved, options in ((True, {}), (False, {}), (True, {"preexec_fn": no_room_for_files})):
+            with self.subTest(interleaved=interleaved, **options):
+                make_joined_trace(self.folder / "trace.db", self.folder / "joined.db", 6, interleaved)
+                joined = self.tune("joined.db", "--rank=4", **options)
+                self.assertEqual(joined["candidates"], alone["candidates"])
+                self.assertEqual(
+                    [(r["rank"], r["peak_reserved_bytes"], r["smallest_gpu_bytes"]) for r in joined["other_ranks"]],
+                    [(rank, best["peak_reserved_bytes"], best["smallest_gpu_bytes"]) for rank in (0, 1, 2, 3, 5)],
+                )
 
 
 if __name__ == "__main__":

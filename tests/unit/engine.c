@@ -24,7 +24,7 @@ static void begin(struct script *script, const char *config)
     catalog_init(catalog);
     arrput(catalog->processes, (struct process){0});
     arrput(catalog->gpus, ((struct gpu){.process = 1, .total_bytes = GIB}));
-    arrput(catalog->pools, ((struct pool){.gpu = 1, .name = "pytorch", .strategy = "caching"}));
+    catalog_add_pool(catalog, (struct pool){1, FRAMEWORK_PYTORCH, POOL_PYTORCH, "caching"});
     arrput(catalog->sites, ((struct site){.process = 1, .gpu = 1, .pool = 1, .kind = KIND_REQUEST}));
     arrput(catalog->sites,
            ((struct site){.process = 1, .gpu = 1, .kind = KIND_PLAIN, .entry = "cublasCreate"}));

@@ -18,6 +18,20 @@ void catalog_init(struct catalog *catalog)
     sh_new_arena(catalog->texts);
 }
 
+static void index_add(row_id ***index, row_id owner, ptrdiff_t row)
+{
+    while (arrlen(*index) <= owner)
+        arrput(*index, NULL);
+    arrput((*index)[owner], (row_id)row);
+}
+
+static void index_free(row_id ***index)
+{
+    FOR_EACH (rows, *index)
+        arrfree(*rows);
+    arrfree(*index);
+}
+
 void catalog_free(struct catalog *catalog)
 {
     arrfree(catalog->processes);
@@ -28,7 +42,42 @@ void catalog_free(struct catalog *catalog)
     arrfree(catalog->sites);
     arrfree(catalog->notes);
     arrfree(catalog->facts);
+    index_free(&catalog->pools_by_gpu);
+    index_free(&catalog->facts_by_process);
     shfree(catalog->texts);
+}
+
+struct pool *catalog_add_pool(struct catalog *catalog, struct pool pool)
+{
+    index_add(&catalog->pools_by_gpu, pool.gpu, arrlen(catalog->pools));
+    arrput(catalog->pools, pool);
+    return &arrlast(catalog->pools);
+}
+
+struct fact *catalog_add_fact(struct catalog *catalog, struct fact fact)
+{
+    index_add(&catalog->facts_by_process, fact.process, arrlen(catalog->facts));
+    arrput(catalog->facts, fact);
+    return &arrlast(catalog->facts);
+}
+
+struct fact *catalog_take_facts(struct catalog *catalog)
+{
+    struct fact *facts = catalog->facts;
+    index_free(&catalog->facts_by_process);
+    catalog->facts = NULL;
+    arrput(catalog->facts, (struct fact){0});
+    return facts;
+}
+
+const row_id *catalog_pools_on(const struct catalog *catalog, row_id gpu)
+{
+    return gpu < arrlen(catalog->pools_by_gpu) ? catalog->pools_by_gpu[gpu] : NULL;
+}
+
+const row_id *catalog_facts_of(const struct catalog *catalog, row_id process)
+{
+    return process < arrlen(catalog->facts_by_process) ? catalog->facts_by_process[process] : NULL;
 }
 
 const char *catalog_text(struct catalog *catalog, const char *text)
@@ -70,9 +119,12 @@ bool catalog_note_repeats(const struct catalog *catalog, row_id note)
 const char *catalog_fact(const struct catalog *catalog, row_id process, const char *kind, const char *name)
 {
     const char *value = NULL;
-    FOR_EACH (fact, catalog->facts)
-        if (fact->process == process && text_equal(fact->kind, kind) && text_equal(fact->name, name))
+    const row_id *ids = catalog_facts_of(catalog, process);
+    FOR_EACH (id, ids) {
+        const struct fact *fact = &catalog->facts[*id];
+        if (text_equal(fact->kind, kind) && text_equal(fact->name, name))
             value = fact->value;
+    }
     return value;
 }
 
@@ -107,10 +159,12 @@ bool catalog_pool_counts(const struct catalog *catalog, row_id pool)
     const struct pool *asked = &catalog->pools[pool];
     if (!pool || (!asked->peak.reserved && !asked->requests && !asked->failures))
         return false;
-    FOR_EACH (other, catalog->pools)
-        if (is_own(asked) && other->gpu == asked->gpu && !is_own(other) &&
-            (other->peak.reserved || other->failures))
+    const row_id *rivals = is_own(asked) ? catalog_pools_on(catalog, asked->gpu) : NULL;
+    FOR_EACH (id, rivals) {
+        const struct pool *other = &catalog->pools[*id];
+        if (!is_own(other) && (other->peak.reserved || other->failures))
             return false;
+    }
     return true;
 }
 

@@ -90,6 +90,7 @@ struct catalog {
     struct site *sites;
     struct note *notes;
     struct fact *facts;
+    row_id **pools_by_gpu, **facts_by_process;
     struct {
         char *key;
         char value;
@@ -98,6 +99,16 @@ struct catalog {
 
 void catalog_init(struct catalog *catalog);
 void catalog_free(struct catalog *catalog);
+
+// Pools and facts are added only by these, which index them.
+struct pool *catalog_add_pool(struct catalog *catalog, struct pool pool);
+struct fact *catalog_add_fact(struct catalog *catalog, struct fact fact);
+// Leaves the catalog with no facts, and gives the caller the table.
+struct fact *catalog_take_facts(struct catalog *catalog);
+
+// Growing arrays, in the order of the rows.
+const row_id *catalog_pools_on(const struct catalog *catalog, row_id gpu);
+const row_id *catalog_facts_of(const struct catalog *catalog, row_id process);
 
 // The catalog's one copy of the text, made safe to print. Null stays null.
 const char *catalog_text(struct catalog *catalog, const char *text);

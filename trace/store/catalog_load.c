@@ -91,7 +91,8 @@ static void load_pool(struct row *row)
     pool.last.reserved = bytes(row);
     pool.peak_event = within(row, 0, LAST_POSSIBLE_EVENT);
     pool.opaque = integer(row);
-    arrput(row->catalog->pools, pool);
+    if (row->valid)
+        catalog_add_pool(row->catalog, pool);
 }
 
 static void load_frame(struct row *row)
@@ -147,7 +148,8 @@ static void load_fact(struct row *row)
     fact.kind = required_text(row);
     fact.name = required_text(row);
     fact.value = required_text(row);
-    arrput(row->catalog->facts, fact);
+    if (row->valid)
+        catalog_add_fact(row->catalog, fact);
 }
 
 #define TABLE(name, columns, load)                                                                           \

@@ -7,17 +7,21 @@
 #include "trace/store/opened.h"
 #include "trace/store/upgrade.h"
 
+static bool connect(struct trace *trace, const char *path, struct error *error)
+{
+    return (trace->image.bytes ? database_open_image(&trace->database, path, trace->image, error)
+                               : database_open(&trace->database, path, error)) &&
+           scan_prepare(trace, error);
+}
+
 static bool load(const char *path, struct image image, struct trace **opened, struct error *error)
 {
     struct trace *trace = HEAP_NEW(struct trace);
     struct database *database = &trace->database;
     trace->image = image;
     catalog_init(&trace->catalog);
-    if ((image.bytes ? database_open_image(database, path, image, error)
-                     : database_open(database, path, error)) &&
-        upgrade_for_reading(&todays_format, database, error) && scan_prepare(trace, error) &&
-        database_run(database, "BEGIN", NULL, 0, error) && catalog_load(database, &trace->catalog, error) &&
-        database_run(database, "COMMIT", NULL, 0, error)) {
+    if (connect(trace, path, error) && database_run(database, "BEGIN", NULL, 0, error) &&
+        catalog_load(database, &trace->catalog, error) && database_run(database, "COMMIT", NULL, 0, error)) {
         *opened = trace;
         return true;
     }
@@ -47,13 +51,32 @@ bool trace_open_copy(const char *path, const char *name, struct trace **trace, s
     return false;
 }
 
-bool trace_reopen(const struct trace *original, struct trace **trace, struct error *error)
+static struct rows_by_gpu borrow(struct rows_by_gpu rows)
 {
-    if (!load(trace_path(original), original->image, trace, error))
-        return false;
-    // A recording may have gone on since.
-    (*trace)->catalog.run.last_event = original->catalog.run.last_event;
-    return true;
+    return (struct rows_by_gpu){rows.partition, .borrowed = rows.partition};
+}
+
+static void release(struct rows_by_gpu rows)
+{
+    if (!rows.borrowed)
+        partition_free(rows.partition);
+}
+
+bool trace_reopen(const struct trace *original, struct trace **opened, struct error *error)
+{
+    struct trace *trace = HEAP_NEW(struct trace);
+    *trace = (struct trace){.catalog = original->catalog,
+                            .reopened = true,
+                            .births = borrow(original->births),
+                            .events = borrow(original->events),
+                            .image = original->image};
+    sh_new_arena(trace->catalog.texts);
+    if (connect(trace, trace_path(original), error)) {
+        *opened = trace;
+        return true;
+    }
+    trace_close(trace);
+    return false;
 }
 
 void trace_close(struct trace *trace)
@@ -61,7 +84,12 @@ void trace_close(struct trace *trace)
     database_close(&trace->database);
     if (trace->owns_image)
         munmap(trace->image.bytes, trace->image.size);
-    catalog_free(&trace->catalog);
+    release(trace->births);
+    release(trace->events);
+    if (trace->reopened)
+        shfree(trace->catalog.texts);
+    else
+        catalog_free(&trace->catalog);
     free(trace);
 }
 

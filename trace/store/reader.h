@@ -10,7 +10,8 @@ struct trace;
 CHECKED bool trace_open(const char *path, struct trace **trace, struct error *error);
 // Opens a temporary copy of the file `name`. The caller may remove the copy at once.
 CHECKED bool trace_open_copy(const char *path, const char *name, struct trace **trace, struct error *error);
-// The same trace again, for another thread or a forked child. Close it before the original.
+// The same trace again, for another thread or a forked child. It shares the original's catalog, so close it
+// first. The texts of its events are not the catalog's copies.
 CHECKED bool trace_reopen(const struct trace *original, struct trace **trace, struct error *error);
 void trace_close(struct trace *trace);
 
@@ -26,7 +27,8 @@ const struct catalog *trace_catalog(const struct trace *trace);
 // Returns false to stop early. The event lasts for the call; its site and text last as long as the trace.
 typedef bool event_visitor(void *context, const struct event *event);
 
-// Visits the events on one GPU in order, or all events where `gpu` is 0.
+// Visits the events on one GPU in order, or all events where `gpu` is 0. From the second scan of one GPU on,
+// such a scan costs only that GPU's rows.
 CHECKED bool trace_scan(struct trace *trace, row_id gpu, event_visitor *visit, void *context,
                         struct error *error);
 

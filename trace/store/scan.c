@@ -4,7 +4,7 @@
 
 enum {
     // Rows are read a page at a time, so that a recording is never locked for long.
-    PAGE_ROWS = 2048,
+    PAGE_ROWS = PARTITION_BLOCK_ROWS,
     LONGEST_ALLOCATION_ROW = 256,
 };
 
@@ -25,6 +25,9 @@ struct due {
 struct page {
     struct scan *scan;
     const struct table *table;
+    void *rows;
+    const struct partition *partition; // where they come from, if not from the table
+    struct partition_block block;      // the next there
     size_t at, count;
     int room;      // for rows, those of other GPUs included
     int64_t after; // the last row read
@@ -35,9 +38,7 @@ struct page {
 struct scan {
     struct trace *trace;
     row_id gpu;
-    struct lifetime *births;
-    struct event *events;
-    struct page births_page, events_page;
+    struct page births, events;
     struct lifetime *live;
     uint32_t *vacant_slots;
     struct due *dues; // a binary heap, soonest first
@@ -46,6 +47,7 @@ struct scan {
 struct table {
     const char *name, *sql;
     int longest_row;
+    size_t row_size, site_offset; // in a page
     // Gets the columns after the event and the site. False where the row is impossible.
     bool (*take)(struct page *page, const struct site *site, sqlite3_value **row);
 };
@@ -78,7 +80,7 @@ static int64_t time_of(sqlite3_value *value)
 
 static bool take_birth(struct page *page, const struct site *site, sqlite3_value **row)
 {
-    struct lifetime *life = &page->scan->births[page->count++];
+    struct lifetime *life = (struct lifetime *)page->rows + page->count++;
     life->allocation = (struct allocation){.event = page->after,
                                            .site = site,
                                            .time_us = time_of(row[0]),
@@ -93,7 +95,7 @@ static bool take_birth(struct page *page, const struct site *site, sqlite3_value
 
 static bool take_event(struct page *page, const struct site *site, sqlite3_value **row)
 {
-    struct event *event = &page->scan->events[page->count++];
+    struct event *event = (struct event *)page->rows + page->count++;
     *event = (struct event){
         .number = page->after,
         .site = site,
@@ -118,9 +120,10 @@ static bool take_event(struct page *page, const struct site *site, sqlite3_value
 static const struct table
     births_table = {PAGED("allocations",
                           "address, size, freed_after, lifetime_us, free_site, completed_after"),
-                    LONGEST_ALLOCATION_ROW, take_birth},
+                    LONGEST_ALLOCATION_ROW, sizeof(struct lifetime),
+                    offsetof(struct lifetime, allocation.site), take_birth},
     events_table = {PAGED("events", "type, address, size, free_bytes, status, recovered, text"), LONGEST_ROW,
-                    take_event};
+                    sizeof(struct event), offsetof(struct event, site), take_event};
 
 // Takes one row, and is true where no more are wanted for now.
 static void fills_page(sqlite3_context *call, int count, sqlite3_value **row)
@@ -167,13 +170,62 @@ static bool read_page(struct page *page, struct error *error)
     return ok && (!page->damaged || FAIL_DAMAGED(database, error, page->table->name));
 }
 
+static bool read_block(struct page *page, struct error *error)
+{
+    page->at = 0;
+    page->count = page->block.rows;
+    bool ok = partition_read(page->partition, &page->block, page->rows, error);
+    page->last = !page->block.rows;
+    return ok || FAIL_WITHIN(error, "%s", trace_path(page->scan->trace));
+}
+
 // After this, a page with no rows left means that its table has none.
 static bool refill(struct page *page, struct error *error)
 {
     while (page->at == page->count && !page->last)
-        if (!read_page(page, error))
+        if (!(page->partition ? read_block : read_page)(page, error))
             return false;
     return true;
+}
+
+static struct page open_page(struct scan *scan, const struct table *table)
+{
+    return (struct page){scan, table, heap_resize(NULL, PAGE_ROWS * table->row_size)};
+}
+
+// Null where there is no room for it, or the table is damaged. Scans then read the table, and report what
+// they find.
+static struct partition *sort_by_gpu(struct trace *trace, const struct table *table)
+{
+    struct scan all = {.trace = trace};
+    struct page page = open_page(&all, table);
+    struct partition *partition = NULL;
+    struct error error;
+    bool ok = partition_create(arrlenu(trace->catalog.gpus), table->row_size, &partition, &error);
+    while (ok && (ok = refill(&page, &error)) && page.at < page.count) {
+        const char *row = (const char *)page.rows + page.at++ * table->row_size;
+        const struct site *site = *(const struct site *const *)(row + table->site_offset);
+        ok = !site->gpu || partition_add(partition, (size_t)site->gpu, row, &error);
+    }
+    free(page.rows);
+    if (ok && partition_flush(partition, &error))
+        return partition;
+    partition_free(partition);
+    return NULL;
+}
+
+// Sorting costs a pass over the table, which a single scan would not earn back.
+static struct page open_gpu_page(struct scan *scan, const struct table *table, struct rows_by_gpu *sorted)
+{
+    struct page page = open_page(scan, table);
+    bool has_others = scan->gpu && arrlen(scan->trace->catalog.gpus) > 2;
+    if (has_others && !sorted->partition && ++sorted->scans == 2)
+        sorted->partition = sort_by_gpu(scan->trace, table);
+    if (has_others && sorted->partition) {
+        page.partition = sorted->partition;
+        page.block = partition_first(page.partition, (size_t)scan->gpu);
+    }
+    return page;
 }
 
 static void push_due(struct scan *scan, struct due due)
@@ -214,7 +266,7 @@ static void next_birth(struct scan *scan, struct event *event)
     uint32_t slot =
         arrlen(scan->vacant_slots) ? arrpop(scan->vacant_slots) : (uint32_t)arraddnindex(scan->live, 1);
     struct lifetime *life = &scan->live[slot];
-    *life = scan->births[scan->births_page.at++];
+    *life = ((struct lifetime *)scan->births.rows)[scan->births.at++];
     life->allocation.slot = slot;
     if (life->freed <= scan->trace->catalog.run.last_event)
         push_due(scan, (struct due){life->freed, slot, EVENT_FREE});
@@ -235,16 +287,18 @@ static void next_due(struct scan *scan, struct event *event)
 
 static bool merge(struct scan *scan, event_visitor *visit, void *context, struct error *error)
 {
-    struct page *births = &scan->births_page, *events = &scan->events_page;
+    struct page *births = &scan->births, *events = &scan->events;
+    const struct lifetime *lives = births->rows;
+    const struct event *others = events->rows;
     struct event of_life = {0};
     while (refill(births, error) && refill(events, error)) {
-        int64_t birth = births->at < births->count ? scan->births[births->at].allocation.event : INT64_MAX;
-        int64_t other = events->at < events->count ? scan->events[events->at].number : INT64_MAX;
+        int64_t birth = births->at < births->count ? lives[births->at].allocation.event : INT64_MAX;
+        int64_t other = events->at < events->count ? others[events->at].number : INT64_MAX;
         const struct event *event = &of_life;
         if (arrlen(scan->dues) && scan->dues[0].number <= MIN(birth, other))
             next_due(scan, &of_life);
         else if (other < birth)
-            event = &scan->events[events->at++];
+            event = &others[events->at++];
         else if (birth != INT64_MAX)
             next_birth(scan, &of_life);
         else
@@ -269,15 +323,13 @@ static bool check_history(struct trace *trace, struct error *error)
 static bool run_scan(struct trace *trace, row_id gpu, bool with_lives, event_visitor *visit, void *context,
                      struct error *error)
 {
-    struct scan scan = {.trace = trace,
-                        .gpu = gpu,
-                        .births = heap_resize(NULL, PAGE_ROWS * sizeof *scan.births),
-                        .events = heap_resize(NULL, PAGE_ROWS * sizeof *scan.events),
-                        .births_page = {&scan, &births_table, .last = !with_lives},
-                        .events_page = {&scan, &events_table}};
+    struct scan scan = {.trace = trace, .gpu = gpu};
+    scan.births =
+        with_lives ? open_gpu_page(&scan, &births_table, &trace->births) : (struct page){.last = true};
+    scan.events = open_gpu_page(&scan, &events_table, &trace->events);
     bool ok = merge(&scan, visit, context, error) && check_history(trace, error);
-    free(scan.births);
-    free(scan.events);
+    free(scan.births.rows);
+    free(scan.events.rows);
     arrfree(scan.live);
     arrfree(scan.vacant_slots);
     arrfree(scan.dues);

@@ -116,10 +116,10 @@ row_id writer_pool(struct writer *writer, row_id gpu, enum framework_id framewor
     for (row_id id = (row_id)arrlen(catalog->pools) - 1; id; id--)
         if (catalog->pools[id].gpu == gpu && catalog->pools[id].framework == framework)
             return id;
-    arrput(catalog->pools, ((struct pool){.gpu = gpu,
-                                          .framework = framework,
-                                          .name = catalog_text(catalog, frameworks[framework].name),
-                                          .strategy = frameworks[framework].strategy}));
+    catalog_add_pool(catalog, (struct pool){.gpu = gpu,
+                                            .framework = framework,
+                                            .name = catalog_text(catalog, frameworks[framework].name),
+                                            .strategy = frameworks[framework].strategy});
     return (row_id)arrlen(catalog->pools) - 1;
 }
 
@@ -177,7 +177,7 @@ void writer_fact(struct writer *writer, struct fact fact)
     fact.name = catalog_text(catalog, fact.name);
     fact.value = catalog_text(catalog, fact.value);
     if (catalog_fact(catalog, fact.process, fact.kind, fact.name) != fact.value)
-        arrput(catalog->facts, fact);
+        catalog_add_fact(catalog, fact);
 }
 
 static void tally_life(struct writer *writer, enum event_type type, const struct lifetime *life)

@@ -46,7 +46,7 @@ static void copy_machines(struct anonymizer *anonymizer, const struct catalog *o
         SCRUB(anonymizer, scrub_term, gpu->name);
     }
     for (row_id id = 1; id < arrlen(original->pools); id++) {
-        struct pool *pool = COPY_ROW(anonymizer, pools, &original->pools[id]);
+        struct pool *pool = catalog_add_pool(&anonymizer->catalog, original->pools[id]);
         SCRUB(anonymizer, scrub_term, pool->name);
         SCRUB(anonymizer, scrub_term, pool->strategy);
         SCRUB(anonymizer, scrub_term, pool->settings);
@@ -81,7 +81,7 @@ static void copy_remarks(struct anonymizer *anonymizer, const struct catalog *or
         if (text_equal(original->facts[id].kind, FACT_PACKAGE) &&
             !package_is_public(original->facts[id].name))
             continue;
-        struct fact *fact = COPY_ROW(anonymizer, facts, &original->facts[id]);
+        struct fact *fact = catalog_add_fact(&anonymizer->catalog, original->facts[id]);
         // CUDA_VISIBLE_DEVICES may hold UUIDs.
         if (text_has(fact->value, "GPU-") || text_has(fact->value, "MIG-"))
             fact->value = REMOVED;
