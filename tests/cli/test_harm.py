@@ -6,6 +6,8 @@ import resource
 import signal
 import sqlite3
 import subprocess
+import unittest
+from pathlib import Path
 
 from recorded import CHURN, StandinCase, finished_in, wait_until
 from support import BUILD, GPUMEM, main
@@ -170,24 +172,35 @@ class Threads(Harm):
             self.assertIn(self.requests() - finished_in(self.folder), range(8 + 1))
 
 
+needs_jemalloc = unittest.skipUnless(Path(f"{CHURN}_jemalloc").exists(), "needs jemalloc")
+
+
 class Runtimes(Harm):
     def setUp(self):
         super().setUp()
         if "GPUMEM_SANITIZER_RUNTIME" in self.env:
             self.skipTest("no other runtime mixes with the sanitizers")
 
+    @needs_jemalloc
     def test_jemalloc_by_ld_preload(self):
         source = JOB + "; print(os.environ['LD_PRELOAD'], hasattr(ctypes.CDLL(None), 'mallctl'))"
         done = self.record_source(source, env={"LD_PRELOAD": "libjemalloc.so.2"})
         self.assertEqual(done.stdout, "done\nlibjemalloc.so.2 True\n")
         self.assert_whole(100)
 
-    def test_programs_that_link_one(self):
-        for name in "jemalloc", "address", "thread":
+    def record_linked_with(self, name):
+        done = self.record(f"{CHURN}_{name}", 4, 2000)
+        self.assertRegex(done.stderr, r"\Agpumem: wrote .*\n\Z")
+        self.assert_whole(8000)
+
+    @needs_jemalloc
+    def test_a_program_that_links_jemalloc(self):
+        self.record_linked_with("jemalloc")
+
+    def test_programs_that_link_a_sanitizer(self):
+        for name in "address", "thread":
             with self.subTest(name):
-                done = self.record(f"{CHURN}_{name}", 4, 2000)
-                self.assertRegex(done.stderr, r"\Agpumem: wrote .*\n\Z")
-                self.assert_whole(8000)
+                self.record_linked_with(name)
 
     def test_a_large_static_block_loaded_later_never_restarts_the_program(self):
         command = self.program("print('once', flush=True); ctypes.CDLL('libtsan.so.2')")

@@ -26,7 +26,7 @@ class Archive(InstalledCase):
             self.assertRegex(symbol, r": (gpumem_\w+|la_\w+|Initialize\w+|unw_backtrace) ")
 
 
-@unittest.skipUnless(OLD_GLIBC.is_dir(), "needs glibc 2.28, which scripts/setup ci takes from conda-forge")
+@unittest.skipUnless(OLD_GLIBC.is_dir(), "needs glibc 2.28, which scripts/setup conda takes from conda-forge")
 class OldGlibc(InstalledCase):
     def setUp(self):
         super().setUp()

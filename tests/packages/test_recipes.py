@@ -11,7 +11,7 @@ RECIPES = ROOT / "samples" / "ci"
 ACTIONLINT = DEPS / "conda/bin/actionlint"
 
 
-@unittest.skipUnless(ACTIONLINT.exists(), "needs actionlint, which scripts/setup ci takes from conda-forge")
+@unittest.skipUnless(ACTIONLINT.exists(), "needs actionlint, which scripts/setup conda takes from conda-forge")
 class Syntax(Case):
     def test_github_actions(self):
         self.run_program(ACTIONLINT, RECIPES / "github-actions.yml")
