@@ -21,7 +21,7 @@
 
 #define ARRAY_SORT(array, compare)                                                                           \
     (arrlen(array) ? qsort(array, arrlenu(array), sizeof *(array), compare) : (void)0)
-#define ARRAY_CLEAR(array) ((array) ? (void)(stbds_header(array)->length = 0) : (void)0)
+#define ARRAY_CLEAR(array) ((void)arrsetlen(array, (size_t){0}))
 
 // A three-way comparison that cannot overflow.
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "lib/containers.h"
+#include "lib/hash.h"
 #include "lib/size.h"
 #include "trace/formats/snapshot/pickle_objects.h"
 
@@ -63,7 +64,7 @@ pickle_value pickle_new_text(struct pickle *pickle, const char *text)
 // The one copy of these items; null where others have the same hash.
 static pickle_value *share(struct pickle *pickle, const pickle_value *items, size_t count)
 {
-    size_t size = count * sizeof *items, hash = stbds_hash_bytes((void *)items, size, 0);
+    size_t size = count * sizeof *items, hash = hash_bytes(items, size, 0);
     const struct shared_items *known = hmgetp_null(pickle->lists, hash);
     if (known)
         return known->count == count && !memcmp(known->items, items, size) ? known->items : NULL;
