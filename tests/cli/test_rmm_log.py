@@ -57,6 +57,18 @@ class Forms(LogCase):
             "CRLF and a BOM": "\ufeff" + resaved(),
             "CR": LOG.replace("\n", "\r"),
             "UTF-16": resaved(delimiter="\t").encode("utf-16"),
+            **{name: ("\ufeff" + LOG).encode(name) for name in ("utf-16-be", "utf-32-le", "utf-32-be")},
+            "UTF-16 with no mark": LOG.encode("utf-16-le"),
+            "UTF-16 with narrow spaces": with_sizes(lambda size: f"{size:,}".replace(",", "\u202f")).encode("utf-16"),
+            "UTF-16 with letters that hold a comma's or a line end's byte": resaved(
+                lambda row: ["\u010a\u012c\U0001f600" * 300, *row]
+            ).encode("utf-16"),
+            "UTF-16 packed in two odd halves": b"".join(
+                gzip.compress(LOG.encode("utf-16")[half]) for half in (slice(301), slice(301, None))
+            ),
+            "UTF-16 cut in its last letter": LOG.encode("utf-16")[:-1],
+            "a title in Latin-1": ("Größe\n" + LOG).encode("latin-1"),
+            "runs of zeros": "\0" * 5000 + LOG + "\0" * 5000,
             "no last line end": LOG.rstrip(),
             "semicolons and decimal commas": resaved(delimiter=";").replace(".", ","),
             "quotes": resaved(quoting=csv.QUOTE_ALL),

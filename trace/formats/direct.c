@@ -7,25 +7,27 @@
 #include "trace/formats/import.h"
 #include "trace/store/temporary.h"
 
-static bool convert(struct input *input, const char *path, const char *copy, struct error *error)
+static bool convert(const struct importer *importer, struct input *input, const char *path, const char *copy,
+                    struct error *error)
 {
+    if (!importer->import)
+        return trace_unpack(input, path, copy, error);
     struct writer *writer;
-    if (!import_input(input, path, copy, &writer, error))
+    if (!import_input(importer, input, path, copy, &writer, error))
         return false;
     writer_close(writer);
     return true;
 }
 
-static bool open_copy(struct input *input, const char *path, bool is_trace, struct trace **trace,
-                      struct error *error)
+static bool open_copy(const struct importer *importer, struct input *input, const char *path,
+                      struct trace **trace, struct error *error)
 {
     char *folder;
     if (!temporary_folder(&folder, error))
         return FAIL_WITHIN(error, "%s", path);
     char *copy = heap_format("%s/trace.db", folder);
     cleanup_files_add(copy);
-    bool ok = (is_trace ? trace_unpack(input, path, copy, error) : convert(input, path, copy, error)) &&
-              trace_open_copy(copy, path, trace, error);
+    bool ok = convert(importer, input, path, copy, error) && trace_open_copy(copy, path, trace, error);
     unlink(copy);
     cleanup_files_forget(copy);
     free(copy);
@@ -35,11 +37,10 @@ static bool open_copy(struct input *input, const char *path, bool is_trace, stru
 
 bool import_open(struct input *input, const char *path, struct trace **trace, struct error *error)
 {
-    const uint8_t *start;
-    size_t size;
-    bool ok = input_peek(input, &start, &size, error) || FAIL_WITHIN(error, "%s", path);
-    bool is_trace = ok && trace_recognises(start, size), in_place = is_trace && input_is_plain_file(input);
-    ok = ok && (in_place || open_copy(input, path, is_trace, trace, error));
+    const struct importer *importer;
+    bool ok = import_choose(input, path, &importer, error);
+    bool in_place = ok && !importer->import && input_is_plain_file(input);
+    ok = ok && (in_place || open_copy(importer, input, path, trace, error));
     // Closing any descriptor of a file drops SQLite's locks on it, so this comes first.
     input_close(input);
     return in_place ? trace_open(path, trace, error) : ok;

@@ -6,19 +6,25 @@
 #include "trace/store/writer.h"
 
 struct importer {
-    const char *name; // stored as the trace's source
+    const char *name;         // stored as the trace's source
+    const char *one, *plural; // its files, in messages
     bool (*recognises)(const uint8_t *start, size_t size);
+    // Null for a trace, which needs no import.
     bool (*import)(struct input *input, struct writer *writer, struct error *error);
 };
 
 extern const struct importer snapshot_importer, rmm_importer;
 
+// Takes nothing from the input. Where no importer reads it, the error says what it is or what would be read.
+CHECKED bool import_choose(struct input *input, const char *path, const struct importer **chosen,
+                           struct error *error);
+
 // On success the trace is in place, and the caller closes the writer. On failure nothing has been written.
 CHECKED bool import_file(const char *path, const char *trace_path, struct writer **writer,
                          struct error *error);
 // The same from a file that is open already.
-CHECKED bool import_input(struct input *input, const char *path, const char *trace_path,
-                          struct writer **writer, struct error *error);
+CHECKED bool import_input(const struct importer *importer, struct input *input, const char *path,
+                          const char *trace_path, struct writer **writer, struct error *error);
 
 // Opens a trace or any file that can be imported, plain or packed, and leaves nothing behind. Closes the
 // input.

@@ -1,29 +1,20 @@
 #include "trace/formats/rmm_log/csv.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "lib/containers.h"
 #include "lib/size.h"
-#include "lib/text.h"
 
 #define LONGEST_LINE (64 * KIB)
 
-static void drop_mark(char *line)
-{
-    static const char *const marks[] = {"\xef\xbb\xbf", "\xff\xfe", "\xfe\xff"};
-    for (size_t i = 0; i < COUNT_OF(marks); i++)
-        if (text_starts(line, marks[i]))
-            memmove(line, line + strlen(marks[i]), strlen(line + strlen(marks[i])) + 1);
-}
-
-// Adds bytes to the line, and says how many it took. Dropping zeros makes ASCII of UTF-16.
-static size_t extend_line(struct csv *csv, const uint8_t *bytes, size_t size, size_t *length)
+// Adds bytes to the line, and says how many it took. Zeros are no text: a crash or a log rotation leaves runs
+// of them, and they are all that sets unmarked UTF-16 apart from ASCII.
+static size_t extend_line(struct csv *csv, const char *bytes, size_t size, size_t *length)
 {
     char *out = csv->line + *length;
     size_t at = 0;
     while (at < size && csv->unfinished) {
-        uint8_t byte = bytes[at++];
+        uint8_t byte = (uint8_t)bytes[at++];
         if (byte > '\r' || (byte && byte != '\r' && byte != '\n')) {
             *out++ = (char)byte;
         } else if (byte) {
@@ -43,21 +34,20 @@ bool csv_read_line(struct csv *csv, bool *more, struct error *error)
     }
     csv->line_number++;
     csv->unfinished = true;
+    struct decoder *decoder = &csv->decoder;
     size_t length = 0, size = 1;
     for (size_t room = LONGEST_LINE; csv->unfinished && size;) {
-        const uint8_t *bytes;
         if (!room)
             return FAIL(error, "line %" PRIu64 " is longer than %s", csv->line_number,
                         size_text(LONGEST_LINE).text);
-        if (!input_peek(csv->input, &bytes, &size, error))
+        if (!decoder_fill(decoder, csv->input, error))
             return false;
-        size_t taken = extend_line(csv, bytes, MIN(size, room), &length);
-        input_skip(csv->input, taken);
+        size = decoder->size - decoder->at;
+        size_t taken = extend_line(csv, decoder->text + decoder->at, MIN(size, room), &length);
+        decoder->at += taken;
         room -= taken;
     }
     csv->line[length] = '\0';
-    if (csv->line_number == 1)
-        drop_mark(csv->line);
     *more = length || !csv->unfinished;
     return true;
 }
@@ -96,6 +86,7 @@ bool csv_split(struct csv *csv, char separator)
 
 void csv_free(struct csv *csv)
 {
+    decoder_free(&csv->decoder);
     free(csv->line);
     free(csv->cells);
     arrfree(csv->fields);

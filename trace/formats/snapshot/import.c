@@ -192,6 +192,8 @@ static bool recognises(const uint8_t *start, size_t size)
 
 const struct importer snapshot_importer = {
     .name = "pytorch-snapshot",
+    .one = "a pickle",
+    .plural = "PyTorch memory snapshots (pickles)",
     .recognises = recognises,
     .import = import,
 };
