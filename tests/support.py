@@ -16,7 +16,7 @@ ROOT = Path(__file__).resolve().parent.parent
 DATA = ROOT / "tests" / "data"
 BUILD = Path(os.environ.get("GPUMEM_BUILD", ROOT / "build"))
 GPUMEM = os.environ.get("GPUMEM", str(BUILD / "gpumem"))
-# Larger jobs and other people's snapshots, which are no part of the project. Their tests skip without them.
+# Other people's snapshots, which are no part of the project. Their tests skip without them.
 REFERENCE = Path(os.environ.get("GPUMEM_REFERENCE", ROOT.parent / "shared"))
 SKIPPED = 77
 

@@ -10,10 +10,10 @@ import sys
 import unittest
 from pathlib import Path
 
-from support import MIB, REFERENCE, ROOT, Case, line_of
+from support import MIB, ROOT, Case, line_of
 
 HERE = Path(__file__).resolve().parent
-WORKLOADS = REFERENCE / "workloads"
+WORKLOADS = HERE / "workloads"
 SAMPLES = ROOT / "samples" / "failures"
 CUDA = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 
@@ -35,7 +35,6 @@ def needs(*modules):
     return unittest.skipIf(missing, f"needs {missing}")
 
 
-needs_workloads = unittest.skipUnless(WORKLOADS.is_dir(), "needs GPUMEM_REFERENCE")
 needs_toolkit = unittest.skipUnless((CUDA / "bin" / "nvcc").exists(), "needs the CUDA toolkit")
 
 

@@ -1,6 +1,6 @@
 """Faults on the GPU, and the work that they are traced to."""
 
-from gpu import HERE, SAMPLES, WORKLOADS, GpuCase, needs, needs_toolkit, needs_workloads, place
+from gpu import HERE, SAMPLES, WORKLOADS, GpuCase, needs, needs_toolkit, place
 from support import line_of, main
 
 
@@ -25,14 +25,12 @@ class Faults(GpuCase):
     def test_sync_spares_graph_captures(self):
         self.assert_matches_pytorch(self.gpumem("record", "--sync", *self.python(HERE / "jobs.py", "private_pools")))
 
-    @needs_workloads
     @needs("cupy")
     def test_sticky_error(self):
         self.record_python(WORKLOADS / "failures.py", "sticky_error", status=1)
         finding = self.finding("illegal-address", "error", "kernel scale", "failures.py:")
         self.assertRegex(" ".join(finding["evidence"]), r"cuMemAlloc\w+ at \S+ is not at fault")
 
-    @needs_workloads
     @needs("torch")
     def test_stale_graph(self):
         self.record_python(WORKLOADS / "failures.py", "stale_graph", status=None)
@@ -63,7 +61,6 @@ class Accesses(GpuCase):
         self.assertEqual(self.replay(device="cuda")["silent_accesses"], 1)
         self.assert_faults("--strategy=guard")
 
-    @needs_workloads
     def test_access_sticky_error(self):
         source = WORKLOADS / "failures.py"
         self.access(source, "sticky_error", status=1)
@@ -71,7 +68,6 @@ class Accesses(GpuCase):
         self.finding("stale-pointer", "error", "kernel scale", *lines)
         self.assert_faults()
 
-    @needs_workloads
     def test_access_stale_graph(self):
         source = WORKLOADS / "failures.py"
         self.access(source, "stale_graph", status=None)
@@ -93,27 +89,21 @@ class Accesses(GpuCase):
         for strategy in ("guard", "async"):
             self.assertEqual(self.replay(f"--strategy={strategy}", device="cuda")["outcome"], "ok")
 
-    @needs_workloads
     def test_access_gpt2_varlen(self):
         self.healthy(WORKLOADS / "models.py", "gpt2_varlen")
 
-    @needs_workloads
     def test_access_gpt2_capped(self):
         self.healthy(WORKLOADS / "models.py", "gpt2_capped")
 
-    @needs_workloads
     def test_access_resnet_benchmark(self):
         self.healthy(WORKLOADS / "models.py", "resnet_benchmark")
 
-    @needs_workloads
     def test_access_llama_generate(self):
         self.healthy(WORKLOADS / "models.py", "llama_generate")
 
-    @needs_workloads
     def test_access_side_stream(self):
         self.healthy(WORKLOADS / "models.py", "side_stream")
 
-    @needs_workloads
     def test_access_cuda_graphs(self):
         self.healthy(WORKLOADS / "models.py", "cuda_graphs")
 

@@ -1,6 +1,6 @@
 """Each sample in samples/failures gives its finding, and the ledger closes. These can share a GPU."""
 
-from gpu import CUDA, HERE, SAMPLES, WORKLOADS, GpuCase, needs, needs_toolkit, needs_workloads, place
+from gpu import CUDA, HERE, SAMPLES, WORKLOADS, GpuCase, needs, needs_toolkit, place
 from support import MIB, main
 
 
@@ -111,7 +111,6 @@ class Ledger(GpuCase):
         self.assert_ledger_closes()
 
 
-@needs_workloads
 @needs("torch", "cupy")
 class Workloads(GpuCase):
     def fault(self, name, kind, severity, *says, status=0):

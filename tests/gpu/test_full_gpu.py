@@ -1,6 +1,6 @@
 """These fill the GPU, so they must run alone."""
 
-from gpu import HERE, SAMPLES, WORKLOADS, GpuCase, needs, needs_toolkit, needs_workloads, place
+from gpu import HERE, SAMPLES, WORKLOADS, GpuCase, needs, needs_toolkit, place
 from support import ROOT, main
 
 
@@ -31,7 +31,6 @@ class FullGpu(GpuCase):
         real, simulated = (self.replay("--capacity=1.5GiB", device=device, status=1) for device in ("cuda", "sim"))
         self.assertEqual(real["failure"], simulated["failure"])
 
-    @needs_workloads
     def test_handle_starved(self):
         self.record_python(WORKLOADS / "failures.py", "handle_starved")
         self.finding(
@@ -39,7 +38,6 @@ class FullGpu(GpuCase):
         )
         self.assert_replays_starving("cublasCreate", "CUBLAS_STATUS_ALLOC_FAILED")
 
-    @needs_workloads
     @needs("cupy")
     def test_solver_starved(self):
         self.record_python(WORKLOADS / "failures.py", "solver_starved", status=1)

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 
-from gpu import CUDA, WORKLOADS, GpuCase, needs, needs_toolkit, needs_workloads
+from gpu import CUDA, WORKLOADS, GpuCase, needs, needs_toolkit
 from support import DATA, main
 
 
@@ -20,7 +20,6 @@ class Reproducers(GpuCase):
         path = os.pathsep.join(filter(None, [self.env.get("LD_LIBRARY_PATH"), str(CUDA / "lib64")]))
         return self.run_program("./reproducer", status=1, env={"LD_LIBRARY_PATH": path}).stdout
 
-    @needs_workloads
     @needs("torch")
     def test_handle_starved(self):
         self.record_python(WORKLOADS / "failures.py", "handle_starved")

@@ -3,7 +3,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-from gpu import WORKLOADS, GpuCase, needs, needs_workloads
+from gpu import WORKLOADS, GpuCase, needs
 from support import DATA, main
 
 
@@ -20,7 +20,6 @@ class Tune(GpuCase):
         for key in ("outcome", "peak_reserved_bytes"):
             self.assertEqual(advice["gpu_check"][key], advice["candidates"][0][key])
 
-    @needs_workloads
     @needs("torch", "transformers")
     def test_the_pasted_line_gets_past_the_failure(self):
         job = self.python(WORKLOADS / "models.py", "gpt2_capped")
@@ -29,7 +28,6 @@ class Tune(GpuCase):
         self.assertTrue(advice["lower_bound"])
         self.assertFalse(self.rerun(advice["apply"], job)["oom"])
 
-    @needs_workloads
     @needs("torch", "transformers")
     def test_the_pasted_line_gives_the_predicted_peak(self):
         job = self.python(WORKLOADS / "models.py", "llama_generate")

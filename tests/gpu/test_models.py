@@ -1,10 +1,9 @@
 """Real models, compared with what PyTorch says of itself."""
 
-from gpu import WORKLOADS, GpuCase, needs, needs_workloads
+from gpu import WORKLOADS, GpuCase, needs
 from support import main
 
 
-@needs_workloads
 @needs("torch", "torchvision", "transformers")
 class Models(GpuCase):
     def model(self, name):
