@@ -31,14 +31,14 @@ static int tune(struct trace **traces, const struct settings *settings)
 {
     progress_shower *progress = isatty(STDERR_FILENO) ? show_progress : NULL;
     struct error error;
-    struct advice advice;
-    bool ok = advice_build(traces, &settings->options, progress, &advice, &error);
+    struct tune_report report;
+    bool ok = tune_report_build(traces, &settings->options, progress, &report, &error);
     if (progress)
         fputs(CLEAR_LINE, stderr);
     if (ok)
-        (settings->json ? render_tune_json : render_tune_text)(stdout, &advice);
-    int status = !ok ? cli_fail(&error) : advice.verdict == VERDICT_NO_HELP ? EXIT_FAILED : EXIT_FINE;
-    advice_free(&advice);
+        (settings->json ? render_tune_json : render_tune_text)(stdout, &report);
+    int status = !ok ? cli_fail(&error) : report.verdict == TUNE_NO_HELP ? EXIT_FAILED : EXIT_FINE;
+    tune_report_free(&report);
     return status;
 }
 

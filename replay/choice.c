@@ -44,13 +44,13 @@ bool nominee_comes_first(const struct nominee *nominee, const struct nominee *ot
            (!pool_outranks(rival, pool) && pool->peak.requested > rival->peak.requested);
 }
 
-static struct nominee nominate(const struct catalog *catalog, const struct gpu_failures *surveys,
+static struct nominee nominate(const struct catalog *catalog, const struct gpu_failures *failures,
                                const struct replay_options *options)
 {
     struct nominee best = {0};
     for (row_id id = 1; id < arrlen(catalog->pools); id++) {
         struct nominee next = {&catalog->pools[id]};
-        if (__builtin_add_overflow(surveys[next.pool->gpu].failed_us, MAX(catalog->run.started_us, 0),
+        if (__builtin_add_overflow(failures[next.pool->gpu].failed_us, MAX(catalog->run.started_us, 0),
                                    &next.failed_us))
             next.failed_us = INT64_MAX;
         if (catalog_pool_counts(catalog, id) && is_asked_for(catalog, next.pool, options) &&
@@ -63,11 +63,11 @@ static struct nominee nominate(const struct catalog *catalog, const struct gpu_f
 bool replay_nominate(struct trace *trace, const struct replay_options *options, struct nominee *nominee,
                      struct error *error)
 {
-    struct gpu_failures *surveys;
-    if (!gpu_failures_find(trace, &surveys, error))
+    struct gpu_failures *failures;
+    if (!gpu_failures_find(trace, &failures, error))
         return false;
-    *nominee = nominate(trace_catalog(trace), surveys, options);
-    free(surveys);
+    *nominee = nominate(trace_catalog(trace), failures, options);
+    free(failures);
     return true;
 }
 
@@ -94,13 +94,15 @@ static bool refuse_choice(const struct trace *trace, struct error *error)
 static bool can_replay(const struct trace *trace, const struct pool *pool,
                        const struct replay_options *options, struct error *error)
 {
+    const char *flag = pool_framework(pool)->requests_flag;
+    char fix[128] = "";
+    if (flag)
+        text_append(fix, sizeof fix, ". Record the job again with `gpumem record --%s`", flag);
     if (pool->opaque)
         return FAIL(
             error,
             "%s: %s is opaque: the trace has its segments but not its requests, so there is nothing to replay%s",
-            trace_path(trace), pool_title(pool),
-            text_equal(pool->name, POOL_JAX) ? ". Record the job again with `gpumem record --jax-requests`"
-                                             : "");
+            trace_path(trace), pool_title(pool), fix);
     if (options->headroom && !options->capacity && !trace_catalog(trace)->gpus[pool->gpu].total_bytes)
         return FAIL(error, "%s does not say how large the GPU was, so --headroom needs --capacity too",
                     trace_path(trace));
@@ -112,19 +114,19 @@ bool replay_choose_pool(struct trace *trace, const struct replay_options *option
 {
     const struct catalog *catalog = trace_catalog(trace);
     const struct pool *pools = catalog->pools;
-    struct gpu_failures *surveys;
-    if (!gpu_failures_find(trace, &surveys, error))
+    struct gpu_failures *failures;
+    if (!gpu_failures_find(trace, &failures, error))
         return false;
-    const struct pool *best = nominate(catalog, surveys, options).pool;
+    const struct pool *best = nominate(catalog, failures, options).pool;
     row_id chosen = best ? (row_id)(best - pools) : 0;
-    const struct gpu_failures *survey = &surveys[pools[chosen].gpu];
+    const struct gpu_failures *on_gpu = &failures[pools[chosen].gpu];
     replay->spec.pool = chosen;
-    replay->spec.probes = survey->accesses;
-    replay->recording_failed = survey->starved;
+    replay->spec.probes = on_gpu->accesses;
+    replay->recording_failed = on_gpu->starved;
     FOR_EACH (pool, pools)
         replay->recording_failed |= pool->gpu == pools[chosen].gpu && pool->failures;
-    replay->recorded_status = survey->fault;
-    replay->recorded_fault = survey->fault_name;
-    free(surveys);
+    replay->recorded_status = on_gpu->fault;
+    replay->recorded_fault = on_gpu->fault_name;
+    free(failures);
     return chosen ? can_replay(trace, &pools[chosen], options, error) : refuse_choice(trace, error);
 }

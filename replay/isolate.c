@@ -40,7 +40,7 @@ static bool load(const char *path, struct answer *answer)
     return true;
 }
 
-static _Noreturn void work(replay_job *job, const struct trace *original,
+static _Noreturn void work(replay_task *task, const struct trace *original,
                            const struct replay_options *options, struct answer *answer)
 {
     // An orphan would go on holding the GPU.
@@ -48,7 +48,7 @@ static _Noreturn void work(replay_job *job, const struct trace *original,
     struct trace *trace;
     answer->succeeded = trace_reopen(original, &trace, &answer->error) &&
                         (!plugin_is_path(options->strategy) || load(options->strategy, answer)) &&
-                        job(trace, options, &answer->replay, &answer->error);
+                        task(trace, options, &answer->replay, &answer->error);
     answer->given = true;
     fflush(stdout);
     _exit(0);
@@ -116,7 +116,7 @@ static bool receive(pid_t child, const char *plugin, double timeout_s, const str
                   : FAIL_MACHINE(error, "the replay on the GPU %s", what);
 }
 
-bool replay_isolated(replay_job *job, struct trace *trace, const struct replay_options *options,
+bool replay_isolated(replay_task *task, struct trace *trace, const struct replay_options *options,
                      struct replay *replay, struct error *error)
 {
     const char *plugin = plugin_is_path(options->strategy) ? options->strategy : NULL;
@@ -131,11 +131,11 @@ bool replay_isolated(replay_job *job, struct trace *trace, const struct replay_o
     fflush(stdout);
     pid_t child = fork();
     if (!child)
-        work(job, trace, options, answer);
+        work(task, trace, options, answer);
     bool ok = child > 0 ? receive(child, plugin, timeout_s, answer, error)
                         : FAIL_ERRNO(error, "cannot start the replay");
     if (ok) {
-        // The child's plan points into the child.
+        // The child's spec points into the child.
         answer->replay.spec = replay->spec;
         *replay = answer->replay;
     }

@@ -3,10 +3,10 @@
 
 #include "replay/replay.h"
 
-typedef bool replay_job(struct trace *trace, const struct replay_options *options, struct replay *replay,
-                        struct error *error);
+typedef bool replay_task(struct trace *trace, const struct replay_options *options, struct replay *replay,
+                         struct error *error);
 
 // Where the options name a plug-in, it is loaded into the spec for the job's time. `replay` changes only on
 // success.
-CHECKED bool replay_isolated(replay_job *job, struct trace *trace, const struct replay_options *options,
+CHECKED bool replay_isolated(replay_task *task, struct trace *trace, const struct replay_options *options,
                              struct replay *replay, struct error *error);

@@ -1,4 +1,4 @@
-// Runs a plan on a real GPU.
+// Runs a replay on a real GPU.
 #pragma once
 
 #include "replay/replay.h"

@@ -33,8 +33,8 @@ static bool breaks_ties_by_age(struct trace *trace, row_id id, uint64_t first_re
 {
     const struct pool *pool = &trace_catalog(trace)->pools[id];
     struct replay_spec spec = {.pool = id, .recorded_settings = true, .first_requests = first_requests};
-    if (!text_equal(pool->name, POOL_PYTORCH) ||
-        !strategy_named(pool->strategy, &spec.strategy, &(struct error){0}) ||
+    if (!strategy_named(pool->strategy, &spec.strategy, &(struct error){0}) ||
+        spec.strategy->settings != caching_strategy.settings ||
         repeats_recording(trace, spec, PLACE_RECORDED))
         return false;
     return repeats_recording(trace, spec, PLACE_ASCENDING);

@@ -68,7 +68,7 @@ const char *replay_recorded_outcome(const struct replay *replay);
 // started.
 int replay_rank_of(const struct catalog *catalog, row_id process);
 
-// For findings: a simulation alone. A plan with no strategy is the recorded allocator with its recorded
+// For findings: a simulation alone. A spec with no strategy is the recorded allocator with its recorded
 // settings.
 CHECKED bool replay_simulate(struct trace *trace, struct replay_spec spec, struct run_result *result,
                              struct error *error);

@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "lib/containers.h"
-#include "lib/text.h"
 #include "trace/model/failures.h"
 
 // A library's first call in this process may load more code than it did in the recorded one.
@@ -204,7 +203,7 @@ static void follow_entry(struct outside_memory *outside, const struct event *eve
 static void follow_segments(struct outside_memory *outside, const struct event *event, uint64_t recorded)
 {
     // The driver's own pool has no driver allocations to count.
-    if (text_equal(outside->replayed->catalog->pools[event->site->pool].name, POOL_DRIVER))
+    if (site_framework(outside->replayed->catalog, event->site)->is_driver)
         outside->pool_held += (uint64_t)event_segment_change(event);
     // What the recorded pool got was not outside it.
     outside->bytes =

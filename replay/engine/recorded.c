@@ -3,9 +3,9 @@
 #include "lib/text.h"
 #include "replay/strategy/pytorch/pool.h"
 
-static bool is_rmm(const struct recorded_pool *recorded)
+static const struct framework *framework_of(const struct recorded_pool *recorded)
 {
-    return text_equal(recorded->replayed->catalog->pools[recorded->replayed->spec->pool].name, POOL_RMM);
+    return pool_framework(&recorded->replayed->catalog->pools[recorded->replayed->spec->pool]);
 }
 
 // The recorded key that must give way to something else.
@@ -51,13 +51,14 @@ bool recorded_settings(struct recorded_pool *recorded, const struct event *event
     recorded->growth = 0;
     if (!spec->recorded_settings)
         return true;
-    // RMM's pools have their settings for life, so these are a new pool's.
-    recorded->announced = is_rmm(recorded) && !event->site->restored;
-    if (is_rmm(recorded) && !replayed->device.reserved && !replayed->live) {
-        const struct gpumem_strategy *kind =
-            text_has(event->text, "arena_size") ? &rmm_arena_strategy : &rmm_pool_strategy;
+    const struct framework *framework = framework_of(recorded);
+    recorded->announced = framework->settings_for_life && !event->site->restored;
+    if (framework->settings_for_life && !replayed->device.reserved && !replayed->live) {
+        const struct gpumem_strategy *strategy = spec->strategy;
+        recorded->failed = !spec->config && framework->strategy_for &&
+                           !strategy_named(framework->strategy_for(event->text), &strategy, &recorded->error);
         recorded->started = false;
-        return recorded_renew(recorded, spec->config ? spec->strategy : kind);
+        return !recorded->failed && recorded_renew(recorded, strategy);
     }
     if (replayed->allocator.strategy->settings == pytorch_setting_list)
         pytorch_reset_settings(replayed->allocator.pool);
@@ -107,10 +108,9 @@ bool recorded_release(struct recorded_pool *recorded, const struct event *event)
     if (event->site->private_pool)
         allocator_close_private_pool(&replayed->allocator, event->site->private_pool);
     // The driver's pool shrinks when the program trims it or waits, and only that shows.
-    if (strategy == &async_strategy &&
-        text_equal(replayed->catalog->pools[event->site->pool].name, POOL_DRIVER))
+    if (strategy == &async_strategy && site_framework(replayed->catalog, event->site)->is_driver)
         replayed_release_idle(replayed, 0);
-    if (!is_rmm(recorded) || recorded->level.reserved || replayed->live)
+    if (!framework_of(recorded)->settings_for_life || recorded->level.reserved || replayed->live)
         return true;
     // The program has dropped its pool. Or the pool is making room below its maximum, and then goes on from
     // empty.

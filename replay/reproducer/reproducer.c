@@ -87,17 +87,17 @@ static bool weigh_accesses(void *context, const struct event *event)
 
 static bool find_access(struct trace *trace, struct access_search *search, struct error *error)
 {
-    struct gpu_failures *surveys;
-    bool ok = gpu_failures_find(trace, &surveys, error);
+    struct gpu_failures *by_gpu;
+    bool ok = gpu_failures_find(trace, &by_gpu, error);
     for (row_id gpu = 1; ok && gpu < arrlen(trace_catalog(trace)->gpus); gpu++) {
-        if (!surveys[gpu].accesses)
+        if (!by_gpu[gpu].accesses)
             continue;
         search->recorded = true;
         search->tracker = access_tracker_create();
         ok = trace_scan(trace, gpu, weigh_accesses, search, error);
         access_tracker_free(search->tracker);
     }
-    free(surveys);
+    free(by_gpu);
     return ok;
 }
 

@@ -113,7 +113,7 @@ static struct ending ending_of(const struct scene *scene, const struct shortage 
         ending.size = MAX(ending.size, shortage->beneath.size);
     } else if (site->kind == KIND_REQUEST && text_equal(pool->strategy, "expandable")) {
         ending.kind = KIND_PHYSICAL;
-    } else if (site->kind == KIND_REQUEST && text_equal(pool->name, POOL_PYTORCH)) {
+    } else if (site->kind == KIND_REQUEST && text_equal(pool->strategy, "caching")) {
         ending.size = pytorch_segment_size(cause->size, PYTORCH_LARGE_SEGMENT);
     }
     if (ending.kind == KIND_PHYSICAL)

@@ -12,21 +12,21 @@
 #define LARGEST (256 * MIB)
 
 // How memory of one sort comes and goes.
-struct lifetime {
+struct memory_calls {
     const char *allocate, *free;
 };
 
-static const struct lifetime plain = {"    CHECK(cuMemAlloc(&buffer, size));\n",
-                                      "    CHECK(cuMemFree(buffer));\n"};
-static const struct lifetime managed = {
+static const struct memory_calls plain = {"    CHECK(cuMemAlloc(&buffer, size));\n",
+                                          "    CHECK(cuMemFree(buffer));\n"};
+static const struct memory_calls managed = {
     "    CHECK(cuMemAllocManaged(&buffer, size, CU_MEM_ATTACH_GLOBAL));\n",
     "    CHECK(cuMemFree(buffer));\n"};
-static const struct lifetime ordered = {
+static const struct memory_calls ordered = {
     "    CHECK(cuMemAllocAsync(&buffer, size, stream));\n",
     "    CHECK(cuMemFreeAsync(buffer, stream));\n"
     "    CHECK(cuStreamSynchronize(stream)); // the driver's pool gives its idle memory back\n"};
 // Nothing is mapped in the page after it.
-static const struct lifetime mapped = {
+static const struct memory_calls mapped = {
     "    CUmemGenericAllocationHandle memory;\n"
     "    CUmemLocation gpu = {.type = CU_MEM_LOCATION_TYPE_DEVICE};\n"
     "    CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = gpu};\n"
@@ -37,7 +37,7 @@ static const struct lifetime mapped = {
     "    CHECK(cuMemUnmap(buffer, size));\n"
     "    CHECK(cuMemRelease(memory));\n"};
 
-static const struct lifetime *lifetime_of(const struct catalog *catalog, const struct access *access)
+static const struct memory_calls *calls_for(const struct catalog *catalog, const struct access *access)
 {
     const struct site *site = access->allocation.site;
     if (access->state == ACCESS_OVERRUN || site->kind == KIND_MAPPING ||
@@ -93,7 +93,7 @@ void stale_write(const struct catalog *catalog, const struct access *access, FIL
 {
     static const char launch[] =
         "    CHECK(cuLaunchKernel(touch, 1, 1, 1, 1, 1, 1, 0, stream, (void *[]){&address}, NULL));\n";
-    const struct lifetime *lifetime = lifetime_of(catalog, access);
+    const struct memory_calls *calls = calls_for(catalog, access);
     bool in_graph = text_starts(access->site->call, "cuGraphLaunch"),
          overrun = access->state == ACCESS_OVERRUN;
     // Whole pages, since the driver keeps one that small allocations share.
@@ -102,7 +102,7 @@ void stale_write(const struct catalog *catalog, const struct access *access, FIL
     program_preamble(out, catalog, access->site->process);
     print_setup(out);
     fprintf(out, "    size_t size = %" PRIu64 " * MIB;\n    CUdeviceptr buffer;\n%s", size / MIB,
-            lifetime->allocate);
+            calls->allocate);
     fprintf(out, "    CUdeviceptr address = buffer + %" PRIu64 ";\n",
             overrun ? size : MIN(access->offset, size - 1));
     if (in_graph)
@@ -113,7 +113,7 @@ void stale_write(const struct catalog *catalog, const struct access *access, FIL
                 "    CHECK(cuStreamEndCapture(stream, &graph));\n"
                 "    CHECK(cuGraphInstantiateWithFlags(&executable, graph, 0));\n",
                 launch);
-    fprintf(out, "%s\n%s    int status = cuStreamSynchronize(stream);\n", overrun ? "" : lifetime->free,
+    fprintf(out, "%s\n%s    int status = cuStreamSynchronize(stream);\n", overrun ? "" : calls->free,
             in_graph ? "    CHECK(cuGraphLaunch(executable, stream));\n" : launch);
     program_finish(out, "cuStreamSynchronize", CUDA_ERROR_ILLEGAL_ADDRESS, "CUDA_ERROR_ILLEGAL_ADDRESS");
 }

@@ -1,34 +1,27 @@
-// What each framework can use, and how its users ask for that.
+// What `tune` must know of each framework. The lines that its users paste are in report/remedies/.
 #pragma once
 
-#include "replay/tune/candidate.h"
-#include "replay/tune/workload.h"
+#include "replay/tune/objection.h"
+#include "trace/model/frameworks.h"
 
-#define EXPANDABLE_SETTING "expandable_segments:True"
-
-// Ends with a null strategy.
-extern const struct recipe recipes[];
-
-// Whatever speaks against a recipe before it has run.
-enum objection framework_objection(const struct workload *job, const struct recipe *recipe);
-
-// The lines to paste, for the caller to free. Null where there is nothing to change, or no way to.
-char *framework_lines(const struct workload *job, const struct candidate *candidate, uint64_t capacity);
-
-enum likelihood {
-    CONFLICT_ABSENT,
-    CONFLICT_UNKNOWN, // the trace does not say what the job ran with
-    CONFLICT_POSSIBLE,
-    CONFLICT_CERTAIN,
+// A strategy that a framework can run on.
+struct tuning_option {
+    const char *strategy;
+    enum objection objection;
+    bool has_conflicts; // see conflicts.h
 };
 
-// Something that is known not to work with expandable segments, nor with PyTorch on the driver's pool.
-struct conflict {
-    const char *with, *switched_by;
-    enum likelihood (*likelihood)(const struct workload *job);
+struct tuning {
+    struct tuning_option options[8]; // end with a null strategy
+    bool can_cap, can_release;       // its users can limit the pool, and have it release its idle memory
+    int oldest_release;              // that we record, as 201 for 2.1
+    // Its requests show as another pool's where it asks that one for its largest free block, and as the
+    // program's own where one of these variables names the driver's pool.
+    bool asks_largest_block;
+    const char *backend_variables[3]; // end with null
 };
 
-// Ends with a null `with`.
-extern const struct conflict conflicts[];
+extern const struct tuning tunings[FRAMEWORK_COUNT];
 
-bool conflicts_concern(const struct workload *job, const char *strategy);
+// Null where the framework cannot use that strategy.
+const struct tuning_option *tuning_option(enum framework_id framework, const char *strategy);

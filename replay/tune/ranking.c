@@ -1,6 +1,7 @@
+#include "replay/tune/ranking.h"
+
 #include "lib/containers.h"
 #include "lib/text.h"
-#include "replay/tune/state.h"
 
 // Of those that do not fit, the best needs the smallest GPU, or else gets furthest.
 static int best_first(const void *a, const void *b)
@@ -18,16 +19,16 @@ static int best_first(const void *a, const void *b)
     return order ? order : COMPARE(one->order, two->order);
 }
 
-void ranking_settle(struct search *search)
+void ranking_settle(struct tune *tune)
 {
-    for (ptrdiff_t i = arrlen(search->candidates); i--;) {
-        if (search->candidates[i].objection) {
-            arrput(search->set_aside, search->candidates[i]);
-            arrdelswap(search->candidates, i);
+    for (ptrdiff_t i = arrlen(tune->candidates); i--;) {
+        if (tune->candidates[i].objection) {
+            arrput(tune->set_aside, tune->candidates[i]);
+            arrdelswap(tune->candidates, i);
         }
     }
-    ARRAY_SORT(search->candidates, best_first);
-    ARRAY_SORT(search->set_aside, best_first);
+    ARRAY_SORT(tune->candidates, best_first);
+    ARRAY_SORT(tune->set_aside, best_first);
 }
 
 static bool same_result(const struct run_result *a, const struct run_result *b)
@@ -46,10 +47,10 @@ static bool is_simpler(const struct candidate *simpler, const struct candidate *
             (!simpler->recipe->variant || text_has(candidate->config, simpler->config)));
 }
 
-static bool repeats(const struct workload *job, const struct candidate *simpler,
+static bool repeats(const struct workload *workload, const struct candidate *simpler,
                     const struct candidate *candidate)
 {
-    const char *settings = job->catalog->pools[job->pool].settings;
+    const char *settings = workload->catalog->pools[workload->pool].settings;
     bool as_recorded =
         !simpler->recipe && (settings && *settings ? text_equal(settings, candidate->config)
                                                    : !candidate->recipe->variant && !candidate->size);
@@ -57,25 +58,25 @@ static bool repeats(const struct workload *job, const struct candidate *simpler,
            (as_recorded || same_result(&simpler->result, &candidate->result));
 }
 
-void ranking_drop_repeats(struct search *search)
+void ranking_drop_repeats(struct tune *tune)
 {
     struct candidate *kept = NULL;
-    FOR_EACH (candidate, search->candidates) {
+    FOR_EACH (candidate, tune->candidates) {
         bool repeat = false;
-        FOR_EACH (other, search->candidates)
-            repeat |= is_simpler(other, candidate) && repeats(&search->job, other, candidate);
+        FOR_EACH (other, tune->candidates)
+            repeat |= is_simpler(other, candidate) && repeats(&tune->workload, other, candidate);
         if (!repeat)
             arrput(kept, *candidate);
     }
-    arrfree(search->candidates);
-    search->candidates = kept;
+    arrfree(tune->candidates);
+    tune->candidates = kept;
 }
 
-enum objection ranking_doubt_lead(const struct search *search)
+enum objection ranking_doubt_lead(const struct tune *tune)
 {
-    const struct candidate *leader = search->candidates;
+    const struct candidate *leader = tune->candidates;
     uint64_t peak = leader->result.peak.reserved;
-    FOR_EACH (other, search->candidates) {
+    FOR_EACH (other, tune->candidates) {
         if (other == leader || !candidate_fits(other))
             continue;
         uint64_t lead = other->result.peak.reserved - peak;
@@ -88,14 +89,14 @@ enum objection ranking_doubt_lead(const struct search *search)
     return OBJECTION_NONE;
 }
 
-void ranking_readmit(struct search *search, enum objection objection)
+void ranking_readmit(struct tune *tune, enum objection objection)
 {
-    for (ptrdiff_t i = arrlen(search->set_aside); i--;) {
-        if (search->set_aside[i].objection == objection) {
-            search->set_aside[i].objection = OBJECTION_NONE;
-            arrput(search->candidates, search->set_aside[i]);
-            arrdelswap(search->set_aside, i);
+    for (ptrdiff_t i = arrlen(tune->set_aside); i--;) {
+        if (tune->set_aside[i].objection == objection) {
+            tune->set_aside[i].objection = OBJECTION_NONE;
+            arrput(tune->candidates, tune->set_aside[i]);
+            arrdelswap(tune->set_aside, i);
         }
     }
-    ranking_settle(search);
+    ranking_settle(tune);
 }

@@ -1,44 +1,43 @@
-// A job's other processes and GPUs, in one trace or in several.
+#include "replay/tune/ranks.h"
+
 #include "lib/containers.h"
 #include "lib/text.h"
-#include "replay/tune/state.h"
 
-bool ranks_choose_trace(const struct searcher *searcher)
+bool ranks_choose_trace(const struct tuner *tuner)
 {
-    struct search *search = searcher->search;
+    struct tune *tune = tuner->tune;
     struct nominee best = {0}, next;
-    search->trace = searcher->traces[0];
-    FOR_EACH (trace, search->many_traces ? searcher->traces : NULL) {
-        if (!replay_nominate(*trace, searcher->options, &next, searcher->error))
+    tune->trace = tuner->traces[0];
+    FOR_EACH (trace, tune->many_traces ? tuner->traces : NULL) {
+        if (!replay_nominate(*trace, tuner->options, &next, tuner->error))
             return false;
         if (nominee_comes_first(&next, &best)) {
             best = next;
-            search->trace = *trace;
+            tune->trace = *trace;
         }
     }
-    return best.pool || !search->many_traces ||
-           FAIL(searcher->error, "none of the %td traces has such a rank, GPU or pool",
-                arrlen(searcher->traces));
+    return best.pool || !tune->many_traces ||
+           FAIL(tuner->error, "none of the %td traces has such a rank, GPU or pool", arrlen(tuner->traces));
 }
 
-void ranks_list(const struct searcher *searcher)
+void ranks_list(const struct tuner *tuner)
 {
-    struct search *search = searcher->search;
-    const struct pool *chosen = &search->job.catalog->pools[search->job.pool];
-    FOR_EACH (trace, searcher->traces) {
+    struct tune *tune = tuner->tune;
+    const struct pool *chosen = &tune->workload.catalog->pools[tune->workload.pool];
+    FOR_EACH (trace, tuner->traces) {
         const struct catalog *catalog = trace_catalog(*trace);
         for (row_id id = 1; id < arrlen(catalog->pools); id++) {
             const struct pool *pool = &catalog->pools[id];
             if (pool != chosen && catalog_pool_counts(catalog, id) && !pool->opaque &&
                 text_equal(pool->name, chosen->name))
-                arrput(search->ranks, ((struct rank_check){*trace, id}));
+                arrput(tune->ranks, ((struct other_rank){*trace, id}));
         }
     }
 }
 
-struct trial ranks_trial(const struct searcher *searcher, trial_method *method, const struct rank_check *rank)
+struct trial ranks_trial(const struct tuner *tuner, trial_method *method, const struct other_rank *rank)
 {
-    struct trial trial = searcher_trial(searcher, method, searcher->search->candidates);
+    struct trial trial = tuner_trial(tuner, method, tuner->tune->candidates);
     const struct pool *pool = &trace_catalog(rank->trace)->pools[rank->pool];
     trial.trace = rank->trace;
     trial.spec.pool = rank->pool;

@@ -5,7 +5,7 @@
 
 #define PAGE (2 * MIB)
 
-struct replay_spec trial_plan(const struct trial *trial)
+struct replay_spec trial_spec(const struct trial *trial)
 {
     const struct candidate *candidate = &trial->candidate;
     struct replay_spec spec = trial->spec;
@@ -18,7 +18,7 @@ struct replay_spec trial_plan(const struct trial *trial)
 
 static bool simulate(struct trace *trace, struct trial *trial, struct error *error)
 {
-    struct replay_spec spec = trial_plan(trial);
+    struct replay_spec spec = trial_spec(trial);
     return engine_run(trace, &spec, backend_sim(), trial->placement, &trial->candidate.result, error);
 }
 

@@ -1,6 +1,7 @@
 // The simulations of one candidate that a worker does in one go.
 #pragma once
 
+#include "replay/engine/engine.h"
 #include "replay/tune/candidate.h"
 
 struct trial;
@@ -23,10 +24,4 @@ trial_method trial_simulate;
 trial_method trial_least_capacity, trial_least_limit;
 
 // It points into the trial.
-struct replay_spec trial_plan(const struct trial *trial);
-
-typedef void progress_shower(const char *stage, size_t done, size_t count);
-
-// Runs a growing array of trials on all the cores that we may use. `progress` may be null.
-CHECKED bool trials_run(struct trial *trials, const char *stage, progress_shower *progress,
-                        struct error *error);
+struct replay_spec trial_spec(const struct trial *trial);

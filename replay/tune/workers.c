@@ -1,4 +1,6 @@
 // Trials run in child processes: stb_ds keeps a global seed, which threads would race for.
+#include "replay/tune/workers.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -11,7 +13,6 @@
 
 #include "lib/containers.h"
 #include "lib/cores.h"
-#include "replay/tune/trial.h"
 
 enum {
     MOST_WORKERS = 32 // each holds a replay in memory

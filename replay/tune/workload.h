@@ -1,4 +1,4 @@
-// What the search must know of the recorded job, besides its requests.
+// What `tune` must know of the recorded job, besides its requests.
 #pragma once
 
 #include "trace/store/reader.h"
@@ -6,8 +6,8 @@
 struct workload {
     const struct catalog *catalog;
     row_id pool, process;
-    const char *framework; // whose settings apply, as a pool's name
-    bool pluggable;        // PyTorch, with an allocator from the program that could not answer it
+    enum framework_id framework; // whose settings apply
+    bool pluggable;              // it runs on an allocator from the program, which could not answer it
     bool python, many_streams;
     uint64_t floor;           // the peak of live requests, with any that failed for good
     struct event floor_event; // the request that first reached it
@@ -20,7 +20,7 @@ struct workload {
     uint64_t hidden_retries; // by the recorded pool, under a limit that the trace does not show
 };
 
-CHECKED bool workload_survey(struct trace *trace, row_id pool, struct workload *job, struct error *error);
+CHECKED bool workload_read(struct trace *trace, row_id pool, struct workload *workload, struct error *error);
 
 // A variable of its environment, or null.
-const char *workload_variable(const struct workload *job, const char *name);
+const char *workload_variable(const struct workload *workload, const char *name);

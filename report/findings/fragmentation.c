@@ -1,12 +1,6 @@
 // The pool held enough memory, in the wrong pieces. That is decided by replaying under other settings.
-#include "replay/tune/controls.h"
 #include "report/findings/findings.h"
-
-// The likeliest first.
-static const char *const pytorch_remedies[] = {
-    "expandable_segments:True", "max_split_size_mb:512",      "max_split_size_mb:128",
-    "max_split_size_mb:32",     "roundup_power2_divisions:4",
-};
+#include "report/remedies/table.h"
 
 static void offer(const struct finding_context *context, row_id id, const char *remedy,
                   struct finding *finding)
@@ -15,25 +9,24 @@ static void offer(const struct finding_context *context, row_id id, const char *
     const char *recorded = catalog->pools[id].settings;
     char *settings =
         heap_format("%s%s%s", recorded ? recorded : "", recorded && *recorded ? "," : "", remedy);
-    FINDING_SAY(finding->fixes, "export %s=%s",
-                control_pytorch_variable(catalog, catalog->gpus[context->gpu->gpu].process),
-                text_shell_word(settings).text);
+    arrput(finding->fixes, remedies_of(catalog->pools[id].framework)->settings_line(catalog, id, settings));
     finding_offer_replay(context, finding, id, "--config=%s", remedy);
     free(settings);
 }
 
-// Where none of PyTorch's settings helps, or the pool is another's.
+// Where no setting helps.
 static bool offer_others(struct finding_context *context, const struct event *cause,
                          const struct pool_state *state, struct finding *finding)
 {
     const struct pool *pool = &context->catalog->pools[state->pool];
+    const struct remedies *remedies = remedies_of(pool->framework);
     uint64_t size = 0;
     if (pool_is_sized_once(pool) && !pool_size_larger(context, cause, state, &size))
         return false;
     if (size)
         pool_size_offer(context, state->pool, size, finding);
-    if (text_equal(pool->name, POOL_CUPY))
-        FINDING_SAY(finding->fixes, "cupy.cuda.set_allocator(cupy.cuda.MemoryAsyncPool().malloc)");
+    if (remedies->less_fragmenting)
+        FINDING_SAY(finding->fixes, "%s", remedies_way(remedies, remedies->less_fragmenting)->line);
     FINDING_SAY(finding->fixes,
                 "allocate what lives longest first, since an allocator that wastes nothing gets past it");
     finding_offer_replay(context, finding, state->pool, "--strategy=direct");
@@ -49,9 +42,9 @@ static bool explain_failure(struct finding_context *context, const struct failur
     bool passes = false;
     if (!state || pool->opaque || !pool_shows_segments(pool) || text_equal(pool->name, POOL_DRIVER))
         return true;
-    for (size_t i = 0; text_equal(pool->name, POOL_PYTORCH) && !passes && i < COUNT_OF(pytorch_remedies);
-         i++) {
-        struct replay_spec spec = {.pool = state->pool, .config = pytorch_remedies[i]};
+    for (const char *const *setting = remedies_of(pool->framework)->against_fragmentation;
+         setting && *setting && !passes; setting++) {
+        struct replay_spec spec = {.pool = state->pool, .config = *setting};
         if (!replay_gets_past(context->trace, spec, cause->number, &passes, context->error))
             return false;
         remedy = passes ? spec.config : NULL;
@@ -89,18 +82,19 @@ static bool note_waste(struct finding_context *context, row_id id)
     if (!id || !text_equal(pool->strategy, "caching") ||
         sub_saturating(pool->peak.reserved, pool->peak.requested) < worthwhile)
         return true;
+    const char *likeliest = *remedies_of(pool->framework)->against_fragmentation;
     struct run_result result;
-    if (!replay_simulate(context->trace, (struct replay_spec){.pool = id, .config = *pytorch_remedies},
-                         &result, context->error))
+    if (!replay_simulate(context->trace, (struct replay_spec){.pool = id, .config = likeliest}, &result,
+                         context->error))
         return false;
     uint64_t saved = sub_saturating(pool->peak.reserved, result.peak.reserved);
     if (result.outcome == OUTCOME_OK && (!result.approximate || context->catalog->run.trimmed_event) &&
         saved >= worthwhile)
-        offer(context, id, *pytorch_remedies,
+        offer(context, id, likeliest,
               finding_add(context, SEVERITY_NOTE, NULL, saved,
                           "in %s simulation, %s lowers the reserved peak by %s to %s",
-                          result.approximate ? "an approximate" : "a", *pytorch_remedies,
-                          size_text(saved).text, size_text(result.peak.reserved).text));
+                          result.approximate ? "an approximate" : "a", likeliest, size_text(saved).text,
+                          size_text(result.peak.reserved).text));
     return true;
 }
 

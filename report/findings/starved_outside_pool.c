@@ -1,8 +1,8 @@
 // A call failed for want of memory while a pool held some that it did not need.
 #include <inttypes.h>
 
-#include "replay/tune/controls.h"
 #include "report/findings/findings.h"
+#include "report/remedies/table.h"
 #include "trace/follow/greedy_lines.h"
 #include "trace/model/failures.h"
 
@@ -67,26 +67,26 @@ static bool offer_size(struct finding_context *context, const struct failure *fa
                        const struct pool_state *state, struct finding *finding)
 {
     const struct pool *pool = &context->catalog->pools[state->pool];
+    const struct remedies *remedies = remedies_of(pool->framework);
+    const struct remedy *growing = remedies->growing;
     uint64_t size;
     if (!pool_size_smaller(context, &failure->cause, state, finding->bytes, &size))
         return false;
     if (size)
         pool_size_offer(context, state->pool, size, finding);
     // Growing, it would keep what it had at its peak, so that helps only where a smaller size does.
-    bool grows = size && text_equal(pool->name, POOL_JAX) && !text_has(pool->settings, "preallocate:false");
+    bool grows = size && growing && !text_has(pool->settings, growing->config.text);
     if (grows && !pool->opaque &&
-        !gets_past(context, failure, (struct replay_spec){.pool = state->pool, .config = "preallocate:false"},
-                   &grows))
+        !gets_past(context, failure,
+                   (struct replay_spec){.pool = state->pool, .config = growing->config.text}, &grows))
         return false;
     if (grows)
-        FINDING_SAY(finding->fixes, "let it grow as it needs: export XLA_PYTHON_CLIENT_PREALLOCATE=false");
+        FINDING_SAY(finding->fixes, "let it grow as it needs: %s", growing->line.text);
     if (!size)
         FINDING_SAY(
             finding->fixes,
             "no size holds its peak of %s and leaves that room, so use one that gives memory back: %s",
-            size_text(pool->peak.requested).text,
-            text_equal(pool->name, POOL_JAX) ? "export XLA_PYTHON_CLIENT_ALLOCATOR=platform"
-                                             : "rmm.reinitialize(pool_allocator=False)");
+            size_text(pool->peak.requested).text, remedies_way(remedies, "direct")->line);
     return true;
 }
 
@@ -99,11 +99,12 @@ static bool offer_release(struct finding_context *context, const struct failure 
     const struct pool *pool = &context->catalog->pools[state->pool];
     const struct gpu *gpu = &context->catalog->gpus[pool->gpu];
     bool python = failure_site(failure)->stack;
-    const char *release = control_release(pool->name, python);
+    const struct remedies *remedies = remedies_of(pool->framework);
+    const char *release = remedies_release(remedies, python);
     uint64_t headroom = finding->bytes,
              free_bytes = cause->free_bytes == UNKNOWN_BYTES ? 0 : cause->free_bytes;
     bool by_retry = state->releasable + free_bytes >= outside_oom_need(cause), by_headroom = false;
-    bool replayable = control_has_cap(pool->name) && !pool->opaque && gpu->total_bytes;
+    bool replayable = remedies->cap && !pool->opaque && gpu->total_bytes;
     if (replayable &&
         (!gets_past(context, failure, (struct replay_spec){.pool = state->pool, .retry_outside = true},
                     &by_retry) ||
@@ -120,21 +121,21 @@ static bool offer_release(struct finding_context *context, const struct failure 
     if (by_headroom) {
         uint64_t limit = sub_saturating(state->level.reserved + free_bytes, headroom);
         FINDING_SAY(finding->fixes, "cap the pool at start-up: %s",
-                    control_cap(pool->name, python, gpu->ordinal, limit, gpu->total_bytes).text);
+                    remedies->cap(gpu, python, limit, gpu->total_bytes).text);
         finding_offer_replay(context, finding, state->pool, "--headroom=%" PRIu64 "MiB", headroom / MIB);
     }
     if (by_retry || by_headroom)
         return true;
 
-    struct replay_spec paged = {
-        .pool = state->pool, .config = "expandable_segments:True", .retry_outside = true};
+    struct replay_spec paged = {.pool = state->pool, .config = remedies->paging, .retry_outside = true};
     bool by_pages = false;
-    if (replayable && text_equal(pool->name, POOL_PYTORCH) && !gets_past(context, failure, paged, &by_pages))
+    if (replayable && remedies->paging && !gets_past(context, failure, paged, &by_pages))
         return false;
     if (by_pages) {
-        FINDING_SAY(finding->fixes,
-                    "export %s=%s so that idle pages can go, and just before that line call %s",
-                    control_pytorch_variable(context->catalog, gpu->process), paged.config, release);
+        char *line = remedies->settings_line(context->catalog, state->pool, paged.config);
+        FINDING_SAY(finding->fixes, "%s so that idle pages can go, and just before that line call %s", line,
+                    release);
+        free(line);
         finding_offer_replay(context, finding, state->pool, "--config=%s --retry-outside", paged.config);
     } else {
         FINDING_SAY(finding->fixes, "free the blocks that pin the idle memory, or keep %s less live",

@@ -1,4 +1,5 @@
 #include "lib/containers.h"
+#include "report/remedies/table.h"
 #include "report/render/json.h"
 #include "report/render/tune.h"
 
@@ -8,11 +9,12 @@ static void add_result(cJSON *object, const struct run_result *result)
     json_count(object, "peak_reserved_bytes", result->peak.reserved);
 }
 
-static void add_candidate(cJSON *object, const struct search *search, const struct candidate *candidate)
+static void add_candidate(cJSON *object, const struct tune *tune, const struct candidate *candidate)
 {
-    const struct workload *job = &search->job;
-    const char *config = candidate->recipe ? candidate->config : job->catalog->pools[job->pool].settings;
-    char *lines = framework_lines(job, candidate, search->capacity);
+    const struct workload *workload = &tune->workload;
+    const char *config =
+        candidate->recipe ? candidate->config : workload->catalog->pools[workload->pool].settings;
+    char *lines = remedies_lines(workload, candidate, tune->capacity);
     json_text(object, "strategy", candidate->strategy->name);
     json_text(object, "config", config ? config : "");
     add_result(object, &candidate->result);
@@ -30,58 +32,58 @@ static void add_candidate(cJSON *object, const struct search *search, const stru
     free(lines);
 }
 
-static void add_candidates(cJSON *array, const struct search *search, const struct candidate *candidates)
+static void add_candidates(cJSON *array, const struct tune *tune, const struct candidate *candidates)
 {
     FOR_EACH (candidate, candidates)
-        add_candidate(json_append_object(array), search, candidate);
+        add_candidate(json_append_object(array), tune, candidate);
 }
 
-static void add_sizes(cJSON *document, const struct search *search)
+static void add_sizes(cJSON *document, const struct tune *tune)
 {
-    const struct workload *job = &search->job;
-    json_count(document, "floor_bytes", job->floor);
-    json_count_or_null(document, "capacity_bytes", search->capacity != CAPACITY_UNLIMITED, search->capacity);
-    json_count_or_null(document, "smallest_gpu_bytes", search->smallest_gpu, search->smallest_gpu);
-    cJSON_AddBoolToObject(document, "lower_bound", job->cut_short);
-    cJSON_AddBoolToObject(document, "includes_outside", job->outside_known);
-    json_count(document, "other_processes_bytes", job->others);
-    if (search->margin.known)
-        json_change(document, "margin_bytes", search->margin.bytes);
+    const struct workload *workload = &tune->workload;
+    json_count(document, "floor_bytes", workload->floor);
+    json_count_or_null(document, "capacity_bytes", tune->capacity != CAPACITY_UNLIMITED, tune->capacity);
+    json_count_or_null(document, "smallest_gpu_bytes", tune->smallest_gpu, tune->smallest_gpu);
+    cJSON_AddBoolToObject(document, "lower_bound", workload->cut_short);
+    cJSON_AddBoolToObject(document, "includes_outside", workload->outside_known);
+    json_count(document, "other_processes_bytes", workload->others);
+    if (tune->margin.known)
+        json_change(document, "margin_bytes", tune->margin.bytes);
     else
         cJSON_AddNullToObject(document, "margin_bytes");
     json_text(document, "margin_of",
-              !search->margin.known     ? NULL
-              : search->margin.of_limit ? "pool-limit"
-                                        : "capacity");
+              !tune->margin.known     ? NULL
+              : tune->margin.of_limit ? "pool-limit"
+                                      : "capacity");
 }
 
-static void add_remedies(cJSON *document, const struct advice *advice)
+static void add_remedies(cJSON *document, const struct tune_report *report)
 {
-    const struct workload *job = &advice->search.job;
-    const struct greedy_line *greedy = &advice->greedy;
-    json_count_or_null(document, "shrink_bytes", advice->shrink, advice->shrink);
+    const struct workload *workload = &report->tune.workload;
+    const struct greedy_line *greedy = &report->greedy;
+    json_count_or_null(document, "shrink_bytes", report->shrink, report->shrink);
     cJSON *lines = cJSON_AddArrayToObject(document, "lines_to_shrink");
-    FOR_EACH (holder, advice->holders) {
+    FOR_EACH (holder, report->holders) {
         cJSON *line = json_append_object(lines);
-        json_line(line, job->catalog, holder->line, holder->backward);
+        json_line(line, workload->catalog, holder->line, holder->backward);
         json_count(line, "bytes", holder->holding.bytes);
     }
     cJSON *sized =
         (greedy->site ? cJSON_AddObjectToObject : cJSON_AddNullToObject)(document, "sized_from_free");
     if (greedy->site) {
-        json_line(sized, job->catalog, greedy->site->line, greedy->site->backward);
+        json_line(sized, workload->catalog, greedy->site->line, greedy->site->backward);
         json_count(sized, "bytes", greedy->bytes);
         json_count(sized, "free_bytes", greedy->free_before);
-        json_count_or_null(sized, "shrink_bytes", advice->greedy_line_shrink, advice->greedy_line_shrink);
+        json_count_or_null(sized, "shrink_bytes", report->greedy_line_shrink, report->greedy_line_shrink);
     }
-    json_text(document, "pool_to_shrink", job->catalog->pools[advice->neighbour].name);
-    json_text(document, "release_call", advice->release_call);
+    json_text(document, "pool_to_shrink", workload->catalog->pools[report->neighbour].name);
+    json_text(document, "release_call", report->release_call);
 }
 
-static void add_checks(cJSON *document, const struct search *search)
+static void add_validation(cJSON *document, const struct tune *tune)
 {
     cJSON *ranks = cJSON_AddArrayToObject(document, "other_ranks");
-    FOR_EACH (rank, search->ranks) {
+    FOR_EACH (rank, tune->ranks) {
         cJSON *object = json_append_object(ranks);
         const struct catalog *catalog = trace_catalog(rank->trace);
         json_text(object, "trace", trace_path(rank->trace));
@@ -89,7 +91,7 @@ static void add_checks(cJSON *document, const struct search *search)
         add_result(object, &rank->result);
         json_count_or_null(object, "smallest_gpu_bytes", rank->smallest_gpu, rank->smallest_gpu);
     }
-    const struct replay *real = &search->real;
+    const struct replay *real = &tune->real;
     cJSON *check = (real->on_gpu ? cJSON_AddObjectToObject : cJSON_AddNullToObject)(document, "gpu_check");
     if (real->on_gpu) {
         json_text(check, "gpu_name", real->gpu_name);
@@ -98,27 +100,29 @@ static void add_checks(cJSON *document, const struct search *search)
     json_text(document, "why_simulated", *real->why_simulated ? real->why_simulated : NULL);
 }
 
-void render_tune_json(FILE *out, const struct advice *advice)
+void render_tune_json(FILE *out, const struct tune_report *report)
 {
     static const char *const verdicts[] = {
-        [VERDICT_CHANGE] = "change", [VERDICT_KEEP] = "keep", [VERDICT_NO_HELP] = "no-help"};
-    const struct search *search = &advice->search;
-    const struct workload *job = &search->job;
+        [TUNE_CHANGE] = "change", [TUNE_KEEP] = "keep", [TUNE_NO_HELP] = "no-help"};
+    const struct tune *tune = &report->tune;
+    const struct workload *workload = &tune->workload;
     cJSON *document = json_start();
-    json_text(document, "verdict", verdicts[advice->verdict]);
-    json_text(document, "summary", advice->summary);
-    json_text(document, "apply", advice->lines);
-    json_text(document, "framework", job->framework);
-    json_text(document, "trace", trace_path(search->trace));
-    json_gpu(document, job->catalog, job->catalog->pools[job->pool].gpu);
-    add_sizes(document, search);
-    add_remedies(document, advice);
-    add_checks(document, search);
+    json_text(document, "verdict", verdicts[report->verdict]);
+    json_text(document, "summary", report->summary);
+    json_text(document, "apply", report->lines);
+    json_text(document, "framework",
+              workload->framework ? frameworks[workload->framework].name
+                                  : workload->catalog->pools[workload->pool].name);
+    json_text(document, "trace", trace_path(tune->trace));
+    json_gpu(document, workload->catalog, workload->catalog->pools[workload->pool].gpu);
+    add_sizes(document, tune);
+    add_remedies(document, report);
+    add_validation(document, tune);
     cJSON *warnings = cJSON_AddArrayToObject(document, "warnings");
-    FOR_EACH (warning, advice->warnings)
+    FOR_EACH (warning, report->warnings)
         cJSON_AddItemToArray(warnings, cJSON_CreateString(*warning));
-    add_candidates(cJSON_AddArrayToObject(document, "candidates"), search, search->candidates);
-    add_candidates(cJSON_AddArrayToObject(document, "set_aside"), search, search->set_aside);
-    json_notes(document, job->catalog);
+    add_candidates(cJSON_AddArrayToObject(document, "candidates"), tune, tune->candidates);
+    add_candidates(cJSON_AddArrayToObject(document, "set_aside"), tune, tune->set_aside);
+    json_notes(document, workload->catalog);
     json_finish(out, document);
 }

@@ -18,116 +18,117 @@ static void print_indented(FILE *out, const char *lines)
     }
 }
 
-static void print_margin(FILE *out, const struct search *search)
+static void print_margin(FILE *out, const struct tune *tune)
 {
-    const struct margin *margin = &search->margin;
-    if (!margin->known || (margin->bytes >= 0 && !search->job.failure.site))
+    const struct margin *margin = &tune->margin;
+    if (!margin->known || (margin->bytes >= 0 && !tune->workload.failure.site))
         return;
-    fprintf(out, "  Margin%s: %s %s, %s %s.\n", search->job.failure.site ? " at the failure" : "",
+    fprintf(out, "  Margin%s: %s %s, %s %s.\n", tune->workload.failure.site ? " at the failure" : "",
             size_text((uint64_t)llabs(margin->bytes)).text, margin->bytes < 0 ? "short" : "to spare",
             margin->of_limit ? "under the pool's limit of" : "on a GPU of",
-            size_text(margin->of_limit ? search->candidates->result.limit : search->capacity).text);
+            size_text(margin->of_limit ? tune->candidates->result.limit : tune->capacity).text);
 }
 
-static void print_smallest_gpu(FILE *out, const struct search *search)
+static void print_smallest_gpu(FILE *out, const struct tune *tune)
 {
-    const struct workload *job = &search->job;
-    const struct candidate *best = search->candidates, *recorded = search_recorded(search);
-    if (!search->smallest_gpu)
+    const struct workload *workload = &tune->workload;
+    const struct candidate *best = tune->candidates, *recorded = tune_recorded(tune);
+    if (!tune->smallest_gpu)
         return;
-    fprintf(out, "  Smallest GPU: %s%s", job->cut_short ? "at least " : "",
-            size_text(search->smallest_gpu).text);
+    fprintf(out, "  Smallest GPU: %s%s", workload->cut_short ? "at least " : "",
+            size_text(tune->smallest_gpu).text);
     if (candidate_fits(best) && best->smallest_gpu < best->result.peak.reserved &&
-        !pool_is_sized_once(&job->catalog->pools[job->pool]))
+        !pool_is_sized_once(&workload->catalog->pools[workload->pool]))
         fputs(", with retries", out);
-    if (recorded && recorded->smallest_gpu / 101 > search->smallest_gpu / 100)
+    if (recorded && recorded->smallest_gpu / 101 > tune->smallest_gpu / 100)
         fprintf(out, " (%s as recorded)", size_text(recorded->smallest_gpu).text);
-    if (!job->outside_known)
+    if (!workload->outside_known)
         fputs(", plus the context and libraries", out);
-    else if (job->others)
-        fprintf(out, ", without the %s that other processes held", size_text(job->others).text);
+    else if (workload->others)
+        fprintf(out, ", without the %s that other processes held", size_text(workload->others).text);
     fputs(".\n", out);
-    if (job->cut_short)
+    if (workload->cut_short)
         fprintf(
             out,
             "  That is a lower bound: the trace does not show what the job would have asked for after %s.\n",
-            job->failure.site || job->neighbour_failed ? "its failure" : "its end");
+            workload->failure.site || workload->neighbour_failed ? "its failure" : "its end");
 }
 
-static void print_remedies(FILE *out, const struct advice *advice)
+static void print_remedies(FILE *out, const struct tune_report *report)
 {
-    const struct search *search = &advice->search;
-    const struct catalog *catalog = search->job.catalog;
-    const struct greedy_line *greedy = &advice->greedy;
-    const char *label = advice->verdict == VERDICT_NO_HELP ? "fix:" : " or:";
+    const struct tune *tune = &report->tune;
+    const struct catalog *catalog = tune->workload.catalog;
+    const struct greedy_line *greedy = &report->greedy;
+    const char *label = report->verdict == TUNE_NO_HELP ? "fix:" : " or:";
     if (greedy->site) {
         fprintf(out, "  %s took %s of the %s that was free, so it seems sized from free memory.\n",
                 site_text(catalog, greedy->site).text, size_text(greedy->bytes).text,
                 size_text(greedy->free_before).text);
-        if (advice->verdict != VERDICT_NO_HELP)
+        if (report->verdict != TUNE_NO_HELP)
             fputs("  If so it will take up what a setting saves, and the job would fit a smaller GPU too.\n",
                   out);
-        if (advice->greedy_line_shrink)
+        if (report->greedy_line_shrink)
             fprintf(out, "  %s shrink that request by %s\n", label,
-                    size_text(advice->greedy_line_shrink).text);
+                    size_text(report->greedy_line_shrink).text);
     }
-    if (advice->release_call) {
-        const struct site *site = &catalog->sites[search_recorded(search)->result.failure.site];
+    if (report->release_call) {
+        const struct site *site = &catalog->sites[tune_recorded(tune)->result.failure.site];
         fprintf(out, "  %s release the pool's idle memory just before %s: %s\n", label,
-                site_text(catalog, site).text, advice->release_call);
+                site_text(catalog, site).text, report->release_call);
     }
 }
 
-static void print_ways_to_make_room(FILE *out, const struct advice *advice)
+static void print_ways_to_make_room(FILE *out, const struct tune_report *report)
 {
-    const struct search *search = &advice->search;
-    const struct catalog *catalog = search->job.catalog;
-    const struct pool *neighbour = &catalog->pools[advice->neighbour];
-    if (advice->neighbour)
+    const struct tune *tune = &report->tune;
+    const struct catalog *catalog = tune->workload.catalog;
+    const struct pool *neighbour = &catalog->pools[report->neighbour];
+    if (report->neighbour)
         fprintf(out, "  fix: make %s smaller by %s, from %s: %s%s\n", pool_title(neighbour),
-                size_text(advice->shrink).text, size_text(neighbour->peak.reserved).text,
+                size_text(report->shrink).text, size_text(neighbour->peak.reserved).text,
                 neighbour->opaque ? "see gpumem report" : "gpumem tune --pool=",
                 neighbour->opaque ? "" : neighbour->name);
-    if (advice->shrink && search->margin.of_limit)
-        fprintf(out, "  fix: raise the pool's limit by %s\n", size_text(advice->shrink).text);
-    else if (search->job.others && search->smallest_gpu && search->smallest_gpu <= search->capacity)
+    if (report->shrink && tune->margin.of_limit)
+        fprintf(out, "  fix: raise the pool's limit by %s\n", size_text(report->shrink).text);
+    else if (tune->workload.others && tune->smallest_gpu && tune->smallest_gpu <= tune->capacity)
         fputs("  fix: give the job a GPU of its own\n", out);
-    if (arrlen(advice->holders) || (!advice->greedy.site && !advice->release_call))
+    if (arrlen(report->holders) || (!report->greedy.site && !report->release_call))
         fprintf(out, "  fix: keep %s%sless live at once. %s\n",
-                advice->shrink ? size_text(advice->shrink).text : "", advice->shrink ? " " : "",
-                arrlen(advice->holders) ? "These lines hold the most:"
+                report->shrink ? size_text(report->shrink).text : "", report->shrink ? " " : "",
+                arrlen(report->holders) ? "These lines hold the most:"
                 : arrlen(catalog->frames) > 1
                     ? "No one line holds much."
                     : "The trace has no stacks; gpumem record would name the lines.");
-    FOR_EACH (holder, advice->holders)
+    FOR_EACH (holder, report->holders)
         fprintf(out, "    %10s  %s\n", size_text(holder->holding.bytes).text,
                 line_text(catalog, holder->line, holder->backward).text);
-    if (advice->last_resort) {
+    if (report->last_resort) {
         fprintf(out, "   or: this fits in the simulation (%s):\n",
-                objection_text(advice->last_resort->objection));
-        print_indented(out, advice->last_lines);
+                objection_text(report->last_resort->objection));
+        print_indented(out, report->last_lines);
     }
 }
 
-static void print_checks(FILE *out, const struct search *search)
+static void print_validation(FILE *out, const struct tune *tune)
 {
     uint64_t highest = 0;
     ptrdiff_t fitting = 0;
-    FOR_EACH (rank, search->ranks) {
+    FOR_EACH (rank, tune->ranks) {
         highest = MAX(highest, rank->result.peak.reserved);
         fitting += rank->result.outcome == OUTCOME_OK;
     }
     if (fitting)
         fprintf(out, "  It fits %td of the %td other ranks and GPUs, which peak at up to %s.\n", fitting,
-                arrlen(search->ranks), size_text(highest).text);
-    if (search->real.on_gpu && search->real.result.outcome == OUTCOME_OK)
-        fprintf(out, "  Checked on a real GPU (%s): it fits, with a peak of %s.\n", search->real.gpu_name,
-                size_text(search->real.result.peak.reserved).text);
+                arrlen(tune->ranks), size_text(highest).text);
+    if (tune->real.on_gpu && tune->real.result.outcome == OUTCOME_OK)
+        fprintf(out, "  Checked on a real GPU (%s): it fits, with a peak of %s.\n", tune->real.gpu_name,
+                size_text(tune->real.result.peak.reserved).text);
 }
 
-static struct line_text name_of(const struct workload *job, const struct candidate *candidate)
+static struct line_text name_of(const struct workload *workload, const struct candidate *candidate)
 {
-    const char *config = candidate->recipe ? candidate->config : job->catalog->pools[job->pool].settings;
+    const char *config =
+        candidate->recipe ? candidate->config : workload->catalog->pools[workload->pool].settings;
     struct line_text name = {""};
     // That strategy is that setting.
     if (text_starts(config, EXPANDABLE_SETTING))
@@ -142,19 +143,19 @@ static struct line_text name_of(const struct workload *job, const struct candida
     return name;
 }
 
-static void print_row(FILE *out, const struct workload *job, const struct candidate *candidate)
+static void print_row(FILE *out, const struct workload *workload, const struct candidate *candidate)
 {
     const struct run_result *result = &candidate->result;
     char peak[40] = "", over[24] = "";
     text_append(
         peak, sizeof peak, "%s%s", candidate_fits(candidate) && candidate_is_modelled(candidate) ? "~" : "",
         candidate_fits(candidate) ? size_text(result->peak.reserved).text : outcome_name(result->outcome));
-    if (candidate_fits(candidate) && job->floor)
-        text_append(over, sizeof over, result->peak.reserved / job->floor > 10 ? ">999%%" : "%+.0f%%",
-                    100 * ((double)result->peak.reserved / (double)job->floor - 1));
+    if (candidate_fits(candidate) && workload->floor)
+        text_append(over, sizeof over, result->peak.reserved / workload->floor > 10 ? ">999%%" : "%+.0f%%",
+                    100 * ((double)result->peak.reserved / (double)workload->floor - 1));
     fprintf(out, "  %11s %6s %12s %7s  %-*s", peak, over, count_text(result->driver_calls).text,
             count_text(result->retries).text, candidate->objection ? NAME_WIDTH : 0,
-            name_of(job, candidate).text);
+            name_of(workload, candidate).text);
     fprintf(out, "%s%s\n", candidate->objection ? "  " : "",
             candidate->objection ? objection_text(candidate->objection) : "");
 }
@@ -169,64 +170,65 @@ static bool is_outdone(const struct candidate *list, const struct candidate *can
 }
 
 // A variant that is set aside matters only where it would have led.
-static bool is_notable(const struct search *search, const struct candidate *candidate)
+static bool is_notable(const struct tune *tune, const struct candidate *candidate)
 {
-    const struct candidate *best = search->candidates;
+    const struct candidate *best = tune->candidates;
     bool ahead =
         candidate_fits(candidate) &&
         (!candidate_fits(best) || candidate->result.peak.reserved < best->result.peak.reserved / 100 * 99);
     return !candidate->recipe ||
-           ((ahead || !candidate->recipe->variant) && !is_outdone(search->set_aside, candidate));
+           ((ahead || !candidate->recipe->variant) && !is_outdone(tune->set_aside, candidate));
 }
 
-static void print_table(FILE *out, const struct search *search)
+static void print_table(FILE *out, const struct tune *tune)
 {
-    const struct workload *job = &search->job;
-    const struct candidate *recorded = search_recorded(search);
-    fprintf(out, "\n%s", text_pool(job->catalog, job->pool).text);
-    if (search->many_traces)
-        fprintf(out, " in %s", text_shell_word(trace_path(search->trace)).text);
-    fprintf(out, ": %td settings, simulated", arrlen(search->candidates) + arrlen(search->set_aside));
-    if (search->capacity != CAPACITY_UNLIMITED)
-        fprintf(out, " on %s", size_text(search->capacity).text);
+    const struct workload *workload = &tune->workload;
+    const struct candidate *recorded = tune_recorded(tune);
+    fprintf(out, "\n%s", text_pool(workload->catalog, workload->pool).text);
+    if (tune->many_traces)
+        fprintf(out, " in %s", text_shell_word(trace_path(tune->trace)).text);
+    fprintf(out, ": %td settings, simulated", arrlen(tune->candidates) + arrlen(tune->set_aside));
+    if (tune->capacity != CAPACITY_UNLIMITED)
+        fprintf(out, " on %s", size_text(tune->capacity).text);
     fprintf(out, "\n  %11s %6s %12s %7s\n", "peak", "waste", "driver calls", "retries");
-    fprintf(out, "  %11s %29s%s\n", size_text(job->floor).text, "", "the floor: the peak of live requests");
-    FOR_EACH (candidate, search->candidates) {
-        bool leads = candidate - search->candidates < MOST_ROWS &&
-                     (candidate_fits(candidate) || !is_outdone(search->candidates, candidate));
+    fprintf(out, "  %11s %29s%s\n", size_text(workload->floor).text, "",
+            "the floor: the peak of live requests");
+    FOR_EACH (candidate, tune->candidates) {
+        bool leads = candidate - tune->candidates < MOST_ROWS &&
+                     (candidate_fits(candidate) || !is_outdone(tune->candidates, candidate));
         // Nobody wants a variant that does worse than doing nothing.
         bool worse = candidate->recipe && candidate->recipe->variant && recorded &&
                      candidate_fits(recorded) &&
                      candidate->result.peak.reserved > recorded->result.peak.reserved;
         if ((leads && !worse) || candidate == recorded)
-            print_row(out, job, candidate);
+            print_row(out, workload, candidate);
     }
-    if (arrlen(search->set_aside))
+    if (arrlen(tune->set_aside))
         fputs("Set aside\n", out);
-    FOR_EACH (candidate, search->set_aside)
-        if (is_notable(search, candidate))
-            print_row(out, job, candidate);
+    FOR_EACH (candidate, tune->set_aside)
+        if (is_notable(tune, candidate))
+            print_row(out, workload, candidate);
 }
 
-void render_tune_text(FILE *out, const struct advice *advice)
+void render_tune_text(FILE *out, const struct tune_report *report)
 {
-    const struct search *search = &advice->search;
-    fprintf(out, "%s\n", advice->summary);
-    if (advice->lines) {
+    const struct tune *tune = &report->tune;
+    fprintf(out, "%s\n", report->summary);
+    if (report->lines) {
         fputc('\n', out);
-        print_indented(out, advice->lines);
+        print_indented(out, report->lines);
         fputc('\n', out);
     }
-    print_margin(out, search);
-    print_remedies(out, advice);
-    if (advice->verdict == VERDICT_NO_HELP)
-        print_ways_to_make_room(out, advice);
-    print_smallest_gpu(out, search);
-    print_checks(out, search);
-    FOR_EACH (warning, advice->warnings)
+    print_margin(out, tune);
+    print_remedies(out, report);
+    if (report->verdict == TUNE_NO_HELP)
+        print_ways_to_make_room(out, report);
+    print_smallest_gpu(out, tune);
+    print_validation(out, tune);
+    FOR_EACH (warning, report->warnings)
         fprintf(out, "warning: %s\n", *warning);
-    print_table(out, search);
-    if (*search->real.why_simulated)
-        fprintf(out, "note: not checked on a GPU, because %s\n", search->real.why_simulated);
-    text_notes(out, search->job.catalog);
+    print_table(out, tune);
+    if (*tune->real.why_simulated)
+        fprintf(out, "note: not checked on a GPU, because %s\n", tune->real.why_simulated);
+    text_notes(out, tune->workload.catalog);
 }

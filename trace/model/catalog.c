@@ -149,6 +149,14 @@ bool pool_is_sized_once(const struct pool *pool)
     return pool_framework(pool)->sized_once;
 }
 
+bool pool_is_managed(const struct catalog *catalog, row_id pool)
+{
+    FOR_EACH (site, catalog->sites)
+        if (site->pool == pool && site->kind == KIND_MANAGED)
+            return true;
+    return false;
+}
+
 bool pool_shows_segments(const struct pool *pool)
 {
     return pool->peak.reserved || !pool->peak.requested;

@@ -51,6 +51,7 @@ const struct framework frameworks[FRAMEWORK_COUNT] = {
             .seen = "every request made through its Python package",
             .unseen_fix = READ_PYTHONPATH,
             .sized_once = true,
+            .settings_for_life = true,
             .frees_on_stream = true,
             .logs_requests = true,
         },

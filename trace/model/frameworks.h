@@ -40,10 +40,11 @@ struct framework {
     const char *requests_variable; // how that option reaches the recorder
 
     bool is_driver;
-    bool sized_once;      // its pool is given a size at the start, and keeps what it takes
-    bool shared_settings; // its settings and its releases concern its pools on all GPUs
-    bool frees_on_stream; // the stream of a free decides who may reuse the block
-    bool logs_requests;   // it writes logs whose requests have no stacks, and so all look alike
+    bool sized_once;        // its pool is given a size at the start, and keeps what it takes
+    bool settings_for_life; // new settings are a new pool's, and a pool that empties may have been dropped
+    bool shared_settings;   // its settings and its releases concern its pools on all GPUs
+    bool frees_on_stream;   // the stream of a free decides who may reuse the block
+    bool logs_requests;     // it writes logs whose requests have no stacks, and so all look alike
 };
 
 extern const struct framework frameworks[FRAMEWORK_COUNT];

@@ -5,7 +5,7 @@
 #include "replay/replay.h"
 #include "report/render/html/page.h"
 
-struct trial {
+struct comparison {
     struct trace *trace;
     struct replay_spec spec;
     struct run_result result;
@@ -17,21 +17,22 @@ struct trial {
 
 static void *simulate(void *context)
 {
-    struct trial *trial = context;
-    trial->ok = replay_simulate(trial->trace, trial->spec, &trial->result, &trial->error);
+    struct comparison *comparison = context;
+    comparison->ok =
+        replay_simulate(comparison->trace, comparison->spec, &comparison->result, &comparison->error);
     return NULL;
 }
 
-static void describe(cJSON *object, const struct trial *trial)
+static void describe(cJSON *object, const struct comparison *comparison)
 {
-    json_text(object, "strategy", trial->spec.strategy->name);
-    json_text(object, "summary", trial->spec.strategy->summary);
-    json_text(object, "refusal", trial->ok ? NULL : trial->error.message);
-    json_text(object, "outcome", trial->ok ? outcome_name(trial->result.outcome) : NULL);
-    cJSON_AddBoolToObject(object, "approximate", trial->result.approximate);
-    json_count(object, "requests", trial->result.requests);
-    json_count(object, "peak_reserved_bytes", trial->result.peak.reserved);
-    json_count(object, "driver_calls", trial->result.takes + trial->result.returns);
+    json_text(object, "strategy", comparison->spec.strategy->name);
+    json_text(object, "summary", comparison->spec.strategy->summary);
+    json_text(object, "refusal", comparison->ok ? NULL : comparison->error.message);
+    json_text(object, "outcome", comparison->ok ? outcome_name(comparison->result.outcome) : NULL);
+    cJSON_AddBoolToObject(object, "approximate", comparison->result.approximate);
+    json_count(object, "requests", comparison->result.requests);
+    json_count(object, "peak_reserved_bytes", comparison->result.peak.reserved);
+    json_count(object, "driver_calls", comparison->result.takes + comparison->result.returns);
 }
 
 static row_id pool_to_compare(const struct report *report)
@@ -47,29 +48,29 @@ static row_id pool_to_compare(const struct report *report)
 bool page_compare(struct page *page, struct error *error)
 {
     row_id pool = pool_to_compare(page->report);
-    struct trial *trials = NULL;
+    struct comparison *comparisons = NULL;
     bool ok = true;
     for (size_t i = 0; ok && pool && strategies[i]; i++) {
-        struct trial trial = {.spec = {.pool = pool, .strategy = strategies[i]}};
+        struct comparison comparison = {.spec = {.pool = pool, .strategy = strategies[i]}};
         // It is for finding faults, and no way to run a job.
         if (strategies[i] == &guard_strategy)
             continue;
-        ok = trace_reopen(page->trace, &trial.trace, error);
+        ok = trace_reopen(page->trace, &comparison.trace, error);
         if (ok)
-            arrput(trials, trial);
+            arrput(comparisons, comparison);
     }
-    FOR_EACH (trial, trials)
-        trial->threaded = pthread_create(&trial->thread, NULL, simulate, trial) == 0;
+    FOR_EACH (comparison, comparisons)
+        comparison->threaded = pthread_create(&comparison->thread, NULL, simulate, comparison) == 0;
     json_count(page->data, "compared_pool", (uint64_t)pool);
     cJSON *rows = cJSON_AddArrayToObject(page->data, "strategies");
-    FOR_EACH (trial, trials) {
-        if (trial->threaded)
-            pthread_join(trial->thread, NULL);
+    FOR_EACH (comparison, comparisons) {
+        if (comparison->threaded)
+            pthread_join(comparison->thread, NULL);
         else
-            simulate(trial);
-        describe(json_append_object(rows), trial);
-        trace_close(trial->trace);
+            simulate(comparison);
+        describe(json_append_object(rows), comparison);
+        trace_close(comparison->trace);
     }
-    arrfree(trials);
+    arrfree(comparisons);
     return ok;
 }

@@ -1,19 +1,19 @@
-// What a search comes to, for the user. Renderers only lay this out.
+// What tuning comes to, for the user. Renderers only lay this out.
 #pragma once
 
-#include "replay/tune/search.h"
+#include "replay/tune/run.h"
 #include "trace/follow/greedy_lines.h"
 #include "trace/follow/holdings.h"
 
-enum verdict {
-    VERDICT_CHANGE,  // another setting is better
-    VERDICT_KEEP,    // the recorded ones are the best
-    VERDICT_NO_HELP, // nothing fits
+enum tune_verdict {
+    TUNE_CHANGE,  // another setting is better
+    TUNE_KEEP,    // the recorded ones are the best
+    TUNE_NO_HELP, // nothing fits
 };
 
-struct advice {
-    struct search search;
-    enum verdict verdict;
+struct tune_report {
+    struct tune tune;
+    enum tune_verdict verdict;
     char *summary;
     char *lines;                 // to paste; null unless the verdict is to change
     const char *release_call;    // where that, just before the call that starved, gets past it
@@ -27,11 +27,11 @@ struct advice {
     char **warnings; // a growing array of sentences
 };
 
-// Takes a growing array of one job's traces, which must outlive the advice. Free it whether or not this
+// Takes a growing array of one job's traces, which must outlive the report. Free it whether or not this
 // succeeds.
-CHECKED bool advice_build(struct trace **traces, const struct replay_options *options,
-                          progress_shower *progress, struct advice *advice, struct error *error);
-void advice_free(struct advice *advice);
+CHECKED bool tune_report_build(struct trace **traces, const struct replay_options *options,
+                               progress_shower *progress, struct tune_report *report, struct error *error);
+void tune_report_free(struct tune_report *report);
 
 // For JSON, and for people.
 const char *objection_name(enum objection objection);

@@ -1,12 +1,11 @@
-// Tries one pool's requests under every strategy and setting, and chooses what to recommend.
+// What tuning one pool has found. run.h finds it.
 #pragma once
 
 #include "replay/replay.h"
-#include "replay/tune/frameworks.h"
-#include "replay/tune/trial.h"
+#include "replay/tune/candidate.h"
 
 // The first choice, on one of the job's pools.
-struct rank_check {
+struct other_rank {
     const struct trace *trace;
     row_id pool;
     struct run_result result;
@@ -19,15 +18,15 @@ struct margin {
     int64_t bytes;
 };
 
-struct search {
+struct tune {
     struct trace *trace; // the one that has the chosen pool
     bool many_traces;
-    struct workload job;
+    struct workload workload;
     uint64_t capacity;
     // Growing arrays. The first is in order, best first, and never empty; the second holds the rest, each
     // with an objection.
     struct candidate *candidates, *set_aside;
-    struct rank_check *ranks;              // the other processes and GPUs
+    struct other_rank *ranks;              // the other processes and GPUs
     uint64_t smallest_gpu;                 // for the first choice on all of them; 0 where there is none
     bool failure_missed;                   // the recorded allocator gets past its own failure in a simulation
     bool order_decides;                    // the first choice fits only in some address orders
@@ -36,14 +35,11 @@ struct search {
     struct replay real; // the first choice on a GPU, or why it was only simulated
 };
 
-// Takes a growing array of one job's traces. Free the search whether or not this succeeds.
-CHECKED bool search_run(struct trace **traces, const struct replay_options *options,
-                        progress_shower *progress, struct search *search, struct error *error);
-void search_free(struct search *search);
+void tune_free(struct tune *tune);
 
 // The recorded allocator with its recorded settings; null where the trace does not show it.
-const struct candidate *search_recorded(const struct search *search);
+const struct candidate *tune_recorded(const struct tune *tune);
 
 // What to leave free for a call outside the pool, beyond the `size` that it failed to get: that is seldom the
 // last memory that it needs.
-uint64_t search_spare(uint64_t size);
+uint64_t tune_spare(uint64_t size);

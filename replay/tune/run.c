@@ -1,0 +1,123 @@
+#include "replay/tune/run.h"
+
+#include <stdio.h>
+
+#include "lib/containers.h"
+#include "replay/tune/frameworks.h"
+#include "replay/tune/ranking.h"
+#include "replay/tune/ranks.h"
+#include "replay/tune/validate.h"
+
+// What really happened outranks a simulation of it.
+static void believe_recording(struct tune *tune, struct candidate *recorded)
+{
+    const struct workload *workload = &tune->workload;
+    struct run_result *result = &recorded->result;
+    tune->failure_missed = workload->failure.site && candidate_fits(recorded);
+    if (tune->failure_missed) {
+        result->outcome = OUTCOME_OOM;
+        result->failure.site = (row_id)(workload->failure.site - workload->catalog->sites);
+        result->failure.event = workload->failure.number;
+        result->failure.size = workload->failure.size;
+    } else if (!workload->failure.site && candidate_is_modelled(recorded)) {
+        result->outcome = OUTCOME_OK;
+        result->peak.reserved = workload->catalog->pools[workload->pool].peak.reserved;
+    }
+}
+
+static bool start(struct tuner *tuner)
+{
+    struct tune *tune = tuner->tune;
+    struct replay_options options = *tuner->options;
+    struct replay replay;
+    options.device = DEVICE_SIM;
+    if (tuner->progress)
+        tuner->progress("replaying the recording", 0, 1);
+    if (!replay_run(tune->trace, &options, &replay, tuner->error) ||
+        !workload_read(tune->trace, replay.spec.pool, &tune->workload, tuner->error))
+        return false;
+    tuner->placement = replay.placement == PLACE_ASCENDING ? PLACE_ASCENDING : PLACE_DESCENDING;
+    tuner->recorded_placement = replay.placement == PLACE_RECORDED ? PLACE_RECORDED : tuner->placement;
+    tune->capacity = replay.result.capacity;
+
+    struct candidate recorded = {.strategy = replay.spec.strategy, .result = replay.result};
+    // No setting mends a fault, so here accesses are not repeated.
+    struct trial trial = tuner_trial(tuner, trial_simulate, &recorded);
+    // The others have no hidden limit to make them retry, so the recorded one must do without too.
+    if (tune->workload.hidden_retries)
+        trial.spec.capacity = tune->capacity;
+    if ((replay.spec.probes || tune->workload.hidden_retries) &&
+        !trial_simulate(tune->trace, &trial, tuner->error))
+        return false;
+    // A log does not say which pool served its requests.
+    const struct pool *pool = &tune->workload.catalog->pools[replay.spec.pool];
+    if (!pool_shows_segments(pool) && pool_framework(pool)->logs_requests)
+        return true;
+    if (!options.capacity)
+        believe_recording(tune, &trial.candidate);
+    if (tune->workload.pluggable)
+        trial.candidate.result.outcome = OUTCOME_UNSUPPORTED;
+    arrput(tune->candidates, trial.candidate);
+    return true;
+}
+
+static bool run_and_add(const struct tuner *tuner, const char *stage, struct trial *trials)
+{
+    bool ok = tuner_run(tuner, stage, trials);
+    FOR_EACH (trial, trials) {
+        trial->candidate.order = (int)arrlen(tuner->tune->candidates);
+        arrput(tuner->tune->candidates, trial->candidate);
+    }
+    arrfree(trials);
+    return ok;
+}
+
+static bool try_recipes(const struct tuner *tuner)
+{
+    const struct workload *workload = &tuner->tune->workload;
+    struct trial *trials = NULL;
+    for (const struct recipe *recipe = recipes; recipe->strategy; recipe++) {
+        struct candidate candidate = {.recipe = recipe, .objection = recipe_objection(workload, recipe)};
+        if ((recipe->variant && candidate.objection == OBJECTION_FRAMEWORK) ||
+            (recipe->needs_limit && !workload->catalog->pools[workload->pool].limit))
+            continue;
+        if (!strategy_named(recipe->strategy, &candidate.strategy, tuner->error)) {
+            arrfree(trials);
+            return false;
+        }
+        snprintf(candidate.config, sizeof candidate.config, "%s", recipe->config ? recipe->config : "");
+        arrput(trials, tuner_trial(tuner, trial_simulate, &candidate));
+    }
+    return run_and_add(tuner, "trying settings", trials);
+}
+
+// A pool that starves a call outside it may do well under a cap.
+static bool try_limits(const struct tuner *tuner)
+{
+    const struct tune *tune = tuner->tune;
+    struct trial *trials = NULL;
+    if (!tunings[tune->workload.framework].can_cap)
+        return true;
+    FOR_EACH (candidate, tune->candidates) {
+        const struct run_result *result = &candidate->result;
+        uint64_t needed = result->failure.outside + result->failure.size + tune_spare(result->failure.size);
+        struct candidate capped = *candidate;
+        capped.pool_limit = round_down(sub_saturating(tune->capacity, needed), 2 * MIB);
+        if (candidate_starves(&tune->workload, candidate) && capped.pool_limit && !candidate->objection &&
+            !candidate_is_modelled(candidate) && !(candidate->recipe && candidate->recipe->variant))
+            arrput(trials, tuner_trial(tuner, trial_simulate, &capped));
+    }
+    return run_and_add(tuner, "trying limits", trials);
+}
+
+bool tune_run(struct trace **traces, const struct replay_options *options, progress_shower *progress,
+              struct tune *tune, struct error *error)
+{
+    struct tuner tuner = {traces, options, progress, tune, error};
+    *tune = (struct tune){.many_traces = arrlen(traces) > 1};
+    if (!ranks_choose_trace(&tuner) || !start(&tuner) || !try_recipes(&tuner) || !try_limits(&tuner))
+        return false;
+    ranking_drop_repeats(tune);
+    ranking_settle(tune);
+    return validate_find_leader(&tuner) && validate_measure(&tuner) && validate_on_gpu(&tuner);
+}

@@ -1,0 +1,54 @@
+#include "report/remedies/table.h"
+
+#include "lib/heap.h"
+#include "lib/text.h"
+
+static const struct remedies *const table[FRAMEWORK_COUNT] = {
+    [FRAMEWORK_PYTORCH] = &pytorch_remedies, [FRAMEWORK_CUPY] = &cupy_remedies,
+    [FRAMEWORK_DRIVER] = &driver_remedies,   [FRAMEWORK_RMM] = &rmm_remedies,
+    [FRAMEWORK_JAX] = &jax_remedies,
+};
+
+const struct remedies *remedies_of(enum framework_id framework)
+{
+    static const struct remedies none;
+    return table[framework] ? table[framework] : &none;
+}
+
+const char *remedies_release(const struct remedies *remedies, bool python)
+{
+    return python || !remedies->native_release ? remedies->release : remedies->native_release;
+}
+
+const struct way *remedies_way(const struct remedies *remedies, const char *strategy)
+{
+    for (const struct way *way = remedies->ways; way->strategy; way++)
+        if (text_equal(way->strategy, strategy))
+            return way;
+    return NULL;
+}
+
+bool remedies_size_first(const struct site *site, uint64_t size, struct sizing *sizing)
+{
+    for (enum framework_id id = 0; id < FRAMEWORK_COUNT; id++)
+        if (remedies_of(id)->size_first && remedies_of(id)->size_first(site, size, sizing))
+            return true;
+    return false;
+}
+
+char *remedies_lines(const struct workload *workload, const struct candidate *candidate, uint64_t capacity)
+{
+    const struct catalog *catalog = workload->catalog;
+    const struct gpu *gpu = &catalog->gpus[catalog->pools[workload->pool].gpu];
+    const struct remedies *remedies = remedies_of(workload->framework);
+    const struct way *way = candidate->recipe ? remedies_way(remedies, candidate->strategy->name) : NULL;
+    char lines[WAY_LINES_SIZE] = "";
+    if (way && way->write)
+        way->write(lines, workload, candidate, capacity);
+    if (way && way->line)
+        text_append(lines, sizeof lines, "%s", way->line);
+    if (candidate->pool_limit)
+        text_append(lines, sizeof lines, "%s%s", *lines ? "\n" : "",
+                    remedies->cap(gpu, workload->python, candidate->pool_limit, capacity).text);
+    return *lines ? heap_copy(lines) : NULL;
+}

@@ -1,0 +1,20 @@
+// Finds the remedies for a pool, so that no caller names a framework.
+#pragma once
+
+#include "report/remedies/remedies.h"
+
+// Never null: a framework that this release does not know lacks everything.
+const struct remedies *remedies_of(enum framework_id framework);
+
+// The call that releases the pool's idle memory, or null.
+const char *remedies_release(const struct remedies *remedies, bool python);
+
+// Null where the framework cannot use that strategy.
+const struct way *remedies_way(const struct remedies *remedies, const char *strategy);
+
+// Whether the site is the call that makes some framework's pool; if so, gives that a size.
+bool remedies_size_first(const struct site *site, uint64_t size, struct sizing *sizing);
+
+// The lines that apply one of tune's candidates, for the caller to free. Null where there is nothing to
+// change, or no way to.
+char *remedies_lines(const struct workload *workload, const struct candidate *candidate, uint64_t capacity);
