@@ -8,6 +8,7 @@
 #include "lib/cores.h"
 #include "lib/files.h"
 #include "lib/size.h"
+#include "report/job/gather.h"
 #include "report/job/saved.h"
 #include "trace/formats/import.h"
 

@@ -209,6 +209,7 @@ static int run(int count, char **arguments)
     ok = ok && cli_write(settings.output, render, &settings, &error);
     int status = ok ? conclude(&job, &settings) : cli_fail(&error);
     cli_close_report(&settings.opened);
+    checks_free(&job);
     job_free(&job);
     job_free(&baseline);
     arrfree(settings.checks.fail_on);

@@ -4,7 +4,6 @@
 #include "lib/size.h"
 #include "lib/text.h"
 #include "report/job/matching.h"
-#include "report/job/ranks.h"
 
 struct figures change_figures(const struct change *change)
 {

@@ -362,10 +362,13 @@ void checks_run(struct job *job, const struct check_options *options)
         check_findings(job, *kind);
 }
 
-void check_free(struct check *check)
+void checks_free(struct job *job)
 {
-    arrfree(check->causes);
-    arrfree(check->remarks);
+    FOR_EACH (check, job->checks) {
+        arrfree(check->causes);
+        arrfree(check->remarks);
+    }
+    arrfree(job->checks);
 }
 
 enum verdict checks_verdict(const struct job *job)

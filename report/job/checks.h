@@ -40,7 +40,8 @@ struct check {
 
 // Fills in the job's checks.
 void checks_run(struct job *job, const struct check_options *options);
-void check_free(struct check *check);
+// Call it before job_free.
+void checks_free(struct job *job);
 
 // The worst of the job's checks.
 enum verdict checks_verdict(const struct job *job);

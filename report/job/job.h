@@ -92,20 +92,17 @@ struct job {
     struct level last;
     struct notable first_failure, outlier;
     const struct rank *focus; // the one that the details are about; null where there are no ranks
-    struct check *checks;
+    struct check *checks;     // checks.h fills and frees these
 };
 
 void job_init(struct job *job);
-void job_add(struct job *job, const struct report *report);
-// For a trace that cannot be read. The job is then incomplete.
-void job_add_unreadable(struct job *job, const char *path, const struct error *why);
-// After the last trace.
-void job_finish(struct job *job);
 void job_free(struct job *job);
 
 void job_add_fact(struct job *job, const char *kind, const char *name, const char *value);
 // Once, however often it is added. `gap` is for one that tells of missing events.
 void job_add_note(struct job *job, bool gap, const char *text);
+// Each gives the job's own copy of a text.
+const char *job_text(struct job *job, const char *text);
 const char *job_format(struct job *job, const char *format, ...) PRINTF_LIKE(2);
 
 bool job_complete(const struct job *job);
@@ -122,3 +119,11 @@ int job_exit_status(const struct job *job);
 uint64_t job_peak(const struct job *job, enum metric metric);
 // The default for this job, and for `other` too where that is not null.
 enum metric job_metric(const struct job *job, const struct job *other);
+
+const struct process *rank_process(const struct job *job, const struct rank *rank);
+// -1 where no launcher gave it one.
+int rank_number(const struct job *job, const struct rank *rank);
+const struct rank *rank_of_gpu(const struct job *job, row_id gpu);
+
+// Null where the job has no ranks.
+const struct rank *rank_highest(const struct job *job, enum metric metric);

@@ -14,24 +14,6 @@ enum {
     LAUNCH_SPREAD_US = 1000000,
 };
 
-const struct process *rank_process(const struct job *job, const struct rank *rank)
-{
-    return &job->catalog.processes[job->catalog.gpus[rank->gpu].process];
-}
-
-int rank_number(const struct job *job, const struct rank *rank)
-{
-    return rank_process(job, rank)->rank;
-}
-
-const struct rank *rank_of_gpu(const struct job *job, row_id gpu)
-{
-    FOR_EACH (rank, job->ranks)
-        if (rank->gpu == gpu)
-            return rank;
-    return NULL;
-}
-
 static const char *name_of(struct job *job, const struct rank *rank)
 {
     const struct process *process = rank_process(job, rank);
@@ -80,15 +62,6 @@ struct line_text rank_status(const struct job *job, const struct rank *rank)
         text_append(status.text, sizeof status.text, "%sexit status %d", *status.text ? ", " : "",
                     trace->run.exit_status);
     return status;
-}
-
-const struct rank *rank_highest(const struct job *job, enum metric metric)
-{
-    const struct rank *highest = job->ranks;
-    FOR_EACH (rank, job->ranks)
-        if (rank->peaks[metric] > highest->peaks[metric])
-            highest = rank;
-    return highest;
 }
 
 // From the likeliest cause of a job's end to the likeliest victim.

@@ -4,16 +4,8 @@
 #include "report/job/job.h"
 #include "trace/model/lines.h"
 
-const struct process *rank_process(const struct job *job, const struct rank *rank);
-// -1 where no launcher gave it one.
-int rank_number(const struct job *job, const struct rank *rank);
-const struct rank *rank_of_gpu(const struct job *job, row_id gpu);
-
 // "leak, outlier"; empty where all is well.
 struct line_text rank_status(const struct job *job, const struct rank *rank);
-
-// Null where the job has no ranks.
-const struct rank *rank_highest(const struct job *job, enum metric metric);
 
 // Names the ranks, finds the first to fail and the outlier, puts the findings in order, and sets the focus.
 void ranks_compare(struct job *job);
