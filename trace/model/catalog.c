@@ -20,7 +20,7 @@ void catalog_init(struct catalog *catalog)
 
 static void index_add(row_id ***index, row_id owner, ptrdiff_t row)
 {
-    while (arrlen(*index) <= owner)
+    while (!*index || arrlen(*index) <= owner)
         arrput(*index, NULL);
     arrput((*index)[owner], (row_id)row);
 }

@@ -325,7 +325,8 @@ static bool run_scan(struct trace *trace, row_id gpu, bool with_lives, event_vis
 {
     struct scan scan = {.trace = trace, .gpu = gpu};
     scan.births =
-        with_lives ? open_gpu_page(&scan, &births_table, &trace->births) : (struct page){.last = true};
+        with_lives ? open_gpu_page(&scan, &births_table, &trace->births) : open_page(&scan, &births_table);
+    scan.births.last = !with_lives;
     scan.events = open_gpu_page(&scan, &events_table, &trace->events);
     bool ok = merge(&scan, visit, context, error) && check_history(trace, error);
     free(scan.births.rows);
