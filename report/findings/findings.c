@@ -210,9 +210,9 @@ void say_held_lines(const struct catalog *catalog, const char *heading, const st
 {
     if (!holders || (arrlen(holders) == 1 && !holders->line))
         return;
-    char list[1200] = "";
+    char list[2400] = "";
     for (ptrdiff_t i = 0; i < MIN(arrlen(holders), 3); i++)
         text_append(list, sizeof list, "%s%s at %s", i ? ", " : "", size_text(holders[i].holding.bytes).text,
-                    line_text(catalog, holders[i].line, holders[i].backward).text);
+                    held_line_text(catalog, &holders[i]).text);
     FINDING_SAY(finding->evidence, "%s: %s.", heading, list);
 }

@@ -24,9 +24,9 @@ static bool installed(const char *path)
 static enum frame_class python_class(const struct frame *frame)
 {
     static const char *const folders[] = {"-packages/torch/", "-packages\\torch\\", "/pytorch/torch/",
-                                             "-packages/cupy/",  "-packages/cupyx/",   "-packages/triton/",
-                                             "-packages/jax/",   "-packages/jaxlib/",  "-packages/rmm/",
-                                             "/gpumem_jax.py",   "/torchinductor_",    NULL};
+                                          "-packages/cupy/",  "-packages/cupyx/",   "-packages/triton/",
+                                          "-packages/jax/",   "-packages/jaxlib/",  "-packages/rmm/",
+                                          "/gpumem_jax.py",   "/torchinductor_",    NULL};
     // Wherever they are installed. A bare /torch/ or /jax/ may well be a folder of the user's.
     static const char *const insides[] = {
         "/torch/_", "/torch/autograd/", "/torch/cuda/", "/torch/nn/",  "/torch/optim/",
@@ -82,6 +82,11 @@ bool frame_is_runtime(const struct frame *frame)
     return class_of(frame) == FRAME_RUNTIME;
 }
 
+bool frame_is_users(const struct frame *frame)
+{
+    return class_of(frame) == FRAME_USER;
+}
+
 static const struct library *library_of(const struct frame *frame)
 {
     const struct library *library = frame->module ? library_of_file(frame->module) : NULL;
@@ -132,12 +137,44 @@ static row_id choose(const struct catalog *catalog, row_id stack, enum frame_cla
     return best;
 }
 
+row_id site_stack(const struct site *site)
+{
+    return site->forward_stack ? site->forward_stack : site->stack ? site->stack : site->native_stack;
+}
+
 row_id line_choose(const struct catalog *catalog, const struct site *site)
 {
-    if (site->forward_stack)
-        return choose(catalog, site->forward_stack, FRAME_NOBODY);
-    return choose(catalog, site->stack ? site->stack : site->native_stack,
-                  site->backward ? FRAME_PACKAGE : FRAME_NOBODY);
+    return choose(catalog, site_stack(site),
+                  site->backward && !site->forward_stack ? FRAME_PACKAGE : FRAME_NOBODY);
+}
+
+static bool frame_tells(const struct frame *frame)
+{
+    // The parts of a framework that take memory for purposes of their own.
+    static const char *const parts[] = {"/torch/optim/",
+                                        "/torch/serialization.py",
+                                        "/torch/nn/utils/",
+                                        "/torch/amp/grad_scaler.py",
+                                        "/torch/distributed/",
+                                        "/torch/utils/data/",
+                                        "/torch/_inductor/cudagraph_trees.py",
+                                        "/cupy/fft/",
+                                        "/cupy/linalg/",
+                                        "/cupyx/scipy/",
+                                        NULL};
+    return frame->file && (class_of(frame) == FRAME_PACKAGE || text_has_any(frame->file, parts));
+}
+
+row_id frame_explaining(const struct catalog *catalog, const struct site *site)
+{
+    for (row_id stack = site_stack(site); stack && site->line; stack = catalog->stacks[stack].caller) {
+        row_id id = catalog->stacks[stack].frame;
+        if (id == site->line)
+            break;
+        if (frame_tells(&catalog->frames[id]))
+            return id;
+    }
+    return 0;
 }
 
 static const char *shortened(const char *path)
@@ -170,9 +207,20 @@ struct line_text line_text(const struct catalog *catalog, row_id line, bool back
     return result;
 }
 
+struct line_text line_explained(const struct catalog *catalog, row_id line, bool backward, row_id frame,
+                                const char *share)
+{
+    struct line_text result = line_text(catalog, line, backward && !frame);
+    if (frame)
+        text_append(result.text, sizeof result.text, " (%s%s%sin %s)", backward ? "backward, " : "",
+                    share ? share : "", share ? " " : "", line_text(catalog, frame, false).text);
+    return result;
+}
+
 struct line_text site_text(const struct catalog *catalog, const struct site *site)
 {
-    return line_text(catalog, site ? site->line : 0, site && site->backward);
+    return site ? line_explained(catalog, site->line, site->backward, frame_explaining(catalog, site), NULL)
+                : line_text(catalog, 0, false);
 }
 
 struct line_text site_suffix(const struct catalog *catalog, const struct site *site)

@@ -8,8 +8,18 @@
 // framework. A request in a backward pass goes to its forward line, or to none.
 row_id line_choose(const struct catalog *catalog, const struct site *site);
 
+// The stack that the site's line is on: for a request in a backward pass, that of its forward operation.
+row_id site_stack(const struct site *site);
+
+// The frame inside the site's line that says what a library did there, as loss_utils.py does under
+// `trainer.train()`: the innermost in an installed package, or in a telling part of the framework such as an
+// optimizer. 0 where the line says it all.
+row_id frame_explaining(const struct catalog *catalog, const struct site *site);
+
 // Whether the frame lies in the allocating framework, in CUDA or in the language itself.
 bool frame_is_runtime(const struct frame *frame);
+// Whether it lies in the user's own code.
+bool frame_is_users(const struct frame *frame);
 
 // The outermost node of a native stack that lies in one of CUDA's libraries, and that library; 0 and null for
 // none.
@@ -19,13 +29,17 @@ row_id stack_library_entry(const struct catalog *catalog, row_id stack, const st
 bool stack_enters(const struct catalog *catalog, row_id stack, const char *module);
 
 struct line_text {
-    char text[320];
+    char text[640];
 };
 
 // "train.py:12", "server+0x1a2b" where there is no debug information, "backward pass" or "unknown line".
 // A path under the current folder is written from there.
 struct line_text line_text(const struct catalog *catalog, row_id line, bool backward);
-// The same for a site, which may be null.
+// "finetune.py:35 (in transformers/loss/loss_utils.py:59)". Where `share` is not null, it says how much is in
+// that frame: "finetune.py:35 (3 GiB in ...)".
+struct line_text line_explained(const struct catalog *catalog, row_id line, bool backward, row_id frame,
+                                const char *share);
+// The line of a site, which may be null, with the frame that explains it.
 struct line_text site_text(const struct catalog *catalog, const struct site *site);
 // " at job.py:7", or nothing where the trace has no stacks
 struct line_text site_suffix(const struct catalog *catalog, const struct site *site);
