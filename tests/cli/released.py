@@ -66,7 +66,9 @@ class ReleaseCase(Case):
         """A replay's figures, and the calls to the plug-in's busiest pool: a replay may try others briefly."""
         done = self.command(line)
         self.assertIn(done.returncode, (0, 1), done.stderr)
-        calls = max((re.findall("^witness: (.*)", life, re.M) for life in done.stderr.split("witness: destroy")), key=len)
+        calls = max(
+            (re.findall("^witness: (.*)", life, re.M) for life in done.stderr.split("witness: destroy")), key=len
+        )
         return {
             **{key: json.loads(done.stdout)[key] for key in FIGURES.split()},
             "calls": dict(collections.Counter(call.split()[0] for call in calls)),

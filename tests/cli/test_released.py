@@ -46,7 +46,9 @@ class Released(ReleaseCase):
             today = self.shape(group["commands"])
             for path, types in group["keys"].items():
                 with self.subTest(name, path=path):
-                    self.assertIn(path, today.keys(), "if the output has it in other cases, add a command that shows it")
+                    self.assertIn(
+                        path, today.keys(), "if the output has it in other cases, add a command that shows it"
+                    )
                     # What was only ever seen as null has no known type.
                     allowed = {*types.split(), *(set(today[path].split()) - {"absent"} if types == "null" else ())}
                     self.assertLessEqual(set(today[path].split()), allowed)

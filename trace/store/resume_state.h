@@ -1,9 +1,11 @@
 // Turns state into bytes and back. One function lists what there is to keep, and serves both ways.
-// The bytes mean something only to the same build.
 #pragma once
 
 #include "lib/containers.h"
 #include "trace/model/catalog.h"
+
+// The first release that kept just what is kept now. State with another is refused.
+#define RESUME_STATE_VERSION "0.1.0"
 
 struct resume_state {
     struct catalog *catalog;

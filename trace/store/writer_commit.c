@@ -89,9 +89,9 @@ static bool save_rows(struct writer *writer, struct error *error)
 static void keep_progress(struct writer *writer, struct resume_state *resume, progress_keeper *keep,
                           void *context)
 {
-    const char *version = GPUMEM_VERSION;
+    const char *version = RESUME_STATE_VERSION;
     serialize_text(resume, &version);
-    resume->damaged |= !text_equal(version, GPUMEM_VERSION);
+    resume->damaged |= !text_equal(version, RESUME_STATE_VERSION);
     SERIALIZE_ARRAY(resume, writer->spaces);
     SERIALIZE_ARRAY(resume, writer->open_failures);
     FOR_EACH (failure, writer->open_failures)
