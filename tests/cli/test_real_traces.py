@@ -13,7 +13,7 @@ EXPECTED = {
     "starved_plan": [("starved-outside-pool", "error", "CUFFT_", "starved_plan.py:7")],
     "solver_starved": [("starved-outside-pool", "error", "CUSOLVER_STATUS_INTERNAL_ERROR: cusolverDnCreate")],
     "fragmentation": [("fragmentation", "error", "500 MiB", "expandable_segments:True")],
-    "gpt2_capped": [("fragmentation", "error", "763 MiB", "(backward)")],
+    "gpt2_capped": [("fragmentation", "error", "763 MiB", "(backward, in transformers/loss/loss_utils.py:40)")],
     "out_of_capacity": [("out-of-capacity", "error", "out_of_capacity.py:7")],
     "allocator_unsupported": [("allocator-unsupported", "error", "cacheInfo")],
     "leak": [("leak", "warning", "leak.py:10 keeps 7.63 MiB more with each of 60 steps")],
