@@ -38,6 +38,14 @@ bool text_has_any(const char *text, const char *const *parts)
     return *parts;
 }
 
+int text_index(const char *text, const char *const *names, int count)
+{
+    int index = 0;
+    while (index < count && !text_equal(text, names[index]))
+        index++;
+    return index;
+}
+
 const char *path_name(const char *path)
 {
     const char *slash = strrchr(path, '/');

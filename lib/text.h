@@ -15,6 +15,9 @@ bool text_has(const char *text, const char *part);
 bool text_starts_any(const char *text, const char *const *prefixes);
 bool text_has_any(const char *text, const char *const *parts);
 
+// Where the text is among `count` names, or `count`.
+int text_index(const char *text, const char *const *names, int count);
+
 const char *path_name(const char *path);
 
 // Appends to a string in a buffer of `size` bytes, and cuts it short where it would not fit.

@@ -15,6 +15,12 @@ void catalog_init(struct catalog *catalog)
     arrput(catalog->sites, (struct site){0});
     arrput(catalog->notes, (struct note){0});
     arrput(catalog->facts, (struct fact){0});
+    arrput(catalog->labels, (struct label){0});
+    arrput(catalog->shapes, (struct shape){0});
+    arrput(catalog->walks, (struct walk){0});
+    arrput(catalog->holders, (struct holder_chain){0});
+    arrput(catalog->holder_sites, (struct holder_site){0});
+    arrput(catalog->source_lines, (struct source_line){0});
     sh_new_arena(catalog->texts);
 }
 
@@ -44,6 +50,12 @@ void catalog_free(struct catalog *catalog)
     arrfree(catalog->facts);
     index_free(&catalog->pools_by_gpu);
     index_free(&catalog->facts_by_process);
+    arrfree(catalog->labels);
+    arrfree(catalog->shapes);
+    arrfree(catalog->walks);
+    arrfree(catalog->holders);
+    arrfree(catalog->holder_sites);
+    arrfree(catalog->source_lines);
     shfree(catalog->texts);
 }
 
@@ -126,6 +138,53 @@ const char *catalog_fact(const struct catalog *catalog, row_id process, const ch
             value = fact->value;
     }
     return value;
+}
+
+bool catalog_has_labels(const struct catalog *catalog)
+{
+    return arrlen(catalog->labels) > 1;
+}
+
+bool catalog_describes(const struct catalog *catalog, int64_t label, int64_t shape)
+{
+    return (uint64_t)label < arrlenu(catalog->labels) && (uint64_t)shape < arrlenu(catalog->shapes);
+}
+
+row_id catalog_walk_near(const struct catalog *catalog, row_id process, int64_t event)
+{
+    row_id before = 0, after = 0;
+    FOR_EACH (holder, catalog->holders) {
+        const struct walk *walk = &catalog->walks[holder->walk];
+        if (walk->process == process && !after)
+            *(walk->event < event ? &before : &after) = holder->walk;
+    }
+    if (!before || !after)
+        return before ? before : after;
+    // By the exit most tensors are gone, however few events lie between.
+    bool nearer = catalog->walks[after].event - event <= event - catalog->walks[before].event;
+    return nearer && catalog->walks[after].reason != WALK_EXIT ? after : before;
+}
+
+const struct holder_chain *catalog_holder_of_line(const struct catalog *catalog, row_id process, row_id line)
+{
+    const struct holder_site *best = NULL;
+    FOR_EACH (made, catalog->holder_sites) {
+        const struct site *site = &catalog->sites[made->site];
+        if (site->process == process && site->line &&
+            !frame_compare_lines(&catalog->frames[site->line], &catalog->frames[line]) &&
+            (!best || catalog->holders[made->holder].walk > catalog->holders[best->holder].walk ||
+             made->bytes > best->bytes))
+            best = made;
+    }
+    return best ? &catalog->holders[best->holder] : NULL;
+}
+
+const char *catalog_source_line(const struct catalog *catalog, row_id frame)
+{
+    FOR_EACH (line, catalog->source_lines)
+        if (line->frame && !frame_compare_lines(&catalog->frames[line->frame], &catalog->frames[frame]))
+            return line->text;
+    return NULL;
 }
 
 int frame_compare_lines(const struct frame *a, const struct frame *b)

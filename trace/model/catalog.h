@@ -4,6 +4,7 @@
 
 #include "trace/model/event.h"
 #include "trace/model/frameworks.h"
+#include "trace/model/labels.h"
 
 #define SOURCE_RECORDING "recording"
 
@@ -73,6 +74,8 @@ struct note {
 #define FACT_DRIVER "driver"           // "version" and "cuda"
 #define FACT_LIBRARY "library"         // a loaded CUDA library, such as "cuBLAS", and its version
 #define FACT_PACKAGE "package"         // an installed Python package, and its version
+#define FACT_PROCESS "process"         // FACT_FORKED, and the pid of the process that had started CUDA
+#define FACT_FORKED "forked-after-init"
 
 // What a process ran with.
 struct fact {
@@ -91,6 +94,12 @@ struct catalog {
     struct note *notes;
     struct fact *facts;
     row_id **pools_by_gpu, **facts_by_process;
+    struct label *labels;
+    struct shape *shapes;
+    struct walk *walks;
+    struct holder_chain *holders;
+    struct holder_site *holder_sites;
+    struct source_line *source_lines;
     struct {
         char *key;
         char value;
@@ -121,6 +130,23 @@ bool catalog_note_repeats(const struct catalog *catalog, row_id note);
 
 // The process's last value for it, or null.
 const char *catalog_fact(const struct catalog *catalog, row_id process, const char *kind, const char *name);
+
+// Whether any request has a label. None has in an import, in format 1, or with --no-labels.
+bool catalog_has_labels(const struct catalog *catalog);
+
+// Whether these are rows of its labels and its shapes, or 0.
+bool catalog_describes(const struct catalog *catalog, int64_t label, int64_t shape);
+
+// The process's walk that tells most about the moment of this event, or 0. A walk for a failure comes just
+// after it. For any other moment it is the nearest one that found holders.
+row_id catalog_walk_near(const struct catalog *catalog, row_id process, int64_t event);
+
+// The holder that kept the most bytes made on this line, in the latest of the process's walks that has one.
+// Or null.
+const struct holder_chain *catalog_holder_of_line(const struct catalog *catalog, row_id process, row_id line);
+
+// The stored text of a frame's line, or null.
+const char *catalog_source_line(const struct catalog *catalog, row_id frame);
 
 // Orders frames so that those on one source line are equal.
 int frame_compare_lines(const struct frame *a, const struct frame *b);

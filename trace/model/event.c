@@ -63,14 +63,6 @@ static const char *const event_type_names[EVENT_TYPE_COUNT] = {
     [EVENT_DROPPED] = "dropped",
 };
 
-static int index_of(const char *name, const char *const *names, int count)
-{
-    int index = 0;
-    while (index < count && !text_equal(name, names[index]))
-        index++;
-    return index;
-}
-
 const char *kind_name(enum kind kind)
 {
     return kind_names[kind];
@@ -78,7 +70,7 @@ const char *kind_name(enum kind kind)
 
 enum kind kind_named(const char *name)
 {
-    return index_of(name, kind_names, KIND_COUNT);
+    return text_index(name, kind_names, KIND_COUNT);
 }
 
 const char *event_type_name(enum event_type type)
@@ -88,7 +80,7 @@ const char *event_type_name(enum event_type type)
 
 enum event_type event_type_named(const char *name)
 {
-    return index_of(name, event_type_names, EVENT_TYPE_COUNT);
+    return text_index(name, event_type_names, EVENT_TYPE_COUNT);
 }
 
 int64_t event_segment_change(const struct event *event)

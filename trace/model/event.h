@@ -109,7 +109,8 @@ struct allocation {
     int64_t time_us;
     uint64_t address, size;
     const struct site *site;
-    size_t slot; // small, and unique among the live ones: an index for a consumer's own array
+    size_t slot;         // small, and unique among the live ones: an index for a consumer's own array
+    row_id label, shape; // the last that were learnt: see labels.h
 };
 
 #define UNKNOWN_BYTES UINT64_MAX
@@ -125,6 +126,7 @@ struct event {
     int status;                          // of a failed call
     bool recovered;                      // a retry or a fallback overcame the failure
     const char *text;
+    row_id label, shape; // of a failed request
 };
 
 // Where the event's memory was allocated, even for a free.

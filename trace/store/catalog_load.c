@@ -152,6 +152,65 @@ static void load_fact(struct row *row)
         catalog_add_fact(row->catalog, fact);
 }
 
+static void load_label(struct row *row)
+{
+    struct label label = {.role = role_named(text(row))};
+    row->valid &= label.role != ROLE_COUNT;
+    label.module = text(row);
+    label.module_class = text(row);
+    label.operation = text(row);
+    label.name = text(row);
+    arrput(row->catalog->labels, label);
+}
+
+static void load_shape(struct row *row)
+{
+    struct shape shape = {.sizes = required_text(row)};
+    shape.type = text(row);
+    arrput(row->catalog->shapes, shape);
+}
+
+static void load_walk(struct row *row)
+{
+    struct walk walk = {.process = REQUIRED(row, processes)};
+    walk.reason = walk_reason_named(text(row));
+    row->valid &= walk.reason != WALK_REASON_COUNT;
+    walk.event = within(row, 0, LAST_POSSIBLE_EVENT);
+    arrput(row->catalog->walks, walk);
+}
+
+static void load_holder(struct row *row)
+{
+    struct holder_chain holder = {.walk = REQUIRED(row, walks)};
+    holder.pool = REQUIRED(row, pools);
+    holder.kind = holder_kind_named(text(row));
+    row->valid &= holder.kind != HOLDER_KIND_COUNT;
+    holder.name = required_text(row);
+    holder.scope = text(row);
+    holder.bytes = bytes(row);
+    holder.tensors = bytes(row);
+    holder.shown_bytes = bytes(row);
+    arrput(row->catalog->holders, holder);
+}
+
+static void load_holder_site(struct row *row)
+{
+    struct holder_site made = {.holder = REQUIRED(row, holders)};
+    made.site = REQUIRED(row, sites);
+    made.label = OPTIONAL(row, labels);
+    made.shape = OPTIONAL(row, shapes);
+    made.bytes = bytes(row);
+    made.tensors = bytes(row);
+    arrput(row->catalog->holder_sites, made);
+}
+
+static void load_source_line(struct row *row)
+{
+    struct source_line line = {.frame = REQUIRED(row, frames)};
+    line.text = required_text(row);
+    arrput(row->catalog->source_lines, line);
+}
+
 #define TABLE(name, columns, load)                                                                           \
     {                                                                                                        \
         name, "SELECT id, " columns " FROM " name " ORDER BY id", load                                       \
@@ -179,6 +238,12 @@ static const struct table {
         load_site),
     TABLE("notes", "process, gap, text", load_note),
     TABLE("facts", "process, kind, name, value", load_fact),
+    TABLE("labels", "role, module_path, module_class, operator, tensor_name", load_label),
+    TABLE("shapes", "sizes, dtype", load_shape),
+    TABLE("walks", "process, reason, event", load_walk),
+    TABLE("holders", "walk, pool, kind, name, scope, bytes, tensors, shown_bytes", load_holder),
+    TABLE("holder_sites", "holder, site, label, shape, bytes, tensors", load_holder_site),
+    TABLE("source_lines", "frame, text", load_source_line),
 };
 
 static bool load_table(struct database *database, const struct table *table, struct catalog *catalog,

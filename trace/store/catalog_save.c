@@ -73,6 +73,56 @@ static bool save_fact(struct database *database, row_id id, const struct fact *f
                         SQL_TEXT(fact->value));
 }
 
+static bool save_label(struct database *database, row_id id, const struct label *label, struct error *error)
+{
+    return DATABASE_RUN(database, error, "INSERT INTO labels VALUES (?, ?, ?, ?, ?, ?)", SQL_INTEGER(id),
+                        SQL_TEXT(role_name(label->role)), SQL_TEXT(label->module),
+                        SQL_TEXT(label->module_class), SQL_TEXT(label->operation), SQL_TEXT(label->name));
+}
+
+static bool save_shape(struct database *database, row_id id, const struct shape *shape, struct error *error)
+{
+    return DATABASE_RUN(database, error, "INSERT INTO shapes VALUES (?, ?, ?)", SQL_INTEGER(id),
+                        SQL_TEXT(shape->sizes), SQL_TEXT(shape->type));
+}
+
+static bool save_walk(struct database *database, row_id id, const struct walk *walk, struct error *error)
+{
+    return DATABASE_RUN(database, error, "INSERT INTO walks VALUES (?, ?, ?, ?)", SQL_INTEGER(id),
+                        SQL_INTEGER(walk->process), SQL_TEXT(walk_reason_name(walk->reason)),
+                        SQL_INTEGER(walk->event));
+}
+
+static bool save_holder(struct database *database, row_id id, const struct holder_chain *holder,
+                        struct error *error)
+{
+    return DATABASE_RUN(database, error, "INSERT INTO holders VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                        SQL_INTEGER(id), SQL_INTEGER(holder->walk), SQL_INTEGER(holder->pool),
+                        SQL_TEXT(holder_kind_name(holder->kind)), SQL_TEXT(holder->name),
+                        SQL_TEXT(holder->scope), SQL_INTEGER(holder->bytes), SQL_INTEGER(holder->tensors),
+                        SQL_INTEGER(holder->shown_bytes));
+}
+
+static bool save_holder_site(struct database *database, row_id id, const struct holder_site *made,
+                             struct error *error)
+{
+    return DATABASE_RUN(database, error, "INSERT INTO holder_sites VALUES (?, ?, ?, ?, ?, ?, ?)",
+                        SQL_INTEGER(id), SQL_INTEGER(made->holder), SQL_INTEGER(made->site),
+                        SQL_NONZERO(made->label), SQL_NONZERO(made->shape), SQL_INTEGER(made->bytes),
+                        SQL_INTEGER(made->tensors));
+}
+
+static bool save_source_line(struct database *database, row_id id, const struct source_line *line,
+                             struct error *error)
+{
+    return DATABASE_RUN(database, error, "INSERT INTO source_lines VALUES (?, ?, ?)", SQL_INTEGER(id),
+                        SQL_INTEGER(line->frame), SQL_TEXT(line->text));
+}
+
+#define SAVE_NEW(table, save)                                                                                \
+    for (row_id id = saved->table + 1; ok && id < arrlen(catalog->table); saved->table = id++)               \
+    ok = save(database, id, &catalog->table[id], error)
+
 bool catalog_save(struct database *database, const struct catalog *catalog, struct saved_rows *saved,
                   struct error *error)
 {
@@ -83,15 +133,16 @@ bool catalog_save(struct database *database, const struct catalog *catalog, stru
         ok = save_gpu(database, id, &catalog->gpus[id], error);
     for (row_id id = 1; ok && id < arrlen(catalog->pools); id++)
         ok = save_pool(database, id, &catalog->pools[id], error);
-    for (row_id id = saved->frames + 1; ok && id < arrlen(catalog->frames); saved->frames = id++)
-        ok = save_frame(database, id, &catalog->frames[id], error);
-    for (row_id id = saved->stacks + 1; ok && id < arrlen(catalog->stacks); saved->stacks = id++)
-        ok = save_stack(database, id, &catalog->stacks[id], error);
-    for (row_id id = saved->sites + 1; ok && id < arrlen(catalog->sites); saved->sites = id++)
-        ok = save_site(database, id, &catalog->sites[id], error);
-    for (row_id id = saved->notes + 1; ok && id < arrlen(catalog->notes); saved->notes = id++)
-        ok = save_note(database, id, &catalog->notes[id], error);
-    for (row_id id = saved->facts + 1; ok && id < arrlen(catalog->facts); saved->facts = id++)
-        ok = save_fact(database, id, &catalog->facts[id], error);
+    SAVE_NEW(frames, save_frame);
+    SAVE_NEW(stacks, save_stack);
+    SAVE_NEW(sites, save_site);
+    SAVE_NEW(notes, save_note);
+    SAVE_NEW(facts, save_fact);
+    SAVE_NEW(labels, save_label);
+    SAVE_NEW(shapes, save_shape);
+    SAVE_NEW(walks, save_walk);
+    SAVE_NEW(holders, save_holder);
+    SAVE_NEW(holder_sites, save_holder_site);
+    SAVE_NEW(source_lines, save_source_line);
     return ok;
 }

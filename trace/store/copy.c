@@ -30,13 +30,15 @@ static bool save_life(struct copy *copy, const struct lifetime *life)
     const struct allocation *born = &life->allocation;
     return DATABASE_RUN(&copy->database, copy->error,
                         "INSERT INTO allocations (event, site, time_us, address, size, freed_after, "
-                        "lifetime_us, free_site, completed_after) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                        "lifetime_us, free_site, completed_after, label, shape) "
+                        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                         SQL_INTEGER(born->event), SQL_INTEGER(born->site - copy->sites),
                         SQL_INTEGER(born->time_us), SQL_INTEGER(born->address), SQL_INTEGER(born->size),
                         SQL_IF(life->freed, life->freed - born->event),
                         SQL_IF(life->freed, life->freed_us - born->time_us),
                         SQL_NONZERO(life->free_site ? life->free_site - copy->sites : 0),
-                        SQL_IF(life->completed, life->completed - life->freed));
+                        SQL_IF(life->completed, life->completed - life->freed), SQL_NONZERO(born->label),
+                        SQL_NONZERO(born->shape));
 }
 
 static bool save_event(struct copy *copy, const struct event *event)
@@ -44,12 +46,13 @@ static bool save_event(struct copy *copy, const struct event *event)
     const char *text = copy->rewrite ? copy->rewrite(copy->context, event) : event->text;
     return DATABASE_RUN(&copy->database, copy->error,
                         "INSERT INTO events (event, type, site, time_us, address, size, free_bytes, status, "
-                        "recovered, text) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                        "recovered, text, label, shape) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                         SQL_INTEGER(event->number), SQL_TEXT(event_type_name(event->type)),
                         SQL_INTEGER(event->site - copy->sites), SQL_INTEGER(event->time_us),
                         SQL_NONZERO(event->address), SQL_NONZERO(event->size),
                         SQL_IF(event->free_bytes != UNKNOWN_BYTES, event->free_bytes),
-                        SQL_NONZERO(event->status), SQL_NONZERO(event->recovered), SQL_TEXT(text));
+                        SQL_NONZERO(event->status), SQL_NONZERO(event->recovered), SQL_TEXT(text),
+                        SQL_NONZERO(event->label), SQL_NONZERO(event->shape));
 }
 
 static bool visit(void *context, const struct event *event)

@@ -84,7 +84,7 @@ CHECKED bool database_number(struct database *database, const char *sql, int64_t
 
 // How many rows of each table that only grows are in the file already.
 struct saved_rows {
-    row_id frames, stacks, sites, notes, facts;
+    row_id frames, stacks, sites, notes, facts, labels, shapes, walks, holders, holder_sites, source_lines;
 };
 
 CHECKED bool catalog_save(struct database *database, const struct catalog *catalog, struct saved_rows *saved,

@@ -92,7 +92,9 @@ CREATE TABLE allocations (        -- one row holds up to three events
     freed_after     INTEGER,                 -- events from its birth to its free; NULL if never freed
     lifetime_us     INTEGER,
     free_site       INTEGER REFERENCES sites,
-    completed_after INTEGER                  -- events from its free until the memory was usable again
+    completed_after INTEGER,                 -- events from its free until the memory was usable again
+    label           INTEGER REFERENCES labels,
+    shape           INTEGER REFERENCES shapes
 );
 
 CREATE TABLE events (             -- every event that is no part of an allocation's life
@@ -105,7 +107,9 @@ CREATE TABLE events (             -- every event that is no part of an allocatio
     free_bytes INTEGER,           -- on the whole GPU
     status     INTEGER,           -- of a failed call
     recovered  INTEGER,           -- 1 where a retry or a fallback overcame the failure
-    text       TEXT
+    text       TEXT,
+    label      INTEGER REFERENCES labels, -- of a failed request
+    shape      INTEGER REFERENCES shapes
 );
 
 CREATE TABLE notes (
@@ -118,9 +122,59 @@ CREATE TABLE notes (
 CREATE TABLE facts (              -- what each process ran with
     id      INTEGER PRIMARY KEY,
     process INTEGER NOT NULL REFERENCES processes,
-    kind    TEXT NOT NULL,        -- 'environment', 'driver', 'library' or 'package'
+    kind    TEXT NOT NULL,        -- 'environment', 'driver', 'library', 'package' or 'process'
     name    TEXT NOT NULL,
     value   TEXT NOT NULL
+);
+
+CREATE TABLE labels (             -- what a request is; NULL where that is not known
+    id           INTEGER PRIMARY KEY,
+    role         TEXT NOT NULL,   -- 'parameter', 'activation', ..., or 'other'
+    module_path  TEXT,            -- in a backward pass, the forward module's
+    module_class TEXT,
+    operator     TEXT,
+    tensor_name  TEXT             -- of a parameter or a buffer, or of what belongs to one
+);
+
+CREATE TABLE shapes (
+    id    INTEGER PRIMARY KEY,
+    sizes TEXT NOT NULL,          -- a JSON array
+    dtype TEXT
+);
+
+CREATE TABLE walks (              -- one search of a process's references for its live tensors
+    id      INTEGER PRIMARY KEY,
+    process INTEGER NOT NULL REFERENCES processes,
+    reason  TEXT NOT NULL,        -- 'learning', 'growth', 'failure' or 'exit'
+    event   INTEGER NOT NULL      -- the last one before it
+);
+
+CREATE TABLE holders (            -- a chain of references, and the tensors that a walk reached by it
+    id          INTEGER PRIMARY KEY,
+    walk        INTEGER NOT NULL REFERENCES walks,
+    pool        INTEGER NOT NULL REFERENCES pools,
+    kind        TEXT NOT NULL,    -- 'variable', 'view', 'graph', 'exception', 'cycle' or 'ipc'
+    name        TEXT NOT NULL,
+    scope       TEXT,             -- the function or module whose variable starts the chain
+    bytes       INTEGER NOT NULL,
+    tensors     INTEGER NOT NULL,
+    shown_bytes INTEGER NOT NULL  -- less than bytes where views keep more than they show
+);
+
+CREATE TABLE holder_sites (       -- those of a holder's tensors that one site made
+    id      INTEGER PRIMARY KEY,
+    holder  INTEGER NOT NULL REFERENCES holders,
+    site    INTEGER NOT NULL REFERENCES sites,
+    label   INTEGER REFERENCES labels, -- of the largest
+    shape   INTEGER REFERENCES shapes,
+    bytes   INTEGER NOT NULL,
+    tensors INTEGER NOT NULL
+);
+
+CREATE TABLE source_lines (       -- the user's blamed lines, with strings and comments blanked
+    id    INTEGER PRIMARY KEY,
+    frame INTEGER NOT NULL REFERENCES frames,
+    text  TEXT NOT NULL
 );
 
 CREATE VIEW places AS             -- sites, spelled out
@@ -144,6 +198,27 @@ WHERE kind = 'request' OR pool_id IN (
     SELECT id FROM pools own WHERE name = 'driver' AND NOT EXISTS (
         SELECT 1 FROM pools WHERE gpu = own.gpu AND name <> 'driver' AND peak_reserved_bytes + failures > 0));
 
+CREATE VIEW tensors AS            -- requests, with what each is
+SELECT r.*, coalesce(l.role, 'other') AS role, l.module_path, l.module_class, l.operator, l.tensor_name,
+       s.sizes AS shape, s.dtype
+FROM requests r JOIN allocations a USING (event)
+     LEFT JOIN labels l ON l.id = a.label LEFT JOIN shapes s ON s.id = a.shape;
+
+CREATE VIEW held AS               -- holders, spelled out
+SELECT h.id AS holder, h.walk, w.reason, w.event, p.pid, p.rank, g.ordinal AS gpu, o.name AS pool,
+       h.kind, h.name, h.scope, h.bytes, h.tensors, h.shown_bytes
+FROM holders h JOIN walks w ON w.id = h.walk JOIN processes p ON p.id = w.process
+     JOIN pools o ON o.id = h.pool JOIN gpus g ON g.id = o.gpu;
+
+CREATE VIEW held_lines AS         -- where each holder's tensors were made
+SELECT k.holder, h.walk, h.name, k.bytes, k.tensors, coalesce(l.role, 'other') AS role, l.module_path,
+       s.sizes AS shape, s.dtype, p.*
+FROM holder_sites k JOIN holders h ON h.id = k.holder JOIN places p USING (site)
+     LEFT JOIN labels l ON l.id = k.label LEFT JOIN shapes s ON s.id = k.shape;
+
+CREATE VIEW sources AS
+SELECT DISTINCT f.file, f.line, s.text FROM source_lines s JOIN frames f ON f.id = s.frame;
+
 CREATE VIEW handles AS            -- size is what each was measured to cost
 SELECT * FROM lifetimes
 WHERE kind IN ('context', 'stream', 'event', 'module', 'graph', 'graph-exec', 'memory-pool', 'library-handle');
@@ -159,8 +234,10 @@ FROM events e JOIN places p USING (site) WHERE e.type = 'check';
 
 CREATE VIEW failures AS
 SELECT e.event, e.time_us, e.size, e.free_bytes, e.status, e.text AS status_name,
-       coalesce(e.recovered, 0) AS recovered, p.*
-FROM events e JOIN places p USING (site) WHERE e.type IN ('failure', 'library-failure');
+       coalesce(e.recovered, 0) AS recovered, p.*, l.module_path, l.operator, s.sizes AS shape, s.dtype
+FROM events e JOIN places p USING (site) LEFT JOIN labels l ON l.id = e.label
+     LEFT JOIN shapes s ON s.id = e.shape
+WHERE e.type IN ('failure', 'library-failure');
 
 CREATE VIEW dropped AS            -- in thinned history: allocations that came and went, summed by site
 SELECT e.event, e.time_us, e.address AS count, coalesce(e.size, 0) AS bytes, p.*

@@ -14,6 +14,8 @@ static const char schema[] = {
 // What each version added to schema.sql. A released row never changes.
 static const char *const added[] = {
     [1] = "",
+    [2] = "labels shapes walks holders holder_sites source_lines "
+          "allocations.label allocations.shape events.label events.shape",
 };
 
 const struct format todays_format = {COUNT_OF(added) - 1, schema, added};

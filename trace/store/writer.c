@@ -63,7 +63,7 @@ void writer_forget_rows(struct writer *writer)
         free(*name);
     arrfree(writer->phase_names);
     ARRAY_CLEAR(writer->births);
-    ARRAY_CLEAR(writer->ends);
+    ARRAY_CLEAR(writer->changes);
     ARRAY_CLEAR(writer->events);
     ARRAY_CLEAR(writer->recoveries);
 }
@@ -80,11 +80,13 @@ void writer_close(struct writer *writer)
     hmfree(writer->frame_ids);
     hmfree(writer->stack_ids);
     hmfree(writer->site_ids);
+    hmfree(writer->label_ids);
+    hmfree(writer->shape_ids);
     hmfree(writer->live);
     arrfree(writer->spaces);
     arrfree(writer->open_failures);
     arrfree(writer->births);
-    arrfree(writer->ends);
+    arrfree(writer->changes);
     arrfree(writer->events);
     arrfree(writer->recoveries);
     free(writer);
@@ -156,6 +158,39 @@ row_id writer_site(struct writer *writer, struct site site)
         hmput(writer->site_ids, site, id);
         site.line = line_choose(catalog, &site);
         arrput(catalog->sites, site);
+    }
+    return id;
+}
+
+row_id writer_label(struct writer *writer, struct label label)
+{
+    struct catalog *catalog = &writer->catalog;
+    // The texts are mostly the catalog's already.
+    row_id id = hmget(writer->label_ids, label);
+    if (id)
+        return id;
+    label.module = catalog_text(catalog, label.module);
+    label.module_class = catalog_text(catalog, label.module_class);
+    label.operation = catalog_text(catalog, label.operation);
+    label.name = catalog_text(catalog, label.name);
+    id = hmget(writer->label_ids, label);
+    if (!id) {
+        id = (row_id)arrlen(catalog->labels);
+        arrput(catalog->labels, label);
+        hmput(writer->label_ids, label, id);
+    }
+    return id;
+}
+
+row_id writer_shape(struct writer *writer, struct shape shape)
+{
+    struct catalog *catalog = &writer->catalog;
+    shape = (struct shape){catalog_text(catalog, shape.sizes), catalog_text(catalog, shape.type)};
+    row_id id = hmget(writer->shape_ids, shape);
+    if (!id) {
+        id = (row_id)arrlen(catalog->shapes);
+        arrput(catalog->shapes, shape);
+        hmput(writer->shape_ids, shape, id);
     }
     return id;
 }
@@ -259,6 +294,39 @@ uint64_t writer_held(struct writer *writer, struct address_key place)
     return live ? live->life.size : 0;
 }
 
+struct allocation writer_allocation(struct writer *writer, struct address_key place)
+{
+    const struct live *live = hmgetp_null(writer->live, place);
+    if (!live)
+        return (struct allocation){0};
+    const struct lifetime *life = &live->life;
+    return (struct allocation){.event = life->born,
+                               .time_us = life->born_us,
+                               .address = life->address,
+                               .size = life->size,
+                               .site = &writer->catalog.sites[life->site],
+                               .label = life->label,
+                               .shape = life->shape};
+}
+
+static void save_change(struct writer *writer, const struct live *live)
+{
+    if (live->life.born > writer->committed_event)
+        writer->births[live->birth_row] = live->life;
+    else
+        arrput(writer->changes, live->life);
+}
+
+void writer_describe(struct writer *writer, struct address_key place, row_id label, row_id shape)
+{
+    struct live *live = hmgetp_null(writer->live, place);
+    if (!live || (live->life.label == label && live->life.shape == shape))
+        return;
+    live->life.label = label;
+    live->life.shape = shape;
+    save_change(writer, live);
+}
+
 // Ends an allocation's life by a free, a completion or both.
 static void end_life(struct writer *writer, struct address_key place, row_id site, int64_t time_us,
                      bool completes)
@@ -277,10 +345,7 @@ static void end_life(struct writer *writer, struct address_key place, row_id sit
                 same_asking(&writer->catalog.sites[failure->site], &writer->catalog.sites[life->site]);
     }
     life->completed = completes ? number : 0;
-    if (life->born > writer->committed_event)
-        writer->births[live->birth_row] = *life;
-    else
-        arrput(writer->ends, *life);
+    save_change(writer, live);
     if (completes) {
         tally_life(writer, EVENT_COMPLETE, life);
         (void)hmdel(writer->live, place);
@@ -320,5 +385,5 @@ void writer_event(struct writer *writer, row_id site, struct event event)
 
 bool writer_full(const struct writer *writer)
 {
-    return arrlen(writer->births) + arrlen(writer->ends) + arrlen(writer->events) >= ROWS_PER_COMMIT;
+    return arrlen(writer->births) + arrlen(writer->changes) + arrlen(writer->events) >= ROWS_PER_COMMIT;
 }

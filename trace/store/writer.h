@@ -31,7 +31,8 @@ CHECKED bool writer_resume(const char *path, progress_keeper *keep, void *contex
 // Undoes a commit that a kill cut short.
 CHECKED bool writer_roll_back(const char *path, struct error *error);
 
-// The run, the processes and the descriptions of GPUs are edited in place, with texts from catalog_text.
+// The run, the processes and the descriptions of GPUs are edited in place, and walks, holders and source
+// lines are appended, with texts from catalog_text.
 struct catalog *writer_catalog(struct writer *writer);
 
 // Each finds its row, or adds it.
@@ -39,6 +40,8 @@ row_id writer_gpu(struct writer *writer, row_id process, int ordinal);
 row_id writer_pool(struct writer *writer, row_id gpu, enum framework_id framework);
 row_id writer_stack(struct writer *writer, row_id caller, struct frame frame);
 row_id writer_site(struct writer *writer, struct site site);
+row_id writer_label(struct writer *writer, struct label label);
+row_id writer_shape(struct writer *writer, struct shape shape);
 
 void writer_note(struct writer *writer, row_id process, bool gap, const char *format, ...) PRINTF_LIKE(4);
 
@@ -78,8 +81,13 @@ void writer_allocate(struct writer *writer, struct address_key place, row_id sit
 // The size of what is there, or 0.
 uint64_t writer_held(struct writer *writer, struct address_key place);
 
+// What is there. Its site is null where nothing is, and lasts until the next site is added.
+struct allocation writer_allocation(struct writer *writer, struct address_key place);
+
 // These ignore a place where nothing is. `site` may be 0.
 void writer_free(struct writer *writer, struct address_key place, row_id site, int64_t time_us);
+// The label and shape hold for the allocation's whole life.
+void writer_describe(struct writer *writer, struct address_key place, row_id label, row_id shape);
 // Completes the free, and is the free too where there was none.
 void writer_release(struct writer *writer, struct address_key place, row_id site, int64_t time_us);
 

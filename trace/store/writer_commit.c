@@ -6,16 +6,17 @@
 #include "trace/store/upgrade.h"
 #include "trace/store/writer_state.h"
 
-#define END_VALUES(life)                                                                                     \
+#define CHANGING_VALUES(life)                                                                                \
     SQL_IF((life)->freed, (life)->freed - (life)->born),                                                     \
         SQL_IF((life)->freed, (life)->freed_us - (life)->born_us), SQL_NONZERO((life)->free_site),           \
-        SQL_IF((life)->completed, (life)->completed - (life)->freed)
+        SQL_IF((life)->completed, (life)->completed - (life)->freed), SQL_NONZERO((life)->label),            \
+        SQL_NONZERO((life)->shape)
 
 // One statement for many rows takes half the time.
-#define ROW "(?, ?, ?, ?, ?, ?, ?, ?, ?)"
+#define ROW "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 #define FOUR(rows) rows "," rows "," rows "," rows
 enum {
-    COLUMNS = 9,
+    COLUMNS = 11,
     BATCH = 64,
     // A commit that waits for one reader keeps all others out, so it soon gives way, and is tried again.
     BUSY_TIMEOUT_MS = 2000,
@@ -31,7 +32,7 @@ static bool save_births(struct database *database, const struct lifetime *lives,
             const struct lifetime *life = &lives[i];
             struct value row[COLUMNS] = {SQL_INTEGER(life->born),    SQL_INTEGER(life->site),
                                          SQL_INTEGER(life->born_us), SQL_INTEGER(life->address),
-                                         SQL_INTEGER(life->size),    END_VALUES(life)};
+                                         SQL_INTEGER(life->size),    CHANGING_VALUES(life)};
             memcpy(&values[i * COLUMNS], row, sizeof row);
         }
         // A failure undoes the whole transaction, so SQLite need not be ready to undo the statement.
@@ -49,11 +50,11 @@ static bool save_event(struct database *database, const struct event *event, row
     bool measured = (event->type == EVENT_MEASUREMENT || event->type == EVENT_FAILURE ||
                      event->type == EVENT_LIBRARY_FAILURE) &&
                     event->free_bytes != UNKNOWN_BYTES;
-    return DATABASE_RUN(database, error, "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
+    return DATABASE_RUN(database, error, "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?)",
                         SQL_INTEGER(event->number), SQL_TEXT(event_type_name(event->type)), SQL_INTEGER(site),
                         SQL_INTEGER(event->time_us), SQL_NONZERO(event->address), SQL_NONZERO(event->size),
                         SQL_IF(measured, event->free_bytes), SQL_NONZERO(event->status),
-                        SQL_TEXT(event->text));
+                        SQL_TEXT(event->text), SQL_NONZERO(event->label), SQL_NONZERO(event->shape));
 }
 
 bool writer_save_events(struct writer *writer, const struct event_row *rows, struct error *error)
@@ -69,12 +70,12 @@ static bool save_rows(struct writer *writer, struct error *error)
     struct database *database = &writer->database;
     if (!save_births(database, writer->births, arrlenu(writer->births), error))
         return false;
-    FOR_EACH (life, writer->ends)
+    FOR_EACH (life, writer->changes)
         if (!DATABASE_RUN(
                 database, error,
-                "UPDATE allocations SET freed_after = ?, lifetime_us = ?, free_site = ?, completed_after = ? "
-                "WHERE event = ?",
-                END_VALUES(life), SQL_INTEGER(life->born)))
+                "UPDATE allocations SET freed_after = ?, lifetime_us = ?, free_site = ?, completed_after = ?, "
+                "label = ?, shape = ? WHERE event = ?",
+                CHANGING_VALUES(life), SQL_INTEGER(life->born)))
             return false;
     if (!writer_save_events(writer, writer->events, error))
         return false;
@@ -181,11 +182,14 @@ static void index_catalog(struct writer *writer)
         site.line = 0;
         hmput(writer->site_ids, site, id);
     }
-    writer->saved = (struct saved_rows){.frames = (row_id)arrlen(catalog->frames) - 1,
-                                        .stacks = (row_id)arrlen(catalog->stacks) - 1,
-                                        .sites = (row_id)arrlen(catalog->sites) - 1,
-                                        .notes = (row_id)arrlen(catalog->notes) - 1,
-                                        .facts = (row_id)arrlen(catalog->facts) - 1};
+    for (row_id id = 1; id < arrlen(catalog->labels); id++)
+        hmput(writer->label_ids, catalog->labels[id], id);
+    for (row_id id = 1; id < arrlen(catalog->shapes); id++)
+        hmput(writer->shape_ids, catalog->shapes[id], id);
+#define ALL(table) .table = (row_id)arrlen(catalog->table) - 1
+    writer->saved = (struct saved_rows){ALL(frames),  ALL(stacks),       ALL(sites),       ALL(notes),
+                                        ALL(facts),   ALL(labels),       ALL(shapes),      ALL(walks),
+                                        ALL(holders), ALL(holder_sites), ALL(source_lines)};
     writer->committed_event = catalog->run.last_event;
 }
 
@@ -213,11 +217,11 @@ static bool load_live(struct writer *writer, struct error *error)
 {
     struct database *database = &writer->database;
     sqlite3_stmt *row;
-    bool more,
-        ok = database_start(database,
-                            "SELECT event, site, time_us, address, size, event + freed_after, "
-                            "time_us + lifetime_us, free_site FROM allocations WHERE completed_after IS NULL",
-                            NULL, 0, &row, error);
+    bool more, ok = database_start(database,
+                                   "SELECT event, site, time_us, address, size, event + freed_after, "
+                                   "time_us + lifetime_us, free_site, label, shape FROM allocations "
+                                   "WHERE completed_after IS NULL",
+                                   NULL, 0, &row, error);
     while (ok && (ok = database_step(database, row, &more, error)) && more) {
         struct lifetime life = {.born = sqlite3_column_int64(row, 0),
                                 .site = sqlite3_column_int(row, 1),
@@ -226,9 +230,12 @@ static bool load_live(struct writer *writer, struct error *error)
                                 .size = (uint64_t)sqlite3_column_int64(row, 4),
                                 .freed = sqlite3_column_int64(row, 5),
                                 .freed_us = sqlite3_column_int64(row, 6),
-                                .free_site = sqlite3_column_int(row, 7)};
+                                .free_site = sqlite3_column_int(row, 7),
+                                .label = sqlite3_column_int(row, 8),
+                                .shape = sqlite3_column_int(row, 9)};
         if (life.site < 0 || life.site >= MIN(arrlen(writer->spaces), arrlen(writer->catalog.sites)) ||
-            life.born > writer->committed_event)
+            life.born > writer->committed_event ||
+            !catalog_describes(&writer->catalog, life.label, life.shape))
             return FAIL_DAMAGED(database, error, "allocations");
         struct address_key place = {life.address, writer->catalog.sites[life.site].process,
                                     writer->spaces[life.site]};

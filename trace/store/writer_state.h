@@ -9,6 +9,7 @@ struct lifetime {
     int64_t born_us, freed_us;
     uint64_t address, size;
     row_id site, free_site;
+    row_id label, shape;
 };
 
 struct live {
@@ -42,11 +43,19 @@ struct writer {
         struct site key;
         row_id value;
     } * site_ids;
+    struct {
+        struct label key;
+        row_id value;
+    } * label_ids;
+    struct {
+        struct shape key;
+        row_id value;
+    } * shape_ids;
     struct live *live;
     int32_t *spaces; // by site: where its allocations are placed
     struct open_failure *open_failures;
     // What the next commit writes.
-    struct lifetime *births, *ends;
+    struct lifetime *births, *changes;
     struct event_row *events;
     int64_t *recoveries;
     char **phase_names; // each step of a job may have a new one, and the catalog would keep it for ever

@@ -71,6 +71,21 @@ static void copy_sources(struct anonymizer *anonymizer, const struct catalog *or
     }
 }
 
+// Walks, holders and source lines are left out, and so are the names that the program gave.
+static void copy_labels(struct anonymizer *anonymizer, const struct catalog *original)
+{
+    for (row_id id = 1; id < arrlen(original->labels); id++) {
+        struct label *label = COPY_ROW(anonymizer, labels, &original->labels[id]);
+        label->module = label->module_class = label->name = NULL;
+        SCRUB(anonymizer, scrub_term, label->operation);
+    }
+    for (row_id id = 1; id < arrlen(original->shapes); id++) {
+        struct shape *shape = COPY_ROW(anonymizer, shapes, &original->shapes[id]);
+        SCRUB(anonymizer, scrub_term, shape->sizes);
+        SCRUB(anonymizer, scrub_term, shape->type);
+    }
+}
+
 static void copy_remarks(struct anonymizer *anonymizer, const struct catalog *original)
 {
     for (row_id id = 1; id < arrlen(original->notes); id++) {
@@ -112,6 +127,7 @@ bool trace_anonymized(struct trace *trace, struct trace **anonymous, struct erro
     catalog_init(&anonymizer.catalog);
     copy_machines(&anonymizer, original);
     copy_sources(&anonymizer, original);
+    copy_labels(&anonymizer, original);
     copy_remarks(&anonymizer, original);
     bool ok = trace_copy(trace, &anonymizer.catalog, rewrite, &anonymizer.scrubber, &copy, error) &&
               trace_open_copy(copy.path, trace_path(trace), anonymous, error);
