@@ -43,7 +43,7 @@ file(CONFIGURE OUTPUT generated/schema.sql.inc CONTENT "${schema}0\n")
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS lib/*.c trace/*.c replay/*.c report/*.c)
 file(GLOB_RECURSE recorder_sources CONFIGURE_DEPENDS trace/recorder/*.c trace/recorder/*.S)
 file(GLOB audit_sources CONFIGURE_DEPENDS trace/recorder/audit/*.c trace/recorder/audit/*.S)
-file(GLOB shims CONFIGURE_DEPENDS trace/recorder/shims/*.py)
+file(GLOB_RECURSE shims CONFIGURE_DEPENDS trace/recorder/*.py)
 file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS cmd/*.c)
 list(REMOVE_ITEM core_sources ${recorder_sources})
 list(REMOVE_ITEM recorder_sources ${audit_sources})
@@ -55,7 +55,7 @@ add_executable(gpumem ${command_sources})
 target_link_libraries(gpumem PRIVATE core)
 
 add_library(gpumem-recorder MODULE ${recorder_sources} lib/cuda.c lib/error.c lib/nvml.c lib/text.c
-            trace/model/libraries.c)
+            trace/model/event.c trace/model/frameworks.c trace/model/labels.c trace/model/libraries.c)
 set_target_properties(gpumem-recorder PROPERTIES C_VISIBILITY_PRESET hidden)
 # See trace/recorder/core/hot.h.
 set(whole_program $<$<AND:$<C_COMPILER_ID:GNU>,$<NOT:$<BOOL:${GPUMEM_SANITIZE}>>>:-flto=auto>)

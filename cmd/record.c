@@ -20,6 +20,8 @@ enum {
     RETRY_MS = 1000,
     // A reader's lock or a full disk often passes, and is then not worth a word.
     QUIET_US = 4000000,
+    // With a framework's id, the option that shows each of its requests.
+    REQUESTS_OF = 256,
 };
 
 struct recording {
@@ -36,13 +38,14 @@ static bool take(void *settings, int option, const char *value, struct error *er
     struct recording *recording = settings;
     recording->modes.access |= option == 'a';
     recording->modes.sync |= option == 's';
-    recording->modes.jax_requests |= option == 'j';
+    if (option >= REQUESTS_OF)
+        recording->modes.requests[option - REQUESTS_OF] = true;
     if (option == 'o')
         recording->path = value;
     return option != 'm' || size_parse(value, &recording->most_bytes, error);
 }
 
-static void warn_of_surroundings(char **command)
+static void warn_of_obstacles(char **command)
 {
     char *advice = launcher_advice(command);
     if (advice)
@@ -155,7 +158,7 @@ static int run(int count, char **arguments)
         cli_usage_error(&record_verb, "%s", error.message);
     recording.path = path;
     child_prepare();
-    warn_of_surroundings(command);
+    warn_of_obstacles(command);
     cli_resume(path, NULL);
     if (!collector_start(recording.path, line, recording.modes, recording.most_bytes, &recording.collector,
                          &error))
@@ -195,7 +198,7 @@ const struct verb record_verb = {
     .options = (const struct option[]){{"output", required_argument, NULL, 'o'},
                                        {"access", no_argument, NULL, 'a'},
                                        {"sync", no_argument, NULL, 's'},
-                                       {"jax-requests", no_argument, NULL, 'j'},
+                                       {"jax-requests", no_argument, NULL, REQUESTS_OF + FRAMEWORK_JAX},
                                        {"max-size", required_argument, NULL, 'm'},
                                        HELP_OPTION,
                                        {0}},

@@ -28,18 +28,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     size -= sizeof names_size;
     write_spool(data + sizeof names_size, size, round_down(MIN(names_size, size), SPOOL_ALIGNMENT));
 
-    struct surroundings around = {.spool_path = ".", .symbols = symbols_create(), .rescuing = true};
+    struct collection collection = {.spool_path = ".", .symbols = symbols_create(), .resumed = true};
     struct source source;
     struct error error;
-    if (!writer_create("trace.db", &around.writer, &error) || !source_adopt(&source, &around, "1"))
+    if (!writer_create("trace.db", &collection.writer, &error) || !source_adopt(&source, &collection, "1"))
         abort();
-    writer_catalog(around.writer)->run.source = SOURCE_RECORDING;
-    if (!source_read(&source, source_end(&source), &error) || !writer_commit(around.writer, &error) ||
-        !writer_publish(around.writer, &error))
+    writer_catalog(collection.writer)->run.source = SOURCE_RECORDING;
+    if (!source_read(&source, source_end(&source), &error) || !writer_commit(collection.writer, &error) ||
+        !writer_publish(collection.writer, &error))
         abort();
     source_free(&source);
-    writer_close(around.writer);
-    symbols_free(around.symbols);
+    writer_close(collection.writer);
+    symbols_free(collection.symbols);
     // Reading costs more than all the above, and traces have a target of their own.
     if (adler32(0, data, (uInt)size) % 4 == 0)
         fuzz_read("trace.db", data, size);

@@ -19,9 +19,9 @@ enum {
 struct collector {
     char *trace_path, *spool_path;
     char **environment;
-    int owner; // its file, locked for as long as we run; -1 in a rescue
+    int owner; // its file, locked for as long as we run; -1 once resumed
     int readers;
-    struct surroundings around;
+    struct collection collection;
     struct source *sources;
     struct trim_budget budget;
     int64_t committed_us, surveyed_us;
@@ -34,7 +34,7 @@ static struct collector *create(char *spool_path)
     struct collector *collector = HEAP_NEW(struct collector);
     collector->spool_path = spool_path;
     collector->owner = collector->readers = -1;
-    collector->around = (struct surroundings){
+    collector->collection = (struct collection){
         .spool_path = spool_path, .symbols = symbols_create(), .own = process_identity_own()};
     return collector;
 }
@@ -48,7 +48,7 @@ static void keep_progress(void *context, struct writer *writer, struct resume_st
     for (size_t i = 0; i < count && !resume->damaged; i++) {
         if (resume->loading)
             arrput(collector->sources, (struct source){0});
-        source_keep(&collector->sources[i], &collector->around, resume);
+        source_keep(&collector->sources[i], &collector->collection, resume);
     }
 }
 
@@ -71,19 +71,19 @@ static void release_spool(struct collector *collector)
 static bool trim(struct collector *collector, struct error *error)
 {
     bool being_read = !readers_shut_out(collector->readers);
-    bool ok = trim_to_fit(collector->around.writer, &collector->budget, being_read, error);
+    bool ok = trim_to_fit(collector->collection.writer, &collector->budget, being_read, error);
     readers_let_in(collector->readers);
     return ok;
 }
 
 static bool commit(struct collector *collector, struct error *error)
 {
-    collector->stuck = !writer_commit_progress(collector->around.writer, keep_progress, collector, error);
+    collector->stuck = !writer_commit_progress(collector->collection.writer, keep_progress, collector, error);
     if (collector->stuck)
         return false;
     collector->committed_us = clock_now_us();
     collector->uncommitted = false;
-    if (!collector->around.rescuing)
+    if (!collector->collection.resumed)
         release_spool(collector);
     // Before its first event the trace may still be a draft.
     const struct run *run = &collector_catalog(collector)->run;
@@ -93,15 +93,15 @@ static bool commit(struct collector *collector, struct error *error)
 static bool make_trace(struct collector *collector, const char *command, struct error *error)
 {
     char *path = heap_format("%s/" SPOOL_FIRST_TRACE, collector->spool_path);
-    bool created = writer_create(path, &collector->around.writer, error);
+    bool created = writer_create(path, &collector->collection.writer, error);
     free(path);
     if (!created)
         return false;
-    struct catalog *catalog = writer_catalog(collector->around.writer);
+    struct catalog *catalog = writer_catalog(collector->collection.writer);
     catalog->run.source = SOURCE_RECORDING;
     catalog->run.command = catalog_text(catalog, command);
     catalog->run.started_us = clock_now_us();
-    return commit(collector, error) && writer_publish(collector->around.writer, error) &&
+    return commit(collector, error) && writer_publish(collector->collection.writer, error) &&
            spool_lock_sign(collector->owner, catalog->run.started_us, error);
 }
 
@@ -131,20 +131,20 @@ static void note_trouble(struct collector *collector, int32_t trouble)
         return;
     collector->trouble = trouble;
     collector->uncommitted = true;
-    writer_note(collector->around.writer, 0, true, "a process runs unrecorded: cannot write to the spool: %s",
-                source_trouble_text(trouble));
+    writer_note(collector->collection.writer, 0, true,
+                "a process runs unrecorded: cannot write to the spool: %s", source_trouble_text(trouble));
 }
 
 bool collector_resume(const char *copy_path, const char *spool_path, const struct spool_owner *owner,
                       struct collector **resumed, struct error *error)
 {
     struct collector *collector = create(heap_copy(spool_path));
-    collector->around.rescuing = true;
-    if (!writer_resume(copy_path, keep_progress, collector, &collector->around.writer, error)) {
+    collector->collection.resumed = true;
+    if (!writer_resume(copy_path, keep_progress, collector, &collector->collection.writer, error)) {
         collector_close(collector);
         return false;
     }
-    symbols_learn(collector->around.symbols, collector_catalog(collector));
+    symbols_learn(collector->collection.symbols, collector_catalog(collector));
     note_trouble(collector, owner->trouble);
     *resumed = collector;
     return true;
@@ -163,7 +163,7 @@ bool collector_publish(struct collector *collector, struct error *error)
         folder_remove(old);
         free(old);
     }
-    return writer_move(collector->around.writer, collector->trace_path, error);
+    return writer_move(collector->collection.writer, collector->trace_path, error);
 }
 
 static bool is_adopted(const struct collector *collector, const char *name)
@@ -182,7 +182,7 @@ static bool adopt_new(struct collector *collector, struct error *error)
     struct source source;
     for (const struct dirent *entry; (entry = readdir(spool));) {
         if (*entry->d_name >= '0' && *entry->d_name <= '9' && !is_adopted(collector, entry->d_name) &&
-            source_adopt(&source, &collector->around, entry->d_name)) {
+            source_adopt(&source, &collector->collection, entry->d_name)) {
             arrput(collector->sources, source);
             collector->uncommitted = true;
         }
@@ -194,7 +194,7 @@ static bool adopt_new(struct collector *collector, struct error *error)
 static bool survey(struct collector *collector, struct error *error)
 {
     collector->surveyed_us = clock_now_us();
-    if (!collector->around.rescuing)
+    if (!collector->collection.resumed)
         note_trouble(
             collector,
             spool_lock_beat(collector->owner, collector_catalog(collector)->run.exit_status).trouble);
@@ -220,7 +220,7 @@ bool collector_poll(struct collector *collector, bool *idle, struct error *error
     if ((surveying && !survey(collector, error)) || (collector->stuck && !commit(collector, error)))
         return false;
     FOR_EACH (source, collector->sources) {
-        bool gone = surveying && source_has_gone(source, &collector->around);
+        bool gone = surveying && source_has_gone(source, &collector->collection);
         uint64_t end = source_end(source);
         if (!take(collector, source, end, error))
             return false;
@@ -231,7 +231,7 @@ bool collector_poll(struct collector *collector, bool *idle, struct error *error
         *idle &= drained;
     }
     bool due = collector->uncommitted && (awaited || is_due(collector->committed_us, COMMIT_INTERVAL_US));
-    if ((due || writer_full(collector->around.writer)) && !commit(collector, error))
+    if ((due || writer_full(collector->collection.writer)) && !commit(collector, error))
         return false;
     // Not after a failure: a program must never wait for a collector that gets nowhere.
     FOR_EACH (source, collector->sources)
@@ -245,7 +245,7 @@ bool collector_has_running(struct collector *collector)
     if (!adopt_new(collector, &error))
         return false;
     FOR_EACH (source, collector->sources)
-        if (!source_has_gone(source, &collector->around))
+        if (!source_has_gone(source, &collector->collection))
             return true;
     return false;
 }
@@ -259,7 +259,7 @@ bool collector_drain(struct collector *collector, struct error *error)
         uint64_t end = source_end(source);
         do {
             if (!take(collector, source, end, error) ||
-                (writer_full(collector->around.writer) && !commit(collector, error)))
+                (writer_full(collector->collection.writer) && !commit(collector, error)))
                 return false;
         } while (source->logs[LOG_EVENTS].position < end);
     }
@@ -268,7 +268,7 @@ bool collector_drain(struct collector *collector, struct error *error)
 
 bool collector_finish(struct collector *collector, int exit_status, struct error *error)
 {
-    struct writer *writer = collector->around.writer;
+    struct writer *writer = collector->collection.writer;
     struct run *run = &writer_catalog(writer)->run;
     run->exit_status = exit_status;
     if (!survey(collector, error))
@@ -276,7 +276,7 @@ bool collector_finish(struct collector *collector, int exit_status, struct error
     // Before the last reading: a process that ends during it would pass for whole.
     row_id *running = NULL;
     FOR_EACH (source, collector->sources)
-        if (!source_has_gone(source, &collector->around))
+        if (!source_has_gone(source, &collector->collection))
             arrput(running, source->translator.process);
     bool ok = collector_drain(collector, error);
     FOR_EACH (process, running)
@@ -294,18 +294,18 @@ bool collector_finish(struct collector *collector, int exit_status, struct error
 
 const struct catalog *collector_catalog(struct collector *collector)
 {
-    return writer_catalog(collector->around.writer);
+    return writer_catalog(collector->collection.writer);
 }
 
 void collector_close(struct collector *collector)
 {
     FOR_EACH (source, collector->sources) {
-        if (!collector->around.rescuing)
+        if (!collector->collection.resumed)
             source->header->heeded_us = 0;
         source_free(source);
     }
-    if (collector->around.writer)
-        writer_close(collector->around.writer);
+    if (collector->collection.writer)
+        writer_close(collector->collection.writer);
     if (collector->readers >= 0)
         close(collector->readers);
     if (collector->owner >= 0) {
@@ -318,7 +318,7 @@ void collector_close(struct collector *collector)
         free(*setting);
     arrfree(collector->sources);
     arrfree(collector->environment);
-    symbols_free(collector->around.symbols);
+    symbols_free(collector->collection.symbols);
     free(collector->trace_path);
     free(collector->spool_path);
     free(collector);

@@ -37,8 +37,11 @@ bool environment_for(const char *spool_path, struct recording_modes modes, char 
     free(recorder);
     if (modes.access)
         arrput(*settings, heap_copy(SPOOL_ACCESS_VARIABLE "=1"));
-    if (modes.jax_requests)
-        arrput(*settings, heap_copy(SPOOL_JAX_VARIABLE "=1"));
+    if (modes.no_labels)
+        arrput(*settings, heap_copy(SPOOL_NO_LABELS_VARIABLE "=1"));
+    for (enum framework_id id = 0; id < FRAMEWORK_COUNT; id++)
+        if (modes.requests[id])
+            arrput(*settings, heap_format("%s=1", frameworks[id].requests_variable));
     if (modes.sync)
         arrput(*settings, heap_copy(SPOOL_SYNC_VARIABLE "=1"));
     if (!put_shipped_first(settings, "PYTHONPATH", "shims", error))

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "lib/error.h"
+#include "trace/model/frameworks.h"
 
 struct recording_modes {
-    bool sync;         // wait after each launch
-    bool access;       // record the pointers that work uses
-    bool jax_requests; // see each of JAX's requests, by changing its allocator
+    bool sync;   // wait after each launch
+    bool access; // record the pointers that work uses
+    bool no_labels;
+    bool requests[FRAMEWORK_COUNT]; // its `requests_flag` was given
 };
 
 // Appends NAME=VALUE strings and then a null to a growing array. The caller frees them, even on failure.

@@ -12,8 +12,8 @@ static bool define_frame(struct names *names, const struct spool_frame *defined)
     const char *file = texts[0], *function = texts[1];
     if (hmgeti(names->frames, defined->id) >= 0)
         return true;
-    static const char *const own_files[] = {"libgpumem", "libcupti", "gpumem_cupy.py", NULL};
-    bool shown = file && !text_starts_any(path_name(file), own_files);
+    static const char *const own_files[] = {"libgpumem", "libcupti", NULL};
+    bool shown = file && !text_starts_any(path_name(file), own_files) && !text_has(file, "/shims/gpumem_");
     struct catalog *catalog = writer_catalog(names->writer);
     struct frame *frames = NULL;
     if (shown && !defined->native)

@@ -43,11 +43,11 @@ static struct spool_header *map_header(const struct source *source, bool writing
     return NULL;
 }
 
-static bool open_folder(struct source *source, const struct surroundings *around, const char *name)
+static bool open_folder(struct source *source, const struct collection *collection, const char *name)
 {
-    source->folder = heap_format("%s/%s", around->spool_path, name);
-    source->header = map_header(source, !around->rescuing);
-    source->translator.names = (struct names){.writer = around->writer, .symbols = around->symbols};
+    source->folder = heap_format("%s/%s", collection->spool_path, name);
+    source->header = map_header(source, !collection->resumed);
+    source->translator.names = (struct names){.writer = collection->writer, .symbols = collection->symbols};
     for (int log = 0; source->header && log < LOG_COUNT; log++) {
         source->logs[log].folder = source->folder;
         source->logs[log].which = log;
@@ -56,14 +56,14 @@ static bool open_folder(struct source *source, const struct surroundings *around
     return source->header;
 }
 
-bool source_adopt(struct source *source, const struct surroundings *around, const char *name)
+bool source_adopt(struct source *source, const struct collection *collection, const char *name)
 {
     *source = (struct source){0};
-    if (!open_folder(source, around, name)) {
+    if (!open_folder(source, collection, name)) {
         source_free(source);
         return false;
     }
-    struct catalog *catalog = writer_catalog(around->writer);
+    struct catalog *catalog = writer_catalog(collection->writer);
     const struct spool_header *header = source->header;
     char *host = heap_format("%.*s", (int)sizeof header->process.host, header->process.host);
     char *command = heap_format("%.*s", (int)sizeof header->command, header->command);
@@ -91,7 +91,7 @@ static void note_damage(struct source *source, const char *cause)
                 "the later events of process %d are lost: %s", process_of(source)->pid, cause);
 }
 
-void source_keep(struct source *source, const struct surroundings *around, struct resume_state *resume)
+void source_keep(struct source *source, const struct collection *collection, struct resume_state *resume)
 {
     serialize_text(resume, &source->name);
     SERIALIZE(resume, source->logs[LOG_EVENTS].position);
@@ -104,7 +104,7 @@ void source_keep(struct source *source, const struct surroundings *around, struc
     row_id process = source->translator.process;
     resume->damaged |= !source->name || process < 1 || process >= arrlen(resume->catalog->processes) ||
                        source->logs[LOG_EVENTS].position % SPOOL_ALIGNMENT;
-    if (!resume->damaged && !source->ended && !open_folder(source, around, source->name)) {
+    if (!resume->damaged && !source->ended && !open_folder(source, collection, source->name)) {
         note_damage(source, "its folder in the spool cannot be read");
         source->ended = true;
     }
@@ -165,11 +165,11 @@ bool source_read(struct source *source, uint64_t end, struct error *error)
 }
 
 // The lock misleads on some file systems and the pid across pid namespaces, so both must agree.
-bool source_has_gone(const struct source *source, const struct surroundings *around)
+bool source_has_gone(const struct source *source, const struct collection *collection)
 {
     if (source->ended)
         return true;
-    if (process_identity_runs(&source->header->process, &around->own))
+    if (process_identity_runs(&source->header->process, &collection->own))
         return false;
     char *path = header_path(source);
     bool locked = spool_lock_is_held(path);

@@ -4,13 +4,13 @@
 #include "trace/collector/log.h"
 #include "trace/collector/translate.h"
 
-// What all sources share.
-struct surroundings {
+// The spool that all sources are read from, and the trace that they go to.
+struct collection {
     const char *spool_path;
     struct writer *writer;
     struct symbols *symbols;
     struct process_identity own;
-    bool rescuing; // the spool is only read
+    bool resumed; // the spool is only read
 };
 
 struct source {
@@ -24,10 +24,10 @@ struct source {
 };
 
 // Adds its process to the trace. False until that has written its header.
-bool source_adopt(struct source *source, const struct surroundings *around, const char *name);
+bool source_adopt(struct source *source, const struct collection *collection, const char *name);
 
 // Saves the source, or loads it and opens it again.
-void source_keep(struct source *source, const struct surroundings *around, struct resume_state *resume);
+void source_keep(struct source *source, const struct collection *collection, struct resume_state *resume);
 
 // How far its events reach now.
 uint64_t source_end(const struct source *source);
@@ -36,7 +36,7 @@ uint64_t source_end(const struct source *source);
 // failure.
 CHECKED bool source_read(struct source *source, uint64_t end, struct error *error);
 
-bool source_has_gone(const struct source *source, const struct surroundings *around);
+bool source_has_gone(const struct source *source, const struct collection *collection);
 
 // The words for the errno that stopped a process's recording.
 const char *source_trouble_text(int trouble);

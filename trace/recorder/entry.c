@@ -14,7 +14,7 @@
 #include <stdlib.h>
 
 #include "lib/text.h"
-#include "trace/recorder/adapters/pytorch/adapter.h"
+#include "trace/recorder/adapters/table.h"
 #include "trace/recorder/core/spool.h"
 #include "trace/recorder/driver/access.h"
 #include "trace/recorder/driver/callback.h"
@@ -64,7 +64,7 @@ static void start_with_cuda(void)
     launches_start();
     access_start();
     cupti_start(driver_on_callback);
-    pytorch_notice();
+    adapters_on_cuda_start();
 }
 
 int InitializeInjection(void)

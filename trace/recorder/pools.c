@@ -7,6 +7,7 @@
 #include "trace/recorder/driver/access.h"
 #include "trace/recorder/entry.h"
 #include "trace/recorder/gpus.h"
+#include "trace/recorder/stacks/origin.h"
 
 _Thread_local struct pool_call pool_call;
 

@@ -3,7 +3,6 @@
 
 #include "trace/recorder/core/spool.h"
 
-// The values are known to the shims.
 enum pool_stage {
     STAGE_OUTSIDE,
     STAGE_SERVING, // inside a request, so a segment that is freed now goes in a retry

@@ -10,7 +10,6 @@
 #include "trace/recorder/core/hot.h"
 #include "trace/recorder/core/spinlock.h"
 #include "trace/recorder/core/ticks.h"
-#include "trace/recorder/libraries/library_calls.h"
 
 enum {
     CACHE_LINE = 64,
@@ -29,6 +28,7 @@ static struct tail {
 } tails[LOG_COUNT];
 static _Alignas(CACHE_LINE) _Atomic spool_id known[KNOWN_SETS][KNOWN_WAYS];
 static _Thread_local int32_t own_thread;
+_Thread_local const char *spool_entry_point;
 
 // The chunk is closed before the next is asked for, so that the collector can give it back.
 static COLD bool turn_chunk(enum spool_log log)
@@ -147,6 +147,14 @@ int32_t spool_thread(void)
     return own_thread ? own_thread : learn_thread();
 }
 
+void spool_locate(struct spool_event *event, struct origin origin)
+{
+    event->stack = origin.stack;
+    event->native_stack = origin.native_stack;
+    event->forward_stack = origin.forward_stack;
+    event->backward = origin.backward;
+}
+
 APART void spool_event(struct spool_event *event, const char *call, const char *text)
 {
     bool current = event->record.type != EVENT_WORK;
@@ -156,7 +164,7 @@ APART void spool_event(struct spool_event *event, const char *call, const char *
     }
     struct part texts[SPOOL_EVENT_TEXTS] = {
         text_part(call), text_part(text),
-        text_part(current && event->kind != KIND_REQUEST ? library_running() : NULL)};
+        text_part(current && event->kind != KIND_REQUEST ? spool_entry_point : NULL)};
     append(LOG_EVENTS, &event->record, sizeof *event, texts, COUNT_OF(texts));
 }
 
@@ -176,7 +184,7 @@ void spool_request(enum event_type type, struct pool_request request, struct ori
 {
     if (__builtin_expect(request.private_pool != 0, false)) {
         struct spool_event event = spool_request_event(type, request);
-        origin_attach(&event, origin);
+        spool_locate(&event, origin);
         spool_event(&event, NULL, NULL);
         return;
     }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "lib/error.h"
-#include "trace/recorder/stacks/origin.h"
 #include "trace/spool/records.h"
 
 // False where the process is not being recorded.
@@ -12,6 +11,17 @@ bool spool_start(void);
 bool spool_open(void);
 
 int32_t spool_thread(void);
+
+// The outermost entry point of a CUDA library that is running on this thread, or null. Events carry it.
+extern _Thread_local const char *spool_entry_point;
+
+// Where in the program a request or a launch comes from.
+struct origin {
+    spool_id stack, native_stack, forward_stack;
+    bool backward;
+};
+
+void spool_locate(struct spool_event *event, struct origin origin);
 
 // Stamps the event with this thread and time, unless it is work from the past. The strings may be null.
 void spool_event(struct spool_event *event, const char *call, const char *text);

@@ -5,9 +5,7 @@
 #include "lib/size.h"
 #include "lib/text.h"
 #include "trace/model/fatal.h"
-#include "trace/recorder/adapters/jax/adapter.h"
-#include "trace/recorder/adapters/pytorch/adapter.h"
-#include "trace/recorder/adapters/rmm/adapter.h"
+#include "trace/recorder/adapters/table.h"
 #include "trace/recorder/core/hot.h"
 #include "trace/recorder/core/spool.h"
 #include "trace/recorder/driver/access.h"
@@ -68,15 +66,13 @@ static void find_pool(struct spool_event *event, const struct native_stack *stac
     bool paged = event->kind >= KIND_PHYSICAL && event->kind <= KIND_MAPPING;
     if (!paged && event->kind != KIND_PLAIN && event->kind != KIND_MANAGED)
         return;
-    bool tells_segments = false;
-    if (pool_call.stage == STAGE_GROWING)
-        event->pool = pool_call.pool;
-    else if (event->kind != KIND_MANAGED && pytorch_is_calling(stack, &tells_segments))
-        event->pool = FRAMEWORK_PYTORCH;
-    else if (!library_running() && jax_is_calling(stack))
-        event->pool = FRAMEWORK_JAX;
+    enum framework_id pool = pool_call.pool;
+    enum claim claim =
+        pool_call.stage == STAGE_GROWING ? CLAIM_SEGMENT : adapters_claim(event->kind, stack, &pool);
+    if (claim)
+        event->pool = pool;
     // Pages are a segment once they have an address.
-    event->is_segment = event->pool && !tells_segments && event->record.type == EVENT_ALLOCATE &&
+    event->is_segment = event->pool && claim != CLAIM_TOLD_SEGMENT && event->record.type == EVENT_ALLOCATE &&
                         (!paged || event->kind == KIND_MAPPING);
     if (event->is_segment && pool_call.on_segment)
         pool_call.on_segment(event->device, event->size);
@@ -261,7 +257,7 @@ static void on_call(CUpti_CallbackId id, const CUpti_CallbackData *data)
     if (call && (call->measure != MEASURE_FIRST || thread.measuring))
         on_success(call, data);
     if (id == CUPTI_DRIVER_TRACE_CBID_cuStreamGetId || id == CUPTI_DRIVER_TRACE_CBID_cuStreamGetId_ptsz)
-        rmm_notice_stream((uintptr_t)((const cuStreamGetId_params *)data->functionParams)->hStream);
+        adapters_on_stream_asked((uintptr_t)((const cuStreamGetId_params *)data->functionParams)->hStream);
     if (access_is_on())
         access_follow(data);
     status = launches_on_success(id, data);

@@ -12,6 +12,7 @@
 #include "trace/recorder/driver/access.h"
 #include "trace/recorder/driver/calls.h"
 #include "trace/recorder/gpus.h"
+#include "trace/recorder/stacks/origin.h"
 
 enum {
     KEPT_PER_STREAM = 128,
@@ -234,7 +235,7 @@ static void record_accesses(const CUpti_CallbackData *data, CUstream stream, spo
                             struct origin origin)
 {
     struct spool_event here = {.device = gpus_current(), .stream = (uintptr_t)stream, .kernel = kernel};
-    origin_attach(&here, origin);
+    spool_locate(&here, origin);
     access_record_work(data, &here);
 }
 
@@ -329,7 +330,7 @@ void launches_record_suspects(CUcontext context, int16_t device)
                                         .stream = (uintptr_t)history->stream,
                                         .kernel = item->kernel,
                                         .size = at == oldest_kept(history) ? at - history->done : 0};
-            origin_attach(&event, item->origin);
+            spool_locate(&event, item->origin);
             spool_event(&event, item->call, NULL);
         }
     }

@@ -24,9 +24,10 @@ static _Thread_local struct {
     bool measured, moves_memory;
 } running;
 
-const char *library_running(void)
+static void set_outermost(const struct binding *binding)
 {
-    return running.outermost ? running.outermost->symbol : NULL;
+    running.outermost = binding;
+    spool_entry_point = binding ? binding->symbol : NULL;
 }
 
 bool library_is_measured(void)
@@ -79,12 +80,12 @@ HOT void library_enter(struct binding *binding, const uint64_t *arguments)
     // The stack grows down, so a call from higher up means that the last one ended in an exception.
     if (running.outermost && arguments < running.arguments)
         return;
-    running.outermost = NULL;
+    set_outermost(NULL);
     running.measured = !binding->quiet || binding->creator;
     running.moves_memory = false;
     if (running.measured)
         check();
-    running.outermost = binding;
+    set_outermost(binding);
     running.arguments = arguments;
     running.cost = 0;
     running.starvations_before = starvations;
@@ -139,5 +140,5 @@ HOT void library_leave(struct binding *binding, const uint64_t *arguments, int s
             facts_record_library(library, binding->function);
         }
     }
-    running.outermost = NULL;
+    set_outermost(NULL);
 }

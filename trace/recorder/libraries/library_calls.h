@@ -6,10 +6,8 @@
 
 #include "trace/recorder/audit/binding.h"
 
-// The outermost entry point that is running on this thread, or null.
-const char *library_running(void);
-
-// Whether there was a check as it began, so that any change since is its own.
+// Whether there was a check as the outermost entry point on this thread began, so that any change since is
+// its own.
 bool library_is_measured(void);
 
 // For the driver layer: a call on this thread is being measured, changed memory by this much, or found none.

@@ -1,12 +1,13 @@
-"""Steps in as a framework is imported. Every Python process of the command loads this, so it imports little."""
+"""Steps in as a framework is imported. Every Python process of the command loads this, so it imports little.
+
+An adapter's shim, gpumem_for_NAME.py, is loaded when the first package whose name starts with NAME is. Its SHIMS
+maps the names of modules to functions that run them, each in its own way.
+"""
 
 from __future__ import annotations
 
 import os
 import sys
-
-import gpumem_cupy
-import gpumem_jax
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
     from typing import Any
+
+HERE = os.path.dirname(os.path.abspath(__file__))
+PREFIX = "gpumem_for_"
 
 
 def load_recorder() -> Any:
@@ -25,27 +29,24 @@ def load_recorder() -> Any:
     return recorder
 
 
-def run_rmm(module: ModuleType, run: Callable[[ModuleType], None], recorder: Any) -> None:
-    run(module)
-    # In later releases the same name is a package, around the extension.
-    if not hasattr(module, "__path__"):
-        recorder.gpumem_watch_rmm(os.fsencode(os.path.basename(module.__file__ or "")))
-
-
-# Each runs its module, in its own way.
-SHIMS = {
-    "cupy.cuda.memory_hook": gpumem_cupy.run_hooked,
-    "jaxlib.xla_client": gpumem_jax.run_hooked,
-    "rmm.pylibrmm.memory_resource": run_rmm,
-    "rmm.pylibrmm.memory_resource._memory_resource": run_rmm,
-}
-
-
 class Finder:
     """Lets the other finders find a module, and hands the running of it to its shim."""
 
+    def __init__(self) -> None:
+        self.own = {name[: -len(".py")] for name in os.listdir(HERE) if name.endswith(".py")}
+        self.unloaded = {name[len(PREFIX) :] for name in self.own if name.startswith(PREFIX)}
+        self.shims: dict[str, Callable[[ModuleType, Callable[[ModuleType], None], Any], None]] = {}
+
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name not in SHIMS or "GPUMEM_RECORDER" not in os.environ:
+        if name in self.own and name.startswith("gpumem_"):
+            # This folder has left sys.path by now.
+            from importlib.machinery import PathFinder
+
+            return PathFinder.find_spec(name, [HERE])
+        for package in filter(name.startswith, list(self.unloaded)):
+            self.shims.update(__import__(PREFIX + package).SHIMS)
+            self.unloaded.discard(package)
+        if name not in self.shims or "GPUMEM_RECORDER" not in os.environ:
             return None
         others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
@@ -53,7 +54,7 @@ class Finder:
         if loader:
             run = loader.exec_module
             loader.exec_module = lambda module: (
-                SHIMS[name](module, run, load_recorder()) if module.__name__ == name else run(module)
+                self.shims[name](module, run, load_recorder()) if module.__name__ == name else run(module)
             )
         return spec
 

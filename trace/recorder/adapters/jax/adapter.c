@@ -1,9 +1,11 @@
+// Records JAX's pool: each request, or only samples of its own statistics. The pool works as it would alone.
+//
 // The plug-in exports nothing of XLA's BFC allocator, but JAX's wheels keep their symbol table. That leads to
 // the allocator's vtable, where two methods are wrapped.
-#include "trace/recorder/adapters/jax/adapter.h"
-
 #include "lib/clock.h"
 #include "trace/recorder/adapters/jax/symbol_table.h"
+#include "trace/recorder/adapters/table.h"
+#include "trace/recorder/entry.h"
 #include "trace/recorder/gpus.h"
 #include "trace/recorder/pools.h"
 
@@ -124,9 +126,12 @@ static bool hook(void)
     return module_patch(free, on_free) && module_patch(allocate, on_allocate);
 }
 
-bool jax_watch(bool with_requests)
+// The shim calls this once the GPU plug-in is loaded. 0 where it cannot be seen into.
+EXPORTED int gpumem_watch_jax(int with_requests)
 {
     static bool hooked;
+    if (!recorder_start())
+        return false;
     records_requests = with_requests;
     if (!hooked && module_named("xla_cuda_plugin.so", &plugin)) {
         hooked = hook();
@@ -135,7 +140,10 @@ bool jax_watch(bool with_requests)
     return hooked;
 }
 
-bool jax_is_calling(const struct native_stack *stack)
+// A pool that could not be seen into is known by its driver calls alone.
+static enum claim claims(enum kind kind, const struct native_stack *stack)
 {
-    return blind && native_stack_enters(stack, &plugin);
+    return blind && !spool_entry_point && native_stack_enters(stack, &plugin) ? CLAIM_SEGMENT : CLAIM_NONE;
 }
+
+const struct adapter jax_adapter = {.framework = FRAMEWORK_JAX, .claims = claims};

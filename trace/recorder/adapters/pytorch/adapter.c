@@ -1,5 +1,4 @@
-#include "trace/recorder/adapters/pytorch/adapter.h"
-
+// The pool layer for PyTorch's caching allocator.
 #include <errno.h>
 #include <stdlib.h>
 
@@ -10,6 +9,7 @@
 #include "trace/recorder/adapters/pytorch/layout.h"
 #include "trace/recorder/adapters/pytorch/pluggable.h"
 #include "trace/recorder/adapters/pytorch/settings.h"
+#include "trace/recorder/adapters/table.h"
 #include "trace/recorder/core/hot.h"
 #include "trace/recorder/core/spool.h"
 #include "trace/recorder/driver/access.h"
@@ -297,20 +297,26 @@ static enum state hook(void)
     return HOOKED;
 }
 
-void pytorch_notice(void)
+static void notice(void)
 {
     enum state expected = UNSEEN;
     if (atomic_compare_exchange_strong(&state, &expected, BUSY))
         state = hook();
 }
 
-bool pytorch_is_calling(const struct native_stack *stack, bool *tells_segments)
+// This is also where a PyTorch that was loaded after CUDA started is picked up, just before its first request
+// is served.
+static enum claim claims(enum kind kind, const struct native_stack *stack)
 {
-    pytorch_notice();
+    if (kind == KIND_MANAGED)
+        return CLAIM_NONE;
+    notice();
     enum state now = state;
     if (now < HOOKED || now == REFUSED || !native_stack_enters(stack, &c10_cuda))
-        return false;
+        return CLAIM_NONE;
     attach();
-    *tells_segments = now != FALLEN_BACK;
-    return true;
+    return now == FALLEN_BACK ? CLAIM_SEGMENT : CLAIM_TOLD_SEGMENT;
 }
+
+const struct adapter pytorch_adapter = {
+    .framework = FRAMEWORK_PYTORCH, .on_cuda_start = notice, .claims = claims, .locate = autograd_locate};

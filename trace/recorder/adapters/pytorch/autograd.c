@@ -92,17 +92,17 @@ static APART const uint64_t *ask_for_node(void)
     return held.node;
 }
 
-bool autograd_is_running(spool_id *forward_stack)
+void autograd_locate(struct origin *origin)
 {
     const uint64_t *running = thread.running ? *thread.running : NULL;
     if (!running && !(torch.current_task && torch.current_task() >= 0))
-        return false;
+        return;
+    origin->backward = true;
     if (!thread.running)
         running = ask_for_node();
     if (running) {
         const uint64_t *fields = running + (torch.intrusive ? 2 : 3);
         spool_id node = node_id(fields[THREAD_AFTER_SEQUENCE], fields[0]);
-        *forward_stack = cache_slot_get(&origins[node % REMEMBERED_NODES], node);
+        origin->forward_stack = cache_slot_get(&origins[node % REMEMBERED_NODES], node);
     }
-    return true;
 }

@@ -1,9 +1,9 @@
 // Ties a request in a backward pass to the line that ran the forward operation.
 #pragma once
 
-#include "trace/spool/records.h"
+#include "trace/recorder/core/spool.h"
 
 void autograd_start(void);
 
-// Whether this thread is in a backward pass. If so, sets the forward stack where it is known.
-bool autograd_is_running(spool_id *forward_stack);
+// Says whether this thread is in a backward pass, and gives the forward stack where it is known.
+void autograd_locate(struct origin *origin);

@@ -1,16 +1,16 @@
 // RMM's Python extension holds the only code that knows a resource's real type, so every request goes through
 // it, from cuDF, PyTorch and CuPy too. We redirect what it calls there, by names that spell out each
 // signature.
-#include "trace/recorder/adapters/rmm/adapter.h"
-
 #include <inttypes.h>
 
 #include "lib/array.h"
 #include "lib/size.h"
 #include "lib/text.h"
 #include "trace/recorder/adapters/rmm/guard.h"
+#include "trace/recorder/adapters/table.h"
 #include "trace/recorder/core/modules.h"
 #include "trace/recorder/core/spool.h"
+#include "trace/recorder/entry.h"
 #include "trace/recorder/gpus.h"
 #include "trace/recorder/pools.h"
 
@@ -168,7 +168,7 @@ static void on_arena_deallocate_sync(word self, word address, word size, word al
 // The pool's are inlined, so a request is pieced together from its steps: it looks up the stream, rounds the
 // size, grows the pool if it must, and takes a block.
 
-void rmm_notice_stream(uint64_t stream)
+static void on_stream_asked(uint64_t stream)
 {
     thread.stream = stream;
     thread.knows_stream = true;
@@ -267,8 +267,11 @@ static bool install(const struct module *extension, const struct hook *hooks)
     return true;
 }
 
-void rmm_watch(const char *extension_name)
+// The shim gives the file name of the loaded Python module that makes the resources.
+EXPORTED void gpumem_watch_rmm(const char *extension_name)
 {
+    if (!recorder_start())
+        return;
     struct module extension;
     bool found = module_named(extension_name, &extension);
     bool pool = found && (install(&extension, pools[0]) || install(&extension, pools[1]));
@@ -279,3 +282,5 @@ void rmm_watch(const char *extension_name)
                    "know this RMM (it knows 25.10 to 26.10)",
                    pool ? "arena" : "pool");
 }
+
+const struct adapter rmm_adapter = {.framework = FRAMEWORK_RMM, .on_stream_asked = on_stream_asked};

@@ -1,13 +1,27 @@
-// What the Python shims call: see shims/.
-#include "trace/recorder/adapters/jax/adapter.h"
-#include "trace/recorder/adapters/rmm/adapter.h"
+// What any shim can call.
 #include "trace/recorder/core/spool.h"
 #include "trace/recorder/entry.h"
 #include "trace/recorder/pools.h"
 
-EXPORTED void gpumem_pool_stage(int pool, int stage)
+// Shims ask for C's numbers by the names that a trace stores.
+EXPORTED int gpumem_framework(const char *name)
 {
-    pool_call = (struct pool_call){.pool = pool, .stage = stage};
+    return framework_named(name);
+}
+
+EXPORTED int gpumem_event_type(const char *name)
+{
+    return event_type_named(name);
+}
+
+EXPORTED void gpumem_pool_serving(int pool)
+{
+    pool_call = (struct pool_call){.pool = pool, .stage = STAGE_SERVING};
+}
+
+EXPORTED void gpumem_pool_growing(int pool)
+{
+    pool_call = (struct pool_call){.pool = pool, .stage = STAGE_GROWING};
 }
 
 EXPORTED void gpumem_pool_event(int pool, int type, int device, uint64_t address, uint64_t size,
@@ -26,17 +40,6 @@ EXPORTED void gpumem_pool_event(int pool, int type, int device, uint64_t address
 EXPORTED void gpumem_pool_settings(int pool, int device, const char *settings)
 {
     pool_record_settings(pool, (int16_t)device, settings);
-}
-
-EXPORTED void gpumem_watch_rmm(const char *extension)
-{
-    if (recorder_start())
-        rmm_watch(extension);
-}
-
-EXPORTED int gpumem_watch_jax(int with_requests)
-{
-    return recorder_start() && jax_watch(with_requests);
 }
 
 EXPORTED void gpumem_warn(int gap, const char *text)

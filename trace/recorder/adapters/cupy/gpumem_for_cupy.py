@@ -10,14 +10,11 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-# From trace/spool/records.h, trace/model/event.h and pools.h.
-CUPY = 2
-ALLOCATE, COMPLETE, FAILURE, LIMIT = 0, 2, 3, 10
-SERVING, GROWING = 1, 2
-
 
 def make_hook(base: Any, recorder: Any) -> Any:
-    stage, event = recorder.gpumem_pool_stage, recorder.gpumem_pool_event
+    serving, growing, event = recorder.gpumem_pool_serving, recorder.gpumem_pool_growing, recorder.gpumem_pool_event
+    CUPY = recorder.gpumem_framework(b"cupy")
+    ALLOCATE, COMPLETE, FAILURE, LIMIT = map(recorder.gpumem_event_type, (b"allocate", b"complete", b"failure", b"limit"))
     modules = sys.modules
     limits: dict[int, int] = {}
 
@@ -32,14 +29,14 @@ def make_hook(base: Any, recorder: Any) -> Any:
         grew = False
 
         def malloc_preprocess(self, **_: int) -> None:
-            stage(CUPY, SERVING)
+            serving(CUPY)
 
         def alloc_preprocess(self, **_: int) -> None:
             self.grew = True
-            stage(CUPY, GROWING)
+            growing(CUPY)
 
         def alloc_postprocess(self, **_: int) -> None:
-            stage(CUPY, SERVING)
+            serving(CUPY)
 
         def malloc_postprocess(self, device_id: int, size: int, mem_ptr: int, **_: int) -> None:
             # The limit matters only where the cache missed.
@@ -85,3 +82,6 @@ def run_hooked(module: ModuleType, run: Callable[[ModuleType], None], recorder: 
         recorder.gpumem_warn(
             1, b"CuPy's requests are not recorded, only its driver calls: gpumem does not know this CuPy"
         )
+
+
+SHIMS = {"cupy.cuda.memory_hook": run_hooked}

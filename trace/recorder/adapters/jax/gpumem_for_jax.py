@@ -11,10 +11,6 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-# From trace/spool/records.h and trace/model/event.h.
-JAX = 5
-SAMPLE = 27
-
 UNSEEN = b"this build of JAX has no symbols for its pool, so "
 
 
@@ -24,8 +20,9 @@ def statistics(client: Any) -> dict[int, dict[str, int]]:
 
 
 def record_samples(client: Any, recorder: Any) -> None:
+    pool, sample = recorder.gpumem_framework(b"jax"), recorder.gpumem_event_type(b"sample")
     for device, figures in statistics(client).items():
-        recorder.gpumem_pool_event(JAX, SAMPLE, device, figures["peak_bytes_in_use"], figures["bytes_in_use"], 0)
+        recorder.gpumem_pool_event(pool, sample, device, figures["peak_bytes_in_use"], figures["bytes_in_use"], 0)
 
 
 def record_last_samples(recorder: Any) -> None:
@@ -39,8 +36,9 @@ def record_settings(client: Any, options: dict[str, Any], recorder: Any) -> None
     settings = f"preallocate:{str(bool(options.get('preallocate', True))).lower()}"
     if "memory_fraction" in options:
         settings += f",mem_fraction:{options['memory_fraction']}"
+    pool = recorder.gpumem_framework(b"jax")
     for device, figures in statistics(client).items():
-        recorder.gpumem_pool_settings(JAX, device, f"{settings},memory_limit:{figures['bytes_limit']}".encode())
+        recorder.gpumem_pool_settings(pool, device, f"{settings},memory_limit:{figures['bytes_limit']}".encode())
 
 
 def make_recorded(make: Callable[[dict[str, Any]], Any], options: dict[str, Any], recorder: Any) -> Any:
@@ -73,3 +71,6 @@ def run_hooked(module: ModuleType, run: Callable[[ModuleType], None], recorder: 
         return make_recorded(lambda chosen: plain(plugin_name, chosen, *rest, **named), options or {}, recorder)
 
     vars(module)["make_c_api_client"] = make_c_api_client
+
+
+SHIMS = {"jaxlib.xla_client": run_hooked}
