@@ -11,7 +11,7 @@ static bool connect(struct trace *trace, const char *path, struct error *error)
 {
     return (trace->image.bytes ? database_open_image(&trace->database, path, trace->image, error)
                                : database_open(&trace->database, path, error)) &&
-           scan_prepare(trace, error);
+           upgrade_for_reading(&todays_format, &trace->database, error) && scan_prepare(trace, error);
 }
 
 static bool load(const char *path, struct image image, struct trace **opened, struct error *error)
