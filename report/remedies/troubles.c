@@ -1,30 +1,124 @@
 #include "report/remedies/troubles.h"
 
-#include "lib/containers.h"
+#include <string.h>
 
-static const char *const general[TROUBLE_COUNT] = {
-    [TROUBLE_KEPT_RESULTS] = "drop the references to that line's results, or keep them on the host",
-    [TROUBLE_KEPT_GRAPH] = "detach what is kept from each step, or run the steps without gradients",
-    [TROUBLE_GROWING_TENSOR] = "move each step's piece to the host, and join the pieces once at the end",
-    [TROUBLE_GROWING_CACHE] = "generate fewer tokens, or fewer sequences at once",
-    [TROUBLE_KEPT_HANDLES] = "make it once and reuse it, or destroy it in each step",
-    [TROUBLE_ACTIVATIONS] = "shrink the batch",
-    [TROUBLE_LATER_PASS] = "run this pass without gradients, or shrink its batch",
-    [TROUBLE_OPTIMIZER_TEMPORARIES] = "use an optimizer that updates one parameter at a time",
-    [TROUBLE_OPTIMIZER_STATE] = "use an optimizer with less state",
-    [TROUBLE_WEIGHTS] = "use a smaller model or a narrower type, or a larger GPU",
-    [TROUBLE_SECOND_COPY] = "load the checkpoint on the host",
-    [TROUBLE_TOO_MUCH] =
-        "keep less live at once: shrink the batch or the largest holders, or use a larger GPU",
-    [TROUBLE_LARGE_INPUT] = "split, shorten or skip inputs of that size",
-    [TROUBLE_OVERSIZED_REQUEST] = "check the shapes at that line, and compute it in chunks if they are right",
-    [TROUBLE_IDLE_NEIGHBOUR] = "have that process release its idle memory",
-    [TROUBLE_DEFERRED_FREES] = "wait for the other stream before the next blocks are made",
-    [TROUBLE_PINNED_CACHE] = "pin one buffer and reuse it",
+#include "lib/containers.h"
+#include "lib/text.h"
+#include "report/remedies/troubles/advice.h"
+
+enum language {
+    ANY_LANGUAGE,
+    PYTHON,
+    NATIVE,
 };
+
+// Who is told what. A library comes before the framework that it is built on.
+static const struct audience {
+    const struct advice *rows;
+    enum framework_id framework; // FRAMEWORK_NONE for any
+    enum language language;
+} audiences[] = {
+    {vllm_advice, FRAMEWORK_PYTORCH, PYTHON},
+    {lightning_advice, FRAMEWORK_PYTORCH, PYTHON},
+    {hugging_face_advice, FRAMEWORK_PYTORCH, PYTHON},
+    {pytorch_advice, FRAMEWORK_PYTORCH, PYTHON},
+    {libtorch_advice, FRAMEWORK_PYTORCH, NATIVE},
+    {cupy_advice, FRAMEWORK_CUPY},
+    {jax_advice, FRAMEWORK_JAX},
+    {rmm_advice, FRAMEWORK_RMM, PYTHON},
+    {cuda_advice, FRAMEWORK_NONE, NATIVE},
+    {general_advice},
+};
+
+static bool is_at(const struct frame *frame, struct place place)
+{
+    return text_has(frame->module ? frame->module : frame->file, place.file) &&
+           (!place.function || text_starts(frame->function, place.function));
+}
+
+static bool passes(const struct catalog *catalog, const struct site *site, struct place place)
+{
+    const row_id stacks[] = {site->forward_stack, site->stack, site->native_stack};
+    for (size_t i = 0; i < COUNT_OF(stacks); i++)
+        for (row_id stack = stacks[i]; stack; stack = catalog->stacks[stack].caller)
+            if (is_at(&catalog->frames[catalog->stacks[stack].frame], place))
+                return true;
+    return false;
+}
+
+static bool job_passes(const struct catalog *catalog, struct place place)
+{
+    FOR_EACH (frame, catalog->frames)
+        if (is_at(frame, place))
+            return true;
+    return false;
+}
+
+// What lies in no pool, such as a plan, goes with one of its process's pools: if possible, one whose
+// framework is on its stack.
+static enum framework_id framework_of(const struct catalog *catalog, const struct site *site)
+{
+    if (site->pool)
+        return catalog->pools[site->pool].framework;
+    enum framework_id found = FRAMEWORK_DRIVER;
+    FOR_EACH (pool, catalog->pools) {
+        const char *package = pool_framework(pool)->package;
+        if (!package || catalog->gpus[pool->gpu].process != site->process)
+            continue;
+        char folder[32] = "";
+        text_append(folder, sizeof folder, "/%s/", package);
+        if (found == FRAMEWORK_DRIVER || passes(catalog, site, (struct place){folder}))
+            found = pool->framework;
+    }
+    return found;
+}
+
+// A Python program has native threads too. With no stacks at all, only a snapshot is known to be Python's.
+static enum language language_of(const struct catalog *catalog, const struct site *culprit,
+                                 enum framework_id framework)
+{
+    FOR_EACH (site, catalog->sites)
+        if (site->process == culprit->process && site->stack)
+            return PYTHON;
+    return culprit->native_stack ? NATIVE : framework == FRAMEWORK_PYTORCH ? PYTHON : ANY_LANGUAGE;
+}
+
+static bool has_release(const struct catalog *catalog, row_id process, struct release release)
+{
+    const char *version = catalog_fact(catalog, process, FACT_PACKAGE, release.package);
+    return version && strverscmp(version, release.version) >= 0;
+}
+
+static bool fits(const struct advice *row, const struct catalog *catalog, const struct site *culprit)
+{
+    return (!row->kind || row->kind == culprit->kind) &&
+           (!row->library || text_equal(row->library, culprit->library)) &&
+           (!row->in.file || passes(catalog, culprit, row->in)) &&
+           (!row->job.file || job_passes(catalog, row->job)) &&
+           (!row->since.package || has_release(catalog, culprit->process, row->since));
+}
+
+static const struct advice *advice_for(enum trouble trouble, const struct catalog *catalog,
+                                       const struct site *culprit)
+{
+    enum framework_id framework = framework_of(catalog, culprit);
+    enum language language = language_of(catalog, culprit, framework);
+    for (const struct audience *audience = audiences; audience < audiences + COUNT_OF(audiences);
+         audience++) {
+        if ((audience->framework && audience->framework != framework) ||
+            (audience->language && audience->language != language))
+            continue;
+        for (const struct advice *row = audience->rows; row->troubles; row++)
+            if (row->troubles & 1U << trouble && fits(row, catalog, culprit))
+                return row;
+    }
+    return NULL;
+}
 
 void remedies_for(enum trouble trouble, const struct catalog *catalog, const struct site *culprit,
                   char ***fixes)
 {
-    arrput(*fixes, heap_copy(general[trouble]));
+    const struct advice *advice = advice_for(trouble, catalog, culprit ? culprit : catalog->sites);
+    for (size_t i = 0; advice && i < COUNT_OF(advice->fixes) && advice->fixes[i]; i++)
+        arrput(*fixes, heap_copy(advice->fixes[i]));
 }
