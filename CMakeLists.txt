@@ -53,6 +53,8 @@ target_link_libraries(core PUBLIC dependencies)
 
 add_executable(gpumem ${command_sources})
 target_link_libraries(gpumem PRIVATE core)
+# As -fPIE code it would have its own copy of `environ`, which glibc never fills in after packaging/relink.
+target_compile_options(gpumem PRIVATE -fPIC)
 
 add_library(gpumem-recorder MODULE ${recorder_sources} lib/cuda.c lib/error.c lib/nvml.c lib/text.c
             trace/model/event.c trace/model/frameworks.c trace/model/labels.c trace/model/libraries.c)
