@@ -4,6 +4,7 @@ import unittest
 
 from installed import DEPS, InstalledCase
 from support import BUILD, ROOT, main
+from test_rmm_log import LOG
 
 OLD_GLIBC = DEPS / "conda/x86_64-conda-linux-gnu/sysroot/lib64"
 
@@ -58,6 +59,10 @@ class OldGlibc(InstalledCase):
         self.assert_sample_recorded(self.link("allocations", "allocations", "libcuda.so.1"))
         self.assertEqual(self.replay()["outcome"], "ok")
         self.assertEqual(self.replay(ROOT / "samples/train.db", "--strategy=expandable")["outcome"], "ok")
+
+    def test_a_log_in_utf16_needs_none_of_glibcs_modules(self):
+        (self.folder / "log.csv").write_text(LOG, "utf-16")
+        self.assertEqual(self.report("log.csv")["requests"], 4)
 
     def test_a_starved_library_gives_its_status(self):
         program = self.link("starves", "starves_now", "libcublas.so.13", "libcuda.so.1")
