@@ -24,7 +24,7 @@ target_compile_options(static_cublas PRIVATE -g0)
 target_link_libraries(static_cublas PRIVATE standin_cuda)
 target_link_libraries(starves_static PRIVATE static_cublas)
 
-foreach(name future_python generated_code)
+foreach(name deep_stack future_python generated_code)
     add_executable(${name} programs/${name}.c)
     target_compile_options(${name} PRIVATE -g -O0)
     target_link_libraries(${name} PRIVATE standin_cuda)

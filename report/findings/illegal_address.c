@@ -3,6 +3,7 @@
 #include "report/findings/findings.h"
 
 #define ASSERT_STATUS "CUDA_ERROR_ASSERT"
+#define MISALIGNED_STATUS "CUDA_ERROR_MISALIGNED_ADDRESS"
 
 enum {
     MOST_LISTED = 5
@@ -63,11 +64,33 @@ static bool follow(void *context, const struct event *event)
 }
 
 // The program's own kernels are tried far less than its libraries', and the driver checks a copy's bounds.
-static int distrust(const struct suspect *suspect)
+enum distrust {
+    DISTRUST_COPY,
+    DISTRUST_LIBRARY_KERNEL,
+    DISTRUST_GRAPH,
+    DISTRUST_OWN_KERNEL,
+};
+
+static enum distrust distrust(const struct suspect *suspect)
 {
     if (!suspect->kernel)
-        return text_starts(suspect->site->call, "cuGraph") ? 2 : 0;
-    return suspect->site->library || kernel_is_well_tried(suspect->kernel) ? 1 : 3;
+        return text_starts(suspect->site->call, "cuGraph") ? DISTRUST_GRAPH : DISTRUST_COPY;
+    return suspect->site->library || kernel_is_well_tried(suspect->kernel) ? DISTRUST_LIBRARY_KERNEL
+                                                                           : DISTRUST_OWN_KERNEL;
+}
+
+// What sets the first of several suspects apart, or null. To have come last is no evidence, and libraries'
+// kernels assert as often as any.
+static const char *why_chief(const struct crash *fault, bool asserted)
+{
+    if (arrlen(fault->suspects) < 2 || fault->forgotten)
+        return NULL;
+    enum distrust first = distrust(&fault->suspects[0]), second = distrust(&fault->suspects[1]);
+    if (first != DISTRUST_COPY && second == DISTRUST_COPY)
+        return "The rest were copies and fills, whose bounds the driver checks.";
+    if (first == DISTRUST_OWN_KERNEL && second == DISTRUST_LIBRARY_KERNEL && !asserted)
+        return "It is the only kernel among them that comes from no well-tried library.";
+    return NULL;
 }
 
 static int most_suspect_first(const void *a, const void *b)
@@ -95,10 +118,11 @@ static struct line_text suspect_text(const struct catalog *catalog, const struct
 static void say_suspects(const struct catalog *catalog, const struct crash *fault, struct finding *finding)
 {
     ptrdiff_t count = arrlen(fault->suspects);
-    if (count > 1)
-        FINDING_SAY(finding->evidence,
-                    "Issued since the last successful synchronisation, most suspect first:");
-    for (ptrdiff_t i = 0; count > 1 && i < MIN(count, MOST_LISTED); i++)
+    if (count > 1 || (count && fault->forgotten))
+        FINDING_SAY(
+            finding->evidence,
+            "Issued since the last successful synchronisation, with the program's own kernels first:");
+    for (ptrdiff_t i = 0; (count > 1 || fault->forgotten) && i < MIN(count, MOST_LISTED); i++)
         FINDING_SAY(finding->evidence, "  %s (%s×)", suspect_text(catalog, &fault->suspects[i]).text,
                     count_text(fault->suspects[i].count).text);
     if (count > MOST_LISTED)
@@ -138,12 +162,19 @@ static void describe(struct finding_context *context, const struct crash *fault)
     bool asserted = text_equal(first->text, ASSERT_STATUS);
     bool sure = arrlen(fault->suspects) == 1 && !fault->forgotten;
     const struct suspect *prime = arrlen(fault->suspects) ? fault->suspects : NULL;
+    bool misaligned = text_equal(first->text, MISALIGNED_STATUS);
+    const char *reason = why_chief(fault, asserted);
     struct finding *finding = finding_add(context, SEVERITY_ERROR, prime ? prime->site : first->site, 0,
                                           "%s%s%s", first->text ? first->text : "a fault on the GPU",
-                                          sure    ? " in "
-                                          : prime ? "; the chief suspect is "
-                                                  : ", with no unfinished work on record",
-                                          prime ? suspect_text(catalog, prime).text : "");
+                                          sure     ? " in "
+                                          : reason ? "; the chief suspect is "
+                                          : prime  ? " in one of several launches, and nothing shows which"
+                                                   : ", with no unfinished work on record",
+                                          prime && (sure || reason) ? suspect_text(catalog, prime).text : "");
+    if (misaligned)
+        FINDING_SAY(finding->fixes,
+                    "align the kernel's pointers to what it loads, such as 16 bytes for a float4: "
+                    "a slice that starts inside an array may not be aligned, and a copy of it is");
     if (sure)
         FINDING_SAY(finding->evidence, "Nothing else was issued since the last successful synchronisation.");
     if (!prime || first->site->call != prime->site->call || first->site->line != prime->site->line)
@@ -153,6 +184,10 @@ static void describe(struct finding_context *context, const struct crash *fault)
         FINDING_SAY(finding->evidence, "Every later call repeats it, so %s at %s is not at fault.",
                     site_action(fault->repeated_by.site), site_text(catalog, fault->repeated_by.site).text);
     say_suspects(catalog, fault, finding);
+    if (reason)
+        FINDING_SAY(finding->evidence, "%s", reason);
+    if (misaligned)
+        return;
     if (!asserted)
         say_memory_before(context, fault, finding);
     FINDING_SAY(

@@ -100,6 +100,7 @@ static void add_finding(struct job *job, const struct report *report, const stru
     frame.file = job_text(job, frame.file);
     frame.function = job_text(job, frame.function);
     frame.module = job_text(job, frame.module);
+    frame.installed_in = job_text(job, frame.installed_in);
     copy.gpu += gpus_before;
     copy.line = (row_id)arrlen(job->catalog.frames);
     arrput(job->catalog.frames, frame);

@@ -71,9 +71,21 @@ class PythonStacks(StandinCase):
             self.query("SELECT count(DISTINCT pid), count(line), count(DISTINCT line) FROM requests"), [(2, 2, 1)]
         )
 
-    def test_a_very_deep_stack_keeps_its_inner_end(self):
-        self.record_source("start()\ndef down(n): return down(n - 1) if n else alloc(1)\ndown(900)")
-        self.assertEqual(self.query("SELECT line, function FROM requests"), [(2, "down")])
+    def test_a_very_deep_stack_keeps_both_ends(self):
+        self.record_source("""start()
+library = compile("def down(n): return down(n - 1) if n else alloc(1)", "/site-packages/deep.py", "exec"); exec(library)
+down(900)
+down(900)
+down(400)""")
+        gaps = "SELECT count(*) FROM stack_frames f WHERE f.stack = s.stack AND f.file = '<frames left out>'"
+        self.assertEqual(self.query(f"SELECT r.line, ({gaps}) FROM requests r JOIN sites s ON s.id = r.site ORDER BY 1"), [(3, 1), (4, 1), (5, 0)])
+
+    def test_a_very_deep_native_stack_keeps_both_ends(self):
+        self.record(BUILD / "tests" / "deep_stack")
+        frames = self.query("SELECT function, file FROM stack_frames WHERE stack = (SELECT native_stack FROM sites WHERE kind = 'plain') ORDER BY depth")
+        names = [function or file for function, file in frames]
+        self.assertLess(names.index("descend"), names.index("<frames left out>"))
+        self.assertLess(names.index("<frames left out>"), names.index("main"))
 
     def test_an_unknown_python_gets_native_stacks(self):
         self.assertIn("warning: Python 3.99.0 has a layout", self.record(BUILD / "tests" / "future_python").stderr)

@@ -34,8 +34,10 @@ static struct collector *create(char *spool_path)
     struct collector *collector = HEAP_NEW(struct collector);
     collector->spool_path = spool_path;
     collector->owner = collector->readers = -1;
-    collector->collection = (struct collection){
-        .spool_path = spool_path, .symbols = symbols_create(), .own = process_identity_own()};
+    collector->collection = (struct collection){.spool_path = spool_path,
+                                                .symbols = symbols_create(),
+                                                .installed = HEAP_NEW(struct installed_files),
+                                                .own = process_identity_own()};
     return collector;
 }
 
@@ -319,6 +321,8 @@ void collector_close(struct collector *collector)
     arrfree(collector->sources);
     arrfree(collector->environment);
     symbols_free(collector->collection.symbols);
+    installed_files_free(collector->collection.installed);
+    free(collector->collection.installed);
     free(collector->trace_path);
     free(collector->spool_path);
     free(collector);

@@ -1,6 +1,7 @@
 // One process's frames and stacks: from their ids in the spool to rows in the trace.
 #pragma once
 
+#include "trace/collector/packages.h"
 #include "trace/collector/symbols.h"
 #include "trace/spool/records.h"
 #include "trace/store/writer.h"
@@ -8,6 +9,7 @@
 struct names {
     struct writer *writer;
     struct symbols *symbols;
+    struct installed_files *installed;
     struct {
         spool_id key;
         struct frame *value; // more than one where calls were inlined

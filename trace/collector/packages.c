@@ -1,6 +1,7 @@
 #include "trace/collector/packages.h"
 
 #include <dirent.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "lib/containers.h"
@@ -51,7 +52,7 @@ static void follow_stack(const struct catalog *catalog, row_id stack, char ***fo
     for (; stack; stack = catalog->stacks[stack].caller) {
         const struct frame *frame = &catalog->frames[catalog->stacks[stack].frame];
         const char *path = frame->module ? frame->module : frame->file;
-        size_t length = path ? folder_length(path) : 0;
+        size_t length = frame->installed_in ? strlen(frame->installed_in) : path ? folder_length(path) : 0;
         bool wanted = length;
         FOR_EACH (folder, *folders)
             wanted = wanted && (strlen(*folder) != length || !text_starts(path, *folder));
@@ -70,4 +71,60 @@ void packages_record(struct writer *writer, const struct site *site)
         free(*folder);
     }
     arrfree(folders);
+}
+
+// Each line of a RECORD starts with a file's path from the folder, and a comma.
+static void read_record(struct installed_files *installed, const char *folder, const char *package)
+{
+    char *path = heap_format("%s%s/RECORD", folder, package), *line = NULL;
+    FILE *record = fopen(path, "re");
+    for (size_t size = 0; record && getline(&line, &size, record) > 0;) {
+        char *file = heap_format("%s%.*s", folder, (int)strcspn(line, ","), line);
+        if (text_ends(file, ".py") || text_has(path_name(file), ".so"))
+            shput(installed->files, file, strlen(folder));
+        free(file);
+    }
+    if (record)
+        fclose(record);
+    free(line);
+    free(path);
+}
+
+static void read_records(struct installed_files *installed, const char *folder)
+{
+    if (shgeti(installed->folders, folder) >= 0)
+        return;
+    shput(installed->folders, folder, 0);
+    struct dirent **entries;
+    int count = scandir(folder, &entries, is_record, NULL);
+    for (int i = 0; i < count; i++) {
+        read_record(installed, folder, entries[i]->d_name);
+        free(entries[i]);
+    }
+    if (count >= 0)
+        free(entries);
+}
+
+void installed_files_mark(struct installed_files *installed, struct catalog *catalog, struct frame *frame)
+{
+    const char *path = frame->module ? frame->module : frame->file;
+    if (!text_starts(path, "/") || text_has(path, "/site-packages/") || text_has(path, "/dist-packages/"))
+        return;
+    if (!installed->files) {
+        sh_new_arena(installed->folders);
+        sh_new_arena(installed->files);
+    }
+    for (const char *slash = path; slash; slash = strchr(slash + 1, '/')) {
+        char *folder = heap_format("%.*s", (int)(slash + 1 - path), path);
+        read_records(installed, folder);
+        if (shget(installed->files, path) == strlen(folder))
+            frame->installed_in = catalog_text(catalog, folder);
+        free(folder);
+    }
+}
+
+void installed_files_free(struct installed_files *installed)
+{
+    shfree(installed->folders);
+    shfree(installed->files);
 }

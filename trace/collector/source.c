@@ -47,7 +47,8 @@ static bool open_folder(struct source *source, const struct collection *collecti
 {
     source->folder = heap_format("%s/%s", collection->spool_path, name);
     source->header = map_header(source, !collection->resumed);
-    source->translator.names = (struct names){.writer = collection->writer, .symbols = collection->symbols};
+    source->translator.names = (struct names){
+        .writer = collection->writer, .symbols = collection->symbols, .installed = collection->installed};
     for (int log = 0; source->header && log < LOG_COUNT; log++) {
         source->logs[log].folder = source->folder;
         source->logs[log].which = log;

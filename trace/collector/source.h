@@ -9,6 +9,7 @@ struct collection {
     const char *spool_path;
     struct writer *writer;
     struct symbols *symbols;
+    struct installed_files *installed;
     struct process_identity own;
     bool resumed; // the spool is only read
 };

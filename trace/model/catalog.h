@@ -56,6 +56,9 @@ struct frame {
     const char *file, *function, *module;
     int64_t line;
     uint64_t offset;
+    // The folder whose metadata lists the Python file or the binary, unless it is a site-packages. It ends in
+    // '/'.
+    const char *installed_in;
 };
 
 // A node of the call tree: a stack is its innermost node.

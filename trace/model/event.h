@@ -187,6 +187,9 @@ static inline bool word_could_be_number(uint64_t word)
 // The module of a frame that lies in none, as a JIT compiler's does.
 #define GENERATED_CODE "[generated code]"
 
+// The file of a frame that stands for the middle of a stack that was too deep to keep.
+#define FRAMES_LEFT_OUT "<frames left out>"
+
 // The calls that fail where one of RMM's pools cannot get its first segment.
 #define CALL_RMM_POOL "PoolMemoryResource"
 #define CALL_RMM_ARENA "ArenaMemoryResource"

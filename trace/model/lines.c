@@ -1,15 +1,17 @@
 #include "trace/model/lines.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/array.h"
 #include "lib/text.h"
 
 // From the least telling to the most.
 enum frame_class {
-    FRAME_NOBODY,
+    FRAME_NOBODY,  // the C and C++ libraries, which are at the bottom of every thread
     FRAME_RUNTIME, // the allocating framework, CUDA and the language itself
     FRAME_PACKAGE,
     FRAME_USER,
@@ -21,8 +23,19 @@ static bool installed(const char *path)
     return text_has_any(path, folders);
 }
 
+// The frame's own path, which is its binary's for native code, from the folder that a package was installed
+// in under no telling name. Null where it is in none.
+static const char *path_in_package(const struct frame *frame)
+{
+    const char *path = frame->module ? frame->module : frame->file;
+    return frame->installed_in && text_starts(path, frame->installed_in) ? path + strlen(frame->installed_in)
+                                                                         : NULL;
+}
+
 static enum frame_class python_class(const struct frame *frame)
 {
+    static const char *const packages[] = {"torch/", "cupy/",   "cupyx/", "triton/",
+                                           "jax/",   "jaxlib/", "rmm/",   NULL};
     static const char *const folders[] = {"-packages/torch/", "-packages\\torch\\", "/pytorch/torch/",
                                           "-packages/cupy/",  "-packages/cupyx/",   "-packages/triton/",
                                           "-packages/jax/",   "-packages/jaxlib/",  "-packages/rmm/",
@@ -32,12 +45,12 @@ static enum frame_class python_class(const struct frame *frame)
         "/torch/_", "/torch/autograd/", "/torch/cuda/", "/torch/nn/",  "/torch/optim/",
         "/cupy/_",  "/cupy/cuda/",      "/jax/_src/",   "/rmm/rmm.py", "/rmm/allocators/",
         NULL};
-    static const char *const generated[] = {"<frozen ", "<eval_with_key>", NULL};
+    static const char *const generated[] = {"<frozen ", "<eval_with_key>", FRAMES_LEFT_OUT, NULL};
     static const char *const standard[] = {"/lib/python3", "/lib64/python3", NULL};
     if (!frame->file || text_has_any(frame->file, folders) || text_has_any(frame->file, insides) ||
-        text_starts_any(frame->file, generated))
+        text_starts_any(frame->file, generated) || text_starts_any(path_in_package(frame), packages))
         return FRAME_RUNTIME;
-    if (installed(frame->file))
+    if (installed(frame->file) || frame->installed_in)
         return FRAME_PACKAGE;
     // The stub that pip writes for a package's command says nothing.
     const char *name = path_name(frame->file);
@@ -45,28 +58,63 @@ static enum frame_class python_class(const struct frame *frame)
     return stub || text_has_any(frame->file, standard) ? FRAME_RUNTIME : FRAME_USER;
 }
 
+// A snapshot names no binaries, and a static program has these in its own.
+static bool is_system(const struct frame *frame)
+{
+    static const char *const modules[] = {"libc.",    "libc-",   "libstdc++", "libc++", "libpthread",
+                                          "libgcc_s", "libgomp", "ld-linux",  NULL};
+    static const char *const sources[] = {"libstdc++-v3/", "/libgomp/", "/sysdeps/", "/nptl/", "/csu/", NULL};
+    static const char *const functions[] = {"execute_native_thread_routine",
+                                            "start_thread",
+                                            "clone",
+                                            "clone3",
+                                            "__clone",
+                                            "__clone3",
+                                            "__libc_start_main",
+                                            "__libc_start_call_main",
+                                            "_start"};
+    for (size_t i = 0; !frame->file && i < COUNT_OF(functions); i++)
+        if (text_equal(frame->function, functions[i]))
+            return true;
+    return text_starts_any(path_name(frame->module), modules) || text_has_any(frame->file, sources);
+}
+
+static bool in_installed_binary(const struct frame *frame)
+{
+    return frame->installed_in || installed(frame->module) || text_starts(frame->module, "/usr/lib") ||
+           text_starts(frame->module, "/lib");
+}
+
+// The static CUDA runtime lies in the user's binary, with no source.
+static bool is_cuda_call(const struct frame *frame)
+{
+    return !frame->file && text_starts(frame->function, "cuda") && isupper((unsigned char)frame->function[4]);
+}
+
 static enum frame_class native_class(const struct frame *frame)
 {
-    static const char *const modules[] = {"libtorch",    "libc10",     "libcuda.", "libcudart", "libcupti",
-                                          "libcublas",   "libcudnn",   "libcufft", "libcurand", "libcusolver",
-                                          "libcusparse", "libnccl",    "libnv",    "libc.",     "libc-",
-                                          "libstdc++",   "libpthread", "libgcc_s", "libgomp",   "libpython",
-                                          "ld-linux",    NULL};
+    static const char *const modules[] = {"libtorch",  "libc10",      "libcuda.",    "libcudart",
+                                          "libcupti",  "libcublas",   "libcudnn",    "libcufft",
+                                          "libcurand", "libcusolver", "libcusparse", "libnccl",
+                                          "libnv",     "libpython",   "python3",     NULL};
     // Code from headers and static libraries lies in the user's own binary.
     static const char *const functions[] = {
-        "at::",     "c10::",     "torch::",          "std::",      "__gnu_cxx::",   "thrust::",   "cub::",
-        "cuda::",   "cudart::",  "libcudart_static", "__cuda",     "__device_stub", "cudaMalloc", "cudaHost",
-        "cudaFree", "cudaGraph", "cudaIpc",          "cudaLaunch", "_start",        NULL};
+        "at::",      "c10::",         "torch::",    "std::",    "__gnu_cxx::",
+        "thrust::",  "cub::",         "cuda::",     "cudart::", "libcudart_static",
+        "__cuda",    "__device_stub", "cudaMalloc", "cudaHost", "cudaFree",
+        "cudaGraph", "cudaIpc",       "cudaLaunch", NULL};
     static const char *const headers[] = {
         "/usr/include/", "/include/c++/",   "/include/crt/",   "/include/ATen/",
         "/include/c10/", "/include/torch/", "/cuda_runtime.h", NULL};
     if (text_equal(frame->module, GENERATED_CODE))
         return FRAME_USER;
-    if (text_starts_any(path_name(frame->module), modules) || text_starts_any(frame->function, functions) ||
-        text_has_any(frame->file, headers) || (!frame->file && !*frame->module))
+    if (is_system(frame))
+        return FRAME_NOBODY;
+    if (text_starts_any(path_name(frame->module), modules) || is_cuda_call(frame) ||
+        text_starts_any(frame->function, functions) || text_has_any(frame->file, headers) ||
+        (!frame->file && !*frame->module))
         return FRAME_RUNTIME;
-    if (installed(frame->module) || installed(frame->file) || text_starts(frame->module, "/usr/lib") ||
-        text_starts(frame->module, "/lib"))
+    if (in_installed_binary(frame) || installed(frame->file))
         return FRAME_PACKAGE;
     // A nameless frame may be in the static CUDA runtime, so a named one further out wins.
     return frame->function || frame->file ? FRAME_USER : FRAME_PACKAGE;
@@ -79,12 +127,18 @@ static enum frame_class class_of(const struct frame *frame)
 
 bool frame_is_runtime(const struct frame *frame)
 {
-    return class_of(frame) == FRAME_RUNTIME;
+    return class_of(frame) <= FRAME_RUNTIME;
 }
 
 bool frame_is_users(const struct frame *frame)
 {
     return class_of(frame) == FRAME_USER;
+}
+
+bool frame_wants_lines(const struct frame *frame)
+{
+    return frame->module && !frame->file && !frame_is_runtime(frame) && !in_installed_binary(frame) &&
+           !text_equal(frame->module, GENERATED_CODE);
 }
 
 static const struct library *library_of(const struct frame *frame)
@@ -118,7 +172,9 @@ bool stack_enters(const struct catalog *catalog, row_id stack, const char *modul
 static row_id choose(const struct catalog *catalog, row_id stack, enum frame_class beaten)
 {
     const struct library *library;
-    row_id best = 0, entry = stack_library_entry(catalog, stack, &library);
+    row_id entry = stack_library_entry(catalog, stack, &library);
+    // A library that acts by itself, as at the exit, answers for it.
+    row_id best = beaten == FRAME_NOBODY ? catalog->stacks[entry].frame : 0;
     if (entry && catalog->stacks[entry].caller)
         stack = catalog->stacks[entry].caller;
     bool launches = false;
@@ -146,6 +202,12 @@ row_id line_choose(const struct catalog *catalog, const struct site *site)
 {
     return choose(catalog, site_stack(site),
                   site->backward && !site->forward_stack ? FRAME_PACKAGE : FRAME_NOBODY);
+}
+
+row_id line_amend(const struct catalog *catalog, const struct site *site)
+{
+    const struct frame *frame = &catalog->frames[site->line];
+    return frame->module && frame_is_runtime(frame) ? line_choose(catalog, site) : site->line;
 }
 
 static bool frame_tells(const struct frame *frame)
@@ -177,8 +239,11 @@ row_id frame_explaining(const struct catalog *catalog, const struct site *site)
     return 0;
 }
 
-static const char *shortened(const char *path)
+static const char *shortened(const struct frame *frame)
 {
+    const char *path = frame->file;
+    if (!frame->module && path_in_package(frame))
+        return path_in_package(frame);
     const char *package = strstr(path, "-packages/");
     if (package)
         return package + strlen("-packages/");
@@ -196,7 +261,7 @@ struct line_text line_text(const struct catalog *catalog, row_id line, bool back
     const struct frame *frame = &catalog->frames[line];
     struct line_text result = {""};
     if (frame->file)
-        text_append(result.text, sizeof result.text, "%s:%" PRId64, shortened(frame->file), frame->line);
+        text_append(result.text, sizeof result.text, "%s:%" PRId64, shortened(frame), frame->line);
     else if (frame->module)
         text_append(result.text, sizeof result.text, "%s+0x%" PRIx64, path_name(frame->module),
                     frame->offset);

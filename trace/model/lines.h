@@ -8,6 +8,9 @@
 // framework. A request in a backward pass goes to its forward line, or to none.
 row_id line_choose(const struct catalog *catalog, const struct site *site);
 
+// A stored site's line. It stands, unless an earlier release took libstdc++ or its like for the user's code.
+row_id line_amend(const struct catalog *catalog, const struct site *site);
+
 // The stack that the site's line is on: for a request in a backward pass, that of its forward operation.
 row_id site_stack(const struct site *site);
 
@@ -20,6 +23,8 @@ row_id frame_explaining(const struct catalog *catalog, const struct site *site);
 bool frame_is_runtime(const struct frame *frame);
 // Whether it lies in the user's own code.
 bool frame_is_users(const struct frame *frame);
+// Whether it lies in a binary of the user's that was built without -g.
+bool frame_wants_lines(const struct frame *frame);
 
 // The outermost node of a native stack that lies in one of CUDA's libraries, and that library; 0 and null for
 // none.

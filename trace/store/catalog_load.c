@@ -1,4 +1,5 @@
 #include "lib/size.h"
+#include "trace/model/lines.h"
 #include "trace/store/database.h"
 
 // Reads one row from left to right, and remembers whether all of it made sense.
@@ -102,6 +103,7 @@ static void load_frame(struct row *row)
     frame.function = text(row);
     frame.module = text(row);
     frame.offset = (uint64_t)integer(row);
+    frame.installed_in = text(row);
     arrput(row->catalog->frames, frame);
 }
 
@@ -131,6 +133,8 @@ static void load_site(struct row *row)
     site.line = OPTIONAL(row, frames);
     site.backward = integer(row) != 0;
     site.restored = integer(row) != 0;
+    if (row->valid)
+        site.line = line_amend(row->catalog, &site);
     arrput(row->catalog->sites, site);
 }
 
@@ -229,7 +233,7 @@ static const struct table {
           "gpu, name, strategy, settings, limit_bytes, requests, failures, peak_requested_bytes, "
           "peak_reserved_bytes, final_requested_bytes, final_reserved_bytes, peak_event, opaque",
           load_pool),
-    TABLE("frames", "file, line, function, module, module_offset", load_frame),
+    TABLE("frames", "file, line, function, module, module_offset, installed_in", load_frame),
     TABLE("stacks", "caller, frame", load_stack),
     TABLE(
         "sites",

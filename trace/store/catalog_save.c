@@ -38,9 +38,9 @@ static bool save_pool(struct database *database, row_id id, const struct pool *p
 
 static bool save_frame(struct database *database, row_id id, const struct frame *frame, struct error *error)
 {
-    return DATABASE_RUN(database, error, "INSERT INTO frames VALUES (?, ?, ?, ?, ?, ?)", SQL_INTEGER(id),
+    return DATABASE_RUN(database, error, "INSERT INTO frames VALUES (?, ?, ?, ?, ?, ?, ?)", SQL_INTEGER(id),
                         SQL_TEXT(frame->file), SQL_NONZERO(frame->line), SQL_TEXT(frame->function),
-                        SQL_TEXT(frame->module), SQL_NONZERO(frame->offset));
+                        SQL_TEXT(frame->module), SQL_NONZERO(frame->offset), SQL_TEXT(frame->installed_in));
 }
 
 static bool save_stack(struct database *database, row_id id, const struct stack *stack, struct error *error)

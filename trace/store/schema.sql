@@ -54,7 +54,8 @@ CREATE TABLE frames (
     line          INTEGER,
     function      TEXT,
     module        TEXT,           -- the binary; NULL for Python
-    module_offset INTEGER
+    module_offset INTEGER,
+    installed_in  TEXT            -- the folder of its package, where that is no site-packages
 );
 
 CREATE TABLE stacks (             -- a call tree: a stack is its innermost node

@@ -15,7 +15,7 @@ static const char schema[] = {
 static const char *const added[] = {
     [1] = "",
     [2] = "labels shapes walks holders holder_sites source_lines "
-          "allocations.label allocations.shape events.label events.shape",
+          "frames.installed_in allocations.label allocations.shape events.label events.shape",
 };
 
 const struct format todays_format = {COUNT_OF(added) - 1, schema, added};

@@ -131,6 +131,7 @@ row_id writer_stack(struct writer *writer, row_id caller, struct frame frame)
     frame.file = catalog_text(catalog, frame.file);
     frame.function = catalog_text(catalog, frame.function);
     frame.module = catalog_text(catalog, frame.module);
+    frame.installed_in = catalog_text(catalog, frame.installed_in);
     struct stack stack = {.caller = caller, .frame = hmget(writer->frame_ids, frame)};
     if (!stack.frame) {
         stack.frame = (row_id)arrlen(catalog->frames);

@@ -53,10 +53,23 @@ static void copy_machines(struct anonymizer *anonymizer, const struct catalog *o
     }
 }
 
+// Its folder has to go, so it is moved to one whose name says that it is installed.
+static void move_to_site_packages(struct anonymizer *anonymizer, struct frame *frame)
+{
+    const char **path = frame->module ? &frame->module : &frame->file;
+    if (frame->installed_in && text_starts(*path, frame->installed_in)) {
+        char *moved = heap_format("/site-packages/%s", *path + strlen(frame->installed_in));
+        *path = catalog_text(&anonymizer->catalog, moved);
+        free(moved);
+    }
+    frame->installed_in = NULL;
+}
+
 static void copy_sources(struct anonymizer *anonymizer, const struct catalog *original)
 {
     for (row_id id = 1; id < arrlen(original->frames); id++) {
         struct frame *frame = COPY_ROW(anonymizer, frames, &original->frames[id]);
+        move_to_site_packages(anonymizer, frame);
         SCRUB(anonymizer, scrub_file, frame->file);
         SCRUB(anonymizer, scrub_file, frame->module);
         SCRUB(anonymizer, scrub_text, frame->function);

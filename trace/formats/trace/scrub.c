@@ -160,10 +160,18 @@ const char *scrub_term(struct scrubber *scrubber, const char *text)
 
 bool package_is_public(const char *name)
 {
-    static const char *const packages[] = {"torch",  "torchvision",  "torchaudio", "triton",     "nvidia",
-                                           "cuda",   "cupy",         "cupyx",      "cudf",       "rmm",
-                                           "librmm", "jax",          "jaxlib",     "tensorflow", "numba",
-                                           "numpy",  "transformers", "deepspeed",  "vllm"};
+    static const char *const packages[] = {"torch",        "torchvision",
+                                           "torchaudio",   "triton",
+                                           "nvidia",       "cuda",
+                                           "cupy",         "cupyx",
+                                           "cudf",         "rmm",
+                                           "librmm",       "jax",
+                                           "jaxlib",       "tensorflow",
+                                           "numba",        "numpy",
+                                           "transformers", "deepspeed",
+                                           "vllm",         "accelerate",
+                                           "lightning",    "pytorch_lightning",
+                                           "peft",         "safetensors"};
     // Builds for one CUDA are named like cupy_cuda13x and rmm_cu13, and NVIDIA's own like nvidia_cublas.
     for (size_t i = 0; i < COUNT_OF(packages); i++) {
         const char *rest = text_starts(name, packages[i]) ? name + strlen(packages[i]) : NULL;

@@ -9,6 +9,7 @@
 #include "lib/text.h"
 #include "trace/recorder/core/cache_slot.h"
 #include "trace/recorder/core/hot.h"
+#include "trace/recorder/stacks/stacks.h"
 
 #define PYTHON_SEED UINT64_C(0x707974686f6e)
 
@@ -43,6 +44,8 @@ enum {
     BYTECODE_IN_3_11 = 168,
     TYPE_DESTRUCTOR = 32,
     LATEST_STACKS = 2048,
+    OUTER_FRAMES = 128,
+    INNER_FRAMES = SPOOL_DEEPEST_STACK - OUTER_FRAMES - 1,
 };
 
 static struct {
@@ -212,12 +215,24 @@ static spool_id frame_id(const char *frame, const char *code)
     return spool_mix(id, (uint64_t)integer_at(code, python.header + layout->first_line));
 }
 
+// Where a stack goes on from this frame, its `place`th from the top. Of one that is too deep, that is at its
+// outer end, where the user's line may well be.
+static const char *next_frame(const char *frame, size_t place)
+{
+    const char *next = pointer_at(frame, python.layout->caller);
+    size_t left = 0;
+    for (frame = place == INNER_FRAMES ? next : NULL; frame; frame = pointer_at(frame, python.layout->caller))
+        next = ++left > OUTER_FRAMES ? pointer_at(next, python.layout->caller) : next;
+    return next;
+}
+
 static void define_stack(spool_id stack, const char *top)
 {
     spool_id frames[SPOOL_DEEPEST_STACK];
-    size_t depth = 0;
-    for (const char *frame = top; frame && depth < SPOOL_DEEPEST_STACK;
-         frame = pointer_at(frame, python.layout->caller)) {
+    size_t depth = 0, place = 0;
+    for (const char *frame = top, *callee = NULL; frame; callee = frame, frame = next_frame(frame, ++place)) {
+        if (callee && pointer_at(callee, python.layout->caller) != frame)
+            frames[depth++] = frames_left_out();
         const char *code = code_of(frame);
         if (!code)
             continue;
@@ -240,9 +255,8 @@ static void define_stack(spool_id stack, const char *top)
 static COLD spool_id stack_id(const char *top)
 {
     spool_id id = PYTHON_SEED;
-    size_t depth = 0;
-    for (const char *frame = top; frame && depth < SPOOL_DEEPEST_STACK;
-         frame = pointer_at(frame, python.layout->caller)) {
+    size_t depth = 0, place = 0;
+    for (const char *frame = top; frame; frame = next_frame(frame, ++place)) {
         const char *code = code_of(frame);
         if (code) {
             id = spool_mix(id, frame_id(frame, code));
@@ -259,7 +273,7 @@ static COLD spool_id stack_id(const char *top)
 static spool_id shape_of(const char *frame)
 {
     spool_id shape = spool_mix(PYTHON_SEED, generation);
-    for (int depth = 0; frame && depth < 2 * SPOOL_DEEPEST_STACK; depth++) {
+    while (frame) {
         spool_id code = (uintptr_t)pointer_at(frame, python.layout->code);
         shape = spool_mix(shape, code + spool_mix(0, (uint64_t)instruction_of(frame)));
         frame = pointer_at(frame, python.layout->caller);

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
 
 #include "trace/recorder/core/hot.h"
 #include "trace/recorder/core/spool.h"
@@ -10,6 +12,11 @@
 #include "trace/recorder/stacks/unwinder.h"
 
 #define NATIVE_SEED UINT64_C(0x6e6174697665)
+
+enum {
+    OUTER_FRAMES = 32,
+    MOST_UNWOUND = 1 << 16,
+};
 
 static unwinder *unwind;
 
@@ -22,10 +29,36 @@ void stacks_start(void)
     python_start();
 }
 
+spool_id frames_left_out(void)
+{
+    spool_id id = spool_mix(~NATIVE_SEED, 0);
+    if (!spool_knows(id))
+        spool_frame(id, false, 0, FRAMES_LEFT_OUT, NULL);
+    return id;
+}
+
+// The whole stack is unwound into a mapping, since the thread's own stack may be nearly used up.
+static COLD void keep_outer_end(struct native_stack *stack)
+{
+    size_t size = MOST_UNWOUND * sizeof(void *);
+    void **all = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (all == MAP_FAILED)
+        return;
+    int depth = unwind(all, MOST_UNWOUND);
+    if (depth > NATIVE_DEPTH) {
+        void **outer = stack->addresses + NATIVE_DEPTH - OUTER_FRAMES;
+        memcpy(outer, all + depth - OUTER_FRAMES, OUTER_FRAMES * sizeof(void *));
+        outer[-1] = NULL;
+    }
+    munmap(all, size);
+}
+
 void native_stack_capture(struct native_stack *stack)
 {
     int saved_errno = errno;
     stack->depth = unwind(stack->addresses, NATIVE_DEPTH);
+    if (stack->depth == NATIVE_DEPTH)
+        keep_outer_end(stack);
     errno = saved_errno;
 }
 
@@ -68,7 +101,8 @@ spool_id native_stack_id(const struct native_stack *stack)
     spool_id frames[NATIVE_DEPTH];
     // A return address lies just past its call, perhaps on the next line.
     for (int i = 0; i < stack->depth; i++)
-        frames[i] = define_frame((uintptr_t)stack->addresses[i] - 1);
+        frames[i] =
+            stack->addresses[i] ? define_frame((uintptr_t)stack->addresses[i] - 1) : frames_left_out();
     spool_stack(id, frames, (size_t)stack->depth);
     return id;
 }

@@ -10,10 +10,13 @@ enum {
 
 struct native_stack {
     int depth;
-    void *addresses[NATIVE_DEPTH];
+    void *addresses[NATIVE_DEPTH]; // null where frames were left out
 };
 
 void stacks_start(void);
+
+// The frame that stands for the middle of a stack that is too deep.
+spool_id frames_left_out(void);
 
 void native_stack_capture(struct native_stack *stack);
 bool native_stack_enters(const struct native_stack *stack, const struct module *module);
