@@ -32,10 +32,13 @@ def wait_until(condition):
 class StandinCase(Case):
     def setUp(self):
         super().setUp()
-        # As an installed package, so that reports look past it to the test's own lines.
         packages = self.folder / "site-packages"
         shutil.copytree(ROOT / "tests" / "programs", packages)
-        self.env["PYTHONPATH"] = str(packages)
+        # In a framework's folder, so that reports look past it to the test's own lines.
+        framework = packages / "cupyx"
+        framework.mkdir()
+        shutil.move(packages / "standin.py", framework)
+        self.env["PYTHONPATH"] = f"{packages}{os.pathsep}{framework}"
         self.env["STANDIN"] = str(STANDIN)
         self.env["LD_LIBRARY_PATH"] = os.pathsep.join(
             filter(None, [str(STANDIN / "driver"), self.env.get("LD_LIBRARY_PATH")])

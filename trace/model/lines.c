@@ -93,10 +93,9 @@ static bool is_cuda_call(const struct frame *frame)
 
 static enum frame_class native_class(const struct frame *frame)
 {
-    static const char *const modules[] = {"libtorch",  "libc10",      "libcuda.",    "libcudart",
-                                          "libcupti",  "libcublas",   "libcudnn",    "libcufft",
-                                          "libcurand", "libcusolver", "libcusparse", "libnccl",
-                                          "libnv",     "libpython",   "python3",     NULL};
+    static const char *const modules[] = {"libtorch",    "libc10",   "libcuda.", "libcudart", "libcupti",
+                                          "libcublas",   "libcudnn", "libcufft", "libcurand", "libcusolver",
+                                          "libcusparse", "libnccl",  "libnv",    "libpython", NULL};
     // Code from headers and static libraries lies in the user's own binary.
     static const char *const functions[] = {
         "at::",      "c10::",         "torch::",    "std::",    "__gnu_cxx::",
