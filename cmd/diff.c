@@ -10,17 +10,24 @@ enum {
     FORMAT_MARKDOWN,
 };
 
-static bool take(void *format, int option, const char *value, struct error *error)
+struct settings {
+    int format;
+    enum aspect by;
+};
+
+static bool take(void *context, int option, const char *value, struct error *error)
 {
+    struct settings *settings = context;
     static const char *const names[] = {
         [FORMAT_TEXT] = "text", [FORMAT_JSON] = "json", [FORMAT_MARKDOWN] = "markdown", NULL};
-    return cli_choice("format", names, value, format, error);
+    return option == 'b' ? cli_grouping(value, &settings->by, error)
+                         : cli_choice("format", names, value, &settings->format, error);
 }
 
 static int run(int count, char **arguments)
 {
-    int format = FORMAT_TEXT;
-    char **paths = cli_parse(&diff_verb, count, arguments, &format);
+    struct settings settings = {FORMAT_TEXT, ASPECT_LINE};
+    char **paths = cli_parse(&diff_verb, count, arguments, &settings);
     if (!paths[0] || !paths[1] || paths[2])
         cli_usage_error(&diff_verb, "diff takes two runs, OLD and NEW");
     struct error error;
@@ -28,11 +35,11 @@ static int run(int count, char **arguments)
     bool ok = cli_load_job(paths[0], &old, &error) && cli_load_job(paths[1], &new, &error);
     if (ok) {
         struct diff diff;
-        diff_build(&diff, &old, &new);
-        if (format == FORMAT_JSON)
+        diff_build(&diff, &old, &new, settings.by);
+        if (settings.format == FORMAT_JSON)
             render_diff_json(stdout, &diff);
         else
-            render_diff_text(stdout, &diff, format == FORMAT_MARKDOWN);
+            render_diff_text(stdout, &diff, settings.format == FORMAT_MARKDOWN);
         diff_free(&diff);
     }
     job_free(&old);
@@ -44,13 +51,16 @@ const struct verb diff_verb = {
     .name = "diff",
     .summary = "say what changed between two runs",
     .help =
-        "usage: gpumem diff OLD NEW [--format=text|json|markdown]\n\n"
+        "usage: gpumem diff OLD NEW [--format=text|json|markdown] [--by=line|frame]\n\n"
         "Says what changed between two runs: by source line, owner and kind of memory, and in handles, allocator\n"
         "settings and versions. Each run is a trace, a snapshot, or a saved JSON report. Lines match across edits\n"
         "that move them, and across checkouts.\n\n"
-        "  --format=FORMAT  text (the default), json or markdown\n",
+        "  --format=FORMAT  text (the default), json or markdown\n"
+        "  --by=GROUPING    line (the default): your own lines; or frame: the library frames that explain them\n",
     .short_options = ":",
-    .options = (const struct option[]){{"format", required_argument, NULL, 'f'}, HELP_OPTION, {0}},
+    .options =
+        (const struct option[]){
+            {"format", required_argument, NULL, 'f'}, {"by", required_argument, NULL, 'b'}, HELP_OPTION, {0}},
     .take = take,
     .run = run,
 };

@@ -4,6 +4,7 @@
 
 #include "cmd/open.h"
 #include "cmd/resume.h"
+#include "cmd/cli.h"
 #include "lib/containers.h"
 #include "lib/cores.h"
 #include "lib/files.h"
@@ -170,4 +171,20 @@ bool cli_load_job(const char *path, struct job *job, struct error *error)
     }
     cli_close_report(&opened);
     return ok;
+}
+
+bool cli_grouping(const char *value, enum aspect *by, struct error *error)
+{
+    const char *names[ASPECT_COUNT + 1] = {0};
+    enum aspect aspects[ASPECT_COUNT];
+    int count = 0, place;
+    for (enum aspect aspect = 0; aspect < ASPECT_COUNT; aspect++) {
+        aspects[count] = aspect;
+        if (aspect_keys[aspect].splits_requests)
+            names[count++] = aspect_keys[aspect].word;
+    }
+    if (!cli_choice("grouping", names, value, &place, error))
+        return false;
+    *by = aspects[place];
+    return true;
 }

@@ -18,3 +18,6 @@ CHECKED bool cli_read_job(char *const *paths, const struct report_options *optio
 
 // From one such file, or from a saved JSON report.
 CHECKED bool cli_load_job(const char *path, struct job *job, struct error *error);
+
+// The value of --by.
+CHECKED bool cli_grouping(const char *value, enum aspect *by, struct error *error);

@@ -30,6 +30,7 @@ struct settings {
     struct check_options checks;
     bool limits_growth;
     int format;
+    enum aspect by;
     bool verbose;
     const char *output; // null for standard output
     struct opened_report opened;
@@ -112,6 +113,8 @@ static bool take(void *context, int option, const char *value, struct error *err
         return cli_gpu(value, &settings->choice.gpu, &settings->choice.gpu_uuid, error);
     case 'f':
         return cli_choice("format", format_names, value, &settings->format, error);
+    case 'B':
+        return cli_grouping(value, &settings->by, error);
     case 'p':
         return size_parse(value, &settings->checks.max_peak, error);
     case 'u':
@@ -161,9 +164,9 @@ static bool render(FILE *out, const void *context, struct error *error)
     if (settings->format == FORMAT_JSON)
         render_report_json(out, report, settings->verbose);
     else if (settings->format == FORMAT_MARKDOWN)
-        render_report_markdown(out, report);
+        render_report_markdown(out, report, settings->by);
     else
-        render_report_text(out, report);
+        render_report_text(out, report, settings->by);
     return true;
 }
 
@@ -225,6 +228,7 @@ const struct verb report_verb = {
         "and which of your lines hold the most. Several traces are one job's ranks, and are shown side by side.\n\n"
         "  --format=FORMAT       text (the default), json, html, markdown or junit\n"
         "  -o, --output=FILE     write there, and not to standard output\n"
+        "  --by=GROUPING         list memory by line (the default), or by frame: the library frames that explain lines\n"
         "  --at=MOMENT           the ledger then, as 2.5s or an event's number (default: the failure, else the peak)\n"
         "  --rank=N, --gpu=N     whose ledger and lines to show (default: the first to fail, the outlier or the highest)\n"
         "  --verbose             in JSON, also what differs between runs and machines: the command, hosts, UUIDs, times\n\n"
@@ -237,6 +241,7 @@ const struct verb report_verb = {
         "  --metric=METRIC       the peak to check: process (the default), reserved (for an import) or requested\n",
     .short_options = ":o:",
     .options = (const struct option[]){{"at", required_argument, NULL, 'a'},
+                                       {"by", required_argument, NULL, 'B'},
                                        {"format", required_argument, NULL, 'f'},
                                        {"output", required_argument, NULL, 'o'},
                                        {"rank", required_argument, NULL, 'r'},

@@ -6,7 +6,7 @@ gpumem-diff - say what changed between two runs
 
 # SYNOPSIS
 
-*gpumem diff* _OLD_ _NEW_ [*--format*=text|json|markdown]
+*gpumem diff* _OLD_ _NEW_ [*--format*=text|json|markdown] [*--by*=line|frame]
 
 # DESCRIPTION
 
@@ -28,6 +28,10 @@ another number was made, that is shown, marked "made in all".
 *--format*=_FORMAT_
 	*text* (the default), *json* or *markdown*.
 
+*--by*=_GROUPING_
+	*line* (the default) compares your own lines, and names beside each the library frame that changed most under it.
+	*frame* compares those frames instead; *gpumem-report*(1) says what they are. JSON always has both.
+
 # EXIT STATUS
 
 0 whether or not the runs differ; the checks of *gpumem-report*(1) fail on growth. 2 for bad usage or input, and 3
@@ -47,7 +51,7 @@ where the result cannot be written.
 *new_findings*, *gone_findings*
 	One warning or error of each kind that only one run has, with *kind*, *severity* and *summary*.
 
-*lines*, *owners*, *kinds*, *handles*
+*lines*, *frames*, *owners*, *kinds*, *handles*
 	What differs, from the largest growth to the largest fall. Each entry has *name*, *old_name* (null for a new one),
 	*change* (new, gone, grew or fell) and *growth*, in bytes or in handles.
 
@@ -55,6 +59,9 @@ where the result cannot be written.
 	*old_peak_bytes* and *new_peak_bytes*. Lines and kinds have *old_allocations* and *new_allocations*. Handles have
 	*old_peak_count*, *new_peak_count*, *old_created* and *new_created*. A line has its *function*, an owner its
 	*kernel*, and a kind or handle the *location* that holds the most.
+
+	A line also has the *frame* that changed most under it, or null. Frames have the figures of lines, a *function*, and
+	the *location* of the line that they explain.
 
 *facts*
 	Each has *kind* (allocator, environment, gpu, driver, library or package), *name*, *old* and *new*. A value is null

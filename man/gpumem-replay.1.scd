@@ -124,7 +124,7 @@ rest of the job fits. See replay.md in the documentation.
 *failure*
 	Null, or the *request* and *event* at which the replay ended, with its *size_bytes* and *stream*; the *call*, the
 	*driver_call* beneath it, their *status* and *status_name*, and whether it was a *real_call* of the library; and its
-	*location*, *file*, *line*, *function* and *backward*.
+	*location*, *file*, *line*, *function*, *backward* and explaining *frame*, as in *gpumem-report*(1).
 
 	It says whether it failed *as_recorded*, on the pool's *initial_segment*, or with the *pool_at_maximum*, and gives the
 	pool's *live_bytes*, *reserved_bytes* and *largest_free_block_bytes*, and the *outside_bytes*. An access that faulted also

@@ -26,7 +26,15 @@ pools and an allocator that the recording changed.
 
 A line is the innermost frame outside installed packages or, where there is none, the innermost outside the
 allocating framework. A request in a backward pass is shown at its forward line, marked "(backward)", or as
-"backward pass" where that line is unknown. Native code needs *-g* for lines.
+"backward pass" where that line is unknown. A package counts as installed where it lies in a
+site-packages folder, or where an installer's metadata lists its files, as after *pip install --target*. Native code needs
+*-g* for lines, and the report says so where they are missing.
+
+Where a line calls into a library, the frame that explains it stands beside it, as in
+"finetune.py:35 (in transformers/loss/loss_utils.py:59)". That is the innermost frame in an installed package, or in a telling
+part of the framework, such as an optimizer. Where a line's memory lies in several frames, the largest is shown with its size.
+
+Of a very deep stack, both ends are kept, and "<frames left out>" stands for the middle.
 
 # OPTIONS
 
@@ -37,6 +45,10 @@ allocating framework. A request in a backward pass is shown at its forward line,
 *-o*, *--output*=_FILE_
 	Write there, and not to standard output, which is *-*. The file is written whatever the checks come to, and their results are
 	repeated on standard error.
+
+*--by*=_GROUPING_
+	How text and markdown list what was held at the peak. *line* (the default) lists your own lines. *frame* lists the library
+	frames that explain them, which helps where one line, such as *trainer.train()*, holds nearly everything.
 
 *--at*=_MOMENT_
 	The moment for the ledger: seconds from the start, as in *2.5s*, or an event's number. The default is the
@@ -146,8 +158,9 @@ keys. Sentences and names are for people, and their wording may change.
 	words, *requests*, the four peaks, *peak_phase*, *failure_phase*, and *phases*, each with *phase*, *count*,
 	*peak_requested_bytes* and *peak_reserved_bytes*.
 
-	Four lists of at most 200 split its memory, unless it has *same_as*, the index of an earlier rank with the same
+	Five lists of at most 200 split its memory, unless it has *same_as*, the index of an earlier rank with the same
 	lists. Every entry has a *name*. *lines* have *function*, *at_peak_bytes*, their own *peak_bytes* and *allocations*.
+	*frames* have the same, and the *location* of the line that they explain, which is null for a line that needs no frame.
 	*owners* have *kernel*, *at_peak_bytes*, *peak_bytes* and whether each is a *pool*. *kinds* of driver memory have
 	*location*, *peak_bytes* and *allocations*. *handles* have *location*, *peak_count* and *created*.
 
@@ -155,7 +168,9 @@ keys. Sentences and names are for people, and their wording may change.
 	Under *allocator*, *environment*, *gpu*, *driver*, *library* and *package*, names with their values. Values that
 	differ between ranks are joined by " | ".
 
-A line is *location*, *file*†, *line*, *function* and *backward*. A GPU is *pid*†, *rank*, *gpu* (as the process numbers
+A line is *location*, *file*†, *line*, *function* and *backward*. In findings and *peak_lines* it also has its explaining
+*frame*, which is null or has *location*, *file*†, *line* and *function*, and in *peak_lines* the *bytes* in that frame.
+A GPU is *pid*†, *rank*, *gpu* (as the process numbers
 it), *gpu_name* and *gpu_uuid*†.
 
 ## The trace to look at first

@@ -66,7 +66,7 @@ Several traces are the ranks of one job. _TRACE_ may be a PyTorch snapshot or an
 
 *shrink_bytes*, *lines_to_shrink*, *pool_to_shrink*, *release_call*
 	Where nothing fits: how much less must be live; the lines that hold the most, each with *location*, *file*, *line*,
-	*function*, *backward* and *bytes*; and another pool on the GPU that holds that much. The last is a call that releases idle memory, where that gets past a failure.
+	*function*, *backward*, its explaining *frame* as in *gpumem-report*(1), and *bytes*; and another pool on the GPU that holds that much. The last is a call that releases idle memory, where that gets past a failure.
 
 *sized_from_free*
 	Null, or the line that took most of what was free, with its *bytes* and those *free_bytes*. Where the recorded

@@ -16,6 +16,7 @@ struct finding {
     const char *kind;
     enum severity severity;
     row_id gpu, line;
+    row_id frame; // that explains the line
     bool backward;
     uint64_t bytes; // needed, wasted or held, as the kind has it
     char *summary;  // names the call or kernel, and the user's line

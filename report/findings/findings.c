@@ -110,13 +110,15 @@ struct finding *finding_add(struct finding_context *context, enum severity sever
     va_start(arguments, format);
     vsnprintf(summary, sizeof summary, format, arguments);
     va_end(arguments);
-    arrput(context->report->findings, ((struct finding){.kind = context->kind->name,
-                                                        .severity = severity,
-                                                        .gpu = context->gpu->gpu,
-                                                        .line = site ? site->line : 0,
-                                                        .backward = site && site->backward,
-                                                        .bytes = bytes,
-                                                        .summary = heap_copy(summary)}));
+    arrput(context->report->findings,
+           ((struct finding){.kind = context->kind->name,
+                             .severity = severity,
+                             .gpu = context->gpu->gpu,
+                             .line = site ? site->line : 0,
+                             .frame = site ? frame_explaining(context->catalog, site) : 0,
+                             .backward = site && site->backward,
+                             .bytes = bytes,
+                             .summary = heap_copy(summary)}));
     return &arrlast(context->report->findings);
 }
 

@@ -18,6 +18,20 @@ static void take_line(struct rank *rank, const struct catalog *catalog, const st
     arrput(rank->amounts[ASPECT_LINE], amount);
 }
 
+static void take_frame(struct rank *rank, const struct catalog *catalog, const struct tally *tally,
+                       struct catalog *texts)
+{
+    const struct site *site = tally->site;
+    row_id explaining = frame_explaining(catalog, site), frame = explaining ? explaining : site->line;
+    struct amount amount = {catalog_text(texts, line_text(catalog, frame, site->backward).text),
+                            catalog_text(texts, catalog->frames[frame].function),
+                            tally->at_peak,
+                            tally->peak.bytes,
+                            tally->allocations,
+                            .line = explaining ? line_of(catalog, site, texts) : NULL};
+    arrput(rank->amounts[ASPECT_FRAME], amount);
+}
+
 // Whichever request finds a pool full makes it grow, so its segments are put down to its largest line.
 static const struct site *site_behind(const struct report *report, const struct site *site)
 {
@@ -64,6 +78,9 @@ void amounts_take(struct rank *rank, const struct report *report, const struct g
     FOR_EACH (tally, report->usage.lines)
         if (tally->site->gpu == gpu->gpu && tally->peak.bytes)
             take_line(rank, report->catalog, tally, texts);
+    FOR_EACH (tally, report->usage.frames)
+        if (tally->site->gpu == gpu->gpu && tally->peak.bytes)
+            take_frame(rank, report->catalog, tally, texts);
     FOR_EACH (tally, report->usage.kinds)
         if (tally->site->gpu == gpu->gpu && tally->allocations)
             take_kind(rank, report, tally, texts);

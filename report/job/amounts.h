@@ -1,4 +1,4 @@
-// Splits what a rank holds by line, owner, kind of memory and sort of handle.
+// Splits what a rank holds by line, frame, owner, kind of memory and sort of handle.
 #pragma once
 
 #include "report/job/job.h"

@@ -32,10 +32,17 @@ struct line_text change_title(const struct change *change)
     text_append(title.text, sizeof title.text, "%s", subject->name);
     if (subject->detail)
         text_append(title.text, sizeof title.text, "%s%.100s",
-                    change->aspect == ASPECT_LINE    ? " in "
-                    : change->aspect == ASPECT_OWNER ? ", for "
-                                                     : ", most from ",
+                    aspect_keys[change->aspect].splits_requests ? " in "
+                    : change->aspect == ASPECT_OWNER            ? ", for "
+                                                                : ", most from ",
                     subject->detail);
+    if (subject->line)
+        text_append(title.text, sizeof title.text, ", under %s", subject->line);
+    if (change->frame && llabs(change->frame_growth) < llabs(change_growth(change)))
+        text_append(title.text, sizeof title.text, " (%s in %s)",
+                    size_text((uint64_t)llabs(change->frame_growth)).text, change->frame);
+    else if (change->frame)
+        text_append(title.text, sizeof title.text, " (in %s)", change->frame);
     if (change->old.name && !text_equal(path_name(change->old.name), path_name(subject->name)))
         text_append(title.text, sizeof title.text, " (was %s)", path_name(change->old.name));
     return title;
@@ -88,12 +95,26 @@ const char *line_obstacle(const struct rank *old, const struct rank *new)
                             : "lines cannot be compared: the new run has no stacks";
 }
 
-struct change *changes_between(const struct rank *old, const struct rank *new, enum aspect aspect)
+static bool lacks_frames(const struct rank *rank)
 {
-    if (aspect == ASPECT_LINE && line_obstacle(old, new))
+    return rank && rank->amounts[ASPECT_LINE] && !rank->amounts[ASPECT_FRAME];
+}
+
+const char *frame_obstacle(const struct rank *old, const struct rank *new)
+{
+    return lacks_frames(old)   ? "frames cannot be compared: the old run was saved without them"
+           : lacks_frames(new) ? "frames cannot be compared: the new run was saved without them"
+                               : line_obstacle(old, new);
+}
+
+static struct change *list_changes(const struct rank *old, const struct rank *new, enum aspect aspect)
+{
+    if ((aspect == ASPECT_LINE && line_obstacle(old, new)) ||
+        (aspect == ASPECT_FRAME && frame_obstacle(old, new)))
         return NULL;
     const struct amount *olds = old ? old->amounts[aspect] : NULL, *news = new ? new->amounts[aspect] : NULL;
-    ptrdiff_t *matches = aspect == ASPECT_LINE ? lines_match(olds, news) : match_names(olds, news);
+    ptrdiff_t *matches =
+        aspect == ASPECT_LINE || aspect == ASPECT_FRAME ? lines_match(olds, news) : match_names(olds, news);
     bool *kept = heap_zeroed(arrlenu(olds) + 1, sizeof *kept);
     struct change *changes = NULL;
     FOR_EACH (amount, news) {
@@ -109,6 +130,30 @@ struct change *changes_between(const struct rank *old, const struct rank *new, e
     ARRAY_SORT(changes, weightiest_first);
     free(matches);
     free(kept);
+    return changes;
+}
+
+// The frame's figure must be of the same sort as the line's, and move the same way.
+static void explain(struct change *line, const struct change *frames)
+{
+    FOR_EACH (frame, frames) {
+        int64_t growth = change_growth(frame);
+        if (text_equal(change_subject(frame)->line, change_subject(line)->name) &&
+            text_equal(change_figures(frame).remark, change_figures(line).remark) &&
+            (growth > 0) == (change_growth(line) > 0) && llabs(growth) > llabs(line->frame_growth)) {
+            line->frame = change_subject(frame)->name;
+            line->frame_growth = growth;
+        }
+    }
+}
+
+struct change *changes_between(const struct rank *old, const struct rank *new, enum aspect aspect)
+{
+    struct change *changes = list_changes(old, new, aspect);
+    struct change *frames = aspect == ASPECT_LINE ? list_changes(old, new, ASPECT_FRAME) : NULL;
+    FOR_EACH (change, changes)
+        explain(change, frames);
+    arrfree(frames);
     return changes;
 }
 

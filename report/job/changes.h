@@ -8,12 +8,18 @@
 struct change {
     enum aspect aspect;
     struct amount old, new;
+    // For a line: the explaining frame under it that changed most the same way, or null.
+    const char *frame;
+    int64_t frame_growth;
 };
 
 // As a growing array, with the likeliest cause of a higher peak first. Either rank may be null.
 struct change *changes_between(const struct rank *old, const struct rank *new, enum aspect aspect);
 // Why there are no changes by line between the two, or null.
 const char *line_obstacle(const struct rank *old, const struct rank *new);
+
+// The same by frame. Earlier releases saved none.
+const char *frame_obstacle(const struct rank *old, const struct rank *new);
 
 // What is set side by side: the figures at the rank's peak, or where those are equal, its own peaks, or for
 // handles how many were made.

@@ -8,14 +8,21 @@
 // An import has only lines and pools, which must not read as the rest having gone.
 static bool can_compare(const struct diff *diff, enum aspect aspect)
 {
-    return aspect == ASPECT_LINE || diff->old->lacks[METRIC_PROCESS] == diff->new->lacks[METRIC_PROCESS];
+    return aspect_keys[aspect].splits_requests ||
+           diff->old->lacks[METRIC_PROCESS] == diff->new->lacks[METRIC_PROCESS];
+}
+
+bool diff_shows(const struct diff *diff, enum aspect aspect)
+{
+    return aspect == diff->by || !aspect_keys[aspect].splits_requests;
 }
 
 static uint64_t distance(const struct diff *diff, const struct rank *old, const struct rank *new)
 {
     uint64_t sum = 0;
     for (enum aspect aspect = 0; aspect < ASPECT_COUNT; aspect++) {
-        struct change *changes = can_compare(diff, aspect) ? changes_between(old, new, aspect) : NULL;
+        struct change *changes =
+            diff_shows(diff, aspect) && can_compare(diff, aspect) ? changes_between(old, new, aspect) : NULL;
         FOR_EACH (change, changes)
             sum += (uint64_t)llabs(change_growth(change));
         arrfree(changes);
@@ -97,9 +104,9 @@ static const char *summarise(const struct diff *diff, struct job *texts, enum me
                       metric_name(metric), size_text(new).text);
 }
 
-void diff_build(struct diff *diff, const struct job *old, struct job *new)
+void diff_build(struct diff *diff, const struct job *old, struct job *new, enum aspect by)
 {
-    *diff = (struct diff){old, new};
+    *diff = (struct diff){old, new, .by = by};
     enum metric metric = job_metric(new, old);
     choose_ranks(diff, metric);
     for (enum aspect aspect = 0; aspect < ASPECT_COUNT; aspect++) {
@@ -114,7 +121,8 @@ void diff_build(struct diff *diff, const struct job *old, struct job *new)
         can_compare(diff, ASPECT_KIND) ? switch_between(diff->old_rank, diff->new_rank, new) : NULL;
     if (switched)
         arrput(diff->warnings, switched);
-    const char *obstacle = line_obstacle(diff->old_rank, diff->new_rank);
+    const char *obstacle =
+        (by == ASPECT_FRAME ? frame_obstacle : line_obstacle)(diff->old_rank, diff->new_rank);
     if (obstacle)
         arrput(diff->warnings, obstacle);
     warn_of_run(diff, new, old, "old");

@@ -92,19 +92,35 @@ static void add_rank(struct job *job, const struct report *report, const struct 
     job->shared |= gpu->ledger.shared;
 }
 
-static void add_finding(struct job *job, const struct report *report, const struct finding *finding,
-                        row_id gpus_before)
+static row_id add_frame(struct job *job, struct frame frame)
 {
-    struct finding copy = finding_copy(finding);
-    struct frame frame = report->catalog->frames[finding->line];
     frame.file = job_text(job, frame.file);
     frame.function = job_text(job, frame.function);
     frame.module = job_text(job, frame.module);
     frame.installed_in = job_text(job, frame.installed_in);
-    copy.gpu += gpus_before;
-    copy.line = (row_id)arrlen(job->catalog.frames);
     arrput(job->catalog.frames, frame);
+    return (row_id)arrlen(job->catalog.frames) - 1;
+}
+
+static void ask_for_lines(struct job *job, const struct frame *line)
+{
+    if (frame_wants_lines(line))
+        job_add_note(job, false,
+                     job_format(job, "%s has no source lines; build it with -g and record again to see them",
+                                path_name(line->module)));
+}
+
+static void add_finding(struct job *job, const struct report *report, const struct finding *finding,
+                        row_id gpus_before)
+{
+    const struct frame *frames = report->catalog->frames;
+    struct finding copy = finding_copy(finding);
+    copy.gpu += gpus_before;
+    copy.line = add_frame(job, frames[finding->line]);
+    copy.frame = finding->frame ? add_frame(job, frames[finding->frame]) : 0;
     arrput(job->findings, copy);
+    if (finding->severity != SEVERITY_NOTE)
+        ask_for_lines(job, &frames[finding->line]);
 }
 
 void job_add(struct job *job, const struct report *report)
@@ -114,8 +130,11 @@ void job_add(struct job *job, const struct report *report)
     row_id gpus_before = (row_id)arrlen(job->catalog.gpus) - 1;
     add_trace(job, report);
     add_facts(job, catalog);
-    FOR_EACH (pool, report->pools)
+    FOR_EACH (pool, report->pools) {
         add_pool(job, &catalog->pools[pool->pool]);
+        if (pool->at_peak)
+            ask_for_lines(job, &catalog->frames[pool->at_peak->line]);
+    }
     for (row_id id = 1; id < arrlen(catalog->processes); id++) {
         const struct process *process = &catalog->processes[id];
         struct process copy = {

@@ -17,7 +17,10 @@ static const struct {
 };
 
 const struct aspect_keys aspect_keys[ASPECT_COUNT] = {
-    [ASPECT_LINE] = {"lines", "line", "function", "at_peak_bytes", "peak_bytes", "allocations"},
+    [ASPECT_LINE] = {"lines", "line", "function", "at_peak_bytes", "peak_bytes", "allocations",
+                     .splits_requests = true},
+    [ASPECT_FRAME] = {"frames", "frame", "function", "at_peak_bytes", "peak_bytes", "allocations",
+                      .line = "location", .splits_requests = true},
     [ASPECT_OWNER] = {"owners", "owner", "kernel", "at_peak_bytes", "peak_bytes", NULL, "pool"},
     [ASPECT_KIND] = {"kinds", "kind", "location", NULL, "peak_bytes", "allocations"},
     [ASPECT_HANDLE] = {"handles", "handle", "location", NULL, "peak_count", "created"},

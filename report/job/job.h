@@ -20,6 +20,7 @@ const char *metric_key(enum metric metric);
 // The ways to split what a rank holds.
 enum aspect {
     ASPECT_LINE,
+    ASPECT_FRAME,
     ASPECT_OWNER,
     ASPECT_KIND,
     ASPECT_HANDLE,
@@ -29,18 +30,23 @@ enum aspect {
 // An aspect's JSON key, the word for one of its amounts, and the keys of the fields that those use.
 struct aspect_keys {
     const char *list, *word, *detail, *at_peak, *peak, *count, *pooled;
+    const char *line;
+    bool splits_requests; // so that `--by` can choose it, and an import has it too
 };
 
 extern const struct aspect_keys aspect_keys[ASPECT_COUNT];
 
-// What one line, owner, kind of memory or sort of handle came to. Handles count themselves, the rest bytes.
+// What one line, frame, owner, kind of memory or sort of handle came to. Handles count themselves, the rest
+// bytes.
 struct amount {
     const char *name;
-    const char *detail; // a line's function, the kernel of an owner, else the line that holds the most
-    uint64_t at_peak;   // of the whole rank; for kinds and handles the same as `peak`
-    uint64_t peak;      // its own
-    uint64_t count;     // of allocations in all
-    bool pooled;        // an owner that is a pool
+    const char
+        *detail; // a line's or a frame's function, the kernel of an owner, else the line that holds the most
+    uint64_t at_peak; // of the whole rank; for kinds and handles the same as `peak`
+    uint64_t peak;    // its own
+    uint64_t count;   // of allocations in all
+    bool pooled;      // an owner that is a pool
+    const char *line; // for a frame that explains lines, the one that holds the most
 };
 
 // One process's use of one GPU.

@@ -165,7 +165,7 @@ static bool find_outlier(struct job *job, enum metric metric)
         return false;
     const char *cause = "";
     for (enum aspect aspect = ASPECT_LINE; aspect <= ASPECT_OWNER && !*cause; aspect++) {
-        struct change *changes = changes_between(median, highest, aspect);
+        struct change *changes = aspect == ASPECT_FRAME ? NULL : changes_between(median, highest, aspect);
         if (changes && change_growth(changes) >= (int64_t)(above / 4))
             cause = job_format(job, "; %s holds %s more", change_subject(changes)->name,
                                size_text((uint64_t)change_growth(changes)).text);

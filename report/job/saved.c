@@ -79,7 +79,8 @@ static struct amount *read_amounts(struct reading *reading, const cJSON *rank, c
                                 .detail = text(reading, entry, keys->detail),
                                 .peak = (uint64_t)number(reading, entry, keys->peak, 0),
                                 .count = (uint64_t)number(reading, entry, keys->count, 0),
-                                .pooled = cJSON_IsTrue(item(entry, keys->pooled))};
+                                .pooled = cJSON_IsTrue(item(entry, keys->pooled)),
+                                .line = text(reading, entry, keys->line)};
         amount.at_peak = (uint64_t)number(reading, entry, keys->at_peak, (int64_t)amount.peak);
         require(reading, amount.name, keys->list);
         if (amount.name)

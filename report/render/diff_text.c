@@ -42,6 +42,7 @@ static bool is_shown(const struct change *changes, const struct change *change)
 static void put_changes(struct document *document, const struct change *changes)
 {
     static const char *const headings[] = {[ASPECT_LINE] = "By line, at the peak",
+                                           [ASPECT_FRAME] = "By frame, at the peak",
                                            [ASPECT_OWNER] = "By owner, at the peak",
                                            [ASPECT_KIND] = "By kind of memory, each at its own peak",
                                            [ASPECT_HANDLE] = "Handles alive at once"};
@@ -107,6 +108,7 @@ void render_diff_text(FILE *out, const struct diff *diff, bool markdown)
                       "Those are the highest of any rank. What follows is about %s, which changed most.",
                       diff->new_rank->name);
     for (enum aspect aspect = 0; aspect < ASPECT_COUNT; aspect++)
-        put_changes(&document, diff->changes[aspect]);
+        if (diff_shows(diff, aspect))
+            put_changes(&document, diff->changes[aspect]);
     put_facts(&document, diff->facts);
 }

@@ -124,6 +124,27 @@ void json_line(cJSON *object, const struct catalog *catalog, row_id line, bool b
     cJSON_AddBoolToObject(object, "backward", backward);
 }
 
+cJSON *json_frame(cJSON *object, const struct catalog *catalog, row_id id)
+{
+    if (!id) {
+        cJSON_AddNullToObject(object, "frame");
+        return NULL;
+    }
+    cJSON *frame = cJSON_AddObjectToObject(object, "frame");
+    json_line(frame, catalog, id, false);
+    cJSON_DeleteItemFromObject(frame, "backward");
+    return frame;
+}
+
+void json_held_line(cJSON *object, const struct catalog *catalog, const struct held_line *held)
+{
+    json_line(object, catalog, held->line, held->backward);
+    cJSON *frame = json_frame(object, catalog, held->frame);
+    if (frame)
+        json_count(frame, "bytes", held->frame_bytes);
+    json_count(object, "bytes", held->holding.bytes);
+}
+
 void json_gpu(cJSON *object, const struct catalog *catalog, row_id id)
 {
     const struct gpu *gpu = &catalog->gpus[id];

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "report/job/changes.h"
+#include "trace/follow/holdings.h"
 
 cJSON *json_start(void);
 // Prints the document and frees it. Each row of a table gets one line, which keeps a saved document and its
@@ -23,6 +24,9 @@ void json_address(cJSON *object, const char *key, uint64_t address);
 
 // "location", "file", "line", "function" and "backward"
 void json_line(cJSON *object, const struct catalog *catalog, row_id line, bool backward);
+// Adds "frame", the one that explains a line, and returns it. It is null for frame 0.
+cJSON *json_frame(cJSON *object, const struct catalog *catalog, row_id id);
+void json_held_line(cJSON *object, const struct catalog *catalog, const struct held_line *held);
 // "pid", "rank", "gpu", "gpu_name" and "gpu_uuid"
 void json_gpu(cJSON *object, const struct catalog *catalog, row_id gpu);
 // "complete" and "notes"

@@ -10,6 +10,8 @@ static void add_amounts(cJSON *object, const struct aspect_keys *keys, const str
         cJSON *entry = json_append_object(list);
         json_text(entry, "name", amount->name);
         json_text(entry, keys->detail, amount->detail);
+        if (keys->line)
+            json_text(entry, keys->line, amount->line);
         if (keys->at_peak)
             json_count(entry, keys->at_peak, amount->at_peak);
         json_count(entry, keys->peak, amount->peak);
@@ -43,6 +45,10 @@ void json_amount_change(cJSON *object, const struct change *change)
                                           : "fell");
     json_change(object, "growth", change_growth(change));
     json_text(object, keys->detail, change_subject(change)->detail);
+    if (keys->line)
+        json_text(object, keys->line, change_subject(change)->line);
+    if (change->aspect == ASPECT_LINE)
+        json_text(object, "frame", change->frame);
     add_old_and_new(object, keys->at_peak, change->old.at_peak, change->new.at_peak);
     add_old_and_new(object, keys->peak, change->old.peak, change->new.peak);
     add_old_and_new(object, keys->count, change->old.count, change->new.count);
@@ -57,7 +63,7 @@ static bool hold_the_same(const struct rank *one, const struct rank *two)
         const struct amount *b = two->amounts[aspect];
         FOR_EACH (a, one->amounts[aspect]) {
             if (a->name != b->name || a->detail != b->detail || a->at_peak != b->at_peak ||
-                a->peak != b->peak || a->count != b->count)
+                a->peak != b->peak || a->count != b->count || a->line != b->line)
                 return false;
             b++;
         }

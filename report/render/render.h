@@ -6,8 +6,9 @@
 #include "report/job/diff.h"
 #include "report/report.h"
 
-void render_report_text(FILE *out, const struct report *report);
-void render_report_markdown(FILE *out, const struct report *report);
+// Both list what was held at the peak by an aspect that splits requests.
+void render_report_text(FILE *out, const struct report *report, enum aspect by);
+void render_report_markdown(FILE *out, const struct report *report, enum aspect by);
 CHECKED bool render_report_junit(FILE *out, const struct report *report, struct error *error);
 // Only a verbose one has what differs between runs and machines.
 void render_report_json(FILE *out, const struct report *report, bool verbose);

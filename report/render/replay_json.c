@@ -23,6 +23,7 @@ static void add_failure(cJSON *failure, const struct catalog *catalog, const str
     cJSON_AddBoolToObject(failure, "real_call", result->failure.real_call);
     json_address(failure, "stream", site->stream);
     json_line(failure, catalog, site->line, site->backward);
+    json_frame(failure, catalog, frame_explaining(catalog, site));
     cJSON_AddBoolToObject(failure, "as_recorded", result->failure.recorded);
     cJSON_AddBoolToObject(failure, "initial_segment", result->failure.at_start);
     cJSON_AddBoolToObject(failure, "pool_at_maximum", result->failure.at_own_maximum);

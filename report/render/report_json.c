@@ -48,8 +48,7 @@ static void add_pool(cJSON *object, const struct catalog *catalog, const struct 
     for (ptrdiff_t i = 0; i < MIN(arrlen(report->at_peak), MOST_LINES); i++) {
         const struct held_line *holder = &report->at_peak[i];
         cJSON *line = json_append_object(lines);
-        json_line(line, catalog, holder->line, holder->backward);
-        json_count(line, "bytes", holder->holding.bytes);
+        json_held_line(line, catalog, holder);
         json_count(line, "requests", holder->holding.count);
     }
     add_timeline(cJSON_AddArrayToObject(object, "timeline"), &report->timeline);
@@ -62,6 +61,7 @@ static void add_finding(cJSON *object, const struct job *job, const struct findi
     json_text(object, "summary", finding->summary);
     json_count(object, "bytes", finding->bytes);
     json_line(object, &job->catalog, finding->line, finding->backward);
+    json_frame(object, &job->catalog, finding->frame);
     json_gpu(object, &job->catalog, finding->gpu);
     const struct rank *rank = rank_of_gpu(job, finding->gpu);
     json_count(object, "rank_index", (uint64_t)(rank - job->ranks));

@@ -81,7 +81,7 @@ bool render_report_junit(FILE *out, const struct report *report, struct error *e
     for (ptrdiff_t i = 0; i < count; i++)
         put_case(xml, suite, &checks[i]);
     fputs("    <system-out>", out);
-    render_report_text(xml.text, report);
+    render_report_text(xml.text, report, ASPECT_LINE);
     fputs("</system-out>\n  </testsuite>\n</testsuites>\n", out);
     fclose(xml.text);
     free(counts);

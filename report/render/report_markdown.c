@@ -2,10 +2,6 @@
 #include "report/render/render.h"
 #include "report/render/sections.h"
 
-enum {
-    MOST_ROWS = 10
-};
-
 static const char *headline(const struct job *job)
 {
     static const char *const verdicts[] = {[VERDICT_PASSED] = "✅ GPU memory: all checks passed",
@@ -26,27 +22,7 @@ static void put_peaks(struct document *document, const struct job *job, const st
     document_end_table(document);
 }
 
-static void put_holders(struct document *document, const struct rank *rank, enum aspect aspect,
-                        const char *heading)
-{
-    struct change *changes = changes_between(NULL, rank, aspect);
-    int rows = 0;
-    FOR_EACH (change, changes) {
-        if (!change->new.at_peak || rows == MOST_ROWS)
-            continue;
-        if (!rows++) {
-            document_heading(document, "%s", heading);
-            document_table(document, "rl", "held", aspect_keys[aspect].word);
-        }
-        document_cell(document, "%s", size_text(change->new.at_peak).text);
-        document_cell(document, "%s", change_title(change).text);
-    }
-    if (rows)
-        document_end_table(document);
-    arrfree(changes);
-}
-
-void render_report_markdown(FILE *out, const struct report *report)
+void render_report_markdown(FILE *out, const struct report *report, enum aspect by)
 {
     const struct job *job = report->job;
     struct document document = {out, .markdown = true};
@@ -56,7 +32,7 @@ void render_report_markdown(FILE *out, const struct report *report)
     if (!rank)
         return;
     put_peaks(&document, job, rank);
-    put_holders(&document, rank, ASPECT_OWNER, "Owners at the peak");
-    put_holders(&document, rank, ASPECT_LINE, "Lines at the peak");
+    section_holders(&document, rank, ASPECT_OWNER);
+    section_holders(&document, rank, by);
     section_phases(&document, job);
 }

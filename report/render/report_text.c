@@ -56,6 +56,7 @@ static void print_holders(FILE *out, const struct catalog *catalog, const struct
     }
     // One more takes no more room than to say that there is one more.
     ptrdiff_t shown = MOST_LINES + (arrlen(report->at_peak) == MOST_LINES + 1);
+    bool splits = false;
     if (report->at_peak)
         fputs("\nHeld at the peak\n", out);
     FOR_EACH (holder, report->at_peak) {
@@ -64,17 +65,26 @@ static void print_holders(FILE *out, const struct catalog *catalog, const struct
             continue;
         }
         const char *function = catalog->frames[holder->line].function;
-        fprintf(out, "  %9s %3.0f%% %7s×  %s%s%s\n", size_text(holder->holding.bytes).text,
+        fprintf(out, "  %9s %3.0f%% %7s×  %s%s%s", size_text(holder->holding.bytes).text,
                 share(holder->holding.bytes, total), count_text(holder->holding.count).text,
                 line_text(catalog, holder->line, holder->backward).text, function ? "  in " : "",
                 function ? function : "");
+        bool part = holder->frame && holder->frame_bytes < holder->holding.bytes;
+        if (holder->frame)
+            fprintf(out, "  (%s%sin %s)", part ? size_text(holder->frame_bytes).text : "", part ? " " : "",
+                    line_text(catalog, holder->frame, false).text);
+        fputc('\n', out);
+        splits |= part;
     }
     if (rest)
         fprintf(out, "  %9s %3.0f%%           %td more lines\n", size_text(rest).text, share(rest, total),
                 arrlen(report->at_peak) - shown);
+    if (splits)
+        fputs("  --by=frame splits these by the library frames that explain them.\n", out);
 }
 
-static void print_pool(FILE *out, const struct catalog *catalog, const struct pool_report *report)
+static void print_pool(FILE *out, const struct catalog *catalog, const struct pool_report *report,
+                       enum aspect by)
 {
     const struct pool *pool = &catalog->pools[report->pool];
     if (!pool->peak.reserved && !pool->peak.requested)
@@ -96,7 +106,8 @@ static void print_pool(FILE *out, const struct catalog *catalog, const struct po
     if (!pool->opaque && report->own_peak)
         fprintf(out, "  in use     %9s at peak by its own count, with each block's unsplit tail\n",
                 size_text(report->own_peak).text);
-    print_holders(out, catalog, report);
+    if (by == ASPECT_LINE)
+        print_holders(out, catalog, report);
 }
 
 void render_checks_text(FILE *out, const struct job *job)
@@ -105,13 +116,15 @@ void render_checks_text(FILE *out, const struct job *job)
     section_checks(&document, job);
 }
 
-void render_report_text(FILE *out, const struct report *report)
+void render_report_text(FILE *out, const struct report *report, enum aspect by)
 {
     struct document document = document_on_terminal(out);
     section_verdict(&document, report);
     text_ledger(out, report->catalog, &report->gpus[report->first_gpu]);
     FOR_EACH (pool, report->pools)
         if (report->catalog->pools[pool->pool].gpu == report->first_gpu)
-            print_pool(out, report->catalog, pool);
+            print_pool(out, report->catalog, pool, by);
+    if (by != ASPECT_LINE && report->job->focus)
+        section_holders(&document, report->job->focus, by);
     section_phases(&document, report->job);
 }

@@ -1,5 +1,6 @@
 #include "report/render/sections.h"
 
+#include <ctype.h>
 #include <signal.h>
 
 #include "lib/containers.h"
@@ -12,6 +13,7 @@ enum {
     MOST_FINDINGS = 24,
     MOST_RANKS = 16,
     MOST_PHASES = 6,
+    MOST_HOLDERS = 10,
 };
 
 struct short_text amount_text(enum aspect aspect, uint64_t amount)
@@ -264,6 +266,42 @@ void section_verdict(struct document *document, const struct report *report)
     say_findings(document, job);
     say_notes(document, job, false);
     say_ranks(document, job);
+}
+
+static int most_held_first(const void *a, const void *b)
+{
+    const struct amount *one = change_subject(a), *two = change_subject(b);
+    return one->at_peak != two->at_peak ? COMPARE(two->at_peak, one->at_peak) : strcmp(one->name, two->name);
+}
+
+void section_holders(struct document *document, const struct rank *rank, enum aspect aspect)
+{
+    const struct aspect_keys *keys = &aspect_keys[aspect];
+    struct change *changes = changes_between(NULL, rank, aspect);
+    int rows = 0;
+    uint64_t rest = 0;
+    ARRAY_SORT(changes, most_held_first);
+    FOR_EACH (change, changes) {
+        if (!change->new.at_peak)
+            continue;
+        if (!rows) {
+            document_heading(document, "%c%s at the peak", toupper(*keys->list), keys->list + 1);
+            document_table(document, "rl", "held", keys->word);
+        }
+        if (rows++ >= MOST_HOLDERS) {
+            rest += change->new.at_peak;
+            continue;
+        }
+        document_cell(document, "%s", size_text(change->new.at_peak).text);
+        document_cell(document, "%s", change_title(change).text);
+    }
+    if (rest) {
+        document_cell(document, "%s", size_text(rest).text);
+        document_cell(document, "%d more", rows - MOST_HOLDERS);
+    }
+    if (rows)
+        document_end_table(document);
+    arrfree(changes);
 }
 
 void section_phases(struct document *document, const struct job *job)

@@ -11,6 +11,8 @@ void section_verdict(struct document *document, const struct report *report);
 void section_checks(struct document *document, const struct job *job);
 void section_check(struct document *document, const struct check *check);
 void section_phases(struct document *document, const struct job *job);
+// What the rank held at its peak, the largest first.
+void section_holders(struct document *document, const struct rank *rank, enum aspect aspect);
 
 // "64 MiB" or, for handles, "3"; and the same with a sign.
 struct short_text amount_text(enum aspect aspect, uint64_t amount);

@@ -65,8 +65,7 @@ static void add_remedies(cJSON *document, const struct tune_report *report)
     cJSON *lines = cJSON_AddArrayToObject(document, "lines_to_shrink");
     FOR_EACH (holder, report->holders) {
         cJSON *line = json_append_object(lines);
-        json_line(line, workload->catalog, holder->line, holder->backward);
-        json_count(line, "bytes", holder->holding.bytes);
+        json_held_line(line, workload->catalog, holder);
     }
     cJSON *sized =
         (greedy->site ? cJSON_AddObjectToObject : cJSON_AddNullToObject)(document, "sized_from_free");

@@ -101,7 +101,7 @@ static void print_ways_to_make_room(FILE *out, const struct tune_report *report)
                     : "The trace has no stacks; gpumem record would name the lines.");
     FOR_EACH (holder, report->holders)
         fprintf(out, "    %10s  %s\n", size_text(holder->holding.bytes).text,
-                line_text(catalog, holder->line, holder->backward).text);
+                held_line_text(catalog, holder).text);
     if (report->last_resort) {
         fprintf(out, "   or: this fits in the simulation (%s):\n",
                 objection_text(report->last_resort->objection));

@@ -71,7 +71,9 @@ class Faults(StandinCase):
 
     def test_forgotten_work_is_owned_up_to(self):
         self.fault("[library.launch() for _ in range(200)]")
-        self.assertIn("73 older launches", " ".join(self.finding("illegal-address", "error", "nothing shows")["evidence"]))
+        self.assertIn(
+            "73 older launches", " ".join(self.finding("illegal-address", "error", "nothing shows")["evidence"])
+        )
 
     def test_captured_work_is_no_suspect(self):
         self.fault('call(cuda, "cuStreamBeginCapture_v2", stream, 0); late.launch(stream)')

@@ -78,11 +78,15 @@ down(900)
 down(900)
 down(400)""")
         gaps = "SELECT count(*) FROM stack_frames f WHERE f.stack = s.stack AND f.file = '<frames left out>'"
-        self.assertEqual(self.query(f"SELECT r.line, ({gaps}) FROM requests r JOIN sites s ON s.id = r.site ORDER BY 1"), [(3, 1), (4, 1), (5, 0)])
+        self.assertEqual(
+            self.query(f"SELECT r.line, ({gaps}) FROM requests r JOIN sites s ON s.id = r.site ORDER BY 1"),
+            [(3, 1), (4, 1), (5, 0)],
+        )
 
     def test_a_very_deep_native_stack_keeps_both_ends(self):
         self.record(BUILD / "tests" / "deep_stack")
-        frames = self.query("SELECT function, file FROM stack_frames WHERE stack = (SELECT native_stack FROM sites WHERE kind = 'plain') ORDER BY depth")
+        stack = "SELECT native_stack FROM sites WHERE kind = 'plain'"
+        frames = self.query(f"SELECT function, file FROM stack_frames WHERE stack = ({stack}) ORDER BY depth")
         names = [function or file for function, file in frames]
         self.assertLess(names.index("descend"), names.index("<frames left out>"))
         self.assertLess(names.index("<frames left out>"), names.index("main"))

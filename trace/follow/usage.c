@@ -5,7 +5,7 @@
 
 // Where a site is tallied; -1 for nowhere.
 struct usage_site {
-    int32_t line, kind;
+    int32_t line, frame, kind;
 };
 
 struct usage_gpu {
@@ -31,22 +31,31 @@ static int32_t tally_for(struct tally **tallies, struct tally_index **indexes, s
     return hmget(*indexes, key);
 }
 
+static struct tally_key place_key(const struct catalog *catalog, const struct site *site, row_id place)
+{
+    const struct frame *frame = &catalog->frames[place];
+    return (struct tally_key){frame->file ? frame->file : frame->module,
+                              frame->file ? frame->line : (int64_t)frame->offset, site->gpu, site->backward};
+}
+
 static void list_tallies(struct usage *usage, const struct catalog *catalog)
 {
-    struct tally_index *lines = NULL, *kinds = NULL;
+    struct tally_index *lines = NULL, *frames = NULL, *kinds = NULL;
     FOR_EACH (site, catalog->sites) {
-        const struct frame *frame = &catalog->frames[site->line];
-        struct tally_key line = {frame->file ? frame->file : frame->module,
-                                 frame->file ? frame->line : (int64_t)frame->offset, site->gpu,
-                                 site->backward};
+        bool requests = site_requests(catalog, site);
+        row_id explaining = requests ? frame_explaining(catalog, site) : 0;
+        struct tally_key line = place_key(catalog, site, site->line);
+        struct tally_key frame = explaining ? place_key(catalog, site, explaining) : line;
         struct tally_key kind = {site->kind == KIND_HANDLE ? site->library : NULL, site->kind, site->gpu, 0};
         bool has_kind = (site->kind > KIND_REQUEST && site->kind < KIND_CONTEXT) || site_makes_handle(site);
         usage->sites[site - catalog->sites] = (struct usage_site){
-            site_requests(catalog, site) ? tally_for(&usage->lines, &lines, line, site) : -1,
+            requests ? tally_for(&usage->lines, &lines, line, site) : -1,
+            requests ? tally_for(&usage->frames, &frames, frame, site) : -1,
             has_kind ? tally_for(&usage->kinds, &kinds, kind, site) : -1,
         };
     }
     hmfree(lines);
+    hmfree(frames);
     hmfree(kinds);
 }
 
@@ -81,8 +90,10 @@ static void count_dropped(struct usage *usage, struct usage_site tallied, uint64
 {
     if (tallied.kind >= 0)
         usage->kinds[tallied.kind].allocations += allocations;
-    if (tallied.line >= 0)
+    if (tallied.line >= 0) {
         usage->lines[tallied.line].allocations += allocations;
+        usage->frames[tallied.frame].allocations += allocations;
+    }
 }
 
 static void follow_tallies(struct usage *usage, const struct event *event)
@@ -103,6 +114,8 @@ static void follow_tallies(struct usage *usage, const struct event *event)
     struct usage_gpu *gpu = &usage->gpus[catalog->sites[id].gpu];
     catch_up(&usage->lines[tallied.line], gpu);
     count(&usage->lines[tallied.line], event, holdings[id].bytes);
+    catch_up(&usage->frames[tallied.frame], gpu);
+    count(&usage->frames[tallied.frame], event, holdings[id].bytes);
     gpu->now += event->type == EVENT_ALLOCATE ? event->size : -event->size;
     gpu->peaks += gpu->now > gpu->peak;
     gpu->peak = MAX(gpu->peak, gpu->now);
@@ -130,11 +143,14 @@ void usage_finish(struct usage *usage)
 {
     FOR_EACH (line, usage->lines)
         catch_up(line, &usage->gpus[line->site->gpu]);
+    FOR_EACH (frame, usage->frames)
+        catch_up(frame, &usage->gpus[frame->site->gpu]);
 }
 
 void usage_free(struct usage *usage)
 {
     arrfree(usage->lines);
+    arrfree(usage->frames);
     arrfree(usage->kinds);
     free(usage->by_site);
     free(usage->sites);
@@ -151,5 +167,6 @@ bool usage_peak_includes(const struct usage *usage, const struct event *completi
 {
     struct usage_site tallied = usage->sites[completion->allocation->site - usage->catalog->sites];
     return spans_peak(usage->lines, tallied.line, completion) ||
+           spans_peak(usage->frames, tallied.frame, completion) ||
            spans_peak(usage->kinds, tallied.kind, completion);
 }

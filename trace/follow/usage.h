@@ -17,8 +17,9 @@ struct tally {
 struct usage {
     const struct catalog *catalog;
     struct holding *by_site;
-    struct tally *lines; // of requests, and of the program's own allocations beside a pool
-    struct tally *kinds; // of driver memory and of handles, a library's handles by library
+    struct tally *lines;  // of requests, and of the program's own allocations beside a pool
+    struct tally *frames; // the same by explaining frame, or by line where there is none
+    struct tally *kinds;  // of driver memory and of handles, a library's handles by library
     struct usage_site *sites;
     struct usage_gpu *gpus;
 };
@@ -28,6 +29,6 @@ struct follower usage_start(struct usage *usage, const struct catalog *catalog);
 void usage_finish(struct usage *usage);
 void usage_free(struct usage *usage);
 
-// Whether the allocation that ends here was part of the peak of its line or its kind. Those peaks are too
-// many to be moments, so a trimmed trace keeps only what makes up each.
+// Whether the allocation that ends here was part of the peak of its line, its frame or its kind. Those peaks
+// are too many to be moments, so a trimmed trace keeps only what makes up each.
 bool usage_peak_includes(const struct usage *usage, const struct event *completion);

@@ -97,8 +97,7 @@ static void note_failure(struct selection *selection, int view, const struct eve
         text_append(what, sizeof what, " for %s", size_text(event->size).text);
     text_append(what, sizeof what, " failed%s%s", event->text ? ": " : "", event->text ? event->text : "");
     PAGE_ROW(selection->failures, view, event->number, event->time_us, event->recovered,
-             page_text(page, what),
-             page_text(page, line_text(page->catalog, site->line, site->backward).text));
+             page_text(page, what), page_text(page, site_text(page->catalog, site).text));
 }
 
 // Where there are too many phases, the short ones go.

@@ -5,10 +5,13 @@
 #include "lib/text.h"
 #include "trace/model/lines.h"
 
-// Hashed whole. For a stack: its owner, and its innermost node. For a line: its file, and its number.
+// Hashed whole. For a stack: its owner, and its innermost node. For a line: its file, its number and the
+// same of the frame that explains it.
 struct identity {
     const char *text;
     uint64_t place, backward;
+    const char *frame_file;
+    int64_t frame_line;
 };
 
 struct numbering {
@@ -24,12 +27,6 @@ struct tables {
     int32_t *frame_numbers, *node_numbers; // by row_id
     struct numbering *remainders;          // by owner: the source of all that have none of their own
 };
-
-// A request in a backward pass shows under its forward operation.
-static row_id stack_of(const struct site *site)
-{
-    return site->forward_stack ? site->forward_stack : site->stack ? site->stack : site->native_stack;
-}
 
 static const char *owner_of(const struct catalog *catalog, const struct site *site)
 {
@@ -54,9 +51,11 @@ void sources_init(struct sources *sources, const struct catalog *catalog)
         struct membership member = {-1, -1};
         const struct frame *frame = &catalog->frames[site->line];
         if (site_requests(catalog, site) || (kind_fills_pools(site->kind) && !site->pool)) {
-            struct identity stack = {owner_of(catalog, site), (uint64_t)stack_of(site), site->backward};
+            struct identity stack = {owner_of(catalog, site), (uint64_t)site_stack(site), site->backward};
+            const struct frame *explaining = &catalog->frames[frame_explaining(catalog, site)];
             struct identity line = {frame->file ? frame->file : frame->module,
-                                    frame->file ? (uint64_t)frame->line : frame->offset, site->backward};
+                                    frame->file ? (uint64_t)frame->line : frame->offset, site->backward,
+                                    explaining->file, explaining->line};
             member.stack = candidate_for(&sources->stacks, &stacks, stack, site);
             member.line = candidate_for(&sources->lines, &lines, line, site);
         }
@@ -110,8 +109,7 @@ static int32_t line_number(struct tables *tables, struct candidate *line)
     struct page *page = tables->page;
     if (line->number < 0) {
         line->number = tables->line_count++;
-        PAGE_ROW(tables->lines,
-                 page_text(page, line_text(page->catalog, line->site->line, line->site->backward).text),
+        PAGE_ROW(tables->lines, page_text(page, site_text(page->catalog, line->site).text),
                  page_text(page, page->catalog->frames[line->site->line].function));
     }
     return line->number;
@@ -191,9 +189,9 @@ void sources_choose(struct sources *sources, struct page *page)
     for (size_t i = 0; i < arrlenu(stacks) && page->sources < MOST_SOURCES; i++) {
         const struct site *site = stacks[i]->site;
         struct candidate *line = &sources->lines[sources->sites[site - catalog->sites].line];
-        if (add_nodes(&tables, stack_of(site)))
+        if (add_nodes(&tables, site_stack(site)))
             stacks[i]->number =
-                add_source(&tables, site, tables.node_numbers[stack_of(site)], line_number(&tables, line));
+                add_source(&tables, site, tables.node_numbers[site_stack(site)], line_number(&tables, line));
     }
     FOR_EACH (member, sources->sites) {
         struct role role = {.source = -1};
