@@ -88,8 +88,8 @@ static const char *why_chief(const struct crash *fault, bool asserted)
     enum distrust first = distrust(&fault->suspects[0]), second = distrust(&fault->suspects[1]);
     if (first != DISTRUST_COPY && second == DISTRUST_COPY)
         return "The rest were copies and fills, whose bounds the driver checks.";
-    if (first == DISTRUST_OWN_KERNEL && second == DISTRUST_LIBRARY_KERNEL && !asserted)
-        return "It is the only kernel among them that comes from no well-tried library.";
+    if (first > DISTRUST_LIBRARY_KERNEL && second == DISTRUST_LIBRARY_KERNEL && !asserted)
+        return "The rest were copies, or kernels of well-tried libraries.";
     return NULL;
 }
 
@@ -168,7 +168,7 @@ static void describe(struct finding_context *context, const struct crash *fault)
                                           "%s%s%s", first->text ? first->text : "a fault on the GPU",
                                           sure     ? " in "
                                           : reason ? "; the chief suspect is "
-                                          : prime  ? " in one of several launches, and nothing shows which"
+                                          : prime  ? " in one of several launches"
                                                    : ", with no unfinished work on record",
                                           prime && (sure || reason) ? suspect_text(catalog, prime).text : "");
     if (misaligned)

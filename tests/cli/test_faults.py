@@ -35,7 +35,7 @@ class Faults(StandinCase):
     def test_suspects_are_ranked_and_sync_leaves_one(self):
         more = "late.launch(stream); [library.launch() for _ in range(100)]"
         self.fault(more)
-        finding = self.finding("illegal-address", "error", "nothing shows which")
+        finding = self.finding("illegal-address", "error", "one of several")
         self.assertNotIn("kernel", finding["summary"])
         self.assertEqual(
             [line.strip() for line in finding["evidence"] if line.startswith(" ")],
@@ -52,9 +52,9 @@ class Faults(StandinCase):
     def test_the_only_kernel_of_the_programs_own_is_the_chief_suspect(self):
         self.fault("library.launch()")
         finding = self.finding("illegal-address", "error", "chief suspect is kernel bad at job.py:5")
-        self.assertIn("only kernel among them", " ".join(finding["evidence"]))
+        self.assertIn("kernels of well-tried libraries", " ".join(finding["evidence"]))
         self.fault("library.launch()", status=710)
-        self.finding("device-assert", "error", "nothing shows which")
+        self.finding("device-assert", "error", "one of several")
 
     def test_a_misaligned_address_is_about_alignment(self):
         self.fault("pass", status=716)
@@ -66,13 +66,13 @@ class Faults(StandinCase):
         marked = "library.launch(stream); call(cuda, 'cuEventRecord', 5, stream); late.launch(stream); "
         for event, count in ((5, 2), (6, 3)):
             self.fault(marked + f"call(cuda, 'cuEventSynchronize', {event})")
-            evidence = self.finding("illegal-address", "error", "nothing shows which")["evidence"]
+            evidence = self.finding("illegal-address", "error", "one of several")["evidence"]
             self.assertEqual(sum(line.startswith(" ") for line in evidence), count)
 
     def test_forgotten_work_is_owned_up_to(self):
         self.fault("[library.launch() for _ in range(200)]")
         self.assertIn(
-            "73 older launches", " ".join(self.finding("illegal-address", "error", "nothing shows")["evidence"])
+            "73 older launches", " ".join(self.finding("illegal-address", "error", "one of several")["evidence"])
         )
 
     def test_captured_work_is_no_suspect(self):
