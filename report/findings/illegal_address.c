@@ -87,9 +87,9 @@ static const char *why_chief(const struct crash *fault, bool asserted)
         return NULL;
     enum distrust first = distrust(&fault->suspects[0]), second = distrust(&fault->suspects[1]);
     if (first != DISTRUST_COPY && second == DISTRUST_COPY)
-        return "The rest were copies and fills, whose bounds the driver checks.";
+        return "All but the first were copies and fills, whose bounds the driver checks.";
     if (first > DISTRUST_LIBRARY_KERNEL && second == DISTRUST_LIBRARY_KERNEL && !asserted)
-        return "The rest were copies, or kernels of well-tried libraries.";
+        return "All but the first were copies, or kernels of well-tried libraries.";
     return NULL;
 }
 
