@@ -57,7 +57,8 @@ target_link_libraries(gpumem PRIVATE core)
 target_compile_options(gpumem PRIVATE -fPIC)
 
 add_library(gpumem-recorder MODULE ${recorder_sources} lib/cuda.c lib/error.c lib/nvml.c lib/text.c
-            trace/model/event.c trace/model/frameworks.c trace/model/labels.c trace/model/libraries.c)
+            trace/model/event.c trace/model/frameworks.c trace/model/labels.c trace/model/libraries.c
+            trace/model/source_text.c)
 set_target_properties(gpumem-recorder PROPERTIES C_VISIBILITY_PRESET hidden)
 # See trace/recorder/core/hot.h.
 set(whole_program $<$<AND:$<C_COMPILER_ID:GNU>,$<NOT:$<BOOL:${GPUMEM_SANITIZE}>>>:-flto=auto>)

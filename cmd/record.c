@@ -38,6 +38,7 @@ static bool take(void *settings, int option, const char *value, struct error *er
     struct recording *recording = settings;
     recording->modes.access |= option == 'a';
     recording->modes.sync |= option == 's';
+    recording->modes.no_labels |= option == 'l';
     if (option >= REQUESTS_OF)
         recording->modes.requests[option - REQUESTS_OF] = true;
     if (option == 'o')
@@ -184,7 +185,8 @@ const struct verb record_verb = {
     .name = "record",
     .summary = "run a command and record its GPU memory",
     .help =
-        "usage: gpumem record [-o TRACE] [--access] [--sync] [--jax-requests] [--max-size=SIZE] -- COMMAND...\n\n"
+        "usage: gpumem record [-o TRACE] [--access] [--sync] [--jax-requests] [--no-labels]\n"
+        "                     [--max-size=SIZE] -- COMMAND...\n\n"
         "Runs COMMAND unchanged and records it, with all its threads and child processes.\n"
         "Ends as COMMAND did.\n\n"
         "  -o, --output=TRACE  where to write (default: trace.db); an older trace is kept as TRACE.old\n"
@@ -193,10 +195,12 @@ const struct verb record_verb = {
         "  --access            also record the pointers that each launch and copy uses, to find stale ones; slow\n"
         "  --sync              wait after each launch, so that a fault on the GPU is pinned on its kernel; slow\n"
         "  --jax-requests      show each of JAX's requests, changing JAX's allocator if it must\n"
+        "  --no-labels         do not record what each tensor is, or what keeps it alive\n"
         "  --max-size=SIZE     keep the trace within SIZE by thinning its oldest history (default: 2GiB; 0: no limit)\n",
     .short_options = "+:o:",
     .options = (const struct option[]){{"output", required_argument, NULL, 'o'},
                                        {"access", no_argument, NULL, 'a'},
+                                       {"no-labels", no_argument, NULL, 'l'},
                                        {"sync", no_argument, NULL, 's'},
                                        {"jax-requests", no_argument, NULL, REQUESTS_OF + FRAMEWORK_JAX},
                                        {"max-size", required_argument, NULL, 'm'},

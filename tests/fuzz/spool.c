@@ -28,7 +28,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     size -= sizeof names_size;
     write_spool(data + sizeof names_size, size, round_down(MIN(names_size, size), SPOOL_ALIGNMENT));
 
-    struct collection collection = {.spool_path = ".", .symbols = symbols_create(), .resumed = true};
+    struct blamed_lines lines = {0};
+    struct collection collection = {
+        .lines = &lines, .spool_path = ".", .symbols = symbols_create(), .resumed = true};
     struct source source;
     struct error error;
     if (!writer_create("trace.db", &collection.writer, &error) || !source_adopt(&source, &collection, "1"))
@@ -39,6 +41,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         abort();
     source_free(&source);
     writer_close(collection.writer);
+    blamed_lines_free(&lines);
     symbols_free(collection.symbols);
     // Reading costs more than all the above, and traces have a target of their own.
     if (adler32(0, data, (uInt)size) % 4 == 0)

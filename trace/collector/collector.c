@@ -22,6 +22,7 @@ struct collector {
     int owner; // its file, locked for as long as we run; -1 once resumed
     int readers;
     struct collection collection;
+    struct blamed_lines lines;
     struct source *sources;
     struct trim_budget budget;
     int64_t committed_us, surveyed_us;
@@ -37,6 +38,7 @@ static struct collector *create(char *spool_path)
     collector->collection = (struct collection){.spool_path = spool_path,
                                                 .symbols = symbols_create(),
                                                 .installed = HEAP_NEW(struct installed_files),
+                                                .lines = &collector->lines,
                                                 .own = process_identity_own()};
     return collector;
 }
@@ -80,6 +82,7 @@ static bool trim(struct collector *collector, struct error *error)
 
 static bool commit(struct collector *collector, struct error *error)
 {
+    blamed_lines_store(&collector->lines, writer_catalog(collector->collection.writer));
     collector->stuck = !writer_commit_progress(collector->collection.writer, keep_progress, collector, error);
     if (collector->stuck)
         return false;
@@ -320,6 +323,7 @@ void collector_close(struct collector *collector)
         free(*setting);
     arrfree(collector->sources);
     arrfree(collector->environment);
+    blamed_lines_free(&collector->lines);
     symbols_free(collector->collection.symbols);
     installed_files_free(collector->collection.installed);
     free(collector->collection.installed);

@@ -56,8 +56,30 @@ const char *names_kernel(struct names *names, spool_id id)
     return hmget(names->kernels, id);
 }
 
+static bool define_part(struct names *names, const struct spool_frame *defined)
+{
+    const char *texts[2];
+    if (!record_texts(&defined->record, sizeof *defined, texts, COUNT_OF(texts)) ||
+        defined->position >= ROLE_COUNT)
+        return false;
+    struct catalog *catalog = writer_catalog(names->writer);
+    struct label_part part = {catalog_text(catalog, texts[0]), catalog_text(catalog, texts[1]),
+                              defined->position};
+    if (defined->record.type == SPOOL_SHAPE && part.first)
+        part.shape = writer_shape(names->writer, (struct shape){part.first, part.second});
+    hmput(names->parts, defined->id, part);
+    return true;
+}
+
+struct label_part names_part(struct names *names, spool_id id)
+{
+    return id ? hmget(names->parts, id) : (struct label_part){0};
+}
+
 bool names_define(void *names, const struct spool_record *record)
 {
+    if (record->type >= SPOOL_MODULE && record->type <= SPOOL_SHAPE)
+        return define_part(names, (const struct spool_frame *)record);
     if (record->type == SPOOL_NAME)
         return define_kernel(names, (const struct spool_frame *)record);
     if (record->type == SPOOL_FRAME)
@@ -77,4 +99,5 @@ void names_free(struct names *names)
     hmfree(names->frames);
     hmfree(names->stacks);
     hmfree(names->kernels);
+    hmfree(names->parts);
 }

@@ -1,10 +1,17 @@
-// One process's frames and stacks: from their ids in the spool to rows in the trace.
+// One process's frames, stacks and parts of labels: from their ids in the spool to rows in the trace.
 #pragma once
 
 #include "trace/collector/packages.h"
 #include "trace/collector/symbols.h"
 #include "trace/spool/records.h"
 #include "trace/store/writer.h"
+
+// A module's path and class, an operation's name and role, or a shape.
+struct label_part {
+    const char *first, *second;
+    enum tensor_role role;
+    row_id shape;
+};
 
 struct names {
     struct writer *writer;
@@ -22,6 +29,10 @@ struct names {
         spool_id key;
         const char *value;
     } * kernels;
+    struct {
+        spool_id key;
+        struct label_part value;
+    } * parts;
 };
 
 // A record_visitor for the log of names.
@@ -32,5 +43,8 @@ row_id names_stack(struct names *names, spool_id id);
 
 // Null for none.
 const char *names_kernel(struct names *names, spool_id id);
+
+// All zeros for none.
+struct label_part names_part(struct names *names, spool_id id);
 
 void names_free(struct names *names);

@@ -17,6 +17,7 @@ static void keep_translator(struct resume_state *resume, struct translator *tran
     SERIALIZE_MAP(resume, translator->ties);
     SERIALIZE_MAP(resume, translator->physical);
     SERIALIZE_MAP(resume, translator->async_pools);
+    labeller_keep(&translator->labeller, resume);
 }
 
 static char *header_path(const struct source *source)
@@ -49,6 +50,7 @@ static bool open_folder(struct source *source, const struct collection *collecti
     source->header = map_header(source, !collection->resumed);
     source->translator.names = (struct names){
         .writer = collection->writer, .symbols = collection->symbols, .installed = collection->installed};
+    source->translator.lines = collection->lines;
     for (int log = 0; source->header && log < LOG_COUNT; log++) {
         source->logs[log].folder = source->folder;
         source->logs[log].which = log;

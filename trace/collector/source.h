@@ -10,6 +10,7 @@ struct collection {
     struct writer *writer;
     struct symbols *symbols;
     struct installed_files *installed;
+    struct blamed_lines *lines;
     struct process_identity own;
     bool resumed; // the spool is only read
 };

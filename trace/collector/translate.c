@@ -114,6 +114,7 @@ static row_id site_row(struct translator *translator, const struct incoming *inc
     struct spool_event key = *incoming->spooled;
     key.address = key.size = 0;
     key.time_us = 0;
+    key.label = (struct spool_label){0};
     struct recent_site *recent =
         &translator->recent_sites[(key.stack ^ key.native_stack ^ key.forward_stack) % RECENT_SITES];
     if (!recent->site || memcmp(&recent->event, &key, sizeof key) != 0)
@@ -151,11 +152,18 @@ static void count_references(struct translator *translator, uint64_t handle, str
     }
 }
 
+struct address_key request_place(row_id process, enum framework_id pool, uint64_t address)
+{
+    return (struct address_key){address, process, KIND_REQUEST + KIND_COUNT * (int32_t)pool};
+}
+
 static struct address_key place_for(const struct translator *translator, const struct spool_event *spooled)
 {
+    if (spooled->kind == KIND_REQUEST)
+        return request_place(translator->process, spooled->pool, spooled->address);
     struct address_key place = place_of(translator, spooled->kind, spooled->address);
-    if (spooled->kind == KIND_HANDLE || spooled->kind == KIND_REQUEST)
-        place.space += KIND_COUNT * (spooled->kind == KIND_HANDLE ? spooled->space : spooled->pool);
+    if (spooled->kind == KIND_HANDLE)
+        place.space += KIND_COUNT * spooled->space;
     return place;
 }
 
@@ -196,8 +204,13 @@ static void allocate(struct translator *translator, const struct incoming *incom
 {
     const struct spool_event *spooled = incoming->spooled;
     struct address_key place = place_for(translator, spooled);
-    writer_allocate(translator->names.writer, place, site_row(translator, incoming), incoming->time_us,
-                    spooled->size);
+    struct names *names = &translator->names;
+    row_id row = site_row(translator, incoming);
+    writer_allocate(names->writer, place, row, incoming->time_us, spooled->size);
+    if (spooled->label.operation)
+        writer_describe(names->writer, place,
+                        labeller_label(&translator->labeller, names, row, spooled->label),
+                        names_part(names, spooled->label.shape).shape);
     if (place.space == KIND_PHYSICAL)
         hmput(translator->physical, spooled->address, (struct references){.handles = 1});
     else if (spooled->kind != KIND_REQUEST && spooled->context)
@@ -287,7 +300,8 @@ static bool add_fact(struct translator *translator, const struct incoming *incom
 {
     static const char *const kinds[] = {[SPOOL_FACT_ENVIRONMENT] = FACT_ENVIRONMENT,
                                         [SPOOL_FACT_DRIVER] = FACT_DRIVER,
-                                        [SPOOL_FACT_LIBRARY] = FACT_LIBRARY};
+                                        [SPOOL_FACT_LIBRARY] = FACT_LIBRARY,
+                                        [SPOOL_FACT_PROCESS] = FACT_PROCESS};
     size_t kind = (uint32_t)incoming->spooled->status;
     if (kind >= COUNT_OF(kinds) || !incoming->call || !incoming->text)
         return false;
@@ -314,7 +328,10 @@ static void pass_on(struct translator *translator, const struct incoming *incomi
     if (event.type == EVENT_WORK || event.type == EVENT_ACCESS || event.type == EVENT_CAPTURE)
         event.text = names_kernel(&translator->names, spooled->kernel);
     if (site.gpu || !frameworks[spooled->pool].shared_settings || incoming->call) {
-        writer_event(writer, writer_site(writer, site), event);
+        row_id row = writer_site(writer, site);
+        event.label = labeller_label(&translator->labeller, &translator->names, row, spooled->label);
+        event.shape = names_part(&translator->names, spooled->label.shape).shape;
+        writer_event(writer, row, event);
         return;
     }
     if (event.type == EVENT_SETTINGS || event.type == EVENT_SETTINGS_ASKED)
@@ -365,6 +382,14 @@ static bool translate(struct translator *translator, const struct spool_event *s
         return true;
     case SPOOL_FACT:
         return add_fact(translator, &incoming);
+    case SPOOL_CLAIM ... SPOOL_HOLDER:
+        return labeller_follow(&translator->labeller, &translator->names, translator->process, spooled,
+                               incoming.call, incoming.text);
+    case SPOOL_SOURCE:
+        if (incoming.call && incoming.text)
+            blamed_lines_offer(translator->lines, writer_catalog(writer), incoming.call, spooled->size,
+                               incoming.text);
+        return true;
     case SPOOL_NOTE:
         writer_note(writer, translator->process, spooled->status, "%s", incoming.text ? incoming.text : "");
         return true;
@@ -378,11 +403,15 @@ static bool translate(struct translator *translator, const struct spool_event *s
 bool translate_event(void *context, const struct spool_record *record)
 {
     const char *texts[SPOOL_EVENT_TEXTS] = {0};
+    struct translator *translator = context;
+    if (record->type == SPOOL_MARK)
+        return labeller_mark(&translator->names, translator->process, (const void *)record);
     if (record->type < SPOOL_BRIEF)
         return record_texts(record, sizeof(struct spool_event), texts, COUNT_OF(texts)) &&
                translate(context, (const void *)record, texts);
     const struct spool_brief *brief = (const void *)record;
-    if (record->size != sizeof *brief)
+    bool labelled = record->size == sizeof *brief + sizeof(struct spool_label);
+    if (record->size != sizeof *brief && !labelled)
         return false;
     struct spool_event whole = {.record.type = record->type - SPOOL_BRIEF,
                                 .time_us = brief->time_us,
@@ -396,12 +425,15 @@ bool translate_event(void *context, const struct spool_record *record)
                                 .pool = brief->pool,
                                 .backward = brief->backward};
     *(brief->native_stack ? &whole.native_stack : &whole.stack) = brief->stack;
+    if (labelled)
+        whole.label = *(const struct spool_label *)(brief + 1);
     return translate(context, &whole, texts);
 }
 
 void translator_free(struct translator *translator)
 {
     names_free(&translator->names);
+    labeller_free(&translator->labeller);
     hmfree(translator->segments);
     hmfree(translator->ties);
     hmfree(translator->physical);

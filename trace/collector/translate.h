@@ -2,10 +2,13 @@
 // and works out the ends that no call states.
 #pragma once
 
-#include "trace/collector/names.h"
+#include "trace/collector/blamed_lines.h"
+#include "trace/collector/labeller.h"
 
 struct translator {
     struct names names;
+    struct labeller labeller;
+    struct blamed_lines *lines;
     row_id process;
     const char *settings[2]; // PyTorch's, in effect and asked for, for the pools still to come
     struct {
@@ -34,5 +37,8 @@ struct translator {
 
 // A record_visitor for the log of events.
 bool translate_event(void *translator, const struct spool_record *record);
+
+// Where a pool's request is kept while it lives.
+struct address_key request_place(row_id process, enum framework_id pool, uint64_t address);
 
 void translator_free(struct translator *translator);

@@ -24,6 +24,9 @@ enum tensor_role {
     ROLE_COUNT,
 };
 
+// The operation of a workspace that PyTorch keeps for cuBLAS, one for each thread and stream.
+#define OPERATION_CUBLAS "cuBLAS"
+
 // Hashed whole, so it has no padding. What is not known is null.
 struct label {
     const char *module;       // its path: "model.layers.3.mlp". In a backward pass, the forward module's

@@ -2,7 +2,8 @@
 // or before that by the audit library, NVTX or a Python shim.
 //
 // The rules that all of this folder keeps:
-//   - Need only libc, and export only entry points. Install no signal handler and start no thread.
+//   - Need only libc, and export only entry points. Install no signal handler, and start no thread but a
+//     walk's, which the program waits for.
 //   - Keep errno, and hold no descriptor: daemons close them all.
 //   - Never unwind, dlopen or walk the loaded modules while holding the spool's lock.
 //   - Never free state and never unload: other threads still run during exit.
@@ -21,8 +22,10 @@
 #include "trace/recorder/driver/cupti.h"
 #include "trace/recorder/driver/launches.h"
 #include "trace/recorder/facts.h"
+#include "trace/recorder/forks.h"
 #include "trace/recorder/gpus.h"
 #include "trace/recorder/stacks/stacks.h"
+#include "trace/recorder/walks/schedule.h"
 #include "trace/spool/injection.h"
 
 EXPORTED int InitializeInjection(void);
@@ -63,6 +66,8 @@ static void start_with_cuda(void)
     facts_record_start();
     launches_start();
     access_start();
+    walks_start();
+    forks_start();
     cupti_start(driver_on_callback);
     adapters_on_cuda_start();
 }

@@ -4,6 +4,7 @@
 
 #include "trace/model/event.h"
 #include "trace/model/frameworks.h"
+#include "trace/model/labels.h"
 #include "trace/spool/files.h"
 
 #define SPOOL_VARIABLE "GPUMEM_SPOOL"
@@ -31,6 +32,17 @@ enum spool_type {
     SPOOL_ASYNC_POOL,  // the driver's pool at `address` now reserves `size` bytes
     SPOOL_OVERCOME,    // this thread's call or entry point has succeeded after all
     SPOOL_FACT,        // status: its kind, call: its name, text: its value
+    // Parts of a label, each a frame's record with two strings.
+    SPOOL_MODULE,    // its path and its class
+    SPOOL_OPERATION, // its name; `position` is the role of what it makes
+    SPOOL_SHAPE,     // the sizes and the type
+    SPOOL_MARK,      // a spool_mark
+    SPOOL_CLAIM,  // the request at `address` has the role `status`, the name `text` and the parts in `label`
+    SPOOL_LESSON, // the same, and those that are made as it was will have that role too
+    SPOOL_WALK,   // one begins, for the reason `status`
+    SPOOL_HELD,   // the next holder keeps the request at `address`, and shows `size` bytes of it
+    SPOOL_HOLDER, // status: its kind, call: its name, text: its scope
+    SPOOL_SOURCE, // line `size` of the file `call`, which is on no disk, is `text`
     SPOOL_BRIEF = 256, // added to the type of a spool_brief
 };
 
@@ -38,6 +50,7 @@ enum spool_fact {
     SPOOL_FACT_ENVIRONMENT,
     SPOOL_FACT_DRIVER,
     SPOOL_FACT_LIBRARY,
+    SPOOL_FACT_PROCESS,
 };
 
 struct spool_record {
@@ -62,6 +75,11 @@ struct spool_stack {
     spool_id frames[]; // innermost first, and then a zero
 };
 
+// 0 is not known. The highest byte of each id is zero, so that a record can end with one.
+struct spool_label {
+    spool_id module, operation, shape;
+};
+
 // Three strings follow: the call, the event's text, and the library entry point that was running.
 struct spool_event {
     struct spool_record record;
@@ -75,6 +93,7 @@ struct spool_event {
     };
     uint64_t free_bytes;
     spool_id stack, native_stack, forward_stack;
+    struct spool_label label;
     int32_t thread, status;
     int16_t device;
     uint8_t kind, pool, backward;
@@ -83,7 +102,8 @@ struct spool_event {
     uint8_t is_segment; // of such a pool
 };
 
-// Nearly every event is a pool's request, free or completion. This is all of one, in half the room.
+// Nearly every event is a pool's request, free or completion. This is all of one, in half the room. A
+// spool_label may follow.
 struct spool_brief {
     struct spool_record record;
     int64_t time_us;
@@ -93,4 +113,11 @@ struct spool_brief {
     int16_t device;
     uint8_t pool : 6, backward : 1, native_stack : 1;
     uint8_t zero; // as every record ends
+};
+
+// A request has turned out to have a role. Autograd gives about as many of these as there are requests.
+struct spool_mark {
+    struct spool_record record;
+    uint64_t address;
+    uint64_t role;
 };

@@ -90,7 +90,10 @@ static bool take_birth(struct page *page, const struct site *site, sqlite3_value
     life->freed_us = life->allocation.time_us + time_of(row[4]);
     life->free_site = site_at(page->scan, row[5]);
     life->completed = event_after(life->freed, row[6]);
-    return life->allocation.size <= SIZE_LARGEST;
+    life->allocation.label = sqlite3_value_int(row[7]);
+    life->allocation.shape = sqlite3_value_int(row[8]);
+    return life->allocation.size <= SIZE_LARGEST &&
+           catalog_describes(&page->scan->trace->catalog, life->allocation.label, life->allocation.shape);
 }
 
 static bool take_event(struct page *page, const struct site *site, sqlite3_value **row)
@@ -107,8 +110,11 @@ static bool take_event(struct page *page, const struct site *site, sqlite3_value
         .status = sqlite3_value_int(row[5]),
         .recovered = sqlite3_value_int(row[6]),
         .text = catalog_text(&page->scan->trace->catalog, (const char *)sqlite3_value_text(row[7])),
+        .label = sqlite3_value_int(row[8]),
+        .shape = sqlite3_value_int(row[9]),
     };
-    return event->type > EVENT_COMPLETE && event->type < EVENT_TYPE_COUNT && event->size <= SIZE_LARGEST;
+    return event->type > EVENT_COMPLETE && event->type < EVENT_TYPE_COUNT && event->size <= SIZE_LARGEST &&
+           catalog_describes(&page->scan->trace->catalog, event->label, event->shape);
 }
 
 // A function in the WHERE clause gets its values for less than it costs to step through rows.
@@ -118,12 +124,13 @@ static bool take_event(struct page *page, const struct site *site, sqlite3_value
           ") ORDER BY event LIMIT 1"
 
 static const struct table
-    births_table = {PAGED("allocations",
-                          "address, size, freed_after, lifetime_us, free_site, completed_after"),
+    births_table = {PAGED(
+                        "allocations",
+                        "address, size, freed_after, lifetime_us, free_site, completed_after, label, shape"),
                     LONGEST_ALLOCATION_ROW, sizeof(struct lifetime),
                     offsetof(struct lifetime, allocation.site), take_birth},
-    events_table = {PAGED("events", "type, address, size, free_bytes, status, recovered, text"), LONGEST_ROW,
-                    sizeof(struct event), offsetof(struct event, site), take_event};
+    events_table = {PAGED("events", "type, address, size, free_bytes, status, recovered, text, label, shape"),
+                    LONGEST_ROW, sizeof(struct event), offsetof(struct event, site), take_event};
 
 // Takes one row, and is true where no more are wanted for now.
 static void fills_page(sqlite3_context *call, int count, sqlite3_value **row)

@@ -132,13 +132,14 @@ static size_t symbol_count(const struct module *module)
     return last + 1;
 }
 
+// Starts at the symbol `next`, and moves that past what it finds.
 static struct symbol find_symbol(const struct module *module, const char *prefix, size_t length,
-                                 const char *pattern)
+                                 const char *pattern, size_t *next, size_t count)
 {
     const ElfW(Sym) *symbols = dynamic_table(module, DT_SYMTAB);
     const char *names = dynamic_table(module, DT_STRTAB);
-    size_t count = symbols && names ? symbol_count(module) : 0;
-    for (const ElfW(Sym) *symbol = symbols; count--; symbol++) {
+    while (symbols && names && *next < count) {
+        const ElfW(Sym) *symbol = &symbols[(*next)++];
         if (strncmp(names + symbol->st_name, prefix, length) != 0 ||
             (pattern && fnmatch(pattern, names + symbol->st_name, 0) != 0))
             continue;
@@ -150,12 +151,26 @@ static struct symbol find_symbol(const struct module *module, const char *prefix
 
 struct symbol module_symbol(const struct module *module, const char *prefix)
 {
-    return find_symbol(module, prefix, strlen(prefix), NULL);
+    return find_symbol(module, prefix, strlen(prefix), NULL, &(size_t){0}, symbol_count(module));
 }
 
 struct symbol module_symbol_like(const struct module *module, const char *pattern)
 {
-    return find_symbol(module, pattern, strcspn(pattern, "*?"), pattern);
+    return find_symbol(module, pattern, strcspn(pattern, "*?"), pattern, &(size_t){0}, symbol_count(module));
+}
+
+size_t module_symbols_like(const struct module *module, const char *pattern, struct symbol *found,
+                           size_t room)
+{
+    size_t taken = 0;
+    for (size_t next = 0, count = symbol_count(module); taken < room;) {
+        struct symbol symbol = find_symbol(module, pattern, strcspn(pattern, "*?"), pattern, &next, count);
+        if (!symbol.name)
+            break;
+        if (symbol.address)
+            found[taken++] = symbol;
+    }
+    return taken;
 }
 
 bool module_patch(void **slot, void *value)

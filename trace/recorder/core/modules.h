@@ -33,6 +33,10 @@ struct symbol module_symbol(const struct module *module, const char *prefix);
 // The first whose whole name fits a pattern with * and ?.
 struct symbol module_symbol_like(const struct module *module, const char *pattern);
 
+// Fills `found` with up to `room` of those that the module defines, and returns how many.
+size_t module_symbols_like(const struct module *module, const char *pattern, struct symbol *found,
+                           size_t room);
+
 // The one place in this thread's variables of the named module that holds `value`. Null unless there is just
 // one.
 void *module_find_thread_local(const char *prefix, const void *value);

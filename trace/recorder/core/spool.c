@@ -175,6 +175,7 @@ struct spool_event spool_request_event(enum event_type type, struct pool_request
                                 .size = request.size,
                                 .stream = request.stream,
                                 .private_pool = request.private_pool,
+                                .label = request.label,
                                 .device = request.device,
                                 .kind = KIND_REQUEST,
                                 .pool = (uint8_t)request.pool};
@@ -190,7 +191,8 @@ void spool_request(enum event_type type, struct pool_request request, struct ori
     }
     int32_t thread = spool_thread();
     int64_t time_us = ticks_to_us(tick);
-    struct spool_brief *brief = (void *)reserve(LOG_EVENTS, sizeof *brief);
+    size_t size = sizeof(struct spool_brief) + (request.label.operation ? sizeof request.label : 0);
+    struct spool_brief *brief = (void *)reserve(LOG_EVENTS, size);
     if (!brief)
         return;
     *brief = (struct spool_brief){.record.type = SPOOL_BRIEF + type,
@@ -205,7 +207,18 @@ void spool_request(enum event_type type, struct pool_request request, struct ori
                                   .pool = request.pool,
                                   .backward = origin.backward,
                                   .native_stack = !origin.stack};
-    publish(LOG_EVENTS, sizeof *brief);
+    if (request.label.operation)
+        *(struct spool_label *)(brief + 1) = request.label;
+    publish(LOG_EVENTS, size);
+}
+
+void spool_mark(uint64_t address, enum tensor_role role)
+{
+    struct spool_mark *mark = (void *)reserve(LOG_EVENTS, sizeof *mark);
+    if (!mark)
+        return;
+    *mark = (struct spool_mark){.record.type = SPOOL_MARK, .address = address, .role = role};
+    publish(LOG_EVENTS, sizeof *mark);
 }
 
 void spool_warn(bool gap, const char *format, ...)
@@ -241,11 +254,27 @@ void spool_frame(spool_id id, bool native, uint64_t position, const char *file, 
     remember(id);
 }
 
+static spool_id mix_text(spool_id hash, const char *text)
+{
+    for (; text && *text; text++)
+        hash = spool_mix(hash, (unsigned char)*text);
+    return spool_mix(hash, 0);
+}
+
+COLD spool_id spool_label_part(enum spool_type type, uint64_t number, const char *first, const char *second)
+{
+    struct spool_frame part = {.record.type = type, .position = number};
+    part.id = mix_text(mix_text(spool_mix(type, number << 32), first), second) >> 8;
+    if (!spool_knows(part.id)) {
+        append(LOG_NAMES, &part.record, sizeof part, (struct part[]){text_part(first), text_part(second)}, 2);
+        remember(part.id);
+    }
+    return part.id;
+}
+
 COLD spool_id spool_name(const char *name)
 {
-    struct spool_frame named = {.record.type = SPOOL_NAME, .id = SPOOL_NAME};
-    for (const char *at = name; *at; at++)
-        named.id = spool_mix(named.id, (unsigned char)*at);
+    struct spool_frame named = {.record.type = SPOOL_NAME, .id = mix_text(SPOOL_NAME, name)};
     if (!spool_knows(named.id)) {
         append(LOG_NAMES, &named.record, sizeof named, (struct part[]){text_part(name)}, 1);
         remember(named.id);

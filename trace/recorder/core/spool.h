@@ -18,6 +18,7 @@ extern _Thread_local const char *spool_entry_point;
 // Where in the program a request or a launch comes from.
 struct origin {
     spool_id stack, native_stack, forward_stack;
+    spool_id object; // the module whose call this is in, or was in the forward pass: see python.h
     bool backward;
 };
 
@@ -31,12 +32,15 @@ struct pool_request {
     int16_t device;
     uint64_t address, size, stream;
     uint64_t private_pool;
+    struct spool_label label;
 };
 
 struct spool_event spool_request_event(enum event_type type, struct pool_request request);
 
 // Appends a request, or its free or completion, in brief where it can.
 void spool_request(enum event_type type, struct pool_request request, struct origin origin, uint64_t tick);
+
+void spool_mark(uint64_t address, enum tensor_role role);
 
 // Tells the user now, and the trace's readers later. A gap means that events will be missing.
 void spool_warn(bool gap, const char *format, ...) PRINTF_LIKE(2);
@@ -45,6 +49,8 @@ void spool_warn(bool gap, const char *format, ...) PRINTF_LIKE(2);
 bool spool_knows(spool_id id);
 void spool_frame(spool_id id, bool native, uint64_t position, const char *file, const char *function);
 spool_id spool_name(const char *name);
+// Defines a part of a label. Either string may be null.
+spool_id spool_label_part(enum spool_type type, uint64_t number, const char *first, const char *second);
 void spool_stack(spool_id id, const spool_id *frames, size_t depth);
 
 static inline spool_id spool_mix(spool_id hash, uint64_t value)

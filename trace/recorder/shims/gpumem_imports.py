@@ -18,15 +18,28 @@ if TYPE_CHECKING:
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 PREFIX = "gpumem_for_"
+loaded: list[Any] = []
 
 
 def load_recorder() -> Any:
     import ctypes
 
-    # PyDLL keeps the GIL, so that events stay in the order of the pool's own steps.
-    recorder = ctypes.PyDLL(os.environ["GPUMEM_RECORDER"])
-    recorder.gpumem_pool_event.argtypes = [ctypes.c_int] * 3 + [ctypes.c_uint64] * 3
-    return recorder
+    if not loaded:
+        # PyDLL keeps the GIL, so that events stay in the order of the pool's own steps.
+        loaded.append(ctypes.PyDLL(os.environ["GPUMEM_RECORDER"]))
+        loaded[0].gpumem_pool_event.argtypes = [ctypes.c_int] * 3 + [ctypes.c_uint64] * 3
+        loaded[0].gpumem_walk_grown.argtypes = [ctypes.c_int64]
+    return loaded[0]
+
+
+def watch_arrays(module: str, recorder: Any) -> None:
+    """Has walks find a framework's arrays, by the class Arrays in this module of its adapter's."""
+    if "GPUMEM_NO_LABELS" in os.environ:
+        return
+    try:
+        __import__("gpumem_walk").watch(__import__(module).Arrays, recorder)
+    except (AttributeError, ImportError, KeyError) as error:
+        recorder.gpumem_warn(0, f"some roles and holders are missing: gpumem does not know this release ({error})".encode())
 
 
 class Finder:
@@ -53,10 +66,19 @@ class Finder:
         loader: Any = spec and spec.loader
         if loader:
             run = loader.exec_module
-            loader.exec_module = lambda module: (
-                self.shims[name](module, run, load_recorder()) if module.__name__ == name else run(module)
-            )
+            loader.exec_module = lambda module: self.run(module, run)
         return spec
+
+    def run(self, module: ModuleType, run: Callable[[ModuleType], None]) -> None:
+        try:
+            recorder = load_recorder() if module.__name__ in self.shims else None
+        except (ImportError, OSError):
+            # This Python has no ctypes, or cannot load the recorder.
+            recorder = None
+        if recorder:
+            self.shims[module.__name__](module, run, recorder)
+        else:
+            run(module)
 
 
 def watch_imports() -> None:

@@ -6,7 +6,8 @@
 
 struct origin origin_here(void)
 {
-    struct origin origin = {.stack = python_stack_id()};
+    struct python_place place = python_here();
+    struct origin origin = {.stack = place.stack, .object = place.object};
     adapters_locate(&origin);
     if (!origin.stack && !origin.forward_stack)
         origin.native_stack = native_stack_id_here();

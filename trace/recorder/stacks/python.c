@@ -24,18 +24,18 @@ static const struct layout {
     int minor;
     bool free_threaded;
     int top, top_inner; // the thread's newest frame is one or two pointers away
-    int caller, code, instruction, owner;
+    int caller, code, instruction, owner, locals;
     int file, name, first_line;
     int ascii_data, wide_data, kind_shift;
 } layouts[] = {
-    {9, false, 24, ABSENT, 24, 32, 104, ABSENT, 88, 96, 24, 32, 56, 2},
-    {10, false, 24, ABSENT, 24, 32, 96, ABSENT, 88, 96, 24, 32, 56, 2},
-    {11, false, 56, 8, 48, 32, 56, ABSENT, 96, 104, 56, 32, 56, 2},
-    {12, false, 56, 0, 8, 0, 56, 70, 96, 104, 52, 24, 40, 2},
-    {13, false, 72, ABSENT, 8, 0, 56, 70, 96, 104, 52, 24, 40, 2},
-    {13, true, 72, ABSENT, 8, 0, 56, 70, 96, 104, 52, 24, 40, 2},
-    {14, false, 72, ABSENT, 8, 0, 56, 74, 96, 104, 52, 24, 40, 2},
-    {14, true, 72, ABSENT, 8, 0, 56, 78, 96, 104, 52, 24, 40, 8},
+    {9, false, 24, ABSENT, 24, 32, 104, ABSENT, 360, 88, 96, 24, 32, 56, 2},
+    {10, false, 24, ABSENT, 24, 32, 96, ABSENT, 352, 88, 96, 24, 32, 56, 2},
+    {11, false, 56, 8, 48, 32, 56, ABSENT, 72, 96, 104, 56, 32, 56, 2},
+    {12, false, 56, 0, 8, 0, 56, 70, 72, 96, 104, 52, 24, 40, 2},
+    {13, false, 72, ABSENT, 8, 0, 56, 70, 72, 96, 104, 52, 24, 40, 2},
+    {13, true, 72, ABSENT, 8, 0, 56, 70, 72, 96, 104, 52, 24, 40, 2},
+    {14, false, 72, ABSENT, 8, 0, 56, 74, 80, 96, 104, 52, 24, 40, 2},
+    {14, true, 72, ABSENT, 8, 0, 56, 78, 80, 96, 104, 52, 24, 40, 8},
 };
 
 enum {
@@ -43,6 +43,7 @@ enum {
     STRING_STATE = 16,
     BYTECODE_IN_3_11 = 168,
     TYPE_DESTRUCTOR = 32,
+    FRAME_IN_OBJECT = 24, // from 3.11; before that they are one
     LATEST_STACKS = 2048,
     OUTER_FRAMES = 128,
     INNER_FRAMES = SPOOL_DEEPEST_STACK - OUTER_FRAMES - 1,
@@ -52,6 +53,7 @@ static struct {
     const struct layout *layout;
     int header; // sizeof(PyObject), which ends with its type
     char *code_type, *string_type;
+    const char *watched_code;
     void (*free_code)(void *code);
     int (*initialised)(void);
     const char *(*own_thread)(void);
@@ -167,13 +169,18 @@ static void to_utf8(struct string string, char *out, size_t size)
     *out = '\0';
 }
 
+// 3.14 keeps flags in the low bits.
+static const char *reference_at(const char *frame, int offset)
+{
+    return (const char *)((uintptr_t)pointer_at(frame, offset) & ~(uintptr_t)7);
+}
+
 static const char *code_of(const char *frame)
 {
     const struct layout *layout = python.layout;
     if (layout->owner != ABSENT && frame[layout->owner] >= OWNED_BY_INTERPRETER)
         return NULL;
-    // 3.14 keeps flags in the low bits.
-    const char *code = (const char *)((uintptr_t)pointer_at(frame, layout->code) & ~(uintptr_t)7);
+    const char *code = reference_at(frame, layout->code);
     return has_type(code, python.code_type) ? code : NULL;
 }
 
@@ -268,32 +275,78 @@ static COLD spool_id stack_id(const char *top)
     return depth ? id : 0;
 }
 
+static const char *top_frame(void)
+{
+    const struct layout *layout = python.layout;
+    // Python stops counting as initialised just before it frees the state of threads that are still running.
+    const char *thread = layout && python.initialised() ? python.own_thread() : NULL;
+    const char *top = thread ? pointer_at(thread, layout->top) : NULL;
+    return top && layout->top_inner != ABSENT ? pointer_at(top, layout->top_inner) : top;
+}
+
 // Tells stacks apart within a generation. It reads only the frames, which are still in the processor's cache,
 // where their code objects and file names are not.
-static spool_id shape_of(const char *frame)
+static spool_id shape_of(const char *frame, const char **watched_frame)
 {
     spool_id shape = spool_mix(PYTHON_SEED, generation);
+    const char *watched_code = python.watched_code;
     while (frame) {
-        spool_id code = (uintptr_t)pointer_at(frame, python.layout->code);
-        shape = spool_mix(shape, code + spool_mix(0, (uint64_t)instruction_of(frame)));
+        const char *code = reference_at(frame, python.layout->code);
+        if (code == watched_code && code && !*watched_frame)
+            *watched_frame = frame;
+        shape = spool_mix(shape, (uintptr_t)code + spool_mix(0, (uint64_t)instruction_of(frame)));
         frame = pointer_at(frame, python.layout->caller);
     }
     return shape;
 }
 
-HOT APART spool_id python_stack_id(void)
+HOT APART struct python_place python_here(void)
 {
     static struct cache_slot latest[LATEST_STACKS];
-    const struct layout *layout = python.layout;
-    // Python stops counting as initialised just before it frees the state of threads that are still running.
-    const char *thread = layout && python.initialised() ? python.own_thread() : NULL;
-    const char *top = thread ? pointer_at(thread, layout->top) : NULL;
-    if (top && layout->top_inner != ABSENT)
-        top = pointer_at(top, layout->top_inner);
+    const char *top = top_frame(), *watched = NULL;
     if (!top)
-        return 0;
-    spool_id shape = shape_of(top);
+        return (struct python_place){0};
+    spool_id shape = shape_of(top, &watched);
     struct cache_slot *slot = &latest[shape % LATEST_STACKS];
     spool_id id = cache_slot_get(slot, shape);
-    return id ? id : cache_slot_put(slot, shape, stack_id(top));
+    return (struct python_place){id ? id : cache_slot_put(slot, shape, stack_id(top)),
+                                 watched ? python_object_id(reference_at(watched, python.layout->locals))
+                                         : 0};
+}
+
+void python_watch_method(const void *code)
+{
+    python.watched_code = code;
+}
+
+// An address is soon used again, and less often for the same type.
+spool_id python_object_id(const void *object)
+{
+    return object && python.layout
+               ? spool_mix((uintptr_t)pointer_at(object, python.header - 8) << 20, (uintptr_t)object)
+               : 0;
+}
+
+bool python_is_in(const char *const *files, int depth)
+{
+    for (const char *frame = top_frame(); frame && depth; frame = pointer_at(frame, python.layout->caller)) {
+        const char *code = code_of(frame);
+        if (!code)
+            continue;
+        char file[SPOOL_LONGEST_TEXT];
+        to_utf8(string_at(code, python.layout->file), file, sizeof file);
+        if (text_has_any(file, files))
+            return true;
+        depth--;
+    }
+    return false;
+}
+
+void *python_variable(const void *frame, int index)
+{
+    const struct layout *layout = python.layout;
+    if (!layout)
+        return NULL;
+    return (void *)reference_at(layout->minor <= 10 ? frame : pointer_at(frame, FRAME_IN_OBJECT),
+                                layout->locals + 8 * index);
 }

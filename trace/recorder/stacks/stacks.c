@@ -116,7 +116,7 @@ APART spool_id native_stack_id_here(void)
 
 void stacks_attach(struct spool_event *event)
 {
-    event->stack = python_stack_id();
+    event->stack = python_here().stack;
     if (!event->stack)
         event->native_stack = native_stack_id_here();
 }
@@ -125,5 +125,5 @@ void stacks_attach_both(struct spool_event *event, struct native_stack *stack)
 {
     native_stack_capture(stack);
     event->native_stack = native_stack_id(stack);
-    event->stack = python_stack_id();
+    event->stack = python_here().stack;
 }

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import sys
 
+import gpumem_imports
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -26,13 +28,13 @@ def make_hook(base: Any, recorder: Any) -> Any:
 
     class Hook(base):
         name = "gpumem"
-        grew = False
+        grew = 0
 
         def malloc_preprocess(self, **_: int) -> None:
             serving(CUPY)
 
-        def alloc_preprocess(self, **_: int) -> None:
-            self.grew = True
+        def alloc_preprocess(self, mem_size: int, **_: int) -> None:
+            self.grew = mem_size
             growing(CUPY)
 
         def alloc_postprocess(self, **_: int) -> None:
@@ -40,11 +42,16 @@ def make_hook(base: Any, recorder: Any) -> Any:
 
         def malloc_postprocess(self, device_id: int, size: int, mem_ptr: int, **_: int) -> None:
             # The limit matters only where the cache missed.
-            if self.grew or not mem_ptr:
-                self.grew = False
+            grew = self.grew
+            if grew or not mem_ptr:
+                self.grew = 0
                 record_limit(device_id)
             stream = modules["cupy.cuda.stream"].get_current_stream(device_id).ptr
             event(CUPY, ALLOCATE if mem_ptr else FAILURE, device_id, mem_ptr, size, stream)
+            if not mem_ptr:
+                recorder.gpumem_walk_failed()
+            elif grew:
+                recorder.gpumem_walk_grown(grew)
 
         def free_preprocess(self, device_id: int, mem_ptr: int, **_: int) -> None:
             event(CUPY, COMPLETE, device_id, mem_ptr, 0, 0)
@@ -84,4 +91,9 @@ def run_hooked(module: ModuleType, run: Callable[[ModuleType], None], recorder: 
         )
 
 
-SHIMS = {"cupy.cuda.memory_hook": run_hooked}
+def run_watched(module: ModuleType, run: Callable[[ModuleType], None], recorder: Any) -> None:
+    run(module)
+    gpumem_imports.watch_arrays("gpumem_cupy_arrays", recorder)
+
+
+SHIMS = {"cupy": run_watched, "cupy.cuda.memory_hook": run_hooked}

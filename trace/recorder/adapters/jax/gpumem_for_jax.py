@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
+import gpumem_imports
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -52,7 +54,9 @@ def make_recorded(make: Callable[[dict[str, Any]], Any], options: dict[str, Any]
         recorder.gpumem_warn(0, UNSEEN + b"its bytes in use are sampled only at the start and the end")
     client = make(options)
     record_settings(client, options, recorder)
-    if not with_requests:
+    if with_requests:
+        gpumem_imports.watch_arrays("gpumem_jax_arrays", recorder)
+    else:
         record_samples(client, recorder)
         atexit.register(record_last_samples, recorder)
     return client

@@ -6,15 +6,18 @@
 #include "lib/text.h"
 #include "trace/recorder/adapters/pytorch/autograd.h"
 #include "trace/recorder/adapters/pytorch/fallback.h"
+#include "trace/recorder/adapters/pytorch/labels.h"
 #include "trace/recorder/adapters/pytorch/layout.h"
 #include "trace/recorder/adapters/pytorch/pluggable.h"
 #include "trace/recorder/adapters/pytorch/settings.h"
+#include "trace/recorder/adapters/pytorch/tensors.h"
 #include "trace/recorder/adapters/table.h"
 #include "trace/recorder/core/hot.h"
 #include "trace/recorder/core/spool.h"
 #include "trace/recorder/driver/access.h"
 #include "trace/recorder/driver/cupti_forward.h"
 #include "trace/recorder/gpus.h"
+#include "trace/recorder/walks/schedule.h"
 
 struct pool_id {
     uint64_t first, second;
@@ -52,7 +55,7 @@ enum action {
 struct cxx_function {
     void *storage[2];
     bool (*manage)(void *to, const void *from, int operation);
-    void (*invoke)(const void *storage, const struct entry *entry);
+    void *invoke; // takes the storage, and then the address of each argument
 };
 
 static _Atomic enum state {
@@ -73,6 +76,7 @@ static struct {
     void (*cache_info)(void *self, int8_t device, size_t *largest);
     void (*begin_pool)(void *self, int8_t device, struct pool_id pool, void *filter);
     void (*end_pool)(void *self, int8_t device, struct pool_id pool);
+    void *(*share)(void *result, void *self, uint64_t address);
 } original;
 
 static struct {
@@ -147,6 +151,8 @@ static COLD void on_segment_or_failure(const struct entry *entry)
         event.kind = KIND_REQUEST;
         event.free_bytes = entry->address;
         event.address = 0;
+        struct origin origin = origin_here();
+        event.label = label_of_request(&origin, 0, entry->size);
     }
     catch_up(entry->device);
     if (entry->action == ACTION_SEGMENT_ALLOC || entry->action == ACTION_SEGMENT_MAP)
@@ -162,13 +168,19 @@ static void on_request(const struct entry *entry)
     bool located =
         entry->action == ACTION_ALLOC || (access_is_on() && entry->action == ACTION_FREE_REQUESTED);
     struct origin origin = located ? origin_here() : (struct origin){0};
+    struct spool_label label = {0};
+    if (entry->action == ACTION_ALLOC)
+        label = label_of_request(&origin, entry->address, entry->size);
+    else if (entry->action == ACTION_FREE_REQUESTED)
+        labels_notice_free(entry->address, entry->size);
     spool_request(type_of(entry),
                   (struct pool_request){.pool = FRAMEWORK_PYTORCH,
                                         .device = entry->device,
                                         .address = entry->address,
                                         .size = entry->size,
                                         .stream = entry->stream,
-                                        .private_pool = private_pool_of(entry)},
+                                        .private_pool = private_pool_of(entry),
+                                        .label = label},
                   origin, layout.has_pool_ids ? entry->tick : entry->tick_without_pool);
 }
 
@@ -190,6 +202,18 @@ static bool manage_nothing(void *to, const void *from, int operation)
     return false;
 }
 
+// Runs after the tracker has had the failure, and without the lock.
+static void on_out_of_memory(const void *storage)
+{
+    walks_now(WALK_FAILURE);
+}
+
+static void attach_function(void **method, void *invoke)
+{
+    void (*attach_to)(void *, struct cxx_function *) = *method;
+    attach_to(layout.allocator, &(struct cxx_function){.manage = manage_nothing, .invoke = invoke});
+}
+
 // Only once the allocator is initialised: before that, a tracker is dropped in silence.
 static void attach(void)
 {
@@ -198,8 +222,9 @@ static void attach(void)
         return;
     pytorch_settings_start(&c10_cuda, &layout);
     autograd_start();
-    void (*attach_tracker)(void *, struct cxx_function *) = *layout.attach;
-    attach_tracker(layout.allocator, &(struct cxx_function){.manage = manage_nothing, .invoke = on_entry});
+    if (labels_start() && layout.observe_failures)
+        attach_function(layout.observe_failures, on_out_of_memory);
+    attach_function(layout.attach, on_entry);
 }
 
 static void on_init(void *self, int device_count)
@@ -247,6 +272,12 @@ static void on_end_pool(void *self, int8_t device, struct pool_id pool)
     devices[device].open_pool = 0;
 }
 
+static void *on_share(void *result, void *self, uint64_t address)
+{
+    tensors_notice_export(address);
+    return original.share(result, self, address);
+}
+
 #define WRAP(method, wrapper) (original.method = *layout.method, module_patch(layout.method, wrapper))
 
 static enum state fall_back(const char *cause)
@@ -289,6 +320,8 @@ static enum state hook(void)
         WRAP(init, on_init) && WRAP(empty_cache, on_empty_cache) && WRAP(set_fraction, on_set_fraction);
     if (wrapped && layout.cache_info)
         wrapped = WRAP(cache_info, on_cache_info);
+    if (wrapped && layout.share)
+        wrapped = WRAP(share, on_share);
     if (wrapped && !layout.has_pool_ids && layout.begin_pool && layout.end_pool)
         wrapped = WRAP(begin_pool, on_begin_pool) && WRAP(end_pool, on_end_pool);
     if (!wrapped)

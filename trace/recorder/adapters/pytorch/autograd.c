@@ -18,7 +18,9 @@ enum {
     THREAD_AFTER_SEQUENCE = 3, // words, in a node
 };
 
-static struct cache_slot origins[REMEMBERED_NODES];
+static struct node_origin {
+    struct cache_slot stack, object;
+} origins[REMEMBERED_NODES];
 
 // A shared_ptr<Node>, or in newer releases an intrusive_ptr<Node> and nothing.
 struct node_pointer {
@@ -52,8 +54,10 @@ static HOT uint64_t on_new_node(void)
     if (!thread.number)
         thread.number = torch.own_thread();
     spool_id node = node_id(thread.number, sequence);
-    spool_id stack = python_stack_id();
-    cache_slot_put(&origins[node % REMEMBERED_NODES], node, stack ? stack : native_stack_id_here());
+    struct python_place place = python_here();
+    struct node_origin *origin = &origins[node % REMEMBERED_NODES];
+    cache_slot_put(&origin->stack, node, place.stack ? place.stack : native_stack_id_here());
+    cache_slot_put(&origin->object, node, place.object);
     __builtin_prefetch(&origins[(node + PREFETCH_DISTANCE) % REMEMBERED_NODES], 1);
     return sequence;
 }
@@ -103,6 +107,10 @@ void autograd_locate(struct origin *origin)
     if (running) {
         const uint64_t *fields = running + (torch.intrusive ? 2 : 3);
         spool_id node = node_id(fields[THREAD_AFTER_SEQUENCE], fields[0]);
-        origin->forward_stack = cache_slot_get(&origins[node % REMEMBERED_NODES], node);
+        const struct node_origin *forward = &origins[node % REMEMBERED_NODES];
+        origin->forward_stack = cache_slot_get(&forward->stack, node);
+        // A checkpointed module runs again inside the backward pass.
+        if (!origin->object)
+            origin->object = cache_slot_get(&forward->object, node);
     }
 }

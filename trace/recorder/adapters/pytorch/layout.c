@@ -95,6 +95,8 @@ enum pytorch_verdict pytorch_layout_find(const struct module *c10_cuda, struct p
     layout->begin_pool =
         exact_slot_of(layout, "19beginAllocateToPoolEaSt4pairIyyESt8functionIFbP11CUstream_stEE");
     layout->end_pool = exact_slot_of(layout, "17endAllocateToPoolEaSt4pairIyyE");
+    layout->observe_failures = exact_slot_of(layout, "25attachOutOfMemoryObserverESt8functionIFvlmmmEE");
+    layout->share = exact_slot_of(layout, "14shareIpcHandleEPv");
     layout->new_strings = slot_of(layout, "4nameB5cxx11Ev");
     layout->has_pool_ids = layout->empty_cache;
     if (!layout->empty_cache)

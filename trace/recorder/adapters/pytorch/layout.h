@@ -14,7 +14,7 @@ struct pytorch_layout {
     } sibling;
     // Slots in its vtable. Those that an older release lacks are null.
     void **attach, **init, **empty_cache, **set_fraction, **get_fraction, **begin_pool, **end_pool,
-        **cache_info;
+        **cache_info, **observe_failures, **share;
     bool has_pool_ids; // in trace entries and as emptyCache's parameter, since 2.8
     bool new_strings;  // built with the C++11 std::string
 };
