@@ -27,8 +27,33 @@ static struct line_text user_text(const struct catalog *catalog, const struct ac
     return text;
 }
 
+static void describe_reuse(struct finding_context *context, const struct access *access)
+{
+    const struct catalog *catalog = context->catalog;
+    const struct foreign_work *work = &access->overtaken;
+    struct finding *finding = finding_add(
+        context, SEVERITY_WARNING, work->site, access->allocation.size,
+        "memory that was allocated at %s was freed and reused while %.100s at %s, on another stream, may still have been using it",
+        site_text(catalog, work->allocation_site).text, work->kernel ? work->kernel : site_action(work->site),
+        site_text(catalog, work->site).text);
+    if (work->free_site)
+        FINDING_SAY(finding->evidence, "It was freed at %s.", site_text(catalog, work->free_site).text);
+    FINDING_SAY(finding->evidence,
+                "Its block went to the request at %s, and %s uses that with no wait for the other stream.",
+                site_text(catalog, access->allocation.site).text, user_text(catalog, access).text);
+    FINDING_SAY(
+        finding->fixes, "%s",
+        site_framework(catalog, work->allocation_site) == &frameworks[FRAMEWORK_PYTORCH]
+            ? "call tensor.record_stream(stream) with that other stream, or wait for the stream before the tensor is freed"
+            : "wait for that other stream before the memory is freed");
+}
+
 static void describe(struct finding_context *context, const struct access *access, bool caused_fault)
 {
+    if (access->overtaken.site) {
+        describe_reuse(context, access);
+        return;
+    }
     static const char *const what[] = {
         [ACCESS_CACHED] =
             "It was in the pool's cache and still mapped, so nothing faults: whoever gets it next is corrupted.",

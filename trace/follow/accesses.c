@@ -4,6 +4,7 @@
 
 #include "lib/containers.h"
 #include "lib/size.h"
+#include "trace/follow/stream_order.h"
 #include "trace/model/libraries.h"
 #include "trace/model/pytorch_rules.h"
 
@@ -14,6 +15,8 @@ struct span {
     bool freed;
     const struct site *free_site;
     uint64_t tag;
+    struct foreign_work foreign;   // the latest
+    struct foreign_work inherited; // from the block's last request, until this one is first used
     RB_ENTRY(span) node;
 };
 
@@ -51,6 +54,7 @@ struct access_tracker {
         int64_t key;              // the birth of an allocation that a graph uses
         const struct site *value; // its free, once that has come
     } * graph_memory;
+    struct stream_order order;
     struct access *found;
 };
 
@@ -103,8 +107,22 @@ void access_tracker_free(struct access_tracker *tracker)
     hmfree(tracker->open_graphs);
     hmfree(tracker->waits);
     hmfree(tracker->graph_memory);
+    stream_order_free(&tracker->order);
     arrfree(tracker->found);
     free(tracker);
+}
+
+static struct foreign_work last_foreign_work(struct layer *layer, uint64_t start, uint64_t end)
+{
+    struct foreign_work last = {0};
+    for (struct span *span = first_ending_after(layer, start); span && span->start < end;
+         span = RB_NEXT(layer, layer, span)) {
+        struct foreign_work work = span->foreign.site ? span->foreign : span->inherited;
+        if (span->foreign.site)
+            work.free_site = span->free_site;
+        last = work.event > last.event ? work : last;
+    }
+    return last;
 }
 
 static void follow_life(struct access_tracker *tracker, const struct event *event)
@@ -116,10 +134,12 @@ static void follow_life(struct access_tracker *tracker, const struct event *even
     if (event->type == EVENT_ALLOCATE) {
         // A pool pads its blocks, and the padding is nobody else's.
         uint64_t end = event->address + round_up(event->size, kind == KIND_REQUEST ? PYTORCH_BLOCK_STEP : 1);
+        struct foreign_work inherited = last_foreign_work(layer, event->address, end);
         clear(layer, event->address, end);
         if (!event->site->pool || kind != KIND_MAPPING)
             clear(&tracker->requests, event->address, end);
-        tracker->newest = add_span(layer, (struct span){event->address, end, *event->allocation});
+        tracker->newest =
+            add_span(layer, (struct span){event->address, end, *event->allocation, .inherited = inherited});
         return;
     }
     struct span *span = event->type == EVENT_FREE ? span_at(layer, event->address) : NULL;
@@ -177,13 +197,12 @@ static enum access_state state_of(struct access_tracker *tracker, const struct s
     return is_unordered(tracker, span, user) ? ACCESS_UNORDERED : ACCESS_FINE;
 }
 
-static bool is_sure(struct access_tracker *tracker, const struct span *span, const struct event *use)
+// Whether the word is a pointer, and no leftover that looks like one.
+static bool is_meant(struct access_tracker *tracker, const struct span *span, const struct event *use)
 {
     if (!use->status)
         return true;
-    // An operation that drops a temporary just before launching with it relies on its stream's order.
-    bool own_temporary = use->site->stack && use->site->stack == span->allocation.site->stack;
-    if (own_temporary || is_past_an_end(tracker, use->address))
+    if (is_past_an_end(tracker, use->address))
         return false;
     bool exact = use->size <= ACCESS_SMALL_STRUCT && use->address == span->allocation.address;
     // Frameworks pass small functors by value, with numbers such as 2.0 in them.
@@ -191,6 +210,13 @@ static bool is_sure(struct access_tracker *tracker, const struct span *span, con
     if (use->site->library || kernel_is_well_tried(use->text))
         return use->size ? exact && !round_number : exact || !round_number;
     return use->size <= sizeof(uint64_t) || exact;
+}
+
+static bool is_sure(struct access_tracker *tracker, const struct span *span, const struct event *use)
+{
+    // An operation that drops a temporary just before launching with it relies on its stream's order.
+    bool own_temporary = use->status && use->site->stack && use->site->stack == span->allocation.site->stack;
+    return !own_temporary && is_meant(tracker, span, use);
 }
 
 static void check(struct access_tracker *tracker, const struct span *span, const struct event *use,
@@ -209,6 +235,25 @@ static void check(struct access_tracker *tracker, const struct span *span, const
                                          (use->status ? 0 : sub_saturating(use->size, 1)),
                                .tag = span->tag,
                            }));
+}
+
+// PyTorch hands a freed block straight back to its own stream, unless record_stream has told it of another.
+static void check_reuse(struct access_tracker *tracker, struct span *span, const struct event *use)
+{
+    struct access *access = &arrlast(tracker->found);
+    const struct site *maker = span->allocation.site;
+    if (access->state != ACCESS_FINE || maker->kind != KIND_REQUEST || maker->private_pool || !is_meant(tracker, span, use))
+        return;
+    struct foreign_work earlier = span->inherited;
+    span->inherited = (struct foreign_work){0};
+    if (earlier.site &&
+        !stream_order_holds(&tracker->order, earlier.site->stream, earlier.event, use->site->stream)) {
+        access->state = ACCESS_UNORDERED;
+        access->sure = true;
+        access->overtaken = earlier;
+    }
+    if (use->site->stream != maker->stream)
+        span->foreign = (struct foreign_work){use->site, use->number, span->allocation.event, use->text, maker};
 }
 
 static void capture(struct access_tracker *tracker, const struct event *event)
@@ -241,12 +286,15 @@ const struct access *access_tracker_follow(struct access_tracker *tracker, const
 {
     ARRAY_CLEAR(tracker->found);
     tracker->newest = NULL;
+    stream_order_follow(&tracker->order, event);
     if (event->allocation) {
         follow_life(tracker, event);
     } else if (event->type == EVENT_ACCESS) {
-        const struct span *span = owner_of(tracker, event->address);
-        if (span)
+        struct span *span = owner_of(tracker, event->address);
+        if (span) {
             check(tracker, span, event, event);
+            check_reuse(tracker, span, event);
+        }
     } else if (event->type == EVENT_ORDER) {
         hmput(tracker->waits, event->site->stream, event->number);
     } else if (event->type == EVENT_GRAPH) {

@@ -5,10 +5,20 @@
 
 enum access_state {
     ACCESS_FINE,
-    ACCESS_CACHED,    // freed into a pool and still mapped: it never faults, and corrupts in silence
-    ACCESS_RETURNED,  // given back to the driver
-    ACCESS_OVERRUN,   // a copy runs past the end
-    ACCESS_UNORDERED, // used on another stream before its stream-ordered allocation is known to be done
+    ACCESS_CACHED,   // freed into a pool and still mapped: it never faults, and corrupts in silence
+    ACCESS_RETURNED, // given back to the driver
+    ACCESS_OVERRUN,  // a copy runs past the end
+    // Used on another stream before its stream-ordered allocation is known to be done. Or a pool has reused
+    // its block while work on another stream may still use that: see `overtaken`.
+    ACCESS_UNORDERED,
+};
+
+// Work that used a request on another stream than the request's own.
+struct foreign_work {
+    const struct site *site; // null where there is none
+    int64_t event, allocation_event;
+    const char *kernel;
+    const struct site *allocation_site, *free_site; // of that request
 };
 
 struct access {
@@ -22,6 +32,7 @@ struct access {
     const struct site *free_site; // null where it is live, or that is not known
     uint64_t offset;              // of the furthest byte known to be touched
     uint64_t tag;
+    struct foreign_work overtaken; // on the block's last request, and not waited for
 };
 
 struct access_tracker;

@@ -58,6 +58,10 @@ void bad_accesses_mark(const struct bad_accesses *accesses, struct marks *marks)
     FOR_EACH (access, accesses->firsts) {
         arrput(marks->moments, access->event);
         arrput(marks->moments, access->allocation.event);
+        if (access->overtaken.site) {
+            arrput(marks->moments, access->overtaken.event);
+            arrput(marks->moments, access->overtaken.allocation_event);
+        }
     }
 }
 

@@ -61,6 +61,8 @@ static const char *const event_type_names[EVENT_TYPE_COUNT] = {
     [EVENT_PHASE_END] = "phase-end",
     [EVENT_SAMPLE] = "sample",
     [EVENT_DROPPED] = "dropped",
+    [EVENT_SIGNAL] = "signal",
+    [EVENT_NON_BLOCKING] = "non-blocking",
 };
 
 const char *kind_name(enum kind kind)

@@ -72,7 +72,9 @@ enum event_type {
     EVENT_CAPTURE, // the thread's last graph will use it at each launch
     EVENT_GRAPH,   // the executable graph at `address` is given the captures that follow
     EVENT_GRAPH_LAUNCH,
-    EVENT_ORDER, // the site's stream waited for another, or the host did
+    // The site's stream, or the host, waited for the event at `address`; or the host for the stream there.
+    // `status` is an enum awaited.
+    EVENT_ORDER,
     // An NVTX range named `text`. `address` pairs its two events within the process.
     EVENT_PHASE_BEGIN,
     EVENT_PHASE_END,
@@ -81,6 +83,9 @@ enum event_type {
     EVENT_SAMPLE,
     // In trimmed history: `address` allocations, of `size` bytes in all, came and went at the site.
     EVENT_DROPPED,
+    // With `record --access`.
+    EVENT_SIGNAL,       // the event at `address` was recorded on the site's stream
+    EVENT_NON_BLOCKING, // the site's stream was made so that it does not wait for the legacy stream
     EVENT_TYPE_COUNT,
 };
 
@@ -183,6 +188,12 @@ static inline bool word_could_be_number(uint64_t word)
 
 // The stream of an order event where the host waited.
 #define ORDER_ALL_STREAMS UINT64_MAX
+
+enum awaited {
+    AWAITED_ALL, // or it is not known what, as in format 1
+    AWAITED_EVENT,
+    AWAITED_STREAM,
+};
 
 // The module of a frame that lies in none, as a JIT compiler's does.
 #define GENERATED_CODE "[generated code]"

@@ -207,31 +207,56 @@ static void record_graph(struct use use, CUgraphExec executable, CUgraph graph)
     free(nodes);
 }
 
+static uint64_t stream_in(const char *call, const void *stream)
+{
+    return !stream && text_ends(call, "_ptsz") ? (uintptr_t)CU_STREAM_PER_THREAD
+           : stream == CU_STREAM_LEGACY        ? 0
+                                               : (uintptr_t)stream;
+}
+
+// False where the call orders nothing.
+static bool read_order(const char *name, void *const *words, struct spool_event *event)
+{
+    *event = (struct spool_event){.record.type = EVENT_ORDER, .stream = ORDER_ALL_STREAMS};
+    if (text_starts(name, "cuStreamWaitEvent")) {
+        event->stream = stream_in(name, words[0]);
+        event->address = (uintptr_t)words[1];
+        event->status = AWAITED_EVENT;
+    } else if (text_starts(name, "cuEventSynchronize") || text_starts(name, "cuEventQuery")) {
+        event->address = (uintptr_t)words[0];
+        event->status = AWAITED_EVENT;
+    } else if (text_starts(name, "cuStreamSynchronize") || text_starts(name, "cuStreamQuery")) {
+        event->address = stream_in(name, words[0]);
+        event->status = AWAITED_STREAM;
+    } else if (text_starts(name, "cuEventRecord")) {
+        *event = (struct spool_event){
+            .record.type = EVENT_SIGNAL, .address = (uintptr_t)words[0], .stream = stream_in(name, words[1])};
+    } else if (text_starts(name, "cuStreamCreate")) {
+        const cuStreamCreate_params *made = (const void *)words;
+        *event =
+            (struct spool_event){.record.type = EVENT_NON_BLOCKING, .stream = (uintptr_t)*made->phStream};
+        return made->Flags & CU_STREAM_NON_BLOCKING;
+    } else {
+        return text_starts(name, "cuCtxSynchronize") || text_starts(name, "cuMemcpyDtoH_");
+    }
+    return true;
+}
+
 COLD void access_follow(const CUpti_CallbackData *data)
 {
-    static const char *const host_waits[] = {"cuCtxSynchronize",
-                                             "cuStreamSynchronize",
-                                             "cuStreamQuery",
-                                             "cuEventSynchronize",
-                                             "cuEventQuery",
-                                             "cuMemcpyDtoH_",
-                                             NULL};
     const char *name = data->functionName;
     void *const *words = data->functionParams;
-    struct use use = {{.record.type = EVENT_ORDER}, name};
-    bool graph = text_starts(name, "cuGraphInstantiate") || text_starts(name, "cuGraphExecUpdate") ||
-                 (text_starts(name, "cuGraphExec") && text_has(name, "SetParams"));
-    if (!graph && !text_starts(name, "cuStreamWaitEvent") && !text_starts_any(name, host_waits))
-        return;
-    use.event.device = gpus_current();
-    if (!graph) {
-        use.event.stream = text_starts(name, "cuStreamWaitEvent") ? (uintptr_t)words[0] : ORDER_ALL_STREAMS;
+    struct use use = {.call = name};
+    if (read_order(name, words, &use.event)) {
+        use.event.device = gpus_current();
         spool_event(&use.event, name, NULL);
         return;
     }
+    bool made = text_starts(name, "cuGraphInstantiate"),
+         edited = text_starts(name, "cuGraphExec") && text_has(name, "SetParams");
+    if (!made && !edited && !text_starts(name, "cuGraphExecUpdate"))
+        return;
+    use.event = (struct spool_event){.device = gpus_current()};
     stacks_attach(&use.event);
-    if (text_starts(name, "cuGraphInstantiate"))
-        record_graph(use, *(CUgraphExec *)words[0], words[1]);
-    else
-        record_graph(use, words[0], text_has(name, "SetParams") ? NULL : words[1]);
+    record_graph(use, made ? *(CUgraphExec *)words[0] : words[0], edited ? NULL : words[1]);
 }

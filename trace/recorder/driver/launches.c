@@ -266,7 +266,7 @@ static CUresult issue(const struct work_call *call, const CUpti_CallbackData *da
         (struct item){order,
                       time_us,
                       kernel,
-                      {origin.stack, origin.native_stack, origin.forward_stack, origin.backward},
+                      {origin.stack, origin.native_stack, origin.forward_stack, .backward = origin.backward},
                       data->functionName,
                       thread};
     spinlock_release(&lock);

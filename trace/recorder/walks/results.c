@@ -6,6 +6,7 @@
 
 #include "trace/model/source_text.h"
 #include "trace/recorder/core/cache_slot.h"
+#include "trace/recorder/core/hot.h"
 #include "trace/recorder/entry.h"
 #include "trace/recorder/stacks/python.h"
 #include "trace/recorder/walks/schedule.h"
@@ -16,17 +17,34 @@ enum {
 };
 
 static struct cache_set modules[MODULE_SETS];
+// The busy ones among them, on a few pages that stay in the processor's caches.
+static struct cache_slot lately[1024];
+
+static struct cache_slot *lately_slot(spool_id object)
+{
+    return &lately[object / MODULE_SETS % COUNT_OF(lately)];
+}
+
+static spool_id name_module(spool_id object, spool_id module)
+{
+    return cache_slot_put(lately_slot(object), object, cache_set_put(&modules[object % MODULE_SETS], object, module));
+}
+
+static APART spool_id look_up(spool_id object)
+{
+    spool_id module = cache_set_get(&modules[object % MODULE_SETS], object);
+    if (module)
+        return cache_slot_put(lately_slot(object), object, module);
+    walks_notice_unnamed();
+    return name_module(object, UNNAMED);
+}
 
 spool_id module_of_object(spool_id object)
 {
     if (!object)
         return 0;
-    struct cache_set *set = &modules[object % MODULE_SETS];
-    spool_id module = cache_set_get(set, object);
-    if (!module) {
-        cache_set_put(set, object, UNNAMED);
-        walks_notice_unnamed();
-    }
+    spool_id module = cache_slot_get(lately_slot(object), object);
+    module = module ? module : look_up(object);
     return module == UNNAMED ? 0 : module;
 }
 
@@ -62,8 +80,7 @@ EXPORTED void *gpumem_variable(const void *frame, int index, void *otherwise)
 
 EXPORTED spool_id gpumem_name_module(const void *object, const char *path, const char *class)
 {
-    spool_id id = python_object_id(object);
-    return cache_set_put(&modules[id % MODULE_SETS], id, spool_label_part(SPOOL_MODULE, 0, path, class));
+    return name_module(python_object_id(object), spool_label_part(SPOOL_MODULE, 0, path, class));
 }
 
 EXPORTED void gpumem_claim(uint64_t address, const char *role, int lesson, spool_id module, const char *name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 import gpumem_imports
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from types import ModuleType
     from typing import Any
+
+NOT_INITIALIZED = 3  # in both of CUDA's APIs
 
 
 def make_hook(base: Any, recorder: Any) -> Any:
@@ -91,9 +94,25 @@ def run_hooked(module: ModuleType, run: Callable[[ModuleType], None], recorder: 
         )
 
 
+def watch_bad_fork(recorder: Any) -> None:
+    """In a child that was forked after CUDA had started, the driver fails before CUPTI hears of the call."""
+    for module, name in (("runtime", "CUDARuntimeError"), ("driver", "CUDADriverError")):
+        error = getattr(sys.modules.get("cupy_backends.cuda.api." + module), name, None)
+        plain = error and vars(error).get("__init__")
+
+        def notice(self: object, status: int, plain: Any = plain) -> None:
+            if status == NOT_INITIALIZED:
+                recorder.gpumem_forked_use()
+            plain(self, status)
+
+        if error and plain:
+            error.__init__ = notice
+
+
 def run_watched(module: ModuleType, run: Callable[[ModuleType], None], recorder: Any) -> None:
     run(module)
     gpumem_imports.watch_arrays("gpumem_cupy_arrays", recorder)
+    os.register_at_fork(after_in_child=lambda: watch_bad_fork(recorder))
 
 
 SHIMS = {"cupy": run_watched, "cupy.cuda.memory_hook": run_hooked}

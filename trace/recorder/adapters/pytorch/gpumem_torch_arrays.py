@@ -30,7 +30,9 @@ is_view, count_of, element_size_of = TENSOR["_is_view"], TENSOR["numel"], TENSOR
 Module, Optimizer, Parameter = torch.nn.Module, torch.optim.Optimizer, torch.nn.Parameter
 without_overrides = torch._C.DisableTorchFunction
 MODULE_CALL = Module.__call__.__code__
-MODULE_TABLES = ("_parameters", "_buffers", "_modules")
+# A model's own tensors go to one holder, however deep they lie. These other lists of them are passed over.
+OWN_TENSORS = {"_parameters": ".parameters()", "_buffers": ".buffers()"}
+SECOND_LISTS = ("param_groups", "_module_parameters", "modules_buffers", "named_module_buffers")
 WRAPPERS = ("_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module")
 KV_CACHE = re.compile(r"(?i)past_key_value|\b_?(kv|k|v|key|value)_?caches?\b|\bcache_(k|v)\b|layers\[\]\.(keys|values)$")
 
@@ -80,6 +82,7 @@ class Arrays(Framework):
     def __init__(self, search: Search) -> None:
         super().__init__(search)
         self.modules: dict[int, object] = {}
+        self.module_holders: set[Holder] = set()
         self.optimizers: list[object] = []
         self.loose_parameters: list[object] = []
         self.inputs: list[object] = []
@@ -150,16 +153,30 @@ class Arrays(Framework):
                         size = self.size.value
                         search.keep(holder, address, Memory(size, None, None), size)
 
+    def outermost_module(self, holder: Holder) -> Holder:
+        outermost, shorter = holder, holder.parent
+        while shorter:
+            outermost = shorter if shorter in self.module_holders else outermost
+            shorter = shorter.parent
+        return outermost
+
     def visit_module(self, module: object, holder: Holder) -> None:
         self.modules[id(module)] = module
+        self.module_holders.add(holder)
         for name, value in references.attributes_of(module).items():
-            for key, member in entries(value) if name in MODULE_TABLES else [(name, value)]:
-                if not issubclass(type(member), dict) or dict.__len__(member):
+            if name in OWN_TENSORS:
+                for _, tensor in entries(value):
+                    self.search.add(tensor, self.outermost_module(holder), OWN_TENSORS[name])
+            # Most of its attributes are empty tables of hooks.
+            elif name not in SECOND_LISTS and (not issubclass(type(value), dict) or dict.__len__(value)):
+                for key, member in entries(value) if name == "_modules" else [(name, value)]:
                     self.search.add(member, holder, "." + key if type(key) is str and key.isidentifier() else "[]")
 
     def visit_optimizer(self, optimizer: object, holder: Holder) -> None:
         self.optimizers.append(optimizer)
-        self.search.read(optimizer, holder, [references.read_attributes])
+        for name, value in references.attributes_of(optimizer).items():
+            if name not in SECOND_LISTS:
+                self.search.add(value, holder, "." + name)
 
     def claim(self, tensor: object, role: bytes, module: int = 0, name: str = "", lesson: bool = False) -> None:
         if not is_tensor(tensor):

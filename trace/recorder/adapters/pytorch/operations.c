@@ -74,7 +74,7 @@ static void name_operator(const char *symbol, char *name, size_t size)
 {
     static const char *const overloads[] = {"_memory_format", "_dtype_layout", "_dtype", "_device",    "_dim",
                                             "_int",          "_other", "_out",       "_self",
-                                            "_vec",          "_low",   "_generator", "_source"};
+                                            "_vec",          "_low",   "_generator", "_source", "_start_step", "_start"};
     char *start;
     int length = (int)strtol(symbol + strlen(OPERATOR), &start, 10);
     text_append(name, size, "%.*s", length, start);
@@ -125,11 +125,18 @@ static COLD spool_id learn(const struct origin *origin, bool raw)
 spool_id operation_here(const struct origin *origin, bool raw)
 {
     static struct cache_set known[OPERATION_SETS];
+    // The busy ones among them, on a few pages that stay in the processor's caches.
+    static struct cache_slot lately[1024];
     // One Python instruction can get here in several ways, each with a native stack of its own depth. A
     // thread's variables lie at a fixed distance from its stack, so threads share what they learn.
     uintptr_t depth = (uintptr_t)&spool_entry_point - (uintptr_t)__builtin_frame_address(0);
     spool_id key =
         spool_mix(spool_mix(origin->stack + origin->native_stack, depth << 1 | raw), origin->forward_stack);
-    spool_id operation = cache_set_get(&known[key % OPERATION_SETS], key);
-    return operation ? operation : cache_set_put(&known[key % OPERATION_SETS], key, learn(origin, raw));
+    struct cache_slot *slot = &lately[key / OPERATION_SETS % COUNT_OF(lately)];
+    spool_id operation = cache_slot_get(slot, key);
+    if (operation)
+        return operation;
+    struct cache_set *set = &known[key % OPERATION_SETS];
+    operation = cache_set_get(set, key);
+    return cache_slot_put(slot, key, operation ? operation : cache_set_put(set, key, learn(origin, raw)));
 }
