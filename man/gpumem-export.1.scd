@@ -42,7 +42,8 @@ trimmed history, or the requests of an opaque pool.
 	One of those above. There is no default.
 
 *--anonymize*
-	For any format: leave out the command line, host and user names, folders, GPUs' UUIDs, and the names of
+	For any format: leave out the command line, host and user names, folders, GPUs' UUIDs, source text, holders, the
+	paths of modules and parameters, and the names of
 	packages other than the well-known frameworks. A file keeps its own name, under a numbered folder. Functions,
 	kernels and NVTX ranges keep theirs, less any path, host or user in them. Figures, findings and replays stay
 	as they were.

@@ -6,7 +6,7 @@ gpumem-record - run a command and record its GPU memory
 
 # SYNOPSIS
 
-*gpumem record* [*-o* _TRACE_] [*--access*] [*--sync*] [*--jax-requests*] [*--max-size*=_SIZE_] *--* _COMMAND_...
+*gpumem record* [*-o* _TRACE_] [*--access*] [*--sync*] [*--jax-requests*] [*--no-labels*] [*--max-size*=_SIZE_] *--* _COMMAND_...
 
 # DESCRIPTION
 
@@ -55,6 +55,10 @@ trace lacks that layer.
 	Record each of JAX's requests, which lines, *replay* and *tune* need. By default only the pool's bytes in use are
 	sampled. Where JAX was built without symbols, this changes its allocator, and the report says so.
 
+*--no-labels*
+	Do not record each tensor's role, module, operator and shape, and do not search the program for the variables that keep
+	tensors alive. See labels.md in the documentation.
+
 # ENVIRONMENT
 
 *GPUMEM_CUPTI*
@@ -72,7 +76,7 @@ trace lacks that layer.
 The command gets *CUDA_INJECTION64_PATH*, *GPUMEM_SPOOL*, *GPUMEM_RECORDER* and, unless it is set,
 *NVTX_INJECTION64_PATH*; and an entry at the front of
 *LD_AUDIT*, *GLIBC_TUNABLES* and *PYTHONPATH*. A process started without them is not recorded. Python's *-E*, *-I*
-and *-S* keep out the pools of CuPy, RMM and JAX.
+and *-S* keep out the pools of CuPy, RMM and JAX, and PyTorch's modules, holders and most roles.
 
 # EXIT STATUS
 

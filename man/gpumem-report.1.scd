@@ -191,6 +191,12 @@ it), *gpu_name* and *gpu_uuid*†.
 	and final figures, *peak_in_use_bytes* where it keeps a count of its own, *peak_lines* (a line, *bytes* and
 	*requests*), and a *timeline*† of *time_us*, *requested_bytes* and *reserved_bytes*.
 
+*roles*, *modules*, *tensors*, *holders*
+	What the first pool's live requests are at the failure, else at its peak. *roles* maps each role to its bytes. The others
+	are lists with the largest first, whose entries have *name* and *bytes*. A tensor also has *role*, *module*, *operator*,
+	*shape*, *dtype* and *location*. A holder has those of its largest site, and *kind*, *scope*, *tensors* and
+	*shown_bytes*. See labels.md in the documentation.
+
 *driver_memory*
 	Under each kind of driver memory, as trace-format.md names them: *allocations*, *peak_bytes* and *final_bytes*.
 

@@ -204,6 +204,22 @@ static struct moment **wanted_moments(struct report *report)
     return wanted;
 }
 
+static struct follower start_contents(struct report *report)
+{
+    struct contents **wanted = NULL;
+    FOR_EACH (reported, report->pools) {
+        const struct pool *pool = &report->catalog->pools[reported->pool];
+        const struct gpu_report *gpu = &report->gpus[pool->gpu];
+        const struct moment *moment = gpu_report_moment(gpu, &(const char *){0});
+        reported->contents =
+            (struct contents){reported->pool, moment == &gpu->peak ? pool->peak_event : moment->event};
+        arrput(wanted, &reported->contents);
+    }
+    struct follower follower = contents_start(report->catalog, wanted);
+    arrfree(wanted);
+    return follower;
+}
+
 // Takes the moments that the first pass chose, and gathers each finding's evidence.
 static bool second_pass(struct trace *trace, struct report *report, struct error *error)
 {
@@ -211,9 +227,12 @@ static bool second_pass(struct trace *trace, struct report *report, struct error
     struct moment **wanted = wanted_moments(report);
     struct follower moments = moments_start(report->catalog, wanted);
     followers_add(&followers, moments);
+    struct follower contents = start_contents(report);
+    followers_add(&followers, contents);
     struct finding_context *contexts = findings_start(trace, report, &followers, error);
     bool ok = followers_pass(&followers, trace, error);
     moments_finish(moments);
+    contents_finish(contents);
     arrfree(wanted);
     ok = ok && findings_detect(report, contexts);
     findings_end(contexts);
@@ -235,8 +254,10 @@ bool report_build(struct trace *trace, const struct report_options *options, str
 
 void report_free(struct report *report)
 {
-    FOR_EACH (pool, report->pools)
+    FOR_EACH (pool, report->pools) {
         arrfree(pool->at_peak);
+        contents_free(&pool->contents);
+    }
     FOR_EACH (gpu, report->gpus) {
         arrfree(gpu->sites);
         ledger_free(&gpu->ledger);

@@ -1,6 +1,7 @@
 // What a trace comes to. Renderers only put this into words.
 #pragma once
 
+#include "report/analysis/contents.h"
 #include "report/analysis/moment.h"
 #include "report/analysis/phases.h"
 #include "report/analysis/steps.h"
@@ -13,6 +14,7 @@
 struct pool_report {
     row_id pool;
     struct held_line *at_peak;
+    struct contents contents; // at its GPU's chosen moment or failure, else at its own peak
     struct timeline timeline;
     uint64_t own_peak; // in use by its own count, where it was sampled
 };

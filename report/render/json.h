@@ -4,6 +4,7 @@
 #include <cjson/cJSON.h>
 #include <stdio.h>
 
+#include "report/analysis/contents.h"
 #include "report/job/changes.h"
 #include "trace/follow/holdings.h"
 
@@ -31,6 +32,9 @@ void json_held_line(cJSON *object, const struct catalog *catalog, const struct h
 void json_gpu(cJSON *object, const struct catalog *catalog, row_id gpu);
 // "complete" and "notes"
 void json_notes(cJSON *object, const struct catalog *catalog);
+
+// "roles", "modules", "tensors" and "holders"
+void json_contents(cJSON *object, const struct catalog *catalog, const struct contents *contents);
 
 void json_ledger(cJSON *object, const struct catalog *catalog, const struct gpu_report *gpu);
 

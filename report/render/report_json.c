@@ -158,6 +158,7 @@ cJSON *json_report(const struct report *report)
     FOR_EACH (note, job->catalog.notes)
         if (note->text)
             cJSON_AddItemToArray(note->gap ? warnings : notes, cJSON_CreateString(note->text));
+    json_contents(document, catalog, report->pools ? &report->pools->contents : &(struct contents){0});
     json_ranks(document, job);
     cJSON *ledgers = cJSON_AddArrayToObject(document, "ledgers");
     FOR_EACH (gpu, report->gpus)

@@ -84,11 +84,6 @@ void blamed_lines_offer(struct blamed_lines *lines, struct catalog *catalog, con
     lines->next_site = 0;
 }
 
-static bool is_users(const struct frame *frame)
-{
-    return frame->file && !frame_is_runtime(frame) && !text_has(frame->file, "-packages/");
-}
-
 void blamed_lines_store(struct blamed_lines *lines, struct catalog *catalog)
 {
     // A resumed trace has some already.
@@ -97,7 +92,7 @@ void blamed_lines_store(struct blamed_lines *lines, struct catalog *catalog)
     for (; lines->next_site < arrlen(catalog->sites); lines->next_site++) {
         row_id id = catalog->sites[lines->next_site].line;
         const struct frame *frame = &catalog->frames[id];
-        if (hmget(lines->stored, id) || !is_users(frame))
+        if (hmget(lines->stored, id) || !frame->file || !frame_is_users(frame))
             continue;
         if (hmgeti(lines->files, frame->file) < 0) {
             char **read = read_lines(frame, catalog->run.started_us);

@@ -1,6 +1,7 @@
 #include "trace/collector/labeller.h"
 
 #include "lib/size.h"
+#include "lib/text.h"
 #include "trace/collector/translate.h"
 
 enum {
@@ -55,7 +56,9 @@ row_id labeller_label(struct labeller *labeller, struct names *names, row_id sit
         return 0;
     struct label_part operation = names_part(names, spooled.operation);
     struct label label = {.role = operation.role, .operation = operation.first};
-    set_module(&label, names, spooled.module);
+    // All modules share that workspace, whichever came first.
+    if (!text_equal(label.operation, OPERATION_CUBLAS))
+        set_module(&label, names, spooled.module);
     row_id stack = writer_catalog(names->writer)->sites[site].stack;
     if (hmlen(labeller->lessons) && stack) {
         ptrdiff_t at = hmgeti(labeller->lessons, lesson_for(names->writer, stack, label));

@@ -1,4 +1,7 @@
-"""Jobs for labels and holders. Most end in a request that fails, after printing their own counts. usage: labelled.py NAME"""
+"""Jobs for labels and holders. Most end in a request that fails, after printing their own counts.
+
+usage: labelled.py NAME
+"""
 
 import json
 import multiprocessing
@@ -12,14 +15,18 @@ from torch import nn
 
 
 def fail(**tensors):
-    print(json.dumps({role.replace("_", "-"): sum(storages(each).values()) for role, each in tensors.items()}), flush=True)
+    print(
+        json.dumps({role.replace("_", "-"): sum(storages(each).values()) for role, each in tensors.items()}), flush=True
+    )
     torch.empty(2**42, device="cuda")
 
 
 def llama(**settings):
     from transformers import LlamaConfig, LlamaForCausalLM
 
-    config = LlamaConfig(hidden_size=512, intermediate_size=1408, num_hidden_layers=4, num_attention_heads=8, vocab_size=4000, **settings)
+    config = LlamaConfig(
+        hidden_size=512, intermediate_size=1408, num_hidden_layers=4, num_attention_heads=8, vocab_size=4000, **settings
+    )
     with torch.device("cuda"):
         return LlamaForCausalLM(config)
 
@@ -94,8 +101,13 @@ def compiled():
 
 def kv_cache():
     model = llama().eval()
-    cache = model.generate(tokens(16, 256), min_new_tokens=8, max_new_tokens=8, return_dict_in_generate=True).past_key_values
-    fail(kv_cache=[tensor for layer in cache.layers for tensor in (layer.keys, layer.values)], parameter=model.parameters())
+    cache = model.generate(
+        tokens(16, 256), min_new_tokens=8, max_new_tokens=8, return_dict_in_generate=True
+    ).past_key_values
+    fail(
+        kv_cache=[tensor for layer in cache.layers for tensor in (layer.keys, layer.values)],
+        parameter=model.parameters(),
+    )
 
 
 def survives():

@@ -39,7 +39,9 @@ def watch_arrays(module: str, recorder: Any) -> None:
     try:
         __import__("gpumem_walk").watch(__import__(module).Arrays, recorder)
     except (AttributeError, ImportError, KeyError) as error:
-        recorder.gpumem_warn(0, f"some roles and holders are missing: gpumem does not know this release ({error})".encode())
+        recorder.gpumem_warn(
+            0, f"some roles and holders are missing: gpumem does not know this release ({error})".encode()
+        )
 
 
 class Finder:

@@ -42,7 +42,9 @@ def add_cycle(search: Search, members: dict[int, Any]) -> None:
         kind = type(member)
         if kind is types.FrameType:
             name = f"<frame of {member.f_code.co_name}>"
-        elif references.is_written_in_python(kind) and not any(issubclass(kind, f.array_type) for f in search.frameworks):
+        elif references.is_written_in_python(kind) and not any(
+            issubclass(kind, f.array_type) for f in search.frameworks
+        ):
             name = references.name_of(kind)
         else:
             continue

@@ -116,7 +116,10 @@ def search_all(search: Search, thorough: bool) -> None:
     search.run_later("graph")
     search.run_later("exception")
     add_exceptions(search)
-    if thorough and sum(holder.bytes for holder in search.holders.values()) < 0.9 * search.recorder.gpumem_walk_live_bytes():
+    if (
+        thorough
+        and sum(holder.bytes for holder in search.holders.values()) < 0.9 * search.recorder.gpumem_walk_live_bytes()
+    ):
         gpumem_unreached.reach_the_rest(search)
 
 

@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from typing import Any
 
 # A subclass may override any of these, so they are taken from the base.
-pointer_of, bytes_of, shape_of, dtype_of = (getattr(cupy.ndarray, name).__get__ for name in ("data", "nbytes", "shape", "dtype"))
+pointer_of, bytes_of, shape_of, dtype_of = (
+    getattr(cupy.ndarray, name).__get__ for name in ("data", "nbytes", "shape", "dtype")
+)
 
 
 def describe(array: Any) -> tuple[Any, str]:

@@ -19,7 +19,9 @@ NOT_INITIALIZED = 3  # in both of CUDA's APIs
 def make_hook(base: Any, recorder: Any) -> Any:
     serving, growing, event = recorder.gpumem_pool_serving, recorder.gpumem_pool_growing, recorder.gpumem_pool_event
     CUPY = recorder.gpumem_framework(b"cupy")
-    ALLOCATE, COMPLETE, FAILURE, LIMIT = map(recorder.gpumem_event_type, (b"allocate", b"complete", b"failure", b"limit"))
+    ALLOCATE, COMPLETE, FAILURE, LIMIT = map(
+        recorder.gpumem_event_type, (b"allocate", b"complete", b"failure", b"limit")
+    )
     modules = sys.modules
     limits: dict[int, int] = {}
 

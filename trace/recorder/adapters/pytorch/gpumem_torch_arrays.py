@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 # A subclass may override any of these, so they are taken from the base.
 TENSOR = vars(torch.Tensor.__base__)
 implementation_of, requires_grad, is_leaf, grad_of, grad_fn_of, base_of, shape_of, dtype_of = (
-    TENSOR[name].__get__ for name in ("_cdata", "requires_grad", "is_leaf", "grad", "grad_fn", "_base", "shape", "dtype")
+    TENSOR[name].__get__
+    for name in ("_cdata", "requires_grad", "is_leaf", "grad", "grad_fn", "_base", "shape", "dtype")
 )
 is_view, count_of, element_size_of = TENSOR["_is_view"], TENSOR["numel"], TENSOR["element_size"]
 Module, Optimizer, Parameter = torch.nn.Module, torch.optim.Optimizer, torch.nn.Parameter
@@ -34,7 +35,9 @@ MODULE_CALL = Module.__call__.__code__
 OWN_TENSORS = {"_parameters": ".parameters()", "_buffers": ".buffers()"}
 SECOND_LISTS = ("param_groups", "_module_parameters", "modules_buffers", "named_module_buffers")
 WRAPPERS = ("_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module")
-KV_CACHE = re.compile(r"(?i)past_key_value|\b_?(kv|k|v|key|value)_?caches?\b|\bcache_(k|v)\b|layers\[\]\.(keys|values)$")
+KV_CACHE = re.compile(
+    r"(?i)past_key_value|\b_?(kv|k|v|key|value)_?caches?\b|\bcache_(k|v)\b|layers\[\]\.(keys|values)$"
+)
 
 recorder = gpumem_imports.load_recorder()
 for function in (recorder.gpumem_torch_memory, recorder.gpumem_torch_saved_memory):
