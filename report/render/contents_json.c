@@ -60,7 +60,8 @@ void json_contents(cJSON *object, const struct catalog *catalog, const struct co
     }
     cJSON *tensors = cJSON_AddArrayToObject(object, "tensors");
     FOR_EACH (tensor, contents->tensors)
-        add_tensor(json_append_object(tensors), catalog, tensor);
+        if (tensor->label || tensor->shape)
+            add_tensor(json_append_object(tensors), catalog, tensor);
     cJSON *holders = cJSON_AddArrayToObject(object, "holders");
     FOR_EACH (holder, contents->holders)
         add_holder(json_append_object(holders), catalog, *holder);
