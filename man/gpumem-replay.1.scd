@@ -15,7 +15,7 @@ as it was, and sets the result beside the recorded run. It runs none of the prog
 the accesses of a trace from *record --access*.
 
 Requests and library calls that failed are replayed too; on a GPU, by the real library where that can be done.
-One that the program recovered from never ends a replay. Where the
+A failure that the job survived, which means that a later step completed, never ends a replay. Where the
 recording failed and the replay does not, the replay has got past that request, which does not prove that the
 rest of the job fits. See replay.md in the documentation.
 
@@ -132,6 +132,9 @@ rest of the job fits. See replay.md in the documentation.
 
 *recorded_failures_passed*, *assumed_need_bytes*
 	How many of the recording's failures the replay got past; and what it took a call to need that never said.
+
+*recorded_failures_survived*, *trace_ended_early*
+	How many failures the job itself went on after; and whether *ok* only means that the trace ended before the job would have.
 
 *silent_accesses*, *faults_under*
 	How many stale accesses passed without a fault, and the strategies under which one does fault.

@@ -14,7 +14,10 @@ Starts with the verdict on _TRACE_ (by default trace.db): the checks, and what f
 evidence, your line and a fix. Then comes the ledger, which gives each byte of the process an owner. ci.md, findings.md
 and ledger.md in the documentation explain them.
 
-Next, for each pool on that GPU, are the requested and reserved peaks, the allocator that was in effect, a timeline that
+The first finding is the cause of the failure that ended the job. Where there were several failures, a table lists
+them by line, and says whether the job went on. The program's loops are listed last.
+
+For each pool on that GPU, the report gives the requested and reserved peaks, the allocator that was in effect, a timeline that
 advances by requests, and the lines that hold the most at the peak. An opaque pool, as JAX's is by default, has only its
 own totals. Where the program has NVTX ranges, they name the phase of the peak and of a failure, and the highest phases
 are listed. Many ranges that differ only in a number are one phase.
@@ -69,9 +72,12 @@ Of a very deep stack, both ends are kept, and "<frames left out>" stands for the
 
 *--fail-on*=_KIND_,...
 	Check that there is no warning or error of these kinds, and for *unfreed* no finding at all. The kinds are
-	starved-outside-pool, fragmentation, out-of-capacity, leak, hidden-memory, stream-cache, setting-ignored,
-	allocator-unsupported, other-process, stray-context, pinned-rounding, illegal-address, device-assert, stale-pointer
-	and unfreed.
+	leak, held-by-exception, outlier-step, oversized-request, fragmentation, out-of-capacity, caught-oom,
+	starved-outside-pool, other-process, deferred-free, stream-cache, pinned-cache, pinned-rounding, hidden-memory,
+	setting-ignored, allocator-unsupported, stray-context, illegal-address, device-assert, stale-pointer and unfreed.
+
+	*out-of-capacity* also fails on any other warning or error about a request that a pool refused, except
+	*fragmentation*. Where the run is too short to show a leak, *leak* passes with a remark that says so.
 
 *--baseline*=_FILE_
 	Check that no rank's peak is above its peak in _FILE_: a trace, or a report saved with *--format=json*. A baseline
@@ -175,6 +181,18 @@ it), *gpu_name* and *gpu_uuid*†.
 
 ## The trace to look at first
 
+*loops*
+	The loops that took at least three turns, each after the one around it. Each has its *unit* (step, epoch, batch, token,
+	generation, request, attempt or round), its *turns* in all, its *depth* from 0, a line and a GPU. A trace with no stacks
+	lists none.
+
+*failures*
+	One for the failures of each call at each line, with its *kind* (request, call or kernel), their *count*, whether the job
+	*went_on* after the last, the *bytes* of the largest, the *call*, the *status_name*, the last one's *event*†, a line and a GPU.
+
+*too_short_for_leaks*
+	The job made requests, but no loop in it took three steps.
+
 *ledgers*
 	One for each process and GPU, with a GPU, the moment that it is *at* (peak, failure or chosen),
 	its *event*† and *time_us*†, the number of
@@ -183,11 +201,12 @@ it), *gpu_name* and *gpu_uuid*†.
 
 	An owner has *owner* (pool, library, context, code, kernel-stacks, streams, graphs, rounding, recorder or
 	unexplained), the *name* of a pool or library, and *bytes*; kernel stacks also *kernel*; and a pool also *live_bytes*,
-	*releasable_bytes*, *stuck_bytes* and *unmapped_bytes*. Live handles have *kind*, *library*, *thread* and *count*.
+	*waiting_bytes* (the part of those that is freed, and waits for another stream), *releasable_bytes*, *stuck_bytes* and
+	*unmapped_bytes*. Live handles have *kind*, *library*, *thread* and *count*.
 
 *pools*
 	Each has *pool*, a GPU, its *allocator* and *config* as *gpumem-replay*(1) takes them, *opaque*, *pool_limit_bytes*,
-	*requests*, *failed_requests*, its own peak
+	*requests*, *failed_requests*, the *waiting_bytes* in its requested peak, its own peak
 	and final figures, *peak_in_use_bytes* where it keeps a count of its own, *peak_lines* (a line, *bytes* and
 	*requests*), and a *timeline*† of *time_us*, *requested_bytes* and *reserved_bytes*.
 

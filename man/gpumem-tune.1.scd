@@ -54,7 +54,7 @@ Several traces are the ranks of one job. _TRACE_ may be a PyTorch snapshot or an
 	What was tuned, and for how large a GPU (null for unlimited).
 
 *floor_bytes*
-	The peak of live requests, with any that failed for good.
+	The peak of live requests. It includes the projected rest of a failing step, and leaves out attempts that the job survived.
 
 *smallest_gpu_bytes*, *lower_bound*, *includes_outside*, *other_processes_bytes*
 	The least capacity at which the first choice fits every rank; whether the trace ends before the job would have;
@@ -67,6 +67,12 @@ Several traces are the ranks of one job. _TRACE_ may be a PyTorch snapshot or an
 *shrink_bytes*, *lines_to_shrink*, *pool_to_shrink*, *release_call*
 	Where nothing fits: how much less must be live; the lines that hold the most, each with *location*, *file*, *line*,
 	*function*, *backward*, its explaining *frame* as in *gpumem-report*(1), and *bytes*; and another pool on the GPU that holds that much. The last is a call that releases idle memory, where that gets past a failure.
+
+*shrink_needs*
+	The lines that must be pasted for *shrink_bytes* to be enough. Null where it holds under the recorded settings.
+
+*cause*
+	Null, or the *kind*, *summary* and *fixes* of the verdict that *gpumem report* gives on the failed request.
 
 *sized_from_free*
 	Null, or the line that took most of what was free, with its *bytes* and those *free_bytes*. Where the recorded

@@ -122,9 +122,9 @@ bool replay_choose_pool(struct trace *trace, const struct replay_options *option
     const struct gpu_failures *on_gpu = &failures[pools[chosen].gpu];
     replay->spec.pool = chosen;
     replay->spec.probes = on_gpu->accesses;
-    replay->recording_failed = on_gpu->starved;
-    FOR_EACH (pool, pools)
-        replay->recording_failed |= pool->gpu == pools[chosen].gpu && pool->failures;
+    replay->recording_failed = on_gpu->starved || on_gpu->refused;
+    replay->spec.survived_until =
+        MAX(on_gpu->survived_until, options->script ? options->script->from_event : 0);
     replay->recorded_status = on_gpu->fault;
     replay->recorded_fault = on_gpu->fault_name;
     free(failures);

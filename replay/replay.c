@@ -167,7 +167,8 @@ bool replay_run(struct trace *trace, const struct replay_options *options, struc
                                        .pool_limit = options->pool_limit,
                                        .headroom = options->headroom,
                                        .retry_outside = options->retry_outside,
-                                       .one_stream = options->one_stream}};
+                                       .one_stream = options->one_stream,
+                                       .script = options->script}};
     if (!replay_choose_pool(trace, options, replay, error))
         return false;
     const struct pool *pool = &trace_catalog(trace)->pools[replay->spec.pool];
@@ -196,7 +197,7 @@ bool replay_gets_past(struct trace *trace, struct replay_spec spec, int64_t even
                       struct error *error)
 {
     struct run_result result;
-    spec.until = event;
+    spec.until = spec.survived_until = event;
     if (!replay_simulate(trace, spec, &result, error))
         return false;
     *passes = result.outcome == OUTCOME_OK;
@@ -213,4 +214,10 @@ const char *replay_recorded_outcome(const struct replay *replay)
     return replay->recorded_status == CUDA_ERROR_ILLEGAL_ADDRESS ? outcome_name(OUTCOME_ILLEGAL_ADDRESS)
            : replay->recorded_status == CUDA_ERROR_ASSERT        ? "device-assert"
                                                                  : "fault";
+}
+
+bool replay_only_ran_out_of_trace(const struct catalog *catalog, const struct replay *replay)
+{
+    return replay->result.outcome == OUTCOME_OK && (replay->recording_failed || replay->recorded_status ||
+                                                    !catalog->run.finished || catalog->run.exit_status > 0);
 }

@@ -20,6 +20,7 @@ struct replay_options {
     int rank, gpu;
     const char *gpu_uuid; // or its start
     const char *pool;
+    const struct script *script; // for the chosen pool; null to replay the trace as it is
 };
 
 struct replay {
@@ -60,6 +61,9 @@ struct nominee {
 CHECKED bool replay_nominate(struct trace *trace, const struct replay_options *options,
                              struct nominee *nominee, struct error *error);
 bool nominee_comes_first(const struct nominee *nominee, const struct nominee *other);
+
+// Whether it is `ok` only as far as a trace goes that ends before its job would have.
+bool replay_only_ran_out_of_trace(const struct catalog *catalog, const struct replay *replay);
 
 // An outcome's name, or for a fault that no replay can end in, "device-assert" or "fault".
 const char *replay_recorded_outcome(const struct replay *replay);

@@ -5,11 +5,19 @@
 #include "report/findings/findings.h"
 #include "trace/model/failures.h"
 
+enum {
+    MOST_NEIGHBOURS = 8
+};
+
 struct pass {
     struct report *report;
     const struct report_options *options;
     struct pool_report **pools; // by row_id; null for one that is not reported
     row_id **gpus_of;           // by process
+    struct {
+        int64_t key;
+        struct phase_path value;
+    } * failure_phases; // by event
 };
 
 static void list_pools(struct report *report)
@@ -47,31 +55,6 @@ static void mark(struct moment *moment, const struct event *event)
     moment->time_us = event->time_us;
 }
 
-static void note_failure(struct failure *failure, const struct event *event)
-{
-    if (failure->cause.site)
-        return;
-    failure->cause = *event;
-    mark(&failure->moment, event);
-}
-
-static void follow_failure(struct pass *pass, struct gpu_report *gpu, const struct event *event)
-{
-    const struct catalog *catalog = pass->report->catalog;
-    struct failure *starved = &gpu->starved_call;
-    if (event_is_outside_oom(catalog, event))
-        note_failure(starved, event);
-    else if (event_is_request_oom(catalog, event) && pass->pools[event->site->pool])
-        note_failure(&gpu->failed_request, event);
-    if (event->type == EVENT_LIBRARY_FAILURE && !event->recovered && starved->cause.site &&
-        !starved->report.site && starved->cause.site->library == event->site->library)
-        starved->report = *event;
-    if (!gpu->stopped && (starved->cause.site || gpu->failed_request.cause.site || event_is_fatal(event))) {
-        gpu->stopped = true;
-        gpu->failure_phase = phases_path(&gpu->phases);
-    }
-}
-
 static void follow_phase(struct pass *pass, const struct event *event)
 {
     FOR_EACH (gpu, pass->gpus_of[event->site->process])
@@ -99,10 +82,9 @@ static bool visit(void *context, const struct event *event)
     struct report *report = pass->report;
     const struct site *site = event_allocation_site(event);
     struct gpu_report *gpu = &report->gpus[site->gpu];
-    if (!gpu->stopped)
-        gpu->stop_us = event->time_us;
+    gpu->stop_us = event->time_us;
     if (event->type == EVENT_FAILURE || event->type == EVENT_LIBRARY_FAILURE)
-        follow_failure(pass, gpu, event);
+        hmput(pass->failure_phases, event->number, phases_path(&gpu->phases));
     else if (event->type == EVENT_PHASE_BEGIN || event->type == EVENT_PHASE_END)
         follow_phase(pass, event);
     if (pass->pools[site->pool]) {
@@ -120,12 +102,67 @@ static bool visit(void *context, const struct event *event)
     return true;
 }
 
+static const struct failure *fatal_failure(const struct gpu_report *gpu)
+{
+    const struct failure *last = NULL, *both[] = {&gpu->failed_request, &gpu->starved_call};
+    for (size_t i = 0; i < COUNT_OF(both); i++)
+        if (both[i]->attempt && !both[i]->attempt->survived &&
+            (!last || both[i]->cause.number > last->cause.number))
+            last = both[i];
+    return last;
+}
+
 const struct moment *gpu_report_moment(const struct gpu_report *gpu, const char **name)
 {
-    const struct moment *request = &gpu->failed_request.moment, *call = &gpu->starved_call.moment;
-    const struct moment *failure = request->event > call->event ? request : call;
-    *name = gpu->chosen.event ? "chosen moment" : failure->event ? "failure" : "peak";
-    return gpu->chosen.event ? &gpu->chosen : failure->event ? failure : &gpu->peak;
+    const struct failure *failure = fatal_failure(gpu);
+    *name = gpu->chosen.event ? "chosen moment" : failure ? "failure" : "peak";
+    return gpu->chosen.event ? &gpu->chosen : failure ? &failure->moment : &gpu->peak;
+}
+
+static int latest_first(const void *a, const void *b)
+{
+    return COMPARE(((const struct moment *)b)->time_us, ((const struct moment *)a)->time_us);
+}
+
+// A process leaves no event as it ends, so those that were at work most lately are the likeliest to be there
+// still.
+static struct moment *list_neighbours(const struct report *report, const struct event *cause)
+{
+    const struct gpu *gpus = report->catalog->gpus, *own = &gpus[cause->site->gpu];
+    struct moment *neighbours = NULL;
+    FOR_EACH (other, own->uuid ? report->gpus : NULL)
+        if (gpus[other->gpu].uuid == own->uuid && gpus[other->gpu].process != own->process)
+            arrput(neighbours, ((struct moment){other->gpu, cause->number, other->stop_us}));
+    ARRAY_SORT(neighbours, latest_first);
+    if (arrlen(neighbours) > MOST_NEIGHBOURS)
+        arrsetlen(neighbours, MOST_NEIGHBOURS);
+    return neighbours;
+}
+
+static struct failure failure_of(const struct report *report, const struct failed_attempt *attempt)
+{
+    if (!attempt)
+        return (struct failure){0};
+    const struct event *cause = &attempt->cause;
+    return (struct failure){*cause,
+                            attempt->report,
+                            attempt,
+                            {cause->site->gpu, cause->number, cause->time_us},
+                            list_neighbours(report, cause)};
+}
+
+static void settle_failures(struct pass *pass, struct gpu_report *gpu)
+{
+    loops_finish(&gpu->loops);
+    attempts_finish(&gpu->attempts);
+    gpu->failed_request = failure_of(pass->report, gpu->attempts.request);
+    gpu->starved_call = failure_of(pass->report, gpu->attempts.call);
+    const struct gpu_failures *failures = &pass->report->failures.gpus[gpu->gpu];
+    const struct failed_attempt *first = attempts_first_fatal(&gpu->attempts);
+    const struct failure *last = fatal_failure(gpu);
+    int64_t event = failures->fault ? failures->firsts[FAILED_KERNEL][0] : last ? last->cause.number : 0;
+    gpu->failure_phase = hmget(pass->failure_phases, event);
+    gpu->stop_us = first ? first->cause.time_us : failures->fault ? failures->fault_us : gpu->stop_us;
 }
 
 static void sum_gpus(struct report *report)
@@ -138,6 +175,7 @@ static void sum_gpus(struct report *report)
     // An opaque pool knows of peaks between its samples.
     FOR_EACH (reported, report->pools) {
         const struct pool *pool = &report->catalog->pools[reported->pool];
+        reported->waiting = report->peaks.pools[reported->pool].waiting_at_peak;
         report->gpus[pool->gpu].pooled = level_higher(report->gpus[pool->gpu].pooled, pool->peak);
     }
     for (row_id id = 1; id < arrlen(report->gpus); id++) {
@@ -161,29 +199,24 @@ static bool first_pass(struct trace *trace, const struct report_options *options
     };
     FOR_EACH (pool, report->pools)
         pass.pools[pool->pool] = pool;
-    bool *relevant = heap_zeroed(arrlenu(catalog->sites), sizeof *relevant);
-    FOR_EACH (site, catalog->sites)
-        relevant[site - catalog->sites] = site_follows_program(catalog, site);
     struct followers followers = {0};
-    struct follower *loop_searches = NULL;
     followers_add(&followers, peaks_start(&report->peaks, catalog));
     followers_add(&followers, usage_start(&report->usage, catalog));
     followers_add(&followers, failures_start(&report->failures, catalog));
     followers_add(&followers, (struct follower){visit, &pass});
     for (row_id gpu = 1; gpu < arrlen(catalog->gpus); gpu++) {
         arrput(pass.gpus_of[catalog->gpus[gpu].process], gpu);
-        arrput(loop_searches, loop_search_start(catalog, gpu, relevant));
-        followers_add(&followers, arrlast(loop_searches));
+        followers_add(&followers, loops_start(&report->gpus[gpu].loops, report->tree, gpu));
+        followers_add(&followers, attempts_start(&report->gpus[gpu].attempts, &report->gpus[gpu].loops));
     }
     bool ok = followers_pass(&followers, trace, error);
     usage_finish(&report->usage);
-    FOR_EACH (search, loop_searches)
-        report->gpus[search->gpu].loop = loop_search_finish(*search);
+    for (row_id gpu = 1; gpu < arrlen(catalog->gpus); gpu++)
+        settle_failures(&pass, &report->gpus[gpu]);
     sum_gpus(report);
     for (size_t i = 0; i < arrlenu(catalog->processes); i++)
         arrfree(pass.gpus_of[i]);
-    arrfree(loop_searches);
-    free(relevant);
+    hmfree(pass.failure_phases);
     free(pass.gpus_of);
     free(pass.pools);
     return ok;
@@ -200,6 +233,10 @@ static struct moment **wanted_moments(struct report *report)
             if (moments[i]->event)
                 arrput(wanted, moments[i]);
         }
+        FOR_EACH (neighbour, gpu->failed_request.neighbours)
+            arrput(wanted, neighbour);
+        FOR_EACH (neighbour, gpu->starved_call.neighbours)
+            arrput(wanted, neighbour);
     }
     return wanted;
 }
@@ -220,7 +257,16 @@ static struct follower start_contents(struct report *report)
     return follower;
 }
 
-// Takes the moments that the first pass chose, and gathers each finding's evidence.
+static void project(struct gpu_report *gpu)
+{
+    growths_finish(&gpu->growths);
+    const struct failure *failure = &gpu->failed_request;
+    const struct pool_state *state =
+        failure->attempt ? moment_pool(&failure->moment, failure->cause.site->pool) : NULL;
+    projection_make(&gpu->projection, &gpu->failing_step, &gpu->growths, state ? state->level.reserved : 0);
+}
+
+// Takes the moments, the loops and the step that the first pass chose, and gathers each finding's evidence.
 static bool second_pass(struct trace *trace, struct report *report, struct error *error)
 {
     struct followers followers = {0};
@@ -229,11 +275,18 @@ static bool second_pass(struct trace *trace, struct report *report, struct error
     followers_add(&followers, moments);
     struct follower contents = start_contents(report);
     followers_add(&followers, contents);
+    struct gpu_report *gpus = report->gpus + 1, *end = report->gpus + arrlen(report->gpus);
+    for (struct gpu_report *gpu = gpus; gpu < end; gpu++) {
+        followers_add(&followers, growths_start(&gpu->growths, &gpu->loops, &gpu->attempts));
+        followers_add(&followers, failing_step_start(&gpu->failing_step, &gpu->attempts));
+    }
     struct finding_context *contexts = findings_start(trace, report, &followers, error);
     bool ok = followers_pass(&followers, trace, error);
     moments_finish(moments);
     contents_finish(contents);
     arrfree(wanted);
+    for (struct gpu_report *gpu = gpus; gpu < end; gpu++)
+        project(gpu);
     ok = ok && findings_detect(report, contexts);
     findings_end(contexts);
     return ok;
@@ -245,11 +298,18 @@ bool report_build(struct trace *trace, const struct report_options *options, str
     const struct catalog *catalog = trace_catalog(trace);
     *report = (struct report){.path = trace_path(trace), .catalog = catalog};
     list_pools(report);
+    report->tree = call_tree_create(catalog);
     for (row_id id = 0; id < arrlen(catalog->gpus); id++)
-        arrput(report->gpus, (struct gpu_report){.gpu = id});
-    FOR_EACH (site, catalog->sites)
-        arrput(report->gpus[site->gpu].sites, site);
+        arrput(report->gpus, ((struct gpu_report){id, report->tree->gpus[id].sites}));
     return first_pass(trace, options, report, error) && second_pass(trace, report, error);
+}
+
+static void failure_free(struct failure *failure)
+{
+    moment_free(&failure->moment);
+    FOR_EACH (neighbour, failure->neighbours)
+        moment_free(neighbour);
+    arrfree(failure->neighbours);
 }
 
 void report_free(struct report *report)
@@ -259,13 +319,17 @@ void report_free(struct report *report)
         contents_free(&pool->contents);
     }
     FOR_EACH (gpu, report->gpus) {
-        arrfree(gpu->sites);
+        projection_free(&gpu->projection);
+        failing_step_free(&gpu->failing_step);
+        growths_free(&gpu->growths);
+        attempts_free(&gpu->attempts);
+        loops_free(&gpu->loops);
         ledger_free(&gpu->ledger);
         phases_free(&gpu->phases);
         moment_free(&gpu->peak);
         moment_free(&gpu->chosen);
-        moment_free(&gpu->failed_request.moment);
-        moment_free(&gpu->starved_call.moment);
+        failure_free(&gpu->failed_request);
+        failure_free(&gpu->starved_call);
     }
     FOR_EACH (finding, report->findings)
         finding_free(finding);
@@ -274,5 +338,6 @@ void report_free(struct report *report)
     arrfree(report->findings);
     usage_free(&report->usage);
     peaks_free(&report->peaks);
+    call_tree_free(report->tree);
     free(report->failures.gpus);
 }

@@ -4,7 +4,7 @@
 #include "report/analysis/contents.h"
 #include "report/analysis/moment.h"
 #include "report/analysis/phases.h"
-#include "report/analysis/steps.h"
+#include "report/analysis/projection.h"
 #include "report/analysis/timeline.h"
 #include "report/finding.h"
 #include "trace/follow/failures.h"
@@ -16,29 +16,35 @@ struct pool_report {
     struct held_line *at_peak;
     struct contents contents; // at its GPU's chosen moment or failure, else at its own peak
     struct timeline timeline;
+    uint64_t waiting;  // of that peak: freed, and waiting for other streams
     uint64_t own_peak; // in use by its own count, where it was sampled
 };
 
-// The first failure of its sort that nothing overcame. `cause` has no site where there was none.
+// The failure of its sort that a verdict is about. `cause` has no site where there was none.
 struct failure {
     struct event cause;  // the request, or the driver call
     struct event report; // the library's status that it surfaced as; no site where none did
+    const struct failed_attempt *attempt;
     struct moment moment;
+    struct moment *neighbours; // other processes of the trace on the same GPU
 };
 
 struct gpu_report {
     row_id gpu;
-    const struct site **sites;
+    const struct site *const *sites;
     struct ledger ledger; // at the end, with the peaks of the whole run
     struct moment peak, chosen;
     struct failure failed_request, starved_call;
     struct level pooled;    // the most that its pools held, and had in use, at once
     uint64_t outside_bytes; // the most that the process held outside them
-    bool stopped;           // by a failure that nothing overcame
-    int64_t stop_us;        // of the first such failure, else of its last event
-    struct loop loop;
+    int64_t stop_us;        // of the first failure that the job did not survive, else of its last event
+    struct loops loops;
+    struct attempts attempts;
+    struct growths growths;
+    struct failing_step failing_step;
+    struct projection projection;
     struct phases phases;
-    struct phase_path peak_phase, failure_phase; // when the most was in use, and at that failure
+    struct phase_path peak_phase, failure_phase; // when the most was in use, and at the failure
 };
 
 // The moment for the ledger, where the user names one: after an event, or a time from the start.
@@ -54,6 +60,7 @@ struct report {
     bool checked;              // the trace has the driver's own figures
     bool has_accesses;
     uint64_t unexplained_bytes;
+    struct call_tree *tree;
     struct peaks peaks;
     struct usage usage;
     struct trace_failures failures;
@@ -68,5 +75,6 @@ CHECKED bool report_build(struct trace *trace, const struct report_options *opti
                           struct error *error);
 void report_free(struct report *report);
 
-// The moment that the user chose, else the last failure, else the peak; `name` says which.
+// The moment that the user chose, else the failure that the job did not survive, else the peak; `name` says
+// which.
 const struct moment *gpu_report_moment(const struct gpu_report *gpu, const char **name);

@@ -164,17 +164,29 @@ static struct line_text name_of(const struct candidate *candidate)
     return name;
 }
 
+// What the job really reserved, unless that was under other conditions than those that are tuned for.
+static uint64_t peak_to_beat(const struct tune *tune, const struct candidate *recorded)
+{
+    const struct pool *pool = &tune->workload.catalog->pools[tune->workload.pool];
+    return tune->workload.hidden_retries && !tune->known.skipped_count
+               ? MIN(pool->peak.reserved, recorded->result.peak.reserved)
+               : recorded->result.peak.reserved;
+}
+
 static char *summarise_change(const struct tune *tune)
 {
     const struct candidate *best = tune->candidates, *recorded = tune_recorded(tune);
     uint64_t peak = best->result.peak.reserved;
     const char *about = candidate_is_modelled(best) ? "about " : "";
     if (best->result.failures_passed)
-        return heap_format("%s gets past the failure", name_of(best).text);
-    if (!recorded || !candidate_fits(recorded) || recorded->result.peak.reserved <= peak)
+        return heap_format("%s gets past the failure%s", name_of(best).text,
+                           tune->judged.move_count > 1 ? ", and through a projection of what was to come"
+                                                       : "");
+    if (!recorded || !candidate_fits(recorded) || peak_to_beat(tune, recorded) <= peak)
         return heap_format("%s fits, with a peak of %s%s%s", name_of(best).text, about, size_text(peak).text,
-                           recorded ? ", where the recorded settings do not" : "");
-    uint64_t before = recorded->result.peak.reserved;
+                           recorded && !candidate_fits(recorded) ? ", where the recorded settings do not"
+                                                                 : "");
+    uint64_t before = peak_to_beat(tune, recorded);
     return heap_format("%s lowers the peak from %s to %s%s, by %s (%.1f%%)", name_of(best).text,
                        size_text(before).text, about, size_text(peak).text, size_text(before - peak).text,
                        100.0 * (double)(before - peak) / (double)before);
@@ -193,6 +205,9 @@ static char *summarise_failure(const struct tune_report *report)
     if (result->failure.at_start)
         return heap_format("%s: the best needs a pool of %s, and there is no room for that", verdict,
                            size_text(result->failure.size).text);
+    if (report->cause && result->failure.recorded && tune->judged.move_count > 1)
+        return heap_format("%s: under each, a projection of what was to come still runs out of memory",
+                           verdict);
     return heap_format("%s: under the best, %s for %s still fails%s", verdict, site_action(site),
                        size_text(result->failure.size).text, site_suffix(catalog, site).text);
 }
@@ -261,14 +276,20 @@ static void warn_of_validation(struct tune_report *report)
         WARN(report, "the job peaked at %s under a limit that the trace does not show: give it as --capacity",
              size_text(tune->workload.catalog->pools[tune->workload.pool].peak.reserved).text);
     if (!tune->workload.catalog->pools[tune->workload.pool].requests && !tune->workload.failure.site)
-        WARN(report,
-             "the trace is one moment with no history, so it cannot show what a setting does to the job");
+        WARN(
+            report,
+            "the table only lays out that moment anew: for advice, call torch.cuda.memory._record_memory_history() before the job's steps, or use gpumem record");
     else if (tune->workload.catalog->run.trimmed_event)
         WARN(report,
              "the trace is trimmed, so all figures but the recorded one are approximate, and may be too low");
     else if (best->result.approximate)
         WARN(report,
              "the trace starts with memory in use, which was laid out anew, so the figures are approximate");
+    if (tune->known.skipped_count && !report->cause)
+        WARN(
+            report,
+            "this sizes the job as it finally ran, without %s attempt%s that ran out of memory: see gpumem report",
+            count_text(tune->known.skipped_count).text, tune->known.skipped_count > 1 ? "s" : "");
     if (tune->workload.neighbour_failed && candidate_fits(best) && !best->result.failures_passed)
         WARN(report, "a request to another pool failed, and this does not mend that: see gpumem report");
     if (tune->workload.fault)
@@ -276,29 +297,91 @@ static void warn_of_validation(struct tune_report *report)
              tune->workload.fault);
 }
 
+static int by_start(const void *a, const void *b)
+{
+    return COMPARE(((const struct event_range *)a)->start, ((const struct event_range *)b)->start);
+}
+
+// The job is sized as it finally ran, without the attempts that it gave up.
+static void skip_attempts(struct tune_report *report, const struct attempts *attempts)
+{
+    FOR_EACH (range, attempts->ranges)
+        if (range->start < attempts->survived_until && range->end != INT64_MAX)
+            arrput(report->skipped, *range);
+    ARRAY_SORT(report->skipped, by_start);
+    struct tune *tune = &report->tune;
+    tune->judged.skipped = tune->known.skipped = report->skipped;
+    tune->judged.skipped_count = tune->known.skipped_count = arrlenu(report->skipped);
+}
+
+// A failed job is tuned by the report's own verdict and projection.
+static bool diagnose(struct tune_report *report, struct error *error)
+{
+    struct tune *tune = &report->tune;
+    const struct pool *pool = &trace_catalog(tune->trace)->pools[tune->judged.pool];
+    if (!pool->failures && !tune->survived_until)
+        return true;
+    if (!report_build(tune->trace, &(struct report_options){0}, &report->diagnosis, error))
+        return false;
+    const struct gpu_report *gpu = &report->diagnosis.gpus[pool->gpu];
+    const struct failed_attempt *failed = gpu->attempts.request;
+    FOR_EACH (finding, report->diagnosis.findings)
+        if (!report->cause && finding->gpu == pool->gpu && finding->of_failed_request &&
+            finding->severity == SEVERITY_ERROR)
+            report->cause = finding;
+    if (failed && report->cause && failed->cause.site->pool == tune->judged.pool) {
+        tune->judged = projection_script(&gpu->projection, &gpu->failing_step, true);
+        tune->known = projection_script(&gpu->projection, &gpu->failing_step, false);
+    }
+    if (!report->cause || (failed && !failed->survived))
+        skip_attempts(report, &gpu->attempts);
+    return true;
+}
+
+// A figure that holds under the recorded settings needs nothing else to be changed.
+static void find_shortfall(struct tune_report *report)
+{
+    const struct tune *tune = &report->tune;
+    const struct candidate *best = tune->candidates, *recorded = tune_recorded(tune);
+    // Where the judgement rests on a guess at the future, so would any figure.
+    if (tune->judged.move_count != tune->known.move_count)
+        return;
+    bool as_recorded =
+        recorded && tune->recorded_margin.known && tune->recorded_margin.of_limit == tune->margin.of_limit;
+    report->shrink =
+        as_recorded ? shortfall(tune, recorded, tune->recorded_margin) : shortfall(tune, best, tune->margin);
+    if (!as_recorded && report->shrink)
+        report->shrink_lines = remedies_lines(&tune->workload, best, tune->capacity);
+}
+
 static bool build(struct trace **traces, const struct replay_options *options, progress_shower *progress,
                   struct tune_report *report, struct error *error)
 {
     struct tune *tune = &report->tune;
     *report = (struct tune_report){0};
-    if (!tune_run(traces, options, progress, tune, error) || !find_greedy_line(tune->trace, report, error))
+    if (!tune_choose(traces, options, tune, error) || !diagnose(report, error) ||
+        !tune_run(traces, options, progress, tune, error) || !find_greedy_line(tune->trace, report, error))
         return false;
     const struct candidate *best = tune->candidates;
     if (tune->release_helps)
         report->release_call = remedies_release(remedies_of(tune->workload.framework), tune->workload.python);
     if (!candidate_fits(best)) {
         report->verdict = TUNE_NO_HELP;
-        report->shrink = shortfall(tune, best, tune->margin);
-        report->neighbour = find_neighbour(tune, report->shrink);
+        find_shortfall(report);
+        report->neighbour = find_neighbour(tune, shortfall(tune, best, tune->margin));
         find_last_resort(report);
         report->summary = summarise_failure(report);
         if (!find_holders(tune->trace, report, error))
             return false;
+    } else if (!tune->workload.catalog->pools[tune->workload.pool].requests && !tune->workload.failure.site) {
+        report->verdict = TUNE_KEEP;
+        report->summary = heap_copy(
+            "nothing can be advised: the trace is one moment with no history, so it cannot show what a setting does to the job");
     } else if (candidate_is_recorded(best)) {
         report->verdict = TUNE_KEEP;
         report->summary =
             heap_format("keep the recorded settings: none is clearly better than their peak of %s",
-                        size_text(best->result.peak.reserved).text);
+                        size_text(peak_to_beat(tune, best)).text);
     } else {
         report->verdict = TUNE_CHANGE;
         report->summary = summarise_change(tune);
@@ -336,6 +419,10 @@ bool tune_report_build(struct trace **traces, const struct replay_options *optio
 void tune_report_free(struct tune_report *report)
 {
     tune_free(&report->tune);
+    if (report->diagnosis.catalog)
+        report_free(&report->diagnosis);
+    arrfree(report->skipped);
+    free(report->shrink_lines);
     free(report->summary);
     free(report->lines);
     free(report->last_lines);

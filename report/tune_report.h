@@ -2,6 +2,7 @@
 #pragma once
 
 #include "replay/tune/run.h"
+#include "report/report.h"
 #include "trace/follow/greedy_lines.h"
 #include "trace/follow/holdings.h"
 
@@ -13,6 +14,9 @@ enum tune_verdict {
 
 struct tune_report {
     struct tune tune;
+    struct report diagnosis;     // only of a trace with failures
+    const struct finding *cause; // its verdict on the tuned GPU, or null
+    struct event_range *skipped;
     enum tune_verdict verdict;
     char *summary;
     char *lines;                 // to paste; null unless the verdict is to change
@@ -20,6 +24,7 @@ struct tune_report {
     struct greedy_line greedy;   // a line that seems to size its request from free memory
     uint64_t greedy_line_shrink; // by how much that must shrink for the recorded settings to fit
     uint64_t shrink;             // how much less must be live where nothing fits; 0 where that is not known
+    char *shrink_lines;          // the setting that this figure needs; null for the recorded one
     row_id neighbour;            // another pool on the GPU that holds that much
     struct held_line *holders;   // the lines that hold most there, as a growing array
     const struct candidate *last_resort; // one that fits there, but was set aside

@@ -17,6 +17,7 @@ struct engine {
         STAGE_ENDED,
     } stage;
     size_t unused_slot;
+    bool faulted;
     struct replayed_pool replayed;
     struct recorded_pool recorded;
     struct checkpoint checkpoint;
@@ -74,7 +75,7 @@ static bool on_pool_event(struct engine *engine, const struct event *event)
     case EVENT_ALLOCATE:
         return !request || (recorded_start(recorded, event) && on_request(engine, event));
     case EVENT_FAILURE:
-        return !request || !event_out_of_memory(event) ||
+        return !request || !event_out_of_memory(event) || !event->size ||
                (recorded_start(recorded, event) &&
                 replayed_failed_request(replayed, event, recorded->level.reserved));
     case EVENT_SEGMENT_ALLOCATE:
@@ -149,6 +150,17 @@ bool engine_follow(void *state, const struct event *event)
     struct engine *engine = state;
     if (event->allocation)
         engine->unused_slot = MAX(engine->unused_slot, event->allocation->slot + 1);
+    // Neither what the job got over, nor what only follows from a kernel's fault, ends a replay.
+    struct event passed;
+    engine->faulted |= event_is_fatal(event);
+    if (!event->allocation && !event->recovered &&
+        (event->number < engine->spec.survived_until || engine->faulted) &&
+        failure_sort_of(engine->catalog, event) < FAILED_KERNEL) {
+        passed = *event;
+        passed.recovered = true;
+        event = &passed;
+        engine->result.failures_survived += !engine->faulted;
+    }
     if (engine->stage == STAGE_REPLAYING && !replay_event(engine, event))
         engine->stage = failed_in_library(engine) ? STAGE_AWAITING_STATUS : STAGE_ENDED;
     if (engine->stage == STAGE_AWAITING_STATUS && event->type == EVENT_LIBRARY_FAILURE) {
@@ -200,6 +212,15 @@ bool engine_run(struct trace *trace, const struct replay_spec *spec, struct back
                 enum placement placement, struct run_result *result, struct error *error)
 {
     struct engine *engine = engine_create(trace_catalog(trace), spec, backend, placement);
-    bool scanned = trace_scan(trace, gpu_of(engine), engine_follow, engine, error);
-    return engine_finish(engine, result, scanned ? error : &(struct error){0}) && scanned;
+    struct script_reader reader = {spec->script, trace_catalog(trace), engine_follower(engine)};
+    bool scanned = spec->script && spec->script->pool == spec->pool
+                       ? trace_scan(trace, gpu_of(engine), script_follow, &reader, error)
+                       : trace_scan(trace, gpu_of(engine), engine_follow, engine, error);
+    script_reader_free(&reader);
+    if (!engine_finish(engine, result, scanned ? error : &(struct error){0}) || !scanned)
+        return false;
+    // The made-up requests stand for the one that failed.
+    result->failures_passed += reader.made_up && result->outcome == OUTCOME_OK;
+    result->failure.recorded |= reader.made_up && result->outcome == OUTCOME_OOM;
+    return true;
 }

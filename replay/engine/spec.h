@@ -2,6 +2,7 @@
 #pragma once
 
 #include "replay/engine/allocator.h"
+#include "replay/engine/script.h"
 #include "trace/model/catalog.h"
 
 // What to replay, and under which conditions. A size of 0 is the recorded one.
@@ -17,9 +18,11 @@ struct replay_spec {
     bool one_stream;    // as if all requests came on the default stream
     bool alone;         // as if no other process were on the GPU
     bool probes;        // repeat the recorded accesses
-    uint64_t first_requests; // stop after so many; 0 for all
-    int64_t until;           // only whether it gets past this event matters; 0 for the whole trace
-    bool until_inexact;      // stop where it first parts from the recording
+    const struct script *script; // null for the trace as it is
+    int64_t survived_until;      // a recorded failure before this event does not end the replay
+    uint64_t first_requests;     // stop after so many; 0 for all
+    int64_t until;               // only whether it gets past this event matters; 0 for the whole trace
+    bool until_inexact;          // stop where it first parts from the recording
 };
 
 // Whether the spec's strategy, with the settings that it starts from, is the recorded pool's.
@@ -43,14 +46,15 @@ struct run_result {
     uint64_t driver_calls; // that those cost
     uint64_t retries;      // requests for which the pool had to wait for the GPU
     uint64_t capacity, limit;
-    bool exact;               // at every request the pool was as it was in the recording
-    bool from_cut;            // trimmed history was passed over
-    bool approximate;         // a checkpoint's blocks were asked for anew
-    bool capacity_missed;     // the strategy would have sized itself by the GPU
-    bool blurred;             // other processes on the GPU may have moved the reserved bytes
-    uint64_t failures_passed; // requests and calls that failed for good in the recording, and not here
-    uint64_t silent_accesses; // stale or overrunning, and no fault under this strategy
-    uint64_t others_left_out; // the most that other processes held, where the spec is `alone`
+    bool exact;                 // at every request the pool was as it was in the recording
+    bool from_cut;              // trimmed history was passed over
+    bool approximate;           // a checkpoint's blocks were asked for anew
+    bool capacity_missed;       // the strategy would have sized itself by the GPU
+    bool blurred;               // other processes on the GPU may have moved the reserved bytes
+    uint64_t failures_passed;   // requests and calls that failed for good in the recording, and not here
+    uint64_t failures_survived; // that the job went on after, and so does the replay
+    uint64_t silent_accesses;   // stale or overrunning, and no fault under this strategy
+    uint64_t others_left_out;   // the most that other processes held, where the spec is `alone`
     uint64_t outside_retries;
     bool redid_line;                     // a retry had to start its line again
     uint64_t assumed_need;               // of a failed call that never said how much it needed

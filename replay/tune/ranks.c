@@ -2,6 +2,7 @@
 
 #include "lib/containers.h"
 #include "lib/text.h"
+#include "trace/follow/failures.h"
 
 bool ranks_choose_trace(const struct tuner *tuner)
 {
@@ -20,19 +21,24 @@ bool ranks_choose_trace(const struct tuner *tuner)
            FAIL(tuner->error, "none of the %td traces has such a rank, GPU or pool", arrlen(tuner->traces));
 }
 
-void ranks_list(const struct tuner *tuner)
+bool ranks_list(const struct tuner *tuner)
 {
     struct tune *tune = tuner->tune;
     const struct pool *chosen = &tune->workload.catalog->pools[tune->workload.pool];
     FOR_EACH (trace, tuner->traces) {
         const struct catalog *catalog = trace_catalog(*trace);
+        struct gpu_failures *failures;
+        if (!gpu_failures_find(*trace, &failures, tuner->error))
+            return false;
         for (row_id id = 1; id < arrlen(catalog->pools); id++) {
             const struct pool *pool = &catalog->pools[id];
             if (pool != chosen && catalog_pool_counts(catalog, id) && !pool->opaque &&
                 text_equal(pool->name, chosen->name))
-                arrput(tune->ranks, ((struct other_rank){*trace, id}));
+                arrput(tune->ranks, ((struct other_rank){*trace, id, failures[pool->gpu].survived_until}));
         }
+        free(failures);
     }
+    return true;
 }
 
 struct trial ranks_trial(const struct tuner *tuner, trial_method *method, const struct other_rank *rank)
@@ -41,6 +47,8 @@ struct trial ranks_trial(const struct tuner *tuner, trial_method *method, const 
     const struct pool *pool = &trace_catalog(rank->trace)->pools[rank->pool];
     trial.trace = rank->trace;
     trial.spec.pool = rank->pool;
+    trial.spec.script = NULL;
+    trial.spec.survived_until = rank->survived_until;
     trial.floor = pool->peak.requested;
     return trial;
 }

@@ -6,6 +6,6 @@
 // Of several traces, takes the one whose pool failed first, or else peaked highest.
 CHECKED bool ranks_choose_trace(const struct tuner *tuner);
 // Every other pool of the same framework, since all get the same line.
-void ranks_list(const struct tuner *tuner);
+CHECKED bool ranks_list(const struct tuner *tuner);
 // Of the first choice.
 struct trial ranks_trial(const struct tuner *tuner, trial_method *method, const struct other_rank *rank);

@@ -19,7 +19,10 @@ static void believe_recording(struct tune *tune, struct candidate *recorded)
         result->failure.site = (row_id)(workload->failure.site - workload->catalog->sites);
         result->failure.event = workload->failure.number;
         result->failure.size = workload->failure.size;
-    } else if (!workload->failure.site && candidate_is_modelled(recorded)) {
+    } else if (!workload->failure.site && !workload->fault && !tune->known.skipped_count &&
+               (candidate_is_modelled(recorded) ||
+                (candidate_fits(recorded) && !workload->hidden_retries &&
+                 pool_shows_segments(&workload->catalog->pools[workload->pool])))) {
         result->outcome = OUTCOME_OK;
         result->peak.reserved = workload->catalog->pools[workload->pool].peak.reserved;
     }
@@ -31,14 +34,16 @@ static bool start(struct tuner *tuner)
     struct replay_options options = *tuner->options;
     struct replay replay;
     options.device = DEVICE_SIM;
+    options.script = &tune->judged;
     if (tuner->progress)
         tuner->progress("replaying the recording", 0, 1);
     if (!replay_run(tune->trace, &options, &replay, tuner->error) ||
-        !workload_read(tune->trace, replay.spec.pool, &tune->workload, tuner->error))
+        !workload_read(tune->trace, &tune->known, replay.spec.survived_until, &tune->workload, tuner->error))
         return false;
     tuner->placement = replay.placement == PLACE_ASCENDING ? PLACE_ASCENDING : PLACE_DESCENDING;
     tuner->recorded_placement = replay.placement == PLACE_RECORDED ? PLACE_RECORDED : tuner->placement;
     tune->capacity = replay.result.capacity;
+    tune->survived_until = replay.spec.survived_until;
 
     struct candidate recorded = {.strategy = replay.spec.strategy, .result = replay.result};
     // No setting mends a fault, so here accesses are not repeated.
@@ -110,12 +115,24 @@ static bool try_limits(const struct tuner *tuner)
     return run_and_add(tuner, "trying limits", trials);
 }
 
+bool tune_choose(struct trace **traces, const struct replay_options *options, struct tune *tune,
+                 struct error *error)
+{
+    struct replay replay = {0};
+    *tune = (struct tune){.many_traces = arrlen(traces) > 1};
+    if (!ranks_choose_trace(&(struct tuner){traces, options, NULL, tune, error}) ||
+        !replay_choose_pool(tune->trace, options, &replay, error))
+        return false;
+    tune->judged.pool = tune->known.pool = replay.spec.pool;
+    tune->survived_until = replay.spec.survived_until;
+    return true;
+}
+
 bool tune_run(struct trace **traces, const struct replay_options *options, progress_shower *progress,
               struct tune *tune, struct error *error)
 {
     struct tuner tuner = {traces, options, progress, tune, error};
-    *tune = (struct tune){.many_traces = arrlen(traces) > 1};
-    if (!ranks_choose_trace(&tuner) || !start(&tuner) || !try_recipes(&tuner) || !try_limits(&tuner))
+    if (!start(&tuner) || !try_recipes(&tuner) || !try_limits(&tuner))
         return false;
     ranking_drop_repeats(tune);
     ranking_settle(tune);

@@ -8,6 +8,7 @@
 struct other_rank {
     const struct trace *trace;
     row_id pool;
+    int64_t survived_until;
     struct run_result result;
     uint64_t smallest_gpu;
 };
@@ -21,6 +22,11 @@ struct margin {
 struct tune {
     struct trace *trace; // the one that has the chosen pool
     bool many_traces;
+    // What its candidates are given, set between tune_choose and tune_run. A setting must carry all of
+    // `judged`. Sizes
+    // go by `known`, which leaves out guesses at the future.
+    struct script judged, known;
+    int64_t survived_until;
     struct workload workload;
     uint64_t capacity;
     // Growing arrays. The first is in order, best first, and never empty; the second holds the rest, each

@@ -57,7 +57,8 @@ static bool examine_leader(const struct tuner *tuner, enum objection *objection)
 bool validate_find_leader(const struct tuner *tuner)
 {
     struct tune *tune = tuner->tune;
-    ranks_list(tuner);
+    if (!ranks_list(tuner))
+        return false;
     while (arrlen(tune->candidates) && candidate_fits(tune->candidates)) {
         enum objection objection = ranking_doubt_lead(tune);
         if (!objection && !examine_leader(tuner, &objection))

@@ -12,16 +12,18 @@ struct workload_scan {
     struct level level;
     const struct site *last_request;
     uint64_t managed;
+    int64_t survived_until;
 };
 
 static bool follow(void *context, const struct event *event)
 {
     struct workload_scan *scan = context;
     struct workload *workload = scan->workload;
+    bool counts = event->number >= scan->survived_until && !workload->fault;
     const struct catalog *catalog = workload->catalog;
     const struct site *site = event_allocation_site(event);
     bool ours = site->pool == workload->pool;
-    bool ran_out = event_is_request_oom(catalog, event);
+    bool ran_out = counts && event_is_request_oom(catalog, event);
     bool refused = ran_out && ours;
     workload->neighbour_failed |= ran_out && !ours;
     if (ours)
@@ -45,7 +47,8 @@ static bool follow(void *context, const struct event *event)
         !tunings[catalog->pools[site->pool].framework].asks_largest_block &&
         !tunings[workload->framework].asks_largest_block)
         workload->pluggable = event->type == EVENT_QUERY;
-    if (!workload->failure.site && (refused || event_is_outside_oom(catalog, event)))
+
+    if (!workload->failure.site && (refused || (counts && event_is_outside_oom(catalog, event))))
         workload->failure = *event;
     if (event->allocation && site->kind == KIND_MANAGED && event->type != EVENT_FREE)
         scan->managed += event->type == EVENT_ALLOCATE ? event->size : -event->size;
@@ -78,9 +81,11 @@ static enum framework_id framework_that_asks(void)
     return id;
 }
 
-bool workload_read(struct trace *trace, row_id id, struct workload *workload, struct error *error)
+bool workload_read(struct trace *trace, const struct script *script, int64_t survived_until,
+                   struct workload *workload, struct error *error)
 {
     const struct catalog *catalog = trace_catalog(trace);
+    row_id id = script->pool;
     const struct pool *pool = &catalog->pools[id];
     bool recording = text_equal(catalog->run.source, SOURCE_RECORDING);
     *workload = (struct workload){.catalog = catalog,
@@ -92,8 +97,15 @@ bool workload_read(struct trace *trace, row_id id, struct workload *workload, st
                                   .outside_known = recording || catalog->gpus[pool->gpu].total_bytes};
     if (pool_framework(pool)->is_driver)
         workload->framework = framework_over_driver(workload);
-    if (!trace_scan(trace, pool->gpu, follow, &(struct workload_scan){workload}, error))
+    // It reads on to the trace's end, which may have a fault.
+    struct script skips = {id, script->skipped, script->skipped_count};
+    struct workload_scan scan = {workload, .survived_until = survived_until};
+    struct script_reader reader = {&skips, catalog, {follow, &scan}};
+    bool ok = trace_scan(trace, pool->gpu, script_follow, &reader, error);
+    script_reader_free(&reader);
+    if (!ok)
         return false;
+    workload->floor = MAX(workload->floor, script->need);
     workload->framework = workload->pluggable ? framework_that_asks() : workload->framework;
     workload->cut_short |= workload->failure.site || workload->fault || workload->neighbour_failed;
     return true;

@@ -1,6 +1,7 @@
 // What `tune` must know of the recorded job, besides its requests.
 #pragma once
 
+#include "replay/engine/script.h"
 #include "trace/store/reader.h"
 
 struct workload {
@@ -11,16 +12,18 @@ struct workload {
     bool python, many_streams;
     uint64_t floor;           // the peak of live requests, with any that failed for good
     struct event floor_event; // the request that first reached it
-    struct event failure;  // the first for want of memory that nothing overcame; no site where there was none
-    bool neighbour_failed; // a request to another pool on the GPU did
-    const char *fault;     // the status of a fault on the GPU
-    bool cut_short;        // the trace does not show all that the job would have asked for
-    bool outside_known;    // the trace shows the memory outside the pool
-    uint64_t others;       // the most that other processes held on the GPU
+    struct event failure;    // for want of memory, that the job did not survive; no site where there was none
+    bool neighbour_failed;   // a request to another pool on the GPU did
+    const char *fault;       // the status of a fault on the GPU
+    bool cut_short;          // the trace does not show all that the job would have asked for
+    bool outside_known;      // the trace shows the memory outside the pool
+    uint64_t others;         // the most that other processes held on the GPU
     uint64_t hidden_retries; // by the recorded pool, under a limit that the trace does not show
 };
 
-CHECKED bool workload_read(struct trace *trace, row_id pool, struct workload *workload, struct error *error);
+// Of the script's pool, as the script has it. Failures before the event `survived_until` do not count.
+CHECKED bool workload_read(struct trace *trace, const struct script *script, int64_t survived_until,
+                           struct workload *workload, struct error *error);
 
 // A variable of its environment, or null.
 const char *workload_variable(const struct workload *workload, const char *name);

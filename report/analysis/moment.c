@@ -25,10 +25,10 @@ struct pass {
     struct moment **moments;
     size_t left;
     struct gpu_state *gpus;
-    const struct gpu_state *gpu; // of the moment that is being taken
-    struct level *levels;        // by pool
-    uint64_t *private_reserved;  // by pool
-    size_t *places;              // by slot: where it is among its GPU's live ones
+    const struct gpu_state *gpu;          // of the moment that is being taken
+    struct level *levels;                 // by pool
+    uint64_t *private_reserved, *waiting; // by pool
+    size_t *places;                       // by slot: where it is among its GPU's live ones
 };
 
 // A segment or a page with live blocks in it.
@@ -141,7 +141,7 @@ static void find_unmapped(const struct pass *pass, const struct segment *segment
 
 static struct pool_state take_pool(const struct pass *pass, struct moment *moment, row_id pool)
 {
-    struct pool_state state = {.pool = pool, .level = pass->levels[pool]};
+    struct pool_state state = {.pool = pool, .level = pass->levels[pool], .waiting = pass->waiting[pool]};
     struct segment *segments = segments_of(pass, pool);
     split_idle(pass, segments, &state);
     if (!text_equal(pass->catalog->pools[pool].name, POOL_DRIVER))
@@ -239,6 +239,7 @@ static bool visit(void *context, const struct event *event)
     } else if (event_segment_change(event)) {
         follow_segments(pass, event);
     }
+    waiting_apply(&pass->waiting[site->pool], pass->catalog, event);
     level_apply(&pass->levels[site->pool], pass->catalog, event);
     ledger_follow(&gpu->ledger, pass->catalog, event);
     return true;
@@ -259,6 +260,7 @@ struct follower moments_start(const struct catalog *catalog, struct moment **mom
         .left = arrlenu(moments),
         .gpus = heap_zeroed(arrlenu(catalog->gpus), sizeof *pass->gpus),
         .levels = heap_zeroed(arrlenu(catalog->pools), sizeof *pass->levels),
+        .waiting = heap_zeroed(arrlenu(catalog->pools), sizeof *pass->waiting),
         .private_reserved = heap_zeroed(arrlenu(catalog->pools), sizeof *pass->private_reserved),
     };
     for (row_id pool = 1; pool < arrlen(catalog->pools); pool++)
@@ -278,6 +280,7 @@ void moments_finish(struct follower follower)
     }
     free(pass->gpus);
     free(pass->levels);
+    free(pass->waiting);
     free(pass->private_reserved);
     arrfree(pass->places);
     free(pass);

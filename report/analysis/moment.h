@@ -8,6 +8,7 @@
 struct pool_state {
     row_id pool;
     struct level level;
+    uint64_t waiting;    // of level.requested: freed, and not yet usable, since other streams have work on it
     uint64_t releasable; // idle, in segments or pages that nothing uses
     uint64_t stuck;      // idle, in split segments and in the private pools of graphs
     uint64_t unmapped;   // counted by the pool, with no memory behind it

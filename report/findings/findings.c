@@ -9,14 +9,20 @@
     ROW(device_assert)                                                                                       \
     ROW(stale_pointer)                                                                                       \
     ROW(starved_outside_pool)                                                                                \
+    ROW(oversized_request)                                                                                   \
+    ROW(held_by_exception)                                                                                   \
     ROW(fragmentation)                                                                                       \
+    ROW(other_process)                                                                                       \
+    ROW(pinned_cache)                                                                                        \
+    ROW(leak)                                                                                                \
+    ROW(outlier_step)                                                                                        \
     ROW(out_of_capacity)                                                                                     \
     ROW(allocator_unsupported)                                                                               \
-    ROW(leak)                                                                                                \
+    ROW(caught_oom)                                                                                          \
+    ROW(deferred_free)                                                                                       \
     ROW(hidden_memory)                                                                                       \
     ROW(stream_cache)                                                                                        \
     ROW(setting_ignored)                                                                                     \
-    ROW(other_process)                                                                                       \
     ROW(stray_context)                                                                                       \
     ROW(pinned_rounding)                                                                                     \
     ROW(unfreed)
@@ -31,21 +37,45 @@ const char *finding_kind_at(size_t place)
     return place < COUNT_OF(kinds) ? kinds[place]->name : NULL;
 }
 
-const char *finding_kind_named(const char *name)
+static size_t place_of(const char *name)
 {
     size_t place = 0;
     while (place < COUNT_OF(kinds) && !text_equal(kinds[place]->name, name))
         place++;
-    return finding_kind_at(place);
+    return place;
+}
+
+const char *finding_kind_named(const char *name)
+{
+    return finding_kind_at(place_of(name));
+}
+
+enum finding_needs finding_kind_needs(const char *name)
+{
+    return kinds[place_of(name)]->needs;
+}
+
+// Of a GPU's errors, a fault ends the job whatever came before it, and otherwise the last failure does.
+static bool is_graver(const struct finding *one, const struct finding *other)
+{
+    if (one->severity != other->severity || one->gpu != other->gpu)
+        return one->severity < other->severity;
+    return one->severity == SEVERITY_ERROR && other->failure_event &&
+           (!one->failure_event || one->failure_event > other->failure_event);
 }
 
 static void put_gravest_first(struct report *report)
 {
     struct finding *sorted = NULL;
-    for (enum severity severity = SEVERITY_ERROR; severity <= SEVERITY_NOTE; severity++)
-        FOR_EACH (finding, report->findings)
+    for (enum severity severity = SEVERITY_ERROR; severity <= SEVERITY_NOTE; severity++) {
+        FOR_EACH (finding, report->findings) {
+            ptrdiff_t at = arrlen(sorted);
+            while (finding->severity == severity && at && is_graver(finding, &sorted[at - 1]))
+                at--;
             if (finding->severity == severity)
-                arrput(sorted, *finding);
+                arrins(sorted, at, *finding);
+        }
+    }
     arrfree(report->findings);
     report->findings = sorted;
 }
@@ -68,8 +98,7 @@ struct finding_context *findings_start(struct trace *trace, struct report *repor
             context.evidence[i] = heap_zeroed(1, kinds[i]->evidence_size);
             struct follower follower = kinds[i]->watch(&context, context.evidence[i]);
             follower.gpu = gpu;
-            if (follower.follow)
-                followers_add(followers, follower);
+            followers_add(followers, follower);
         }
         arrput(contexts, context);
     }
@@ -124,12 +153,15 @@ struct finding *finding_add(struct finding_context *context, enum severity sever
 
 bool context_is_open(const struct finding_context *context, const struct failure *failure)
 {
-    return failure->cause.site && !context->explained[failure == &context->gpu->starved_call];
+    return failure->attempt && !failure->attempt->survived &&
+           !context->explained[failure == &context->gpu->starved_call];
 }
 
-void context_close(struct finding_context *context, const struct failure *failure)
+void context_close(struct finding_context *context, const struct failure *failure, struct finding *finding)
 {
     context->explained[failure == &context->gpu->starved_call] = true;
+    finding->failure_event = failure->cause.number;
+    finding->of_failed_request = failure == &context->gpu->failed_request;
 }
 
 row_id context_pool(const struct finding_context *context, const char *name)
@@ -201,10 +233,15 @@ void say_pool_state(const struct catalog *catalog, const struct pool_state *stat
                     size_text(state->releasable + state->stuck).text);
         return;
     }
-    FINDING_SAY(finding->evidence, "%s held %s: %s live, %s idle and releasable, %s stuck in split segments.",
+    char waiting[64] = "";
+    if (state->waiting)
+        text_append(waiting, sizeof waiting, " %s freed and waiting for a stream,",
+                    size_text(state->waiting).text);
+    FINDING_SAY(finding->evidence,
+                "%s held %s: %s live,%s %s idle and releasable, %s stuck in split segments.",
                 pool_title(pool), size_text(state->level.reserved).text,
-                size_text(state->level.requested).text, size_text(state->releasable).text,
-                size_text(state->stuck).text);
+                size_text(state->level.requested - state->waiting).text, waiting,
+                size_text(state->releasable).text, size_text(state->stuck).text);
 }
 
 void say_held_lines(const struct catalog *catalog, const char *heading, const struct held_line *holders,

@@ -31,6 +31,7 @@ struct finding_kind {
     void (*forget)(void *evidence);
     // False only where the trace cannot be read.
     bool (*detect)(struct finding_context *context, void *evidence);
+    enum finding_needs needs;
 };
 
 // Returns a context for each GPU, whose followers are to have one pass before detection.
@@ -43,9 +44,10 @@ void findings_end(struct finding_context *contexts);
 struct finding *finding_add(struct finding_context *context, enum severity severity, const struct site *site,
                             uint64_t bytes, const char *format, ...) PRINTF_LIKE(5);
 
-// Whether the failure happened and still wants a diagnosis; and marks it as having one.
+// Whether the failure happened, the job did not survive it, and it still wants a diagnosis.
 bool context_is_open(const struct finding_context *context, const struct failure *failure);
-void context_close(struct finding_context *context, const struct failure *failure);
+// Makes the finding the failure's diagnosis.
+void context_close(struct finding_context *context, const struct failure *failure, struct finding *finding);
 
 // The GPU's pool of this name, or 0.
 row_id context_pool(const struct finding_context *context, const char *name);
@@ -66,6 +68,9 @@ void pool_size_offer(const struct finding_context *context, row_id pool, uint64_
 // Whether the call is a pool's constructor; and if so, offers a size that it would have got.
 bool site_makes_pool(const struct site *site);
 void pool_size_offer_first(const struct event *cause, struct finding *finding);
+
+// pinned_rounding.c: whether an allocation of this size is a block of PyTorch's pinned allocator.
+bool site_pins_for_pytorch(const struct catalog *catalog, const struct site *site, uint64_t size);
 
 // What findings say alike.
 // The call that the user saw fail.

@@ -1,5 +1,6 @@
-// The pool held enough memory, in the wrong pieces. That is decided by replaying under other settings.
-#include "report/findings/findings.h"
+// The pool held enough memory, in the wrong pieces. That is so only where another setting carries the whole
+// projection.
+#include "report/findings/verdict.h"
 #include "report/remedies/table.h"
 
 static void offer(const struct finding_context *context, row_id id, const char *remedy,
@@ -14,62 +15,97 @@ static void offer(const struct finding_context *context, row_id id, const char *
     free(settings);
 }
 
-// Where no setting helps.
-static bool offer_others(struct finding_context *context, const struct event *cause,
-                         const struct pool_state *state, struct finding *finding)
+// What gets the job through, as a replay's options and in words.
+struct cure {
+    const char *setting, *strategy;
+    uint64_t size;
+};
+
+static bool carries(struct finding_context *context, struct replay_spec spec, bool *passes)
 {
-    const struct pool *pool = &context->catalog->pools[state->pool];
+    struct run_result result;
+    bool ok = verdict_simulate(context, spec, true, &result);
+    *passes = ok && result.outcome == OUTCOME_OK;
+    return ok;
+}
+
+static bool find_cure(struct finding_context *context, const struct pool *pool, struct cure *cure)
+{
     const struct remedies *remedies = remedies_of(pool->framework);
-    uint64_t size = 0;
-    if (pool_is_sized_once(pool) && !pool_size_larger(context, cause, state, &size))
-        return false;
-    if (size)
-        pool_size_offer(context, state->pool, size, finding);
-    if (remedies->less_fragmenting)
-        FINDING_SAY(finding->fixes, "%s", remedies_way(remedies, remedies->less_fragmenting)->line);
-    FINDING_SAY(finding->fixes,
-                "allocate what lives longest first, since an allocator that wastes nothing gets past it");
-    finding_offer_replay(context, finding, state->pool, "--strategy=direct");
-    return true;
+    bool passes = false;
+    for (const char *const *setting = remedies->against_fragmentation; setting && *setting && !passes;
+         setting++) {
+        if (!carries(context, (struct replay_spec){.config = *setting}, &passes))
+            return false;
+        cure->setting = passes ? *setting : NULL;
+    }
+    struct replay_spec other = {0};
+    if (!passes && remedies->less_fragmenting) {
+        if (!strategy_named(remedies->less_fragmenting, &other.strategy, context->error) ||
+            !carries(context, other, &passes))
+            return false;
+        cure->strategy = passes ? remedies->less_fragmenting : NULL;
+    }
+    return !pool_is_sized_once(pool) ||
+           pool_size_larger(context, &context->gpu->failed_request.cause, verdict_pool(context), &cure->size);
+}
+
+static void say_projection(const struct finding_context *context, struct finding *finding)
+{
+    const struct projection *projection = &context->gpu->projection;
+    if (projection->from_earlier_step)
+        FINDING_SAY(finding->evidence, "Finished from the one before it, %s needs %s live, within %s.%s",
+                    verdict_step_text(context).text, size_text(projection->need).text,
+                    verdict_room_text(context).text,
+                    projection->steps_vary
+                        ? " The steps vary in size, so a larger one than any so far may need more."
+                        : "");
+    else
+        FINDING_SAY(finding->evidence,
+                    "No earlier step shows what the job would have asked for next, so it may yet need more.");
+    if (projection->growth && projection->growth->bytes >= MIB)
+        FINDING_SAY(
+            finding->evidence,
+            "Each %s also keeps %s more%s. The projection includes %s more of them, and a longer job must stop that.",
+            unit_name(projection->growth->loop->unit, 1), size_text(projection->growth->rate).text,
+            site_suffix(context->catalog, projection->growth->sources->site).text,
+            count_text(projection->horizon).text);
 }
 
 static bool explain_failure(struct finding_context *context, const struct failure *failure)
 {
     const struct event *cause = &failure->cause;
     const struct pool *pool = &context->catalog->pools[cause->site->pool];
-    const struct pool_state *state = moment_pool(&failure->moment, cause->site->pool);
-    const char *remedy = NULL;
-    bool passes = false;
-    if (!state || pool->opaque || !pool_shows_segments(pool) || text_equal(pool->name, POOL_DRIVER))
+    const struct pool_state *state = verdict_pool(context);
+    const struct projection *projection = &context->gpu->projection;
+    struct cure cure = {0};
+    // A pool that is sized once and too small is short of capacity, though a larger size mends that too.
+    uint64_t room = state && pool_is_sized_once(pool) ? state->level.reserved : projection->room;
+    // No allocator packs blocks quite without gaps, whatever one simulation says.
+    if (!verdict_can_simulate(context) || projection->need + projection->added > room - room / 100)
         return true;
-    for (const char *const *setting = remedies_of(pool->framework)->against_fragmentation;
-         setting && *setting && !passes; setting++) {
-        struct replay_spec spec = {.pool = state->pool, .config = *setting};
-        if (!replay_gets_past(context->trace, spec, cause->number, &passes, context->error))
-            return false;
-        remedy = passes ? spec.config : NULL;
-    }
-    // With no pool at all, nothing is lost between blocks.
-    if (!passes && (!pool_is_sized_once(pool) || state->releasable + state->stuck >= cause->size) &&
-        !replay_gets_past(context->trace,
-                          (struct replay_spec){.pool = state->pool, .strategy = &direct_strategy},
-                          cause->number, &passes, context->error))
+    if (!find_cure(context, pool, &cure))
         return false;
-    if (!passes)
+    if (!cure.setting && !cure.strategy && !cure.size)
         return true;
 
-    context_close(context, failure);
     struct finding *finding = finding_add(
         context, SEVERITY_ERROR, cause->site, state->stuck,
         "out of memory by fragmentation: a request for %s failed%s with %s idle in the pool%s%s%s",
         size_text(cause->size).text, site_suffix(context->catalog, cause->site).text,
-        size_text(state->stuck + state->releasable).text, remedy ? "; " : "", remedy ? remedy : "",
-        remedy ? " gets past it" : "");
-    say_pool_state(context->catalog, state, finding);
+        size_text(state->stuck + state->releasable).text, cure.setting ? "; " : "",
+        cure.setting ? cure.setting : "", cure.setting ? " gets past it" : "");
+    say_projection(context, finding);
     say_held_lines(context->catalog, "Idle memory pinned by small live blocks", state->pins, finding);
-    if (!remedy)
-        return offer_others(context, cause, state, finding);
-    offer(context, state->pool, remedy, finding);
+    verdict_close(context, finding);
+    if (cure.setting)
+        offer(context, state->pool, cure.setting, finding);
+    if (cure.size)
+        pool_size_offer(context, state->pool, cure.size, finding);
+    if (cure.strategy) {
+        FINDING_SAY(finding->fixes, "%s", remedies_way(remedies_of(pool->framework), cure.strategy)->line);
+        finding_offer_replay(context, finding, state->pool, "--strategy=%s", cure.strategy);
+    }
     return true;
 }
 
@@ -107,4 +143,5 @@ static bool detect(struct finding_context *context, void *evidence)
            note_waste(context, context_pool(context, POOL_PYTORCH));
 }
 
-const struct finding_kind fragmentation_finding = {"fragmentation", .detect = detect};
+const struct finding_kind fragmentation_finding = {"fragmentation", .detect = detect,
+                                                   .needs = NEEDS_REQUESTS};

@@ -1,210 +1,291 @@
-// What a line holds grows steadily from step to step, to the end of the loop.
-//
-// The loop is cut into windows, and a line's floor is the least that it held in each. Floors ignore whatever
-// comes and goes within a step, and what is freed as the program ends.
-#include "report/analysis/steps.h"
-#include "report/findings/findings.h"
+// What steps leave behind. It is an error where it filled the GPU.
+#include "report/findings/verdict.h"
 
 enum {
-    // The last window is the last step alone, which shows a cache that has only just levelled off.
-    WINDOWS = 9,
     FEWEST_HANDLES = 8,
     MOST_REPORTED = 3,
+    // A step that keeps so many of a forward pass's tensors keeps its graph.
+    FEWEST_IN_A_GRAPH = 4,
+    // Briefer growth that a setting carries is only a remark in that finding.
+    FEWEST_TURNS_BESIDE_A_FIX = 10,
 };
 
-struct series {
-    struct series_key {
-        row_id line;
-        uint16_t backward, kind;
-        const char *library;
-    } key;
-    const struct site *site;
-    struct holding now, floors[WINDOWS];
-    struct holding before; // at the last sign of a step, in thin history
+// What one loop leaves behind of one sort: memory, or the handles made at one line with all that they bring.
+struct leak {
+    const struct growth *growth;
+    const struct growing_source *main; // the one to name
+    struct held_line *lines;
+    uint64_t bytes, rate, reached, at_failure;
+    uint64_t forward_count;
 };
 
-struct watch {
-    const struct catalog *catalog;
-    struct loop loop;
-    struct series *series;
-    struct {
-        const struct site *key;
-        ptrdiff_t value;
-    } * series_of;
-    uint64_t step;
-    int window; // -1 before the loop
-};
-
-static uint64_t window_start(const struct loop *loop, int window)
+static const struct growing_source *handle_at(const struct growth *growth, row_id line)
 {
-    return 1 + (loop->steps - 2) * (uint64_t)window / (WINDOWS - 1);
+    FOR_EACH (source, growth->sources)
+        if (source->site->line == line && kind_is_handle(source->site->kind) &&
+            site_makes_handle(source->site) && source->site->kind != KIND_MODULE &&
+            source->last.count - source->first.count >= FEWEST_HANDLES)
+            return source;
+    return NULL;
 }
 
-static uint64_t between(uint64_t before, uint64_t now, double share)
+// A handle's size is what its creation was measured to take, which includes the library's allocations then.
+static bool is_counted_twice(const struct growth *growth, const struct growing_source *handle)
 {
-    return share < 1 ? (uint64_t)((double)before + ((double)now - (double)before) * share + 0.5) : now;
+    uint64_t brought = 0;
+    FOR_EACH (source, growth->sources)
+        if (source->site->line == handle->site->line && source->site->library == handle->site->library &&
+            !kind_is_handle(source->site->kind))
+            brought += source->bytes;
+    return handle->site->kind == KIND_HANDLE && brought >= handle->bytes / 2;
 }
 
-// Where many steps pass at once, a window may have started partway through them.
-static void take_steps(struct watch *watch, uint64_t steps, bool thin)
+static void add_source(struct finding_context *context, struct leak *leak,
+                       const struct growing_source *source)
 {
-    uint64_t first = watch->step;
-    watch->step += steps;
-    while (watch->window < WINDOWS - 1 && watch->step >= window_start(&watch->loop, watch->window + 1)) {
-        double share = (double)(window_start(&watch->loop, ++watch->window) - first) / (double)steps;
-        for (ptrdiff_t i = 0; i < hmlen(watch->series); i++) {
-            struct series *series = &watch->series[i];
-            series->floors[watch->window] =
-                (struct holding){between(series->before.bytes, series->now.bytes, share),
-                                 between(series->before.count, series->now.count, share)};
-        }
+    if (is_counted_twice(leak->growth, source))
+        return;
+    held_lines_add(&leak->lines, source->site,
+                   (struct holding){source->bytes, source->last.count - source->first.count});
+    leak->bytes += source->bytes;
+    leak->rate += source->rate;
+    leak->reached += source->last.bytes;
+    leak->at_failure += source->at_failure;
+    if (call_site_of(context->report->tree, source->site)->activity == ACTIVITY_FORWARD)
+        leak->forward_count += source->last.count - source->first.count;
+}
+
+static void list_leaks(struct finding_context *context, const struct growth *growth, struct leak **leaks)
+{
+    ptrdiff_t first = arrlen(*leaks);
+    FOR_EACH (source, growth->sources) {
+        bool brought =
+            kind_is_handle(source->site->kind) || source->site->library || source->site->private_pool;
+        const struct growing_source *handle = brought ? handle_at(growth, source->site->line) : NULL;
+        if (!handle && kind_is_handle(source->site->kind))
+            continue;
+        ptrdiff_t at = first;
+        while (at < arrlen(*leaks) &&
+               (handle ? (*leaks)[at].main != handle : kind_is_handle((*leaks)[at].main->site->kind)))
+            at++;
+        if (at == arrlen(*leaks))
+            arrput(*leaks, ((struct leak){growth, handle ? handle : source}));
+        add_source(context, &(*leaks)[at], source);
     }
-    for (ptrdiff_t i = 0; thin && i < hmlen(watch->series); i++)
-        watch->series[i].before = watch->series[i].now;
+    for (struct leak *leak = *leaks + first; arrlen(*leaks) > first && leak <= &arrlast(*leaks); leak++) {
+        held_lines_rank(&leak->lines, context->catalog);
+        // The line that keeps the most may do so from many stacks.
+        for (ptrdiff_t i = arrlen(growth->sources) - 1; !kind_is_handle(leak->main->site->kind) && i >= 0;
+             i--)
+            if (growth->sources[i].site->line == leak->lines->line &&
+                !kind_is_handle(growth->sources[i].site->kind))
+                leak->main = &growth->sources[i];
+    }
 }
 
-static bool follow(void *context, const struct event *event)
+static enum trouble trouble_of(const struct leak *leak)
 {
-    struct watch *watch = context;
-    uint64_t steps = loop_steps_in(&watch->loop, event);
-    if (steps == 1 && watch->step + 1 == watch->loop.steps)
+    if (kind_is_handle(leak->main->site->kind))
+        return TROUBLE_KEPT_HANDLES;
+    if (leak->growth->is_cache && leak->main->by_size)
+        return TROUBLE_GROWING_CACHE;
+    if (leak->main->by_size)
+        return TROUBLE_GROWING_TENSOR;
+    const struct loop *loop = leak->growth->loop;
+    uint64_t made = loop->work.by_activity[ACTIVITY_FORWARD];
+    bool graph = leak->forward_count >= FEWEST_IN_A_GRAPH * (leak->growth->turns - 1) &&
+                 4 * leak->forward_count * (loop->turns - 1) >= made * (leak->growth->turns - 1);
+    return graph ? TROUBLE_KEPT_GRAPH : TROUBLE_KEPT_RESULTS;
+}
+
+// Where a line allocates for several callers, as a wrapper does, and only some of them leak: the one that
+// does.
+static row_id leaking_caller(const struct finding_context *context, const struct leak *leak)
+{
+    const struct catalog *catalog = context->catalog;
+    const struct site *site = leak->main->site;
+    row_id own = site_stack(site), found = 0;
+    while (own && catalog->stacks[own].frame != site->line)
+        own = catalog->stacks[own].caller;
+    FOR_EACH (each, own ? context->report->tree->gpus[site->gpu].sources : NULL) {
+        row_id other = site_stack(*each);
+        bool leaks =
+            (*each)->line != site->line || (*each)->kind != site->kind || (*each)->backward != site->backward;
+        FOR_EACH (source, leak->growth->sources)
+            leaks |= source->site == *each;
+        while (!leaks && other && catalog->stacks[other].frame != site->line)
+            other = catalog->stacks[other].caller;
+        row_id at = own;
+        for (; !leaks && at && other && catalog->stacks[at].frame == catalog->stacks[other].frame;
+             at = catalog->stacks[at].caller)
+            other = catalog->stacks[other].caller;
+        while (!leaks && at && !frame_is_users(&catalog->frames[catalog->stacks[at].frame]))
+            at = catalog->stacks[at].caller;
+        found = !leaks && at && !found ? catalog->stacks[at].frame : found;
+    }
+    return found;
+}
+
+static struct line_text summary_of(const struct finding_context *context, const struct leak *leak)
+{
+    const struct catalog *catalog = context->catalog;
+    const struct site *site = leak->main->site;
+    struct line_text text = {""}, line = site->line || site->backward ? site_text(catalog, site)
+                                                                      : (struct line_text){"the program"};
+    row_id caller = leaking_caller(context, leak);
+    if (caller)
+        text_append(line.text, sizeof line.text, ", called from %s,", line_text(catalog, caller, false).text);
+    if (arrlen(leak->lines) > 1 && leak->lines->holding.bytes < leak->bytes - leak->bytes / 10)
+        text_append(line.text, sizeof line.text, ", with %td more line%s,", arrlen(leak->lines) - 1,
+                    arrlen(leak->lines) > 2 ? "s" : "");
+    struct short_text turns = count_text(leak->growth->turns);
+    const char *units =
+        unit_name(leak->growth->is_cache ? UNIT_TOKEN : leak->growth->loop->unit, leak->growth->turns);
+    if (kind_is_handle(site->kind))
+        text_append(
+            text.text, sizeof text.text,
+            "%s at %s keeps making %s handles that stay alive: %s over %s %s, costing %s", site_action(site),
+            line.text, site->kind == KIND_HANDLE ? site->library : kind_name(site->kind),
+            count_text(leak->main->last.count).text, turns.text, units, size_text(leak->reached).text);
+    else
+        text_append(text.text, sizeof text.text,
+                    "%s keeps %s more with each of %s %s%s%s, and had reached %s", line.text,
+                    size_text(leak->rate).text, turns.text, units, site->call ? ", by " : "",
+                    site->call ? site->call : "", size_text(MAX(leak->reached, leak->at_failure)).text);
+    return text;
+}
+
+static void say_growth(const struct finding_context *context, const struct leak *leak,
+                       struct finding *finding)
+{
+    const struct growing_source *main = leak->main;
+    enum trouble trouble = trouble_of(leak);
+    if (main->by_size)
+        FINDING_SAY(finding->evidence, "%s: it went from %s to %s.",
+                    trouble == TROUBLE_GROWING_CACHE
+                        ? "A cache of keys and values gets larger with each token"
+                        : "One tensor gets larger each time, as by concatenation",
+                    size_text(main->first.bytes).text, size_text(main->last.bytes).text);
+    else
+        FINDING_SAY(finding->evidence,
+                    "Its live allocations went from %s to %s, and were still growing when %s.",
+                    count_text(main->first.count).text, count_text(main->last.count).text,
+                    leak->growth->ends_in_failure ? "memory ran out" : "the loop ended");
+    if (trouble == TROUBLE_KEPT_GRAPH)
+        FINDING_SAY(
+            finding->evidence,
+            "Most of each forward pass stays, as it does where a result that is kept still has autograd's graph.");
+    if (arrlen(leak->lines) > 1)
+        say_held_lines(context->catalog, "Gained", leak->lines, finding);
+    remedies_for(trouble, context->catalog, main->site, &finding->fixes);
+}
+
+// The step would have fitted without it, and it is more than a last straw.
+static bool fills_the_gpu(const struct finding_context *context, const struct leak *leak,
+                          const struct failure *failure)
+{
+    const struct projection *projection = &context->gpu->projection;
+    const struct event *cause = &failure->cause;
+    if (!failure->attempt || context->explained[failure == &context->gpu->starved_call])
         return false;
-    if (steps)
-        take_steps(watch, steps, event->number <= watch->catalog->run.trimmed_event);
-    if (!event->allocation || event->type == EVENT_COMPLETE)
-        return watch->step < watch->loop.steps;
-    ptrdiff_t at = hmget(watch->series_of, event->allocation->site);
-    if (at < 0)
+    if (failure == &context->gpu->starved_call)
+        return leak->at_failure >= MAX(outside_oom_need(cause), failure->moment.ledger.process_bytes / 10);
+    bool own =
+        leak->main->by_size && call_site_of(context->report->tree, cause->site)->source == leak->main->source;
+    uint64_t kept = leak->at_failure + (own ? cause->size : 0);
+    uint64_t need = projection->from_earlier_step ? projection->need
+                                                  : context->gpu->failing_step.live_bytes + cause->size;
+    return sub_saturating(need, kept) <= projection->room && kept >= projection->room / 20;
+}
+
+static bool describe_failure(struct finding_context *context, const struct leak *leak,
+                             const struct failure *failure)
+{
+    const struct event *cause = &failure->cause;
+    bool is_request = failure == &context->gpu->failed_request;
+    uint64_t count = context->gpu->attempts.counts[failure->attempt->sort];
+    FOR_EACH (attempt, context->gpu->attempts.kept)
+        count -= attempt->sort == failure->attempt->sort &&
+                 attempt->cause.number < turn_starts_event(&leak->growth->loop->cycle->starts, 1);
+    char failed[64] = "";
+    if (count > 1)
+        text_append(failed, sizeof failed, ", and %s %s failed", count_text(count).text,
+                    is_request ? "requests" : "calls");
+    struct finding *finding =
+        finding_add(context, SEVERITY_ERROR, leak->main->site, leak->bytes, "%s filled the GPU%s: %s",
+                    trouble_of(leak) == TROUBLE_GROWING_CACHE ? "a growing cache" : "a leak", failed,
+                    summary_of(context, leak).text);
+    say_growth(context, leak, finding);
+    const struct site *site = failure_site(failure);
+    FINDING_SAY(finding->evidence, "The %s that failed was only the last straw: %s%s.",
+                is_request ? "request" : "call", is_request ? size_text(cause->size).text : site_action(site),
+                site_suffix(context->catalog, site).text);
+    if (!is_request) {
+        context_close(context, failure, finding);
         return true;
-    struct series *series = &watch->series[at];
-    bool born = event->type == EVENT_ALLOCATE;
-    series->now.bytes += born ? event->size : -event->size;
-    series->now.count += born ? 1 : UINT64_MAX;
-    series->site = born ? event->site : series->site;
-    if (watch->window >= 0) {
-        struct holding *floor = &series->floors[watch->window];
-        *floor = (struct holding){MIN(floor->bytes, series->now.bytes), MIN(floor->count, series->now.count)};
     }
+    if (!verdict_say_settings(context, finding))
+        return false;
+    verdict_close(context, finding);
     return true;
 }
 
-// By count, not by bytes: one tensor that gets larger, such as a key-value cache, is no leak.
-static bool grows_steadily(const struct holding *floors)
+// A library's own handles that take no memory are not the user's to mend.
+static bool is_harmless(const struct finding_context *context, const struct leak *leak)
 {
-    // The first window may hold the warm-up.
-    const struct holding *first = floors + 1, *last = floors + WINDOWS - 1;
-    for (const struct holding *floor = first; floor + 2 <= last; floor++)
-        if (floor[2].count <= floor->count)
-            return false;
-    uint64_t gained = last->count - first->count, windows = WINDOWS - 2;
-    uint64_t recent = gained >= 2 * windows ? sub_saturating(last->count, last[-1].count) * 2
-                                            : sub_saturating(last->count, last[-2].count);
-    return last->count > first->count && recent * windows >= gained;
+    const struct catalog *catalog = context->catalog;
+    const struct site *site = leak->main->site;
+    return leak->bytes < MIB && (site->stack || !frame_is_users(&catalog->frames[site->line]));
 }
 
-// A model is built layer by layer, in a loop that then ends.
-static bool builds_a_model(const struct catalog *catalog, const struct site *site)
+static bool is_told_already(const struct finding_context *context, const struct leak *leak)
 {
-    static const char *const builders[] = {"__init__", "_apply", "from_pretrained", "load", "_load", NULL};
-    for (row_id stack = site->stack; stack; stack = catalog->stacks[stack].caller)
-        if (text_starts_any(catalog->frames[catalog->stacks[stack].frame].function, builders))
+    FOR_EACH (finding, context->report->findings) {
+        if (finding->gpu != context->gpu->gpu)
+            continue;
+        if (text_equal(finding->kind, "pinned-cache")
+                ? leak->main->site->kind == KIND_PINNED
+                : text_equal(finding->kind, "fragmentation") && finding->failure_event &&
+                      leak->growth == context->gpu->projection.growth &&
+                      leak->growth->turns < FEWEST_TURNS_BESIDE_A_FIX)
             return true;
+    }
     return false;
 }
 
-static struct holding growth_of(const struct series *series)
+static int largest_first(const void *a, const void *b)
 {
-    const struct holding *first = series->floors, *last = series->floors + WINDOWS - 1;
-    return (struct holding){sub_saturating(last->bytes, first->bytes),
-                            sub_saturating(last->count, first->count)};
-}
-
-static bool leaks(const struct watch *watch, const struct series *series)
-{
-    struct holding growth = growth_of(series);
-    bool matters = kind_is_handle(series->key.kind) ? growth.count >= FEWEST_HANDLES : growth.bytes >= MIB;
-    return matters && grows_steadily(series->floors) &&
-           (watch->loop.lasts || !builds_a_model(watch->catalog, series->site));
-}
-
-static void describe(struct finding_context *context, const struct loop *loop, const struct series *series)
-{
-    const struct site *site = series->site;
-    struct holding growth = growth_of(series);
-    // The first window may hold the warm-up.
-    uint64_t rate = sub_saturating(series->floors[WINDOWS - 1].bytes, series->floors[1].bytes) /
-                    (window_start(loop, WINDOWS - 1) - window_start(loop, 1));
-    struct line_text line =
-        site->line || site->backward ? site_text(context->catalog, site) : (struct line_text){"the program"};
-    struct finding *finding;
-    if (kind_is_handle(site->kind)) {
-        finding = finding_add(
-            context, SEVERITY_WARNING, site, growth.bytes,
-            "%s at %s keeps making %s handles that stay alive: %s over %s steps, costing %s",
-            site_action(site), line.text, site->kind == KIND_HANDLE ? site->library : kind_name(site->kind),
-            count_text(series->now.count).text, count_text(loop->steps).text,
-            size_text(series->now.bytes).text);
-        FINDING_SAY(finding->fixes, "make it once and reuse it, or destroy it in each step");
-    } else {
-        finding = finding_add(context, SEVERITY_WARNING, site, growth.bytes,
-                              "%s keeps %s more with each of %s steps%s%s, and had reached %s", line.text,
-                              size_text(rate).text, count_text(loop->steps).text, site->call ? ", by " : "",
-                              site->call ? site->call : "", size_text(series->now.bytes).text);
-        FINDING_SAY(
-            finding->fixes, "%s",
-            site->kind != KIND_REQUEST
-                ? "free what that line allocates in each step"
-                : "drop the references to that line's results, or keep them on the host (.item(), .cpu(), .get()); no allocator setting helps");
-    }
-    FINDING_SAY(finding->evidence,
-                "Its live allocations went from %s to %s, and were still growing when the loop ended.",
-                count_text(series->floors[0].count).text, count_text(series->floors[WINDOWS - 1].count).text);
-}
-
-static int fastest_first(const void *a, const void *b)
-{
-    return COMPARE(growth_of(b).bytes, growth_of(a).bytes);
-}
-
-static struct follower start(const struct finding_context *context, void *evidence)
-{
-    struct watch *watch = evidence;
-    *watch = (struct watch){.catalog = context->catalog, .loop = context->gpu->loop, .window = -1};
-    if (!watch->loop.steps)
-        return (struct follower){0};
-    hmdefault(watch->series_of, -1);
-    FOR_EACH (each, context->gpu->sites) {
-        const struct site *site = *each;
-        struct series_key key = {site->line, site->backward, site->kind, site->library};
-        if (!site_follows_program(watch->catalog, site))
-            continue;
-        if (hmgeti(watch->series, key) < 0)
-            hmputs(watch->series, ((struct series){.key = key, .site = site}));
-        ptrdiff_t at = hmgeti(watch->series, key);
-        hmput(watch->series_of, site, at);
-    }
-    return (struct follower){follow, watch};
-}
-
-static void forget(void *evidence)
-{
-    struct watch *watch = evidence;
-    hmfree(watch->series);
-    hmfree(watch->series_of);
+    const struct leak *one = a, *two = b;
+    return one->bytes != two->bytes ? COMPARE(two->bytes, one->bytes)
+                                    : COMPARE(one->main->source, two->main->source);
 }
 
 static bool detect(struct finding_context *context, void *evidence)
 {
-    const struct watch *watch = evidence;
-    struct series *leaking = NULL;
-    for (ptrdiff_t i = 0; i < hmlen(watch->series); i++)
-        if (leaks(watch, &watch->series[i]))
-            arrput(leaking, watch->series[i]);
-    ARRAY_SORT(leaking, fastest_first);
-    for (ptrdiff_t i = 0; i < MIN(arrlen(leaking), MOST_REPORTED); i++)
-        describe(context, &watch->loop, &leaking[i]);
-    arrfree(leaking);
-    return true;
+    const struct gpu_report *gpu = context->gpu;
+    struct leak *leaks = NULL;
+    FOR_EACH (growth, gpu->growths.all)
+        list_leaks(context, growth, &leaks);
+    ARRAY_SORT(leaks, largest_first);
+    bool ok = true;
+    int told = 0;
+    FOR_EACH (leak, leaks) {
+        const struct failure *failure =
+            fills_the_gpu(context, leak, &gpu->failed_request) ? &gpu->failed_request
+            : fills_the_gpu(context, leak, &gpu->starved_call) ? &gpu->starved_call
+                                                               : NULL;
+        bool matters = !leak->growth->is_cache && !is_told_already(context, leak) &&
+                       (kind_is_handle(leak->main->site->kind) || leak->bytes >= MIB);
+        if (ok && failure)
+            ok = describe_failure(context, leak, failure);
+        else if (matters && told++ < MOST_REPORTED)
+            say_growth(context, leak,
+                       finding_add(context, is_harmless(context, leak) ? SEVERITY_NOTE : SEVERITY_WARNING,
+                                   leak->main->site, leak->bytes, "%s", summary_of(context, leak).text));
+        arrfree(leak->lines);
+    }
+    arrfree(leaks);
+    return ok;
 }
 
-const struct finding_kind leak_finding = {"leak", sizeof(struct watch), start, forget, detect};
+const struct finding_kind leak_finding = {"leak", .detect = detect, .needs = NEEDS_STEPS};

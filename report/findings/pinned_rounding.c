@@ -2,6 +2,12 @@
 // unknown.
 #include "report/findings/findings.h"
 
+bool site_pins_for_pytorch(const struct catalog *catalog, const struct site *site, uint64_t size)
+{
+    return (site->kind == KIND_PINNED || site->kind == KIND_REGISTERED) && !(size & (size - 1)) &&
+           !site->library && stack_enters(catalog, site->native_stack, "/libtorch_cuda.");
+}
+
 static bool detect(struct finding_context *context, void *evidence)
 {
     const struct catalog *catalog = context->catalog;
@@ -10,9 +16,7 @@ static bool detect(struct finding_context *context, void *evidence)
     FOR_EACH (each, context->gpu->sites) {
         const struct site *site = *each;
         uint64_t own = context->report->peaks.sites[site - catalog->sites].largest.value;
-        if ((site->kind == KIND_PINNED || site->kind == KIND_REGISTERED) && own > size &&
-            !(own & (own - 1)) && !site->library &&
-            stack_enters(catalog, site->native_stack, "/libtorch_cuda.")) {
+        if (own > size && site_pins_for_pytorch(catalog, site, own)) {
             largest = site;
             size = own;
         }

@@ -1,5 +1,5 @@
 // Sizes for a pool that never gives memory back, as RMM's and JAX's do.
-#include "report/findings/findings.h"
+#include "report/findings/verdict.h"
 #include "report/remedies/table.h"
 
 // The trace ends at the first call to starve. Libraries load more code and take more memory after that one.
@@ -21,10 +21,14 @@ static bool choose(struct finding_context *context, const struct event *cause, r
         uint64_t size = round_down(sizes[i], 2 * MIB);
         struct line_text config = sizing_of(context->catalog, id, size).remedy.config;
         bool passes = size && size >= least && context->catalog->gpus[pool->gpu].total_bytes;
+        struct replay_spec spec = {.pool = id, .config = config.text};
+        struct run_result result = {.outcome = OUTCOME_OK};
+        bool own = cause->site->pool == id && cause == &context->gpu->failed_request.cause;
         if (passes && !pool->opaque &&
-            !replay_gets_past(context->trace, (struct replay_spec){.pool = id, .config = config.text},
-                              cause->number, &passes, context->error))
+            !(own ? verdict_simulate(context, spec, true, &result)
+                  : replay_gets_past(context->trace, spec, cause->number, &passes, context->error)))
             return false;
+        passes &= result.outcome == OUTCOME_OK;
         *chosen = passes ? size : 0;
     }
     return true;
@@ -51,7 +55,8 @@ bool pool_size_larger(struct finding_context *context, const struct event *cause
     // Where it had that much, it was in pieces, and only a replay could show that less than this will do.
     if (context->catalog->pools[state->pool].opaque && least <= state->level.reserved)
         least = state->level.reserved + cause->size;
-    uint64_t ample = round_up(2 * (state->level.reserved + cause->size), 2 * MIB);
+    uint64_t ample =
+        round_up(2 * MAX(state->level.reserved + cause->size, context->gpu->projection.need), 2 * MIB);
     return choose(context, cause, state->pool,
                   (uint64_t[]){MIN(ample, sub_saturating(reach, GENEROUS_HEADROOM)),
                                MIN(ample, sub_saturating(reach, LEAST_HEADROOM))},

@@ -111,5 +111,5 @@ static bool detect(struct finding_context *context, void *evidence)
     return true;
 }
 
-const struct finding_kind setting_ignored_finding = {"setting-ignored", sizeof(struct history), watch, forget,
-                                                     detect};
+const struct finding_kind setting_ignored_finding = {
+    "setting-ignored", sizeof(struct history), watch, forget, detect, .needs = NEEDS_POOL};

@@ -38,22 +38,22 @@ void say_stack(const struct catalog *catalog, const struct site *site, const cha
 {
     row_id *frames = frames_to_show(catalog, site);
     ptrdiff_t count = arrlen(frames) > 1 ? arrlen(frames) : 0, skipped = 0;
-    if (count)
-        FINDING_SAY(finding->evidence, "%s%s:", heading,
-                    site->forward_stack ? ", in the backward pass of this operation" : "");
+    char list[2048] = "";
     for (ptrdiff_t i = count - 1; i >= 0; i--) {
-        // One more takes no more room than to say that there is one more.
+
         if (count > OUTER_FRAMES + INNER_FRAMES + 1 && i >= INNER_FRAMES && i < count - OUTER_FRAMES &&
             frames[i] != site->line) {
             skipped++;
             continue;
         }
-        if (skipped)
-            FINDING_SAY(finding->evidence, "  (%td more)", skipped);
-        skipped = 0;
         const char *function = catalog->frames[frames[i]].function;
-        FINDING_SAY(finding->evidence, "  %s%s%.100s", line_text(catalog, frames[i], false).text,
-                    function ? " in " : "", function ? function : "");
+        text_append(list, sizeof list, "%s%s%s%s%.100s", *list ? " > " : "", skipped ? "... > " : "",
+                    line_text(catalog, frames[i], false).text, function ? " in " : "",
+                    function ? function : "");
+        skipped = 0;
     }
+    if (count)
+        FINDING_SAY(finding->evidence, "%s%s %s.", heading,
+                    site->forward_stack ? " the backward pass of" : "", list);
     arrfree(frames);
 }

@@ -121,5 +121,5 @@ static bool detect(struct finding_context *context, void *evidence)
     return true;
 }
 
-const struct finding_kind stale_pointer_finding = {"stale-pointer", sizeof(struct bad_accesses), watch,
-                                                   forget, detect};
+const struct finding_kind stale_pointer_finding = {
+    "stale-pointer", sizeof(struct bad_accesses), watch, forget, detect, .needs = NEEDS_ACCESSES};

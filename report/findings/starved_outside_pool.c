@@ -1,7 +1,7 @@
 // A call failed for want of memory while a pool held some that it did not need.
 #include <inttypes.h>
 
-#include "report/findings/findings.h"
+#include "report/findings/verdict.h"
 #include "report/remedies/table.h"
 #include "trace/follow/greedy_lines.h"
 #include "trace/model/failures.h"
@@ -38,7 +38,8 @@ static struct finding *describe(struct finding_context *context, const struct fa
     if (site->kind == KIND_REQUEST)
         text_append(who, sizeof who, "a request to %s", pool_title(&context->catalog->pools[site->pool]));
     struct finding *finding = finding_add(
-        context, SEVERITY_ERROR, site, headroom, "out of memory outside %s%s%s: %s needed %s at %s",
+        context, failure->attempt->survived ? SEVERITY_WARNING : SEVERITY_ERROR, site, headroom,
+        "out of memory outside %s%s%s: %s needed %s at %s",
         *who && idle ? pool_title(&context->catalog->pools[idle->pool]) : "the pool",
         *status.text ? ", reported as " : "", status.text, *who ? who : site_action(site),
         cause->size ? size_text(cause->size).text : "memory", site_text(context->catalog, site).text);
@@ -52,7 +53,9 @@ static struct finding *describe(struct finding_context *context, const struct fa
         FINDING_SAY(finding->evidence, "It failed%s (thread %d).", free_then, cause->site->thread);
     FINDING_SAY(finding->evidence, "It needs at least %s of headroom%s.", size_text(headroom).text,
                 cause->size ? "" : "; that is a guess, since the call never said how much it needed");
-    context_close(context, failure);
+    if (failure->attempt->survived)
+        FINDING_SAY(finding->evidence, "The job went on, without what that call was for.");
+    context_close(context, failure, finding);
     return finding;
 }
 
@@ -161,7 +164,8 @@ static bool diagnose(struct finding_context *context, const struct failure *fail
                      struct greedy_line greedy)
 {
     const struct event *cause = &failure->cause;
-    if (!context_is_open(context, failure))
+    bool is_request = failure == &context->gpu->failed_request;
+    if (is_request ? !context_is_open(context, failure) : !failure->attempt)
         return true;
     uint64_t need = outside_oom_need(cause);
     // The call that failed is seldom the last to need memory.
@@ -169,12 +173,13 @@ static bool diagnose(struct finding_context *context, const struct failure *fail
     const struct pool_state *idle =
         idlest_pool(failure, cause->size ? MAX(sub_saturating(need, cause->free_bytes), 2 * MIB) : 16 * MIB);
 
-    bool is_request = failure == &context->gpu->failed_request;
     // A request that its own limit refused would not have been helped by another pool's memory.
     if (is_request && cause->free_bytes > need + 32 * MIB)
         return true;
 
-    if (!idle && !greedy.site)
+    // Room that a leak will take up is no fix.
+    if ((!idle && !greedy.site) ||
+        verdict_grown_bytes(context) > MAX(idle ? idle->releasable + idle->stuck : 0, greedy.bytes))
         return true;
 
     struct finding *finding = describe(context, failure, idle, headroom);

@@ -109,5 +109,5 @@ static bool detect(struct finding_context *context, void *evidence)
     return true;
 }
 
-const struct finding_kind stream_cache_finding = {"stream-cache", sizeof(struct stream_growth *), watch,
-                                                  forget, detect};
+const struct finding_kind stream_cache_finding = {
+    "stream-cache", sizeof(struct stream_growth *), watch, forget, detect, .needs = NEEDS_REQUESTS};

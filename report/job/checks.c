@@ -289,20 +289,29 @@ static void check_baseline(const struct check_context *context)
     remark_on_differences(context, check);
 }
 
-// Why this kind could have been missed, or null.
 static const char *blind_spot(struct job *job, const char *kind)
 {
-    static const char *const of_requests[] = {"fragmentation", "leak", "stream-cache", NULL};
-    static const char *const of_pools[] = {"out-of-capacity", "setting-ignored", NULL};
-    if (text_starts_any(kind, of_requests))
-        return job->opaque_pool ? job_format(job, "warning: that kind cannot be seen in %s, which is opaque",
-                                             job->opaque_pool)
-                                : NULL;
-    if (!job_recorded(job) && !text_starts_any(kind, of_pools))
+    enum finding_needs needs = finding_kind_needs(kind);
+    if ((needs == NEEDS_REQUESTS || needs == NEEDS_STEPS) && job->opaque_pool)
+        return job_format(job, "warning: that kind cannot be seen in %s, which is opaque", job->opaque_pool);
+    if (needs == NEEDS_STEPS && job_too_short(job))
+        return "warning: " JOB_TOO_SHORT;
+    if ((needs == NEEDS_RECORDING || needs == NEEDS_ACCESSES) && !job_recorded(job))
         return "warning: only a recording can show that kind, and this is an import";
-    if (text_equal(kind, "stale-pointer") && !job->has_accesses)
+    if (needs == NEEDS_ACCESSES && !job->has_accesses)
         return "warning: the trace has no uses of pointers; `gpumem record --access` records them";
     return NULL;
+}
+
+// A script that checks for out-of-capacity wants to hear of any failed request that fragmentation does not
+// explain.
+static bool is_of_kind(const struct finding *finding, const char *kind)
+{
+    if (finding->severity == SEVERITY_NOTE && !text_equal(kind, "unfreed"))
+        return false;
+    return text_equal(finding->kind, kind) ||
+           (text_equal(kind, "out-of-capacity") && finding->of_failed_request &&
+            !text_equal(finding->kind, "fragmentation"));
 }
 
 static void check_findings(struct job *job, const char *kind)
@@ -311,8 +320,7 @@ static void check_findings(struct job *job, const char *kind)
     if (is_ruled_out(job, check) && check->verdict == VERDICT_UNJUDGED)
         return;
     FOR_EACH (finding, job->findings) {
-        if (!text_equal(finding->kind, kind) ||
-            (finding->severity == SEVERITY_NOTE && !text_equal(kind, "unfreed")))
+        if (!is_of_kind(finding, kind))
             continue;
         const char *summary =
             arrlen(job->ranks) > 1

@@ -90,6 +90,8 @@ static void add_rank(struct job *job, const struct report *report, const struct 
     amounts_take(&rank, report, gpu, &job->catalog);
     arrput(job->ranks, rank);
     job->shared |= gpu->ledger.shared;
+    job->has_requests |= rank.requests || (gpu->pooled.requested && !job->opaque_pool);
+    job->has_steps |= loops_tell_growth(&gpu->loops);
 }
 
 static row_id add_frame(struct job *job, struct frame frame)

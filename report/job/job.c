@@ -112,6 +112,11 @@ bool job_recorded(const struct job *job)
     return false;
 }
 
+bool job_too_short(const struct job *job)
+{
+    return job->has_requests && !job->has_steps;
+}
+
 bool job_met_error(const struct job *job)
 {
     return job->findings && job->findings->severity == SEVERITY_ERROR;

@@ -94,6 +94,7 @@ struct job {
     const char *oversized_pool; // one that took its size in advance, and stayed mostly idle
     const char *opaque_pool;
     bool has_accesses;
+    bool has_requests, has_steps; // the second: enough in some loop to show growth
     uint64_t unexplained_bytes;
     struct level last;
     struct notable first_failure, outlier;
@@ -116,6 +117,8 @@ bool job_complete(const struct job *job);
 bool job_finished(const struct job *job);
 // Some trace is a recording, and so knows of more than pools.
 bool job_recorded(const struct job *job);
+#define JOB_TOO_SHORT "the run is too short to tell whether it leaks, since no loop in it took 3 steps"
+bool job_too_short(const struct job *job);
 bool job_met_error(const struct job *job);
 // The first trace whose command failed, or null.
 const struct job_trace *job_failed_trace(const struct job *job);

@@ -13,6 +13,7 @@ static void add_account(cJSON *object, const struct catalog *catalog, const stru
     if (!state)
         return;
     json_count(object, "live_bytes", state->level.requested);
+    json_count(object, "waiting_bytes", state->waiting);
     json_count(object, "releasable_bytes", state->releasable);
     json_count(object, "stuck_bytes", state->stuck);
     json_count(object, "unmapped_bytes", state->unmapped);

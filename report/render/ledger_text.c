@@ -39,6 +39,10 @@ static void print_account(FILE *out, const struct catalog *catalog, const struct
     if (state && pool_is_sized_once(pool))
         text_append(remark, sizeof remark, "%s%s in use", pool->opaque ? "opaque, " : "",
                     size_text(state->level.requested).text);
+    else if (state && state->waiting)
+        text_append(remark, sizeof remark, "%s live, %s waiting for a stream, %s releasable, %s stuck",
+                    size_text(state->level.requested - state->waiting).text, size_text(state->waiting).text,
+                    size_text(state->releasable).text, size_text(state->stuck).text);
     else if (state && state->level.reserved > state->level.requested)
         text_append(remark, sizeof remark, "%s live, %s releasable, %s stuck",
                     size_text(state->level.requested).text, size_text(state->releasable).text,

@@ -77,6 +77,8 @@ void render_replay_json(FILE *out, const struct catalog *catalog, const struct r
     cJSON_AddBoolToObject(document, "approximate", result->approximate);
     cJSON_AddBoolToObject(document, "disturbed_by_other_processes", result->blurred);
     json_count(document, "recorded_failures_passed", result->failures_passed);
+    json_count(document, "recorded_failures_survived", result->failures_survived);
+    cJSON_AddBoolToObject(document, "trace_ended_early", replay_only_ran_out_of_trace(catalog, replay));
     cJSON *faulting = cJSON_AddArrayToObject(document, "faults_under");
     for (unsigned i = 0; strategies[i]; i++)
         if (replay->faults_under >> i & 1)

@@ -56,9 +56,11 @@ static void print_fault(FILE *out, const struct catalog *catalog, const struct r
 static void print_success(FILE *out, const struct run_result *result, const struct pool *recorded)
 {
     if (result->failures_passed) {
-        fputs("ok: this gets past what failed in the recording.\n"
-              "  The trace does not show what the job would have asked for next, so it may yet need more.\n",
-              out);
+        fputs(
+            "ok: this gets past what failed in the recording, which only means that the trace ended there.\n"
+            "  The trace does not show what the job would have asked for next, so it may yet need more.\n"
+            "  `gpumem report` and `gpumem tune` judge a setting by a projection of that.\n",
+            out);
         return;
     }
     fprintf(out, "ok: the peak is %s reserved, ", size_text(result->peak.reserved).text);
@@ -118,6 +120,9 @@ static void print_caveats(FILE *out, const struct replay *replay)
             "note: the trace starts mid-run or is trimmed, and this strategy laid its memory out anew, so the result is approximate\n",
             out);
     const struct run_result *result = &replay->result;
+    if (result->failures_survived)
+        fprintf(out, "note: failures that the job survived, and this went on past: %s\n",
+                count_text(result->failures_survived).text);
     if (result->from_cut)
         fputs("note: the trace is trimmed, so this starts from the layout and peaks recorded at the cut\n",
               out);
@@ -171,9 +176,13 @@ static void print_caveats(FILE *out, const struct replay *replay)
 void render_replay_text(FILE *out, const struct catalog *catalog, const struct replay *replay)
 {
     const struct pool *recorded = &catalog->pools[replay->spec.pool];
-    if (replay->result.outcome == OUTCOME_OK)
+    if (replay->result.outcome == OUTCOME_OK) {
         print_success(out, &replay->result, recorded);
-    else if (replay->result.outcome == OUTCOME_ILLEGAL_ADDRESS)
+        if (replay_only_ran_out_of_trace(catalog, replay) && !replay->result.failures_passed)
+            fputs(
+                "  That only means that the trace ended: the job did not finish, so it may yet need more.\n",
+                out);
+    } else if (replay->result.outcome == OUTCOME_ILLEGAL_ADDRESS)
         print_fault(out, catalog, &replay->result);
     else if (replay->result.outcome == OUTCOME_UNSUPPORTED)
         fprintf(out,

@@ -6,6 +6,7 @@
 #include "report/render/json.h"
 #include "report/render/render.h"
 #include "report/render/sections.h"
+#include "report/render/steps.h"
 
 enum {
     MOST_LINES = 50,
@@ -41,6 +42,7 @@ static void add_pool(cJSON *object, const struct catalog *catalog, const struct 
     json_count(object, "peak_requested_bytes", pool->peak.requested);
     json_count_or_null(object, "peak_reserved_bytes", pool_shows_segments(pool), pool->peak.reserved);
     json_count_or_null(object, "peak_in_use_bytes", report->own_peak, report->own_peak);
+    json_count(object, "waiting_bytes", report->waiting);
     json_count(object, "final_requested_bytes", pool->last.requested);
     json_count_or_null(object, "final_reserved_bytes", pool_shows_segments(pool), pool->last.reserved);
     json_count(object, "failed_requests", pool->failures);
@@ -160,6 +162,7 @@ cJSON *json_report(const struct report *report)
             cJSON_AddItemToArray(note->gap ? warnings : notes, cJSON_CreateString(note->text));
     json_contents(document, catalog, report->pools ? &report->pools->contents : &(struct contents){0});
     json_ranks(document, job);
+    json_steps(document, report);
     cJSON *ledgers = cJSON_AddArrayToObject(document, "ledgers");
     FOR_EACH (gpu, report->gpus)
         if (gpu->gpu)

@@ -3,6 +3,7 @@
 #include "lib/text.h"
 #include "report/render/render.h"
 #include "report/render/sections.h"
+#include "report/render/steps.h"
 #include "report/render/text.h"
 
 enum {
@@ -18,7 +19,7 @@ static double share(uint64_t part, uint64_t whole)
 static void print_allocator(FILE *out, const struct pool *pool)
 {
     fprintf(out, "  allocator  %s", pool->strategy);
-    if (text_equal(pool->name, POOL_PYTORCH))
+    if (pool_framework(pool)->mapping_strategy)
         fputs(text_equal(pool->strategy, "expandable") ? " (in effect: its segments come from cuMemMap)"
                                                        : " (its segments come from cuMemAlloc)",
               out);
@@ -103,6 +104,9 @@ static void print_pool(FILE *out, const struct catalog *catalog, const struct po
         fputs("  reserved   unknown\n", out);
     if (!pool->opaque || pool->peak.requested)
         print_level(out, report, pool, false);
+    if (report->waiting)
+        fprintf(out, "  waiting    %9s of that was freed, and waited for another stream\n",
+                size_text(report->waiting).text);
     if (!pool->opaque && report->own_peak)
         fprintf(out, "  in use     %9s at peak by its own count, with each block's unsplit tail\n",
                 size_text(report->own_peak).text);
@@ -120,11 +124,13 @@ void render_report_text(FILE *out, const struct report *report, enum aspect by)
 {
     struct document document = document_on_terminal(out);
     section_verdict(&document, report);
+    section_failures(&document, report->catalog, &report->gpus[report->first_gpu]);
     text_ledger(out, report->catalog, &report->gpus[report->first_gpu]);
     FOR_EACH (pool, report->pools)
         if (report->catalog->pools[pool->pool].gpu == report->first_gpu)
             print_pool(out, report->catalog, pool, by);
     if (by != ASPECT_LINE && report->job->focus)
         section_holders(&document, report->job->focus, by);
+    section_loops(&document, report->catalog, &report->gpus[report->first_gpu]);
     section_phases(&document, report->job);
 }

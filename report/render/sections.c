@@ -164,6 +164,8 @@ static void say_if_blameless(struct document *document, const struct job *job)
     else if (!troubled && !job->checks)
         document_line(document, NULL, "No failure or %s waste was found%s.",
                       job->findings ? "serious" : "avoidable", finished ? "" : " so far");
+    if (job_too_short(job) && !troubled && !job->checks)
+        document_line(document, "note", JOB_TOO_SHORT);
 }
 
 // Ranks often share their troubles, so each is told once, for the rank in focus where that has it.
@@ -260,10 +262,11 @@ void section_verdict(struct document *document, const struct report *report)
     say_run(document, report);
     say_notes(document, job, true);
     section_checks(document, job);
-    if (job->first_failure.rank)
-        document_line(document, NULL, "%s.", job->first_failure.summary);
+
     say_if_blameless(document, job);
     say_findings(document, job);
+    if (job->first_failure.rank)
+        document_line(document, NULL, "%s.", job->first_failure.summary);
     say_notes(document, job, false);
     say_ranks(document, job);
 }

@@ -62,6 +62,13 @@ static void add_remedies(cJSON *document, const struct tune_report *report)
     const struct workload *workload = &report->tune.workload;
     const struct greedy_line *greedy = &report->greedy;
     json_count_or_null(document, "shrink_bytes", report->shrink, report->shrink);
+    json_text(document, "shrink_needs", report->shrink_lines);
+    cJSON *cause = (report->cause ? cJSON_AddObjectToObject : cJSON_AddNullToObject)(document, "cause");
+    if (report->cause) {
+        json_text(cause, "kind", report->cause->kind);
+        json_text(cause, "summary", report->cause->summary);
+        json_texts(cause, "fixes", (const char **)report->cause->fixes);
+    }
     cJSON *lines = cJSON_AddArrayToObject(document, "lines_to_shrink");
     FOR_EACH (holder, report->holders) {
         cJSON *line = json_append_object(lines);

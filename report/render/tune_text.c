@@ -1,5 +1,7 @@
 #include <string.h>
 
+#include <inttypes.h>
+
 #include "lib/containers.h"
 #include "lib/text.h"
 #include "report/render/text.h"
@@ -78,6 +80,13 @@ static void print_remedies(FILE *out, const struct tune_report *report)
     }
 }
 
+static void print_cause(FILE *out, const struct finding *cause)
+{
+    fprintf(out, "  The cause: %s [%s]\n", cause->summary, cause->kind);
+    if (cause->fixes)
+        fprintf(out, "  fix: %s\n", *cause->fixes);
+}
+
 static void print_ways_to_make_room(FILE *out, const struct tune_report *report)
 {
     const struct tune *tune = &report->tune;
@@ -89,9 +98,13 @@ static void print_ways_to_make_room(FILE *out, const struct tune_report *report)
                 neighbour->opaque ? "see gpumem report" : "gpumem tune --pool=",
                 neighbour->opaque ? "" : neighbour->name);
     if (report->shrink && tune->margin.of_limit)
-        fprintf(out, "  fix: raise the pool's limit by %s\n", size_text(report->shrink).text);
+        fprintf(out, "  fix: raise the pool's limit by %" PRIu64 " MiB\n", report->shrink / MIB);
     else if (tune->workload.others && tune->smallest_gpu && tune->smallest_gpu <= tune->capacity)
         fputs("  fix: give the job a GPU of its own\n", out);
+    // Keeping less only delays what growth or an exception brings about.
+    bool ordinary = !report->cause || report->shrink || text_equal(report->cause->kind, "out-of-capacity");
+    if (!ordinary)
+        return;
     if (arrlen(report->holders) || (!report->greedy.site && !report->release_call))
         fprintf(out, "  fix: keep %s%sless live at once. %s\n",
                 report->shrink ? size_text(report->shrink).text : "", report->shrink ? " " : "",
@@ -102,6 +115,10 @@ static void print_ways_to_make_room(FILE *out, const struct tune_report *report)
     FOR_EACH (holder, report->holders)
         fprintf(out, "    %10s  %s\n", size_text(holder->holding.bytes).text,
                 held_line_text(catalog, holder).text);
+    if (report->shrink_lines) {
+        fputs("  Those figures hold only with this setting:\n", out);
+        print_indented(out, report->shrink_lines);
+    }
     if (report->last_resort) {
         fprintf(out, "   or: this fits in the simulation (%s):\n",
                 objection_text(report->last_resort->objection));
@@ -214,6 +231,8 @@ void render_tune_text(FILE *out, const struct tune_report *report)
 {
     const struct tune *tune = &report->tune;
     fprintf(out, "%s\n", report->summary);
+    if (report->cause && report->verdict == TUNE_NO_HELP)
+        print_cause(out, report->cause);
     if (report->lines) {
         fputc('\n', out);
         print_indented(out, report->lines);

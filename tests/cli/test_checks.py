@@ -109,7 +109,7 @@ class Limits(CheckCase):
 
     def test_bad_usage(self):
         for option, says in (
-            ("--fail-on=leak,lake", "unknown finding kind 'lake'; the finding kinds are starved"),
+            ("--fail-on=leak,lake", "unknown finding kind 'lake'; the finding kinds are illegal-address"),
             ("--fail-on=", "unknown finding kind"),
             ("--max-growth=5%", "needs --baseline"),
             ("--max-growth=-5%", "is no growth"),
@@ -261,7 +261,7 @@ class Imports(SnapshotCase, CheckCase):
         )
         self.assertIsNone(self.report("log.csv")["peak_reserved_bytes"])
         leak, fault = self.checks("log.csv", "--fail-on=leak,illegal-address", status=0)
-        self.assertEqual(leak["remarks"], [])
+        self.assertIn("too short to tell", leak["remarks"][0])
         self.assertIn("only a recording can show that kind", fault["remarks"][0])
         self.assertEqual(self.checks("log.csv", "--max-peak=511", status=1)[0]["metric"], "requested")
         self.assert_unjudged("log.csv", "--max-peak=1T", "--metric=reserved", says="does not have the reserved peak")

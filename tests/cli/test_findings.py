@@ -102,14 +102,14 @@ class Starving(StandinCase):
         self.record_source(FILLED + "handle('cublasCreate_v2')\ntorch.empty_cache()\nhandle('cublasCreate_v2')")
         self.assertEqual(self.findings(), [("starved-outside-pool", "error")])
 
-    def test_a_full_gpu_is_out_of_capacity(self):
-        self.record_source(
+    def test_a_neighbour_that_fills_the_gpu_is_the_cause(self):
+        source = (
             "torch = Torch(); torch.init()\ntorch.empty(2**30)\ntorch.empty(2**30)\ntorch.empty(free_bytes() // 2)\n"
-            "torch.empty(free_bytes() - 24 * MIB)\nhandle('cublasCreate_v2')",
-            env={"STANDIN_OTHERS": str(12 * GIB)},
+            "torch.empty(free_bytes() - 24 * MIB)\nhandle('cublasCreate_v2')"
         )
-        self.finding("out-of-capacity", "error", "cublasCreate", "job.py:6")
-        self.finding("other-process", "warning", "12 GiB")
+        self.record_source(source, env={"STANDIN_OTHERS": str(12 * GIB)})
+        self.finding("other-process", "error", "12 GiB", "cublasCreate", "job.py:6")
+        self.assertEqual(len(self.findings()), 1)
 
     def test_no_room_for_a_context(self):
         self.record_source("start()", env={"STANDIN_OTHERS": str(16 * GIB - MIB)})
@@ -238,6 +238,8 @@ class Loops(StandinCase):
         self.loop("kept.append(alloc(2 * MIB))", after="[free(address) for address in kept]")
         self.finding("leak", "warning", "job.py:4 keeps 2 MiB more with each of 40 steps")
         self.assertEqual(self.loop("step % 10 or alloc(2 * MIB)", steps=100), [("leak", "warning")])
+        self.loop("kept.append(alloc(step * MIB + 1)); len(kept) > 1 and free(kept.pop(0))")
+        self.assertIn("One tensor gets larger", self.finding("leak", "warning", "job.py:4 keeps 1 MiB")["evidence"][0])
         self.loop("handle('cublasCreate_v2')", steps=12)
         self.finding("leak", "warning", "cublasCreate at job.py:4", "cuBLAS handles")
         self.record_source("start()\nfor step in range(30): make('cuStreamCreate', 0)")
@@ -247,7 +249,8 @@ class Loops(StandinCase):
         for body in (
             "step < 34 and alloc(2 * MIB)",
             "kept.append(alloc(2 * MIB)); len(kept) > 20 and free(kept.pop(0))",
-            "kept.append(alloc(step * MIB + 1)); len(kept) > 1 and free(kept.pop(0))",
+            "free(alloc(step * MIB + 1))\n    free(alloc(step * 2 * MIB + 1))\n    kept.append(alloc(step * MIB + 1))"
+            "; len(kept) > 1 and free(kept.pop(0))",
             "kept.append(alloc(2 * MIB)); step % 10 == 9 and [free(kept.pop()) for _ in range(10)]",
             "alloc(4)",
         ):

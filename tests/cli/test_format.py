@@ -9,7 +9,7 @@ from support import BUILD, DATA, Case, main
 # Requests, the requested and reserved peaks, the errors found, and how a replay ends.
 TRACES = {
     "ranks": (23, 9_708_765_184, 16_814_964_736, ["starved-outside-pool"], "oom"),
-    "trimmed": (12_152, 610_271_232, 624_951_296, ["out-of-capacity"], "oom"),
+    "trimmed": (12_152, 610_271_232, 624_951_296, ["oversized-request"], "oom"),
     "imported": (280, 4_899_421_724, 5_435_817_984, ["fragmentation"], "oom"),
     "fault": (3, 134_217_744, 136_314_880, ["illegal-address", "stale-pointer"], "illegal-address"),
 }

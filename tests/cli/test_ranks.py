@@ -107,7 +107,7 @@ class Copies(StandinCase):
             self.gpumem("report", *skewed).stdout,
         )
         self.assertRegex(
-            self.gpumem("report", *skewed).stdout, r"\Arecorded: .*\nrank 1 on b.*\nerror: .*\n  On rank 1"
+            self.gpumem("report", *skewed).stdout, r"\Arecorded: .*\nerror: .*\n  On rank 1(.*\n)+rank 1 on b"
         )
         report = self.report(*skewed)
         self.assertEqual((report["ledgers"][0]["rank"], report["findings"][0]["rank"]), (1, 1))

@@ -67,7 +67,7 @@ class Trimming(StandinCase):
             command = ["record", f"--max-size={SIZE}", *self.program(JOB)]
             self.gpumem(*command, env=env, status=status, start_new_session=True)
             self.assertEqual(self.verdict(), whole)
-            trimmed = self.finding("leak", "warning", "job.py:9 keeps 10", "each of 750 steps", "reached 75 MiB")
+            trimmed = self.finding("leak", "warning", "job.py:9 keeps 25", "steps", "reached 75 MiB")
             self.assertAlmostEqual(trimmed["bytes"], leak, delta=leak / 50)
             self.assertLessEqual((self.folder / "trace.db").stat().st_size, SIZE)
         self.assertTrue(self.report()["trimmed"])
@@ -88,7 +88,7 @@ class Trimming(StandinCase):
                 cupy.tell("malloc_postprocess", size=512, mem_ptr=big + 512)
                 cupy.tell("free_preprocess", mem_ptr=big + 512)
         """)
-        self.assertIn("free_all_blocks()", self.finding("starved-outside-pool", "error")["fixes"][0])
+        self.assertIn("free_all_blocks()", self.finding("starved-outside-pool", "warning")["fixes"][0])
         self.assert_survives_trimming(exact=True)
 
     def test_many_trims_keep_every_total(self):

@@ -11,16 +11,16 @@ enum {
     LIBRARY_SITE,
 };
 
-struct script {
+struct feed {
     struct catalog catalog;
     struct engine *engine;
     int64_t number;
 };
 
-static void begin(struct script *script, const char *config)
+static void begin(struct feed *script, const char *config)
 {
     struct catalog *catalog = &script->catalog;
-    *script = (struct script){0};
+    *script = (struct feed){0};
     catalog_init(catalog);
     arrput(catalog->processes, (struct process){0});
     arrput(catalog->gpus, ((struct gpu){.process = 1, .total_bytes = GIB}));
@@ -32,20 +32,20 @@ static void begin(struct script *script, const char *config)
     script->engine = engine_create(catalog, &spec, backend_sim(), PLACE_DESCENDING);
 }
 
-static bool send(struct script *script, struct event event)
+static bool send(struct feed *script, struct event event)
 {
     event.number = ++script->number;
     return engine_follow(script->engine, &event);
 }
 
-static bool request(struct script *script, enum event_type type, size_t slot, uint64_t size)
+static bool request(struct feed *script, enum event_type type, size_t slot, uint64_t size)
 {
     struct allocation allocation = {.size = size, .site = &script->catalog.sites[REQUEST_SITE], .slot = slot};
     return send(script, (struct event){
                             .type = type, .site = allocation.site, .size = size, .allocation = &allocation});
 }
 
-static struct run_result finish(struct script *script)
+static struct run_result finish(struct feed *script)
 {
     struct run_result result;
     assert_true(engine_finish(script->engine, &result, &(struct error){0}));
@@ -55,7 +55,7 @@ static struct run_result finish(struct script *script)
 
 static void freed_memory_is_used_again(void **state)
 {
-    struct script script;
+    struct feed script;
     begin(&script, NULL);
     assert_true(request(&script, EVENT_ALLOCATE, 7, 600 * MIB));
     assert_true(request(&script, EVENT_FREE, 7, 600 * MIB));
@@ -70,7 +70,7 @@ static void freed_memory_is_used_again(void **state)
 
 static void events_after_a_failure_are_ignored(void **state)
 {
-    struct script script;
+    struct feed script;
     begin(&script, NULL);
     assert_true(request(&script, EVENT_ALLOCATE, 0, 600 * MIB));
     assert_false(request(&script, EVENT_ALLOCATE, 1, 500 * MIB));
@@ -84,7 +84,7 @@ static void events_after_a_failure_are_ignored(void **state)
 
 static void a_failure_takes_the_status_of_the_library_above_it(void **state)
 {
-    struct script script;
+    struct feed script;
     begin(&script, NULL);
     const struct site *site = &script.catalog.sites[LIBRARY_SITE];
     assert_true(
@@ -100,7 +100,7 @@ static void a_failure_takes_the_status_of_the_library_above_it(void **state)
 
 static void a_refused_setting_is_reported_at_the_finish(void **state)
 {
-    struct script script;
+    struct feed script;
     struct error error;
     begin(&script, "colour:red");
     assert_false(request(&script, EVENT_ALLOCATE, 0, MIB));

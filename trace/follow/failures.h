@@ -2,25 +2,20 @@
 #pragma once
 
 #include "trace/follow/follower.h"
-
-enum failure_sort {
-    FAILED_REQUEST, // to a pool, for want of memory
-    FAILED_CALL,    // outside any pool, for want of memory
-    FAILED_KERNEL,
-    FAILURE_SORTS, // and none of them
-};
-
-// Of an event that no retry or fallback overcame.
-enum failure_sort failure_sort_of(const struct catalog *catalog, const struct event *event);
+#include "trace/model/failures.h"
 
 struct gpu_failures {
+    bool refused;  // a request failed for want of memory
     bool starved;  // a call outside any pool failed for want of memory
     bool accesses; // from `record --access`
     int fault;     // the first fatal status, or 0
     const char *fault_name;
+    int64_t fault_us;
+    bool doubtful;     // a request failed that the trace calls recovered
     int64_t failed_us; // when it first starved, faulted or failed a request for good; INT64_MAX for never
     uint64_t counts[FAILURE_SORTS];
-    int64_t firsts[FAILURE_SORTS][4];
+    int64_t firsts[FAILURE_SORTS][4], lasts[FAILURE_SORTS];
+    int64_t survived_until; // see attempts.h
 };
 
 struct trace_failures {
@@ -31,5 +26,6 @@ struct trace_failures {
 struct follower failures_start(struct trace_failures *failures, const struct catalog *catalog);
 void failures_mark(const struct trace_failures *failures, struct marks *marks);
 
-// In a pass of its own. Gives an array by the GPU's row_id, to free.
+// In passes of its own, which also find what the job survived: such failures count for nothing here. Gives an
+// array by the GPU's row_id, to free.
 CHECKED bool gpu_failures_find(struct trace *trace, struct gpu_failures **gpus, struct error *error);

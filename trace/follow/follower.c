@@ -4,6 +4,8 @@
 
 void followers_add(struct followers *followers, struct follower follower)
 {
+    if (!follower.follow)
+        return;
     while (arrlen(followers->by_gpu) <= follower.gpu)
         arrput(followers->by_gpu, NULL);
     arrput(followers->by_gpu[follower.gpu], follower);

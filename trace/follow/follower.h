@@ -17,6 +17,7 @@ struct followers {
     size_t active;
 };
 
+// One with no function is left out.
 void followers_add(struct followers *followers, struct follower follower);
 // An event_visitor for a `struct followers`.
 bool followers_follow(void *followers, const struct event *event);

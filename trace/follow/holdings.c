@@ -104,13 +104,6 @@ void held_lines_rank(struct held_line **lines, const struct catalog *catalog)
     rank(lines, by_line, catalog);
 }
 
-void held_frames_rank(struct held_line **lines, const struct catalog *catalog)
-{
-    rank(lines, by_frame, catalog);
-    FOR_EACH (held, *lines)
-        held->frame_bytes = held->holding.bytes;
-}
-
 struct line_text held_line_text(const struct catalog *catalog, const struct held_line *held)
 {
     return line_explained(catalog, held->line, held->backward, held->frame,

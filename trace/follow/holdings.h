@@ -28,8 +28,6 @@ struct held_line *held_lines_of_pool(const struct holding *holdings, const struc
 // Adds to the site's line in a list that held_lines_rank will then put in order.
 void held_lines_add(struct held_line **lines, const struct site *site, struct holding holding);
 void held_lines_rank(struct held_line **lines, const struct catalog *catalog);
-// The same, with one entry for each explaining frame, and for each line that has none.
-void held_frames_rank(struct held_line **lines, const struct catalog *catalog);
 
 // "finetune.py:35 (in loss_utils.py:59)", or "(3 GiB in ...)" where that frame has only part of it.
 struct line_text held_line_text(const struct catalog *catalog, const struct held_line *held);

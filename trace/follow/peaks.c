@@ -14,6 +14,9 @@ static void follow_pool(struct peaks *peaks, struct gpu_peaks *gpu, const struct
     struct pool_peaks *pool = &peaks->pools[event_allocation_site(event)->pool];
     struct level before = pool->now;
     level_apply(&pool->now, peaks->catalog, event);
+    waiting_apply(&pool->waiting, peaks->catalog, event);
+    if (pool->now.requested > pool->requested.value)
+        pool->waiting_at_peak = pool->waiting;
     reach(&pool->requested, pool->now.requested, 0, event);
     reach(&pool->reserved, pool->now.reserved, 0, event);
     if (event->type == EVENT_SAMPLE)

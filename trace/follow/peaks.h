@@ -21,6 +21,7 @@ struct pool_peaks {
     bool counts; // see catalog_pool_counts
     struct level now;
     struct high requested, reserved, sampled;
+    uint64_t waiting, waiting_at_peak; // of what is requested: freed, and waiting for other streams
 };
 
 // One kind of driver memory or handle, over all processes.

@@ -279,6 +279,13 @@ void level_apply(struct level *level, const struct catalog *catalog, const struc
     }
 }
 
+void waiting_apply(uint64_t *waiting, const struct catalog *catalog, const struct event *event)
+{
+    if ((event->type == EVENT_FREE || event->type == EVENT_COMPLETE) &&
+        site_requests(catalog, event->allocation->site))
+        *waiting += event->type == EVENT_FREE ? event->size : -event->size;
+}
+
 void catalog_tally(struct catalog *catalog, const struct event *event)
 {
     const struct site *site = event->site;

@@ -191,5 +191,8 @@ struct level level_higher(struct level a, struct level b);
 // Follows what a pool holds through one of its events.
 void level_apply(struct level *level, const struct catalog *catalog, const struct event *event);
 
+// Follows how much of what is requested has been freed, and waits for other streams.
+void waiting_apply(uint64_t *waiting, const struct catalog *catalog, const struct event *event);
+
 // Brings the figures of the event's pool up to date, for a trace that is being written.
 void catalog_tally(struct catalog *catalog, const struct event *event);

@@ -30,3 +30,13 @@ uint64_t outside_oom_need(const struct event *event)
         return event->size;
     return round_up(event->free_bytes == UNKNOWN_BYTES ? 0 : event->free_bytes, MIB) + ASSUMED_SHORTFALL;
 }
+
+enum failure_sort failure_sort_of(const struct catalog *catalog, const struct event *event)
+{
+    if (event->type != EVENT_FAILURE && event->type != EVENT_LIBRARY_FAILURE)
+        return FAILURE_SORTS;
+    return event_is_fatal(event)                  ? FAILED_KERNEL
+           : event_is_outside_oom(catalog, event) ? FAILED_CALL
+           : event_is_request_oom(catalog, event) ? FAILED_REQUEST
+                                                  : FAILURE_SORTS;
+}

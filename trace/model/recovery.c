@@ -22,3 +22,9 @@ bool failure_recovered(const struct catalog *catalog, const struct site *failed,
     // An exception frees tensors as it unwinds; a fallback inside one operation does not.
     return same_call || (!freed_between && (same_line || in_convolution(catalog, failed)));
 }
+
+bool failure_has_fallback(const struct catalog *catalog, const struct event *failure)
+{
+    return failure->recovered &&
+           (!site_requests(catalog, failure->site) || in_convolution(catalog, failure->site));
+}

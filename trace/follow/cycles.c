@@ -1,0 +1,255 @@
+#include "trace/follow/cycles.h"
+
+#include "lib/containers.h"
+#include "lib/size.h"
+
+// Stands on a trail for the allocations that a line makes by itself, between its calls. One line makes them
+// at several points of a turn, so it never heads a cycle.
+#define ITSELF UINT64_MAX
+
+enum {
+    // Sizes that never come again would make both grow with the trace.
+    LONGEST_LEVEL = 512,
+    MOST_CYCLES = 1 << 14,
+};
+
+struct stop {
+    struct call_point at;
+    int32_t depth;
+    bool spoilt;
+    int64_t run_start, start; // of the run, and of the turn
+    uint64_t returns;
+    struct work before; // the turn
+};
+
+struct trail {
+    int32_t key;        // its thread
+    struct stop *stops; // each depth's in turn, where the last of one is the caller of the next
+    row_id *nodes;      // the stack that it stands at, by depth less one
+    int64_t event;
+};
+
+static bool same(struct call_point a, struct call_point b)
+{
+    return a.node == b.node && a.size == b.size;
+}
+
+static struct cycle *cycle_for(struct cycle_search *search, struct cycle_key key)
+{
+    if (hmlen(search->cycles) < MOST_CYCLES && hmgeti(search->cycles, key) < 0)
+        hmputs(search->cycles, (struct cycle){key});
+    return hmgetp_null(search->cycles, key);
+}
+
+static void add_work(struct work *sum, const struct work *now, const struct work *before)
+{
+    sum->births += now->births - before->births;
+    sum->frees += now->frees - before->frees;
+    for (int i = 0; i < ACTIVITY_COUNT; i++)
+        sum->by_activity[i] += now->by_activity[i] - before->by_activity[i];
+}
+
+static void add_to_body(struct cycle *cycle, row_id node)
+{
+    FOR_EACH (known, cycle->body)
+        if (*known == node)
+            return;
+    arrput(cycle->body, node);
+}
+
+static void start_turn(struct cycle *cycle, const struct trail *trail, const struct stop *head, int64_t start)
+{
+    bool new_run = cycle->key.shape == CYCLE_WHOLE ? !head->returns : cycle->run_start != head->run_start;
+    if (new_run) {
+        cycle->runs++;
+        cycle->run_start = head->run_start;
+        turn_starts_add(&cycle->starts, head->run_start);
+    }
+    cycle->longest_turn = MAX(cycle->longest_turn, start - cycle->starts.last);
+    turn_starts_add(&cycle->starts, start);
+    cycle->returns++;
+    // A body seldom changes, so it is looked at less and less often.
+    for (const struct stop *stop = head;
+         !(cycle->returns & (cycle->returns - 1)) && stop <= &arrlast(trail->stops); stop++)
+        if (stop->at.size != ITSELF)
+            add_to_body(cycle, (row_id)stop->at.node);
+}
+
+static void count_return(struct cycle_search *search, const struct trail *trail, const struct stop *head,
+                         int64_t start)
+{
+    const struct stop *tail = &arrlast(trail->stops);
+    tail -= tail->at.size == ITSELF;
+    struct cycle *outer = cycle_for(search, (struct cycle_key){head->at, tail->at, CYCLE_OUTER});
+    if (outer)
+        start_turn(outer, trail, head, start);
+    struct cycle *cycle = cycle_for(search, (struct cycle_key){head->at, .shape = CYCLE_WHOLE});
+    if (!cycle)
+        return;
+    if (!head->spoilt) {
+        cycle->done[1] = cycle->done[0];
+        cycle->done[0] = (struct turn){head->start, start, trail->key, !cycle->done[1].start};
+    }
+    cycle->many_threads |= cycle->returns && cycle->thread != trail->key;
+    cycle->thread = trail->key;
+    cycle->failed_turns += head->spoilt;
+    cycle->longest_run = MAX(cycle->longest_run, head->returns + 2);
+    add_work(&cycle->work, &search->work, &head->before);
+    start_turn(cycle, trail, head, start);
+}
+
+static void push(struct cycle_search *search, struct trail *trail, struct call_point at, int32_t depth,
+                 int64_t event)
+{
+    arrput(trail->stops,
+           ((struct stop){at, depth, .run_start = event, .start = event, .before = search->work}));
+}
+
+static void leave(struct cycle_search *search, const struct stop *stop)
+{
+    search->left_start = stop->start;
+    search->left_births = stop->before.births;
+}
+
+// Goes to a point within the call that the trail is in at this depth.
+static void step_to(struct cycle_search *search, struct trail *trail, struct call_point at, int32_t depth,
+                    int64_t event)
+{
+    while (arrlen(trail->stops) && arrlast(trail->stops).depth > depth)
+        (void)arrpop(trail->stops);
+    ptrdiff_t top = arrlen(trail->stops) - 1, head = top;
+    if (top >= 0 && trail->stops[top].depth == depth)
+        leave(search, &trail->stops[top]);
+    while (head >= 0 && trail->stops[head].depth == depth &&
+           (at.size == ITSELF || !same(trail->stops[head].at, at)))
+        head--;
+    if (head < 0 || trail->stops[head].depth != depth) {
+        // Only the latest of a line's own allocations matters, and only the latest sizes.
+        if (top > head && trail->stops[top].at.size == ITSELF)
+            (void)arrpop(trail->stops);
+        else if (top - head == LONGEST_LEVEL)
+            arrdeln(trail->stops, (size_t)head + 1, LONGEST_LEVEL / 2);
+        push(search, trail, at, depth, event);
+        return;
+    }
+    // What a line made just before its call is that call's input.
+    int64_t start = trail->stops[top].at.size == ITSELF ? trail->event : event;
+    struct stop *stop = &trail->stops[head];
+    leave(search, stop);
+    count_return(search, trail, stop, start);
+    *stop = (struct stop){at, depth, false, stop->run_start, start, stop->returns + 1, search->work};
+    arrsetlen(trail->stops, (size_t)head + 1);
+}
+
+static void move(struct cycle_search *search, struct trail *trail, row_id node, const struct event *event)
+{
+    const struct call_tree *tree = search->tree;
+    int32_t depth = tree->nodes[node].depth, shared = depth;
+    ARRAY_CLEAR(search->path);
+    for (row_id at = node; shared && (shared > arrlen(trail->nodes) || trail->nodes[shared - 1] != at);
+         shared--) {
+        arrput(search->path, at);
+        at = tree->catalog->stacks[at].caller;
+    }
+    bool stays = trail->stops && shared == depth && depth == arrlen(trail->nodes);
+    arrsetlen(trail->nodes, (size_t)shared);
+    for (bool first = true; arrlen(search->path); first = false) {
+        arrput(trail->nodes, arrpop(search->path));
+        (first ? step_to : push)(search, trail, (struct call_point){arrlast(trail->nodes)},
+                                 (int32_t)arrlen(trail->nodes), event->number);
+    }
+    if (!stays)
+        step_to(search, trail, (struct call_point){node, ITSELF}, depth + 1, event->number);
+    uint64_t size = kind_is_handle(event->site->kind) ? 0 : event->size;
+    step_to(search, trail, (struct call_point){node, size + 1}, depth + 2, event->number);
+    trail->event = event->number;
+}
+
+// A server may start a thread for each request, so that no thread repeats anything.
+static void count_thread(struct cycle_search *search, const struct trail *trail, row_id node, int64_t event)
+{
+    struct cycle *cycle = cycle_for(search, (struct cycle_key){{node}, .shape = CYCLE_THREADS});
+    if (!cycle || !node)
+        return;
+    if (cycle->starts.count) {
+        cycle->longest_turn = MAX(cycle->longest_turn, event - cycle->starts.last);
+        cycle->done[0] = (struct turn){cycle->starts.last, event};
+    }
+    turn_starts_add(&cycle->starts, event);
+    cycle->runs = 1;
+    cycle->longest_run = cycle->starts.count;
+    cycle->many_threads = true;
+    add_to_body(cycle, trail->nodes[0]);
+}
+
+void cycles_follow(struct cycle_search *search, const struct event *event)
+{
+    if (event->type == EVENT_FREE) {
+        search->work.frees++;
+        return;
+    }
+    const struct site *site = event->site;
+    const struct call_site *known = call_site_of(search->tree, site);
+    // A backward pass runs for the thread that moved last, and is part of its turn.
+    if (!site->backward) {
+        if (!search->latest || search->latest->key != site->thread) {
+            if (hmgeti(search->trails, site->thread) < 0)
+                hmputs(search->trails, (struct trail){site->thread});
+            search->latest = hmgetp(search->trails, site->thread);
+        }
+        bool new_thread = !search->latest->stops;
+        move(search, search->latest, known->node, event);
+        if (new_thread)
+            count_thread(search, search->latest, known->node, event->number);
+    }
+    if (event->type == EVENT_ALLOCATE) {
+        search->work.births++;
+        search->work.by_activity[known->activity]++;
+    } else if (search->latest) {
+        FOR_EACH (stop, search->latest->stops)
+            stop->spoilt = true;
+    }
+}
+
+// The trail still has a loop's head once the loop has ended, so what counts is where in the call it stands
+// now.
+static bool is_under_way(const struct trail *trail, const struct stop *head, const struct cycle *cycle)
+{
+    const struct stop *now = head;
+    while (now < &arrlast(trail->stops) && now[1].depth == head->depth)
+        now++;
+    FOR_EACH (node, cycle->body)
+        if (*node == now->at.node || now->at.size)
+            return true;
+    return false;
+}
+
+struct open_turn *cycles_open_turns(struct cycle_search *search)
+{
+    struct open_turn *open = NULL;
+    FOR_EACH (stop, search->latest ? search->latest->stops : NULL) {
+        struct cycle_key key = {stop->at, .shape = CYCLE_WHOLE};
+        const struct cycle *cycle = hmgetp_null(search->cycles, key);
+        if (cycle && is_under_way(search->latest, stop, cycle))
+            arrput(open, ((struct open_turn){cycle - search->cycles,
+                                             {stop->start, 0, search->latest->key},
+                                             {cycle->done[0], cycle->done[1]},
+                                             cycle->starts.count + !stop->returns}));
+    }
+    return open;
+}
+
+void cycles_free(struct cycle_search *search)
+{
+    for (ptrdiff_t i = 0; i < hmlen(search->cycles); i++) {
+        arrfree(search->cycles[i].starts.samples);
+        arrfree(search->cycles[i].body);
+    }
+    for (ptrdiff_t i = 0; i < hmlen(search->trails); i++) {
+        arrfree(search->trails[i].stops);
+        arrfree(search->trails[i].nodes);
+    }
+    hmfree(search->cycles);
+    hmfree(search->trails);
+    arrfree(search->path);
+}
