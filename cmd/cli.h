@@ -27,7 +27,7 @@ struct verb {
     int (*run)(int count, char **arguments);
 };
 
-extern const struct verb record_verb, report_verb, replay_verb, tune_verb, diff_verb, import_verb,
+extern const struct verb record_verb, report_verb, replay_verb, tune_verb, fit_verb, diff_verb, import_verb,
     export_verb, doctor_verb;
 
 #define HELP_OPTION                                                                                          \

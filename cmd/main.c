@@ -8,7 +8,7 @@
 #include "lib/heap.h"
 #include "lib/text.h"
 
-static const struct verb *const verbs[] = {&record_verb, &report_verb, &replay_verb, &tune_verb,
+static const struct verb *const verbs[] = {&record_verb, &report_verb, &replay_verb, &tune_verb,  &fit_verb,
                                            &diff_verb,   &import_verb, &export_verb, &doctor_verb};
 
 static void print_usage(FILE *out)

@@ -15,7 +15,7 @@ gpumem - record, explain and replay a CUDA program's GPU memory
 gpumem records an unmodified CUDA program into a trace, names the owner of each byte of GPU memory and the line
 behind each failure, and replays the trace under other allocators.
 
-Only *record* and a replay on *cuda* need a GPU. Results go to standard output, and messages to standard error.
+Only *record*, *fit* with a command, and a replay on *cuda* need a GPU. Results go to standard output, and messages to standard error.
 Colour and progress bars appear only on a terminal.
 
 # VERBS
@@ -32,6 +32,9 @@ Colour and progress bars appear only on a terminal.
 
 *tune*
 	Search allocators and settings, and print the one to paste. See *gpumem-tune*(1).
+
+*fit*
+	Find the largest batch or length that fits, from a few small runs. See *gpumem-fit*(1).
 
 *diff*
 	Say what changed between two runs. See *gpumem-diff*(1).
@@ -61,7 +64,7 @@ K, M, G and T are binary, as are KiB, MiB, GiB and TiB. KB, MB, GB and TB are de
 	Fine.
 
 *1*
-	A check failed, a replay ended in a failure, or *tune* found no setting that fits.
+	A check failed, a replay ended in a failure, or *tune* or *fit* found nothing that fits.
 
 *2*
 	Bad usage, bad input, or a check that cannot be judged.

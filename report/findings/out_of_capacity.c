@@ -1,4 +1,5 @@
 // A failure that nothing else explains: an ordinary step does not fit, under any allocator.
+#include "report/findings/shrink.h"
 #include "report/findings/verdict.h"
 
 static void say_outside(const struct catalog *catalog, const struct ledger *ledger, struct finding *finding)
@@ -202,6 +203,9 @@ static bool explain_request(struct finding_context *context, const struct failur
         FINDING_SAY(
             finding->fixes,
             "a log shows neither the pool's size nor the GPU's: try them with gpumem tune --capacity=SIZE");
+    if ((filling.trouble == TROUBLE_ACTIVATIONS || filling.trouble == TROUBLE_TOO_MUCH) &&
+        !shrink_offer(context->trace, cause, context->gpu->projection.room, &finding->fixes, context->error))
+        return false;
     offer_room(context, failure, filling, finding);
     return verdict_offer_limit(context, finding);
 }

@@ -4,6 +4,7 @@ The folder starts with the sample trace as trace.db, and with a PyTorch snapshot
 - A command must exit 0, or as a comment at its end says: `# exits 1`.
 - `record` runs a job on the stand-in driver in place of the command after `--`. Its trace is then replaced by the
   sample, which is a recording of samples/train.py.
+- `fit` gets such a job too.
 - The indented lines below a `$ gpumem` line must be among what it prints. `...` stands for any text.
 """
 
@@ -41,6 +42,9 @@ class Readme(StandinCase):
                 if line.startswith("gpumem record"):
                     self.run_record(line)
                     continue
+                if line.startswith("gpumem fit") and " -- " in line:
+                    job = self.program("import sys; start(); alloc(int(sys.argv[1]) * 99 * MIB) or sys.exit(1)")
+                    line = f"{line.partition(' -- ')[0]} -- {shlex.join([*job, '{}'])}"
                 status = re.search(r"#.*exits (\d)", line)
                 done = self.run_program("sh", "-c", line, status=int(status[1]) if status else 0)
                 for expected in filter(None, map(str.strip, shown.splitlines())):
