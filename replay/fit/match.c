@@ -59,18 +59,38 @@ static bool nearly(double a, double b)
 }
 
 // `ratio` is that of the two runs' sizes.
-static int likeness(const struct sampled_request *a, const struct sampled_request *b, double ratio)
+static bool is_lawful(const struct sampled_request *a, const struct sampled_request *b, double ratio)
 {
     double growth = (double)a->bytes / (double)b->bytes;
-    bool lawful = growth == 1 || nearly(growth, ratio) || nearly(growth, ratio * ratio);
+    return growth == 1 || nearly(growth, ratio) || nearly(growth, ratio * ratio);
+}
+
+static int likeness(const struct sampled_request *a, const struct sampled_request *b, double ratio)
+{
+    bool lawful = is_lawful(a, b, ratio);
     bool same_life = a->bursts_lived == b->bursts_lived && request_is_brief(a) == request_is_brief(b);
     // With no stack to go by, all is one burst, and only sizes and lifetimes speak.
     bool known = a->site->stack || a->site->forward_stack || a->site->native_stack;
     if (!lawful &&
-        !(known ? same_life || (growth > 1) == (ratio > 1) : a->requests_lived == b->requests_lived))
+        !(known ? same_life || (a->bytes > b->bytes) == (ratio > 1) : a->requests_lived == b->requests_lived))
         return NO_MATCH;
     return 1 + 4 * lawful + 3 * same_life + (a->requests_lived == b->requests_lived) +
            2 * (a->burst == b->burst) + (a->tag && b->tag ? a->tag == b->tag ? 2 : -2 : 0);
+}
+
+// Takes the next of each side where nothing speaks against them, as for most requests.
+static bool take_twins(struct side *one, struct side *other, int32_t *partners)
+{
+    const struct sampled_request *a = &one->sample->requests[*one->next],
+                                 *b = &other->sample->requests[*other->next];
+    if (request_is_brief(a) || a->tag != b->tag || a->burst != b->burst ||
+        a->bursts_lived != b->bursts_lived ||
+        !is_lawful(a, b, (double)one->sample->size / (double)other->sample->size))
+        return false;
+    partners[*one->next++] = *other->next++;
+    one->left--;
+    other->left--;
+    return true;
 }
 
 // Aligns the next few of each side, and takes the first half of that alignment.
@@ -110,7 +130,8 @@ int32_t *match_requests(const struct sample *one, const struct sample *other)
         struct side left = {one, ours[i].requests, (int)arrlen(ours[i].requests)};
         struct side right = {other, rivals, (int)arrlen(rivals)};
         while (left.left && right.left)
-            align_window(&left, &right, partners);
+            if (!take_twins(&left, &right, partners))
+                align_window(&left, &right, partners);
     }
     stacks_free(ours);
     stacks_free(theirs);
