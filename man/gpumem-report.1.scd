@@ -74,7 +74,8 @@ Of a very deep stack, both ends are kept, and "<frames left out>" stands for the
 	Check that there is no warning or error of these kinds, and for *unfreed* no finding at all. The kinds are
 	leak, held-by-exception, outlier-step, oversized-request, fragmentation, out-of-capacity, caught-oom,
 	starved-outside-pool, other-process, deferred-free, stream-cache, pinned-cache, pinned-rounding, hidden-memory,
-	setting-ignored, allocator-unsupported, stray-context, illegal-address, device-assert, stale-pointer and unfreed.
+	setting-ignored, allocator-unsupported, fork-after-init, stray-context,
+	illegal-address, device-assert, stale-pointer and unfreed.
 
 	*out-of-capacity* also fails on any other warning or error about a request that a pool refused, except
 	*fragmentation*. Where the run is too short to show a leak, *leak* passes with a remark that says so.

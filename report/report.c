@@ -298,6 +298,8 @@ bool report_build(struct trace *trace, const struct report_options *options, str
     const struct catalog *catalog = trace_catalog(trace);
     *report = (struct report){.path = trace_path(trace), .catalog = catalog};
     list_pools(report);
+    FOR_EACH (fact, catalog->facts)
+        report->has_forks |= text_equal(fact->name, FACT_FORKED);
     report->tree = call_tree_create(catalog);
     for (row_id id = 0; id < arrlen(catalog->gpus); id++)
         arrput(report->gpus, ((struct gpu_report){id, report->tree->gpus[id].sites}));

@@ -58,7 +58,7 @@ struct report {
     struct pool_report *pools; // the one to look at first comes first
     struct gpu_report *gpus;   // by row_id
     bool checked;              // the trace has the driver's own figures
-    bool has_accesses;
+    bool has_accesses, has_forks;
     uint64_t unexplained_bytes;
     struct call_tree *tree;
     struct peaks peaks;

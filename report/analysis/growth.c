@@ -49,6 +49,10 @@ static void conclude(struct growth_search *search, ptrdiff_t at)
     struct suspicion suspicion = {{floors.loop, floors.turns, floors_rising(&floors, search->sources)},
                                   search->births};
     struct growth *growth = &suspicion.growth;
+    // The last turn's own temporaries may still be live.
+    FOR_EACH (source, growth->sources)
+        source->reached = MAX(source->last.bytes,
+                              MIN(search->held[source->source].bytes, source->last.bytes + source->rate));
     ARRAY_SORT(growth->sources, largest_source_first);
     growth->ends_in_failure = floors.end != floors.loop->last_event;
     if (growth->sources) {

@@ -11,6 +11,7 @@ struct growing_source {
     struct holding first, last; // the least that was live in the loop's first turn, and in its last
     uint64_t bytes;             // that it gained
     uint64_t rate;              // in each turn, after the warm-up
+    uint64_t reached;           // by the end of the last turn
     uint64_t at_failure;        // of its gain, what was still live at the last failed request
     bool by_size;               // its allocations got larger, and no more
     bool handed_on;             // the program joined it or used it up after the loop, so it was a result

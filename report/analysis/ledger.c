@@ -150,7 +150,7 @@ void ledger_follow(struct ledger *ledger, const struct catalog *catalog, const s
         book(ledger_account(ledger, OWNER_RECORDER, 0, NULL), (int64_t)event->size, event);
     } else if (site->pool && event_segment_change(event)) {
         // Segments count only where no driver allocations stand behind them.
-        if (!ledger->contexts || text_equal(catalog->pools[site->pool].name, POOL_DRIVER))
+        if (!ledger->contexts || pool_framework(&catalog->pools[site->pool])->is_driver)
             book(ledger_account(ledger, OWNER_POOL, site->pool, NULL), event_segment_change(event), event);
     }
 }

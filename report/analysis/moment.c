@@ -129,7 +129,7 @@ static void find_unmapped(const struct pass *pass, const struct segment *segment
         managed += site->kind == KIND_MANAGED && site->pool == state->pool ? block->size : 0;
     }
     FOR_EACH (own, moment->ledger.accounts) {
-        if (own->pool && text_equal(pass->catalog->pools[own->pool].name, POOL_DRIVER)) {
+        if (own->pool && pool_framework(&pass->catalog->pools[own->pool])->is_driver) {
             remapped = MIN(remapped, (uint64_t)own->bytes);
             own->bytes -= (int64_t)remapped;
         }
@@ -141,10 +141,13 @@ static void find_unmapped(const struct pass *pass, const struct segment *segment
 
 static struct pool_state take_pool(const struct pass *pass, struct moment *moment, row_id pool)
 {
-    struct pool_state state = {.pool = pool, .level = pass->levels[pool], .waiting = pass->waiting[pool]};
+    struct pool_state state = {.pool = pool,
+                               .level = pass->levels[pool],
+                               .waiting = pass->waiting[pool],
+                               .in_graphs = pass->private_reserved[pool]};
     struct segment *segments = segments_of(pass, pool);
     split_idle(pass, segments, &state);
-    if (!text_equal(pass->catalog->pools[pool].name, POOL_DRIVER))
+    if (!pool_framework(&pass->catalog->pools[pool])->is_driver)
         find_unmapped(pass, segments, moment, &state);
     arrfree(segments);
     FOR_EACH (block, pass->gpu->live)

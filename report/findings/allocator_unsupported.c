@@ -35,7 +35,7 @@ static bool detect(struct finding_context *context, void *evidence)
             first++;
         // PyTorch's own allocator answers everything, unless the trace ends first.
         if (first != query || !query->text ||
-            !text_equal(context->catalog->pools[query->site->pool].name, POOL_DRIVER))
+            !pool_framework(&context->catalog->pools[query->site->pool])->is_driver)
             continue;
         struct finding *finding =
             finding_add(context, SEVERITY_ERROR, query->site, 0,

@@ -1,4 +1,5 @@
 #include "report/findings/findings.h"
+#include "report/remedies/table.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -18,6 +19,7 @@
     ROW(outlier_step)                                                                                        \
     ROW(out_of_capacity)                                                                                     \
     ROW(allocator_unsupported)                                                                               \
+    ROW(fork_after_init)                                                                                     \
     ROW(caught_oom)                                                                                          \
     ROW(deferred_free)                                                                                       \
     ROW(hidden_memory)                                                                                       \
@@ -164,13 +166,12 @@ void context_close(struct finding_context *context, const struct failure *failur
     finding->of_failed_request = failure == &context->gpu->failed_request;
 }
 
-row_id context_pool(const struct finding_context *context, const char *name)
+row_id context_settable_pool(const struct finding_context *context)
 {
-    const struct pool *pools = context->catalog->pools;
-    for (row_id id = 1; id < arrlen(pools); id++)
-        if (pools[id].gpu == context->gpu->gpu && text_equal(pools[id].name, name) &&
-            catalog_pool_counts(context->catalog, id))
-            return id;
+    FOR_EACH (pool, catalog_pools_on(context->catalog, context->gpu->gpu))
+        if (remedies_of(context->catalog->pools[*pool].framework)->settings_line &&
+            catalog_pool_counts(context->catalog, *pool))
+            return *pool;
     return 0;
 }
 

@@ -49,8 +49,8 @@ bool context_is_open(const struct finding_context *context, const struct failure
 // Makes the finding the failure's diagnosis.
 void context_close(struct finding_context *context, const struct failure *failure, struct finding *finding);
 
-// The GPU's pool of this name, or 0.
-row_id context_pool(const struct finding_context *context, const char *name);
+// The GPU's pool whose framework has allocator settings to choose from, or 0.
+row_id context_settable_pool(const struct finding_context *context);
 
 // Adds the command that replays one of this GPU's pools, or with 0 its usual one, with these options.
 void finding_offer_replay(const struct finding_context *context, struct finding *finding, row_id pool,

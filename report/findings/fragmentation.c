@@ -140,7 +140,7 @@ static bool detect(struct finding_context *context, void *evidence)
     if (context_is_open(context, failure))
         return explain_failure(context, failure);
     return failure->cause.site || context->gpu->starved_call.cause.site ||
-           note_waste(context, context_pool(context, POOL_PYTORCH));
+           note_waste(context, context_settable_pool(context));
 }
 
 const struct finding_kind fragmentation_finding = {"fragmentation", .detect = detect,

@@ -1,5 +1,6 @@
 // A failed attempt's own tensors lived on into the retry. In Python an exception's traceback holds every
 // frame that it passed, and with them their variables.
+#include "report/findings/holders.h"
 #include "report/findings/verdict.h"
 
 static bool is_temporary_of(const struct failing_step *step, const struct failed_attempt *attempt,
@@ -53,12 +54,15 @@ static bool detect(struct finding_context *context, void *evidence)
                         size_text(sub_saturating(projection->room, held)).text);
         say_held_lines(catalog, "Still live from before", lines, finding);
         verdict_close(context, finding);
-        FINDING_SAY(
-            finding->fixes,
-            "retry after the `except` block has ended: set a flag in it, and keep no reference to the exception");
-        FINDING_SAY(
-            finding->fixes,
-            "in a notebook, drop the last error first: sys.last_exc = sys.last_value = sys.last_traceback = None; gc.collect()");
+        say_keeper(context, keeper_of_kind(context, HOLDER_EXCEPTION), NULL, finding);
+        if (!finding->fixes) {
+            FINDING_SAY(
+                finding->fixes,
+                "retry after the `except` block has ended: set a flag in it, and keep no reference to the exception");
+            FINDING_SAY(
+                finding->fixes,
+                "in a notebook, drop the last error first: sys.last_exc = sys.last_value = sys.last_traceback = None; gc.collect()");
+        }
     }
     arrfree(lines);
     return true;

@@ -1,4 +1,5 @@
 // What steps leave behind. It is an error where it filled the GPU.
+#include "report/findings/holders.h"
 #include "report/findings/verdict.h"
 
 enum {
@@ -15,8 +16,10 @@ struct leak {
     const struct growth *growth;
     const struct growing_source *main; // the one to name
     struct held_line *lines;
+    struct keeper keeper;
     uint64_t bytes, rate, reached, at_failure;
-    uint64_t forward_count;
+    uint64_t first_count, last_count, forward_count;
+    uint64_t in_graphs; // of `reached`: what the private pools of its graphs reserved
 };
 
 static const struct growing_source *handle_at(const struct growth *growth, row_id line)
@@ -43,13 +46,17 @@ static bool is_counted_twice(const struct growth *growth, const struct growing_s
 static void add_source(struct finding_context *context, struct leak *leak,
                        const struct growing_source *source)
 {
-    if (is_counted_twice(leak->growth, source))
+    bool counts = !kind_is_handle(leak->main->site->kind) || source == leak->main;
+    leak->first_count += counts ? source->first.count : 0;
+    leak->last_count += counts ? source->last.count : 0;
+    if (is_counted_twice(leak->growth, source) ||
+        (source->site->private_pool && leak->main->site->kind == KIND_GRAPH_EXEC))
         return;
     held_lines_add(&leak->lines, source->site,
                    (struct holding){source->bytes, source->last.count - source->first.count});
     leak->bytes += source->bytes;
     leak->rate += source->rate;
-    leak->reached += source->last.bytes;
+    leak->reached += source->reached;
     leak->at_failure += source->at_failure;
     if (call_site_of(context->report->tree, source->site)->activity == ACTIVITY_FORWARD)
         leak->forward_count += source->last.count - source->first.count;
@@ -74,6 +81,12 @@ static void list_leaks(struct finding_context *context, const struct growth *gro
     }
     for (struct leak *leak = *leaks + first; arrlen(*leaks) > first && leak <= &arrlast(*leaks); leak++) {
         held_lines_rank(&leak->lines, context->catalog);
+        FOR_EACH (state, leak->main->site->kind == KIND_GRAPH_EXEC ? context->gpu->peak.pools : NULL)
+            leak->in_graphs += state->in_graphs;
+        leak->bytes += leak->in_graphs;
+        leak->reached += leak->in_graphs;
+        if (leak->main->site->kind == KIND_REQUEST)
+            leak->keeper = keeper_of_growth(context, growth);
         // The line that keeps the most may do so from many stacks.
         for (ptrdiff_t i = arrlen(growth->sources) - 1; !kind_is_handle(leak->main->site->kind) && i >= 0;
              i--)
@@ -152,6 +165,8 @@ static struct line_text summary_of(const struct finding_context *context, const 
                     "%s keeps %s more with each of %s %s%s%s, and had reached %s", line.text,
                     size_text(leak->rate).text, turns.text, units, site->call ? ", by " : "",
                     site->call ? site->call : "", size_text(MAX(leak->reached, leak->at_failure)).text);
+    if (leak->keeper.holder)
+        text_append(text.text, sizeof text.text, ", held by %.200s", leak->keeper.holder->name);
     return text;
 }
 
@@ -169,8 +184,11 @@ static void say_growth(const struct finding_context *context, const struct leak 
     else
         FINDING_SAY(finding->evidence,
                     "Its live allocations went from %s to %s, and were still growing when %s.",
-                    count_text(main->first.count).text, count_text(main->last.count).text,
+                    count_text(leak->first_count).text, count_text(leak->last_count).text,
                     leak->growth->ends_in_failure ? "memory ran out" : "the loop ended");
+    if (leak->in_graphs >= MIB)
+        FINDING_SAY(finding->evidence, "That cost includes %s in the private pools of the graphs.",
+                    size_text(leak->in_graphs).text);
     if (trouble == TROUBLE_KEPT_GRAPH)
         FINDING_SAY(
             finding->evidence,
@@ -178,6 +196,17 @@ static void say_growth(const struct finding_context *context, const struct leak 
     if (arrlen(leak->lines) > 1)
         say_held_lines(context->catalog, "Gained", leak->lines, finding);
     remedies_for(trouble, context->catalog, main->site, &finding->fixes);
+    if (leak->keeper.holder) {
+        // Where the variable is known, advice for every sort of holder is only in the way.
+        size_t general = arrlenu(finding->fixes);
+        say_keeper(context, leak->keeper,
+                   leak->growth->is_cache ? NULL : unit_name(leak->growth->loop->unit, 1), finding);
+        while (arrlenu(finding->fixes) > general && trouble == TROUBLE_KEPT_RESULTS &&
+               arrlen(finding->fixes) > 1 && !frame_explaining(context->catalog, main->site)) {
+            free(arrpop(finding->fixes));
+            general--;
+        }
+    }
 }
 
 // The step would have fitted without it, and it is more than a last straw.

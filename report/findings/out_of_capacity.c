@@ -1,4 +1,6 @@
 // A failure that nothing else explains: an ordinary step does not fit, under any allocator.
+#include "report/findings/holders.h"
+#include "report/findings/savings.h"
 #include "report/findings/shrink.h"
 #include "report/findings/verdict.h"
 
@@ -207,6 +209,8 @@ static bool explain_request(struct finding_context *context, const struct failur
         !shrink_offer(context->trace, cause, context->gpu->projection.room, &finding->fixes, context->error))
         return false;
     offer_room(context, failure, filling, finding);
+    say_savings(context, parts, finding);
+    say_holders(context, finding);
     return verdict_offer_limit(context, finding);
 }
 

@@ -76,7 +76,7 @@ static void list_ignored(const struct history *history, char *ignored, size_t si
 static struct follower watch(const struct finding_context *context, void *evidence)
 {
     struct history *history = evidence;
-    history->pool = context_pool(context, POOL_PYTORCH);
+    history->pool = context_settable_pool(context);
     return (struct follower){history->pool ? follow : NULL, history};
 }
 

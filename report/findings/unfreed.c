@@ -9,7 +9,7 @@ enum {
 static bool is_programs_own(const struct catalog *catalog, const struct site *site)
 {
     static const char *const folders[] = {"-packages/", "/libtorch", "/libc10", "/librmm", "/pylibrmm/"};
-    if (site->pool && !text_equal(catalog->pools[site->pool].name, POOL_DRIVER))
+    if (site->pool && !pool_framework(&catalog->pools[site->pool])->is_driver)
         return false;
     bool memory = site->kind > KIND_REQUEST && site->kind < KIND_CONTEXT && site->kind != KIND_MAPPING &&
                   !site->library;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "report/findings/holders.h"
 #include "report/findings/stack.h"
 #include "report/remedies/table.h"
 
@@ -98,7 +99,11 @@ void verdict_close(struct finding_context *context, struct finding *finding)
     context_close(context, failure, finding);
     if (verdict_pool(context))
         say_pool_state(context->catalog, verdict_pool(context), finding);
-    say_stack(context->catalog, failure->cause.site, "The request that failed came from", finding);
+    struct line_text label = request_label_text(context->catalog, failure->cause.label, failure->cause.shape);
+    if (*label.text)
+        FINDING_SAY(finding->evidence, "The request that failed was for a tensor%s.", label.text);
+    say_stack(context->catalog, failure->cause.site,
+              *label.text ? "It came from" : "The request that failed came from", finding);
 }
 
 bool verdict_offer_limit(struct finding_context *context, struct finding *finding)

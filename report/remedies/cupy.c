@@ -22,5 +22,7 @@ const struct remedies cupy_remedies = {
              {"direct", "cupy.cuda.set_allocator(None)"}},
     .release = "cupy.get_default_memory_pool().free_all_blocks()",
     .cap = cap,
+    .to_host = "a .get()",
+    .new_stream = "cupy.cuda.Stream()",
     .less_fragmenting = "async",
 };

@@ -52,6 +52,10 @@ struct remedies {
     const char *paging;
     // The line that gives the pool such settings in place of its own, for the caller to free.
     char *(*settings_line)(const struct catalog *catalog, row_id pool, const char *settings);
+    // How a stream is made, where the pool keeps a cache for each.
+    const char *new_stream;
+    // What to keep in place of a tensor: a copy on the host, and one that is no view.
+    const char *to_host, *copy;
     // Another strategy that it can use, where its own pool fragments and has no settings.
     const char *less_fragmenting;
 };

@@ -165,20 +165,6 @@ row_id catalog_walk_near(const struct catalog *catalog, row_id process, int64_t 
     return nearer && catalog->walks[after].reason != WALK_EXIT ? after : before;
 }
 
-const struct holder_chain *catalog_holder_of_line(const struct catalog *catalog, row_id process, row_id line)
-{
-    const struct holder_site *best = NULL;
-    FOR_EACH (made, catalog->holder_sites) {
-        const struct site *site = &catalog->sites[made->site];
-        if (site->process == process && site->line &&
-            !frame_compare_lines(&catalog->frames[site->line], &catalog->frames[line]) &&
-            (!best || catalog->holders[made->holder].walk > catalog->holders[best->holder].walk ||
-             made->bytes > best->bytes))
-            best = made;
-    }
-    return best ? &catalog->holders[best->holder] : NULL;
-}
-
 const char *catalog_source_line(const struct catalog *catalog, row_id frame)
 {
     FOR_EACH (line, catalog->source_lines)

@@ -144,10 +144,6 @@ bool catalog_describes(const struct catalog *catalog, int64_t label, int64_t sha
 // after it. For any other moment it is the nearest one that found holders.
 row_id catalog_walk_near(const struct catalog *catalog, row_id process, int64_t event);
 
-// The holder that kept the most bytes made on this line, in the latest of the process's walks that has one.
-// Or null.
-const struct holder_chain *catalog_holder_of_line(const struct catalog *catalog, row_id process, row_id line);
-
 // The stored text of a frame's line, or null.
 const char *catalog_source_line(const struct catalog *catalog, row_id frame);
 
