@@ -46,7 +46,7 @@ static bool detect(struct finding_context *context, void *evidence)
     FINDING_SAY(
         finding->fixes, "%s",
         python
-            ? "start children by spawn: multiprocessing.get_context(\"spawn\"), or for a DataLoader multiprocessing_context=\"spawn\""
+            ? "start children by spawn: multiprocessing.get_context(\"spawn\") with a top-level function as the target, or for a DataLoader multiprocessing_context=\"spawn\""
             : "start children by fork and exec, as posix_spawn does");
     FINDING_SAY(finding->fixes, "fork before the parent's first use of CUDA");
     return true;
