@@ -30,41 +30,42 @@ bool fit_find_leak(struct trace *trace, struct finding *leak, struct error *erro
     return ok;
 }
 
-// One workspace more or less can cost a whole segment, so the reserved peak is the mean over the outlooks. A
-// size that does not fit is shown as it would be with no bound.
-static bool predict_point(struct builder *builder, uint64_t size, struct fit_point *point)
+static int lowest_first(const void *a, const void *b)
+{
+    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+// One workspace more or less can cost a whole segment, and small runs do not show them all. So the reserved
+// peak is the upper quartile over many outlooks. A size that does not fit is shown as it would be with no
+// bound.
+static bool predict_point(struct builder *builder, uint64_t size, bool thorough, struct fit_point *point)
 {
     struct fit_question question = builder->question;
-    struct prediction prediction;
-    if (!fit_predict(&builder->fit, &question, size, &prediction, builder->error))
+    struct prediction likely, prediction;
+    if (!fit_predict(&builder->fit, &question, size, &likely, builder->error))
         return false;
-    *point = (struct fit_point){size, .fits = prediction_fits(&prediction), .least_reserved = UINT64_MAX};
+    *point =
+        (struct fit_point){size, {model_peak_bytes(likely.model, size)}, .fits = prediction_fits(&likely)};
     if (!point->fits)
         question.conditions = (struct fit_conditions){CAPACITY_UNLIMITED, CAPACITY_UNLIMITED};
-    uint64_t sum = 0, count = 0;
-    bool grows = !pool_is_sized_once(
-        &prediction.model->base->workload.catalog->pools[prediction.model->base->workload.pool]);
-    for (enum outlook outlook = OUTLOOK_HOPEFUL; (point->fits || grows) && outlook <= OUTLOOK_WARY;
-         outlook++) {
-        question.conditions.outlook = outlook;
+    const struct workload *workload = &likely.model->base->workload;
+    bool replays = point->fits || !pool_is_sized_once(&workload->catalog->pools[workload->pool]);
+    enum outlook end = thorough && !model_is_exact(likely.model) ? OUTLOOK_END : OUTLOOK_DRAWN;
+    uint64_t peaks[OUTLOOK_END - OUTLOOK_HOPEFUL] = {point->peak.requested};
+    size_t count = 0;
+    for (question.conditions.outlook = OUTLOOK_HOPEFUL; replays && question.conditions.outlook < end;
+         question.conditions.outlook++) {
         if (!fit_predict(&builder->fit, &question, size, &prediction, builder->error))
             return false;
-        if (outlook == OUTLOOK_LIKELY)
-            point->peak.requested = prediction.result.peak.requested;
-        if (!prediction_fits(&prediction))
-            continue;
-        point->least_reserved = MIN(point->least_reserved, prediction.result.peak.reserved);
-        point->most_reserved = MAX(point->most_reserved, prediction.result.peak.reserved);
-        sum += prediction.result.peak.reserved;
-        count++;
+        if (prediction_fits(&prediction))
+            peaks[count++] = prediction.result.peak.reserved;
     }
-    if (!count) {
-        // A pool that has a size of its own would need at least its requests.
-        point->peak.requested = point->least_reserved = point->most_reserved = sum =
-            model_peak_bytes(prediction.model, size);
-        count = 1;
-    }
-    point->peak.reserved = sum / count;
+    // A pool that has a size of its own would need at least its requests.
+    count = MAX(count, 1);
+    qsort(peaks, count, sizeof *peaks, lowest_first);
+    point->least_reserved = peaks[0];
+    point->peak.reserved = peaks[count * 3 / 4];
+    point->most_reserved = peaks[count - 1];
     return true;
 }
 
@@ -81,7 +82,9 @@ static bool add_point(struct builder *builder, uint64_t size)
             return true;
     if (!size)
         return true;
-    if (!predict_point(builder, size, arraddnptr(report->chart, 1)))
+    if (size == report->predicted.size)
+        arrput(report->chart, report->predicted);
+    else if (!predict_point(builder, size, false, arraddnptr(report->chart, 1)))
         return false;
     arrlast(report->chart).fits &= !builder->question.below || size < builder->question.below;
     return true;
@@ -208,7 +211,7 @@ static bool explain(struct builder *builder, uint64_t predict)
         fit_describe_next(next.model, report);
     }
     predict = predict ? predict : report->range.likely;
-    return (!predict || predict_point(builder, predict, &report->predicted)) &&
+    return (!predict || predict_point(builder, predict, true, &report->predicted)) &&
            draw_chart(builder, series_of(&builder->fit, next.model)) &&
            (!bounded || find_better_setting(builder, &base->workload, next.result.capacity));
 }

@@ -49,13 +49,20 @@ static int largest_first(const void *a, const void *b)
     return one->bytes != two->bytes ? COMPARE(two->bytes, one->bytes) : strcmp(one->name, two->name);
 }
 
+static void share_free(struct fit_share *share)
+{
+    free(share->name);
+    FOR_EACH (part, share->parts)
+        free(part->name);
+    arrfree(share->parts);
+}
+
 static void keep_largest(struct fit_share *shares, ptrdiff_t count, uint64_t least)
 {
     ARRAY_SORT(shares, largest_first);
     while (arrlen(shares) > count || (arrlen(shares) && arrlast(shares).bytes < least)) {
-        struct fit_share last = arrpop(shares);
-        free(last.name);
-        fit_shares_free(last.parts);
+        share_free(&arrlast(shares));
+        (void)arrpop(shares);
     }
 }
 
@@ -108,9 +115,7 @@ void fit_describe_law(const struct model *model, uint64_t size, struct fit_repor
 
 void fit_shares_free(struct fit_share *shares)
 {
-    FOR_EACH (share, shares) {
-        free(share->name);
-        fit_shares_free(share->parts);
-    }
+    FOR_EACH (share, shares)
+        share_free(share);
     arrfree(shares);
 }

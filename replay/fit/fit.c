@@ -159,8 +159,8 @@ bool fit_open(const struct sized_trace *traces, struct fit *fit, struct error *e
         if (!read_run(fit, traces, size, error))
             return false;
     int good = 0;
-    FOR_EACH (sample, fit->pools ? fit->pools->samples : NULL)
-        good += !sample->failed;
+    for (ptrdiff_t i = 0; fit->pools && i < arrlen(fit->pools->samples); i++)
+        good += !fit->pools->samples[i].failed;
     if (good < 2)
         return FAIL(error, "it takes runs of two sizes that did not run out of memory, and there %s",
                     good ? "is only one" : "is none");

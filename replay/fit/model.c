@@ -3,11 +3,16 @@
 #include <math.h>
 
 #include "lib/containers.h"
+#include "lib/hash.h"
 #include "lib/text.h"
 #include "replay/fit/match.h"
 
 // By how much of its change from the base a request may be off.
 static const double doubts[] = {[LAW_EXACT] = 0, [LAW_NEAR] = 0.25, [LAW_GUESS] = 1};
+
+// A library that chooses workspaces anew adds a little even to those that have an exact law, which can cost a
+// whole new segment.
+#define SCRATCH_SLACK 0.05
 
 // A run that the base is compared with.
 struct witness {
@@ -109,6 +114,19 @@ static struct readings largest_of(const struct sample *base, const struct stack_
     return largest;
 }
 
+static void number_scratch(struct model *model, const struct stack_requests *stack)
+{
+    const struct sampled_request *requests = model->base->requests;
+    bool irregular = false;
+    FOR_EACH (index, stack->requests)
+        irregular |= request_is_brief(&requests[*index]) && model->requests[*index].bytes.basis == LAW_GUESS;
+    int32_t earlier = 0;
+    FOR_EACH (index, irregular ? stack->requests : NULL) {
+        earlier = *index && requests[*index - 1].stack == stack->key ? earlier : 0;
+        model->requests[*index].scratch = request_is_brief(&requests[*index]) ? ++earlier : 0;
+    }
+}
+
 struct precedent {
     struct precedent_key {
         uint64_t bytes;
@@ -144,10 +162,11 @@ static void scale_stack(struct model *model, const struct stack_requests *stack,
                                       (double)request->bytes / (double)stack->largest);
             precedent.law.basis = LAW_GUESS;
         }
-        model->requests[*index] = (struct scaled_request){precedent.law, -1};
+        model->requests[*index] = (struct scaled_request){precedent.law, .copies = -1};
     }
     hmfree(precedents);
     scale_count(model, stack, witnesses);
+    number_scratch(model, stack);
 }
 
 // The engine repeats these as they were in the base.
@@ -197,11 +216,33 @@ void model_free(struct model *model)
     arrfree(model->copies);
 }
 
+// From 0 to 1, and the same for a request in every step.
+static double draw(const struct model *model, ptrdiff_t request, enum outlook outlook)
+{
+    const struct sampled_request *sampled = &model->base->requests[request];
+    uint64_t key[] = {sampled->stack, sampled->bytes, (uint64_t)model->requests[request].scratch,
+                      (uint64_t)outlook};
+    return (double)(hash_bytes(key, sizeof key, 0) % 1021) / 1020;
+}
+
 double model_bytes(const struct model *model, ptrdiff_t request, double size, enum outlook outlook)
 {
-    const struct law *law = &model->requests[request].bytes;
-    double bytes = law_at(law, size), change = fabs(bytes - (double)model->base->requests[request].bytes);
-    return MIN(MAX(bytes + outlook * doubts[law->basis] * change, 1), (double)CAPACITY_UNLIMITED);
+    const struct scaled_request *scaled = &model->requests[request];
+    double bytes = law_at(&scaled->bytes, size),
+           change = fabs(bytes - (double)model->base->requests[request].bytes);
+    double doubt = doubts[scaled->bytes.basis], off = outlook * doubt;
+    if (outlook >= OUTLOOK_DRAWN && (doubt || scaled->scratch))
+        off = doubt ? (2 * draw(model, request, outlook) - 1) * doubt
+                    : draw(model, request, outlook) * SCRATCH_SLACK;
+    return MIN(MAX(bytes + off * change, 1), (double)CAPACITY_UNLIMITED);
+}
+
+bool model_is_exact(const struct model *model)
+{
+    FOR_EACH (request, model->requests)
+        if (request->bytes.basis != LAW_EXACT)
+            return false;
+    return true;
 }
 
 double model_copies(const struct model *model, ptrdiff_t request, double size)

@@ -6,7 +6,8 @@
 
 struct scaled_request {
     struct law bytes;
-    int32_t copies; // a place in the model's `copies`, or -1 where it comes once at every size
+    int32_t scratch; // from 1, among the workspaces of one call to a library that chooses them anew; else 0
+    int32_t copies;  // a place in the model's `copies`, or -1 where it comes once at every size
 };
 
 // All arrays are growing ones.
@@ -17,16 +18,21 @@ struct model {
     struct law beside;  // what the GPU's other pools ask for
 };
 
-// How to take the laws that are not exact.
+// How to take the laws that are not exact. Each number from OUTLOOK_DRAWN on is another draw between the
+// extremes.
 enum outlook {
     OUTLOOK_HOPEFUL = -1,
     OUTLOOK_LIKELY,
     OUTLOOK_WARY,
+    OUTLOOK_DRAWN,
+    OUTLOOK_END = OUTLOOK_DRAWN + 13,
 };
 
 // `samples` is a growing array that has been identified, and `base` is one of them.
 void model_build(const struct sample *samples, const struct sample *base, struct model *model);
 void model_free(struct model *model);
+
+bool model_is_exact(const struct model *model);
 
 // Of each of the request's copies.
 double model_bytes(const struct model *model, ptrdiff_t request, double size, enum outlook outlook);

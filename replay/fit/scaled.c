@@ -68,7 +68,7 @@ static bool play_request(struct player *player, const struct sampled_move *move)
     if (move->type == EVENT_ALLOCATE)
         make_copies(player, move);
     player->extra -= sign * (int64_t)from_driver(request->site, request->bytes);
-    for (ptrdiff_t at = player->first[move->index], next; at >= 0; at = next) {
+    for (ptrdiff_t at = player->first[move->index], next; player->copies && at >= 0; at = next) {
         struct copy *copy = &player->copies[at];
         next = copy->next;
         player->extra += sign * (int64_t)from_driver(request->site, copy->allocation.size);
@@ -152,9 +152,10 @@ bool model_replay(const struct model *model, uint64_t size, const struct fit_con
     if (!spec.strategy && !strategy_named(pool->strategy, &spec.strategy, error))
         return false;
     catalog.gpus = NULL;
-    FOR_EACH (gpu, base->workload.catalog->gpus)
+    FOR_EACH (gpu, base->workload.catalog->gpus) {
         arrput(catalog.gpus, *gpu);
-    catalog.gpus[pool->gpu].total_bytes += recorded ? VAST : 0;
+        arrlast(catalog.gpus).total_bytes += gpu->total_bytes ? VAST : 0;
+    }
     struct player player = {model, engine_create(&catalog, &spec, backend_sim(), base->placement),
                             (double)size, conditions->outlook};
     play(&player);

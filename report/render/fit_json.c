@@ -18,16 +18,21 @@ static void add_point(cJSON *object, const struct fit_point *point)
     cJSON_AddBoolToObject(object, "measured", point->measured);
 }
 
-static void add_shares(cJSON *object, const char *key, const struct fit_share *shares)
+static cJSON *add_share(cJSON *list, const struct fit_share *share)
 {
-    cJSON *list = cJSON_AddArrayToObject(object, key);
+    cJSON *entry = json_append_object(list);
+    json_text(entry, "name", share->name);
+    json_count(entry, "bytes", share->bytes);
+    json_count(entry, "growth_bytes", share->growth);
+    return entry;
+}
+
+static void add_shares(cJSON *list, const struct fit_share *shares)
+{
     FOR_EACH (share, shares) {
-        cJSON *entry = json_append_object(list);
-        json_text(entry, "name", share->name);
-        json_count(entry, "bytes", share->bytes);
-        json_count(entry, "growth_bytes", share->growth);
-        if (share->parts)
-            add_shares(entry, "modules", share->parts);
+        cJSON *modules = cJSON_AddArrayToObject(add_share(list, share), "modules");
+        FOR_EACH (part, share->parts)
+            add_share(modules, part);
     }
 }
 
@@ -62,7 +67,7 @@ void render_fit_json(FILE *out, const struct fit_report *report)
     if ((object = add_object(document, "next", report->obstacle))) {
         json_count(object, "size", report->next);
         json_text(object, "obstacle", report->obstacle);
-        add_shares(object, "holds", report->shares);
+        add_shares(cJSON_AddArrayToObject(object, "holds"), report->shares);
     }
     if ((object = add_object(document, "better_setting", report->better))) {
         json_count(object, "largest", report->better);
