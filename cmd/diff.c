@@ -51,12 +51,13 @@ const struct verb diff_verb = {
     .name = "diff",
     .summary = "say what changed between two runs",
     .help =
-        "usage: gpumem diff OLD NEW [--format=text|json|markdown] [--by=line|frame]\n\n"
+        "usage: gpumem diff OLD NEW [--format=text|json|markdown] [--by=GROUPING]\n\n"
         "Says what changed between two runs: by source line, owner and kind of memory, and in handles, allocator\n"
         "settings and versions. Each run is a trace, a snapshot, or a saved JSON report. Lines match across edits\n"
         "that move them, and across checkouts.\n\n"
         "  --format=FORMAT  text (the default), json or markdown\n"
-        "  --by=GROUPING    line (the default): your own lines; or frame: the library frames that explain them\n",
+        "  --by=GROUPING    line (the default): your own lines; frame: the library frames that explain them;\n"
+        "                   or the tensors' role, module or operator\n",
     .short_options = ":",
     .options =
         (const struct option[]){

@@ -225,10 +225,10 @@ const struct verb report_verb = {
     .help =
         "usage: gpumem report [TRACE...] [OPTIONS]\n\n"
         "Says why the job in TRACE (default: trace.db) failed or wastes memory, who owned each byte of the GPU,\n"
-        "and which of your lines hold the most. Several traces are one job's ranks, and are shown side by side.\n\n"
+        "what its tensors are, and which of your lines hold the most. Several traces are shown as one job's ranks.\n\n"
         "  --format=FORMAT       text (the default), json, html, markdown or junit\n"
         "  -o, --output=FILE     write there, and not to standard output\n"
-        "  --by=GROUPING         list memory by line (the default), or by frame: the library frames that explain lines\n"
+        "  --by=GROUPING         list memory by line (the default), frame (in libraries), role, module or operator\n"
         "  --at=MOMENT           the ledger then, as 2.5s or an event's number (default: the failure, else the peak)\n"
         "  --rank=N, --gpu=N     whose ledger and lines to show (default: the first to fail, the outlier or the highest)\n"
         "  --verbose             in JSON, also what differs between runs and machines: the command, hosts, UUIDs, times\n\n"

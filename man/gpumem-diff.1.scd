@@ -6,7 +6,7 @@ gpumem-diff - say what changed between two runs
 
 # SYNOPSIS
 
-*gpumem diff* _OLD_ _NEW_ [*--format*=text|json|markdown] [*--by*=line|frame]
+*gpumem diff* _OLD_ _NEW_ [*--format*=text|json|markdown] [*--by*=_GROUPING_]
 
 # DESCRIPTION
 
@@ -30,7 +30,9 @@ another number was made, that is shown, marked "made in all".
 
 *--by*=_GROUPING_
 	*line* (the default) compares your own lines, and names beside each the library frame that changed most under it.
-	*frame* compares those frames instead; *gpumem-report*(1) says what they are. JSON always has both.
+	*frame* compares those frames instead; *gpumem-report*(1) says what they are. *role*, *module* and *operator* compare
+	the labels of what was live at each run's peak. Where a run has none, or only one run's roles are inferred, a warning says
+	so, and the rest is compared as usual. JSON always has all five.
 
 # EXIT STATUS
 
@@ -51,7 +53,7 @@ where the result cannot be written.
 *new_findings*, *gone_findings*
 	One warning or error of each kind that only one run has, with *kind*, *severity* and *summary*.
 
-*lines*, *frames*, *owners*, *kinds*, *handles*
+*lines*, *frames*, *owners*, *kinds*, *handles*, *roles*, *modules*, *operators*
 	What differs, from the largest growth to the largest fall. Each entry has *name*, *old_name* (null for a new one),
 	*change* (new, gone, grew or fell) and *growth*, in bytes or in handles.
 
@@ -62,6 +64,8 @@ where the result cannot be written.
 
 	A line also has the *frame* that changed most under it, or null. Frames have the figures of lines, a *function*, and
 	the *location* of the line that they explain.
+
+	Roles, modules and operators have *old_at_peak_bytes* and *new_at_peak_bytes*, and a role says whether it is *inferred*.
 
 *facts*
 	Each has *kind* (allocator, environment, gpu, driver, library or package), *name*, *old* and *new*. A value is null

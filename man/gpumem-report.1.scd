@@ -11,8 +11,10 @@ gpumem-report - say where the GPU's memory went and why the job failed, and chec
 # DESCRIPTION
 
 Starts with the verdict on _TRACE_ (by default trace.db): the checks, and what failed or wastes memory, with the
-evidence, your line and a fix. Then comes the ledger, which gives each byte of the process an owner. ci.md, findings.md
-and ledger.md in the documentation explain them.
+evidence, your line and a fix. Where the trace has labels, the pool by role follows, with its largest modules, tensors and
+holders. Then comes the ledger, which gives each byte of the process an owner. ci.md, findings.md, labels.md and ledger.md
+in the documentation explain them. A PyTorch trace or snapshot with no labels gets one line of roles, which are inferred
+from stacks and lifetimes.
 
 The first finding is the cause of the failure that ended the job. Where there were several failures, a table lists
 them by line, and says whether the job went on. The program's loops are listed last.
@@ -52,6 +54,7 @@ Of a very deep stack, both ends are kept, and "<frames left out>" stands for the
 *--by*=_GROUPING_
 	How text and markdown list what was held at the peak. *line* (the default) lists your own lines. *frame* lists the library
 	frames that explain them, which helps where one line, such as *trainer.train()*, holds nearly everything.
+	*role*, *module* and *operator* list the requests by their labels. Repeated layers are folded, as in layers.\*.mlp.
 
 *--at*=_MOMENT_
 	The moment for the ledger: seconds from the start, as in *2.5s*, or an event's number. The default is the
@@ -148,7 +151,7 @@ keys. Sentences and names are for people, and their wording may change.
 *checks*
 	Each has *check* (its option's name), *outcome*, *summary*, *remarks* and *causes*; and where a peak was measured, the
 	*metric*, *rank_index* (its place in *ranks*), *bytes*, *limit_bytes* and *baseline_bytes*. A cause has *aspect* (line,
-	owner or handle), *text*, and the keys of that aspect in *gpumem-diff*(1).
+	owner, handle, role or module), *text*, and the keys of that aspect in *gpumem-diff*(1).
 
 *findings*
 	The gravest first. Each has *kind*, *severity* (error, warning or note), *summary*, *bytes*, a line, a GPU, *rank_index*, the
@@ -165,11 +168,13 @@ keys. Sentences and names are for people, and their wording may change.
 	words, *requests*, the four peaks, *peak_phase*, *failure_phase*, and *phases*, each with *phase*, *count*,
 	*peak_requested_bytes* and *peak_reserved_bytes*.
 
-	Five lists of at most 200 split its memory, unless it has *same_as*, the index of an earlier rank with the same
+	Eight lists of at most 200 split its memory, unless it has *same_as*, the index of an earlier rank with the same
 	lists. Every entry has a *name*. *lines* have *function*, *at_peak_bytes*, their own *peak_bytes* and *allocations*.
 	*frames* have the same, and the *location* of the line that they explain, which is null for a line that needs no frame.
 	*owners* have *kernel*, *at_peak_bytes*, *peak_bytes* and whether each is a *pool*. *kinds* of driver memory have
 	*location*, *peak_bytes* and *allocations*. *handles* have *location*, *peak_count* and *created*.
+	*roles*, *modules* and *operators* have *at_peak_bytes*, and a role says whether it is *inferred*. Modules are folded.
+	Those three lists are empty where nothing of their sort is known.
 
 *facts*
 	Under *allocator*, *environment*, *gpu*, *driver*, *library* and *package*, names with their values. Values that
@@ -211,11 +216,15 @@ it), *gpu_name* and *gpu_uuid*†.
 	and final figures, *peak_in_use_bytes* where it keeps a count of its own, *peak_lines* (a line, *bytes* and
 	*requests*), and a *timeline*† of *time_us*, *requested_bytes* and *reserved_bytes*.
 
-*roles*, *modules*, *tensors*, *holders*
-	What the first pool's live requests are at the failure, else at its peak. *roles* maps each role to its bytes. The others
-	are lists with the largest first, whose entries have *name* and *bytes*. A tensor also has *role*, *module*, *operator*,
-	*shape*, *dtype* and *location*. A holder has those of its largest site, and *kind*, *scope*, *tensors* and
-	*shown_bytes*. See labels.md in the documentation.
+*roles*, *roles_inferred*
+	The bytes of the first pool's live requests at the failure, else at its peak, under each role: *parameter*, *buffer*,
+	*gradient*, *optimizer-state*, *activation*, *input*, *kv-cache*, *workspace*, *communication*, *temporary* and *other*.
+	*roles_inferred* is true where they come from stacks and lifetimes, and not from labels.
+
+*modules*, *tensors*, *holders*
+	The same requests as lists, with the largest first, whose entries have *name* and *bytes*. A module has its whole path,
+	and its *class*. A tensor also has *role*, *module*, *operator*, *shape*, *dtype* and *location*. A holder has those of its
+	largest site, and *kind*, *scope*, *tensors* and *shown_bytes*. See labels.md in the documentation.
 
 *driver_memory*
 	Under each kind of driver memory, as trace-format.md names them: *allocations*, *peak_bytes* and *final_bytes*.

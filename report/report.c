@@ -248,11 +248,15 @@ static struct follower start_contents(struct report *report)
         const struct pool *pool = &report->catalog->pools[reported->pool];
         const struct gpu_report *gpu = &report->gpus[pool->gpu];
         const struct moment *moment = gpu_report_moment(gpu, &(const char *){0});
-        reported->contents =
-            (struct contents){reported->pool, moment == &gpu->peak ? pool->peak_event : moment->event};
+        reported->contents = (struct contents){pool->gpu, reported->pool,
+                                               moment == &gpu->peak ? pool->peak_event : moment->event};
         arrput(wanted, &reported->contents);
     }
-    struct follower follower = contents_start(report->catalog, wanted);
+    FOR_EACH (gpu, report->gpus) {
+        gpu->at_peak = (struct contents){gpu->gpu, .event = report->peaks.gpus[gpu->gpu].requested.event};
+        arrput(wanted, &gpu->at_peak);
+    }
+    struct follower follower = contents_start(report->tree, &report->module_names, wanted);
     arrfree(wanted);
     return follower;
 }
@@ -301,6 +305,7 @@ bool report_build(struct trace *trace, const struct report_options *options, str
     FOR_EACH (fact, catalog->facts)
         report->has_forks |= text_equal(fact->name, FACT_FORKED);
     report->tree = call_tree_create(catalog);
+    module_names_init(&report->module_names, catalog);
     for (row_id id = 0; id < arrlen(catalog->gpus); id++)
         arrput(report->gpus, ((struct gpu_report){id, report->tree->gpus[id].sites}));
     return first_pass(trace, options, report, error) && second_pass(trace, report, error);
@@ -328,6 +333,7 @@ void report_free(struct report *report)
         loops_free(&gpu->loops);
         ledger_free(&gpu->ledger);
         phases_free(&gpu->phases);
+        contents_free(&gpu->at_peak);
         moment_free(&gpu->peak);
         moment_free(&gpu->chosen);
         failure_free(&gpu->failed_request);
@@ -341,5 +347,6 @@ void report_free(struct report *report)
     usage_free(&report->usage);
     peaks_free(&report->peaks);
     call_tree_free(report->tree);
+    module_names_free(&report->module_names);
     free(report->failures.gpus);
 }

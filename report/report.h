@@ -35,9 +35,10 @@ struct gpu_report {
     struct ledger ledger; // at the end, with the peaks of the whole run
     struct moment peak, chosen;
     struct failure failed_request, starved_call;
-    struct level pooled;    // the most that its pools held, and had in use, at once
-    uint64_t outside_bytes; // the most that the process held outside them
-    int64_t stop_us;        // of the first failure that the job did not survive, else of its last event
+    struct contents at_peak; // of its requests
+    struct level pooled;     // the most that its pools held, and had in use, at once
+    uint64_t outside_bytes;  // the most that the process held outside them
+    int64_t stop_us;         // of the first failure that the job did not survive, else of its last event
     struct loops loops;
     struct attempts attempts;
     struct growths growths;
@@ -61,6 +62,7 @@ struct report {
     bool has_accesses, has_forks;
     uint64_t unexplained_bytes;
     struct call_tree *tree;
+    struct module_names module_names;
     struct peaks peaks;
     struct usage usage;
     struct trace_failures failures;

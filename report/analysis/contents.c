@@ -9,16 +9,18 @@ enum {
     MOST_TENSORS = 50
 };
 
-struct taker {
-    const struct catalog *catalog;
-    struct contents **wanted; // the next one last
-    struct allocation *live;  // by slot, with no site where it is vacant
+struct taking {
+    struct contents *contents;
+    struct tensor_group *groups; // a hash map
 };
 
-static int latest_first(const void *a, const void *b)
-{
-    return COMPARE((*(struct contents *const *)b)->event, (*(struct contents *const *)a)->event);
-}
+struct taker {
+    const struct catalog *catalog;
+    const struct module_names *names;
+    struct follower roles;
+    struct taking **by_gpu;
+    int64_t last_event; // that can tell anything
+};
 
 static int compare_tensors(const void *left, const void *right)
 {
@@ -39,7 +41,13 @@ static int compare_holders(const void *left, const void *right)
     return a->bytes != b->bytes ? COMPARE(b->bytes, a->bytes) : COMPARE(a, b);
 }
 
-static void sum_labels(struct contents *contents, const struct catalog *catalog)
+static int compare_groups(const void *left, const void *right)
+{
+    const struct tensor_group *a = left, *b = right;
+    return a->bytes != b->bytes ? COMPARE(b->bytes, a->bytes) : COMPARE(a->site, b->site);
+}
+
+static void sum_modules(struct contents *contents, const struct catalog *catalog)
 {
     struct {
         const char *key; // the catalog has one copy of each text
@@ -47,7 +55,6 @@ static void sum_labels(struct contents *contents, const struct catalog *catalog)
     } *places = NULL;
     FOR_EACH (tensor, contents->tensors) {
         const struct label *label = &catalog->labels[tensor->label];
-        contents->roles[label->role] += tensor->size;
         if (!label->module)
             continue;
         if (hmgeti(places, label->module) < 0) {
@@ -62,62 +69,131 @@ static void sum_labels(struct contents *contents, const struct catalog *catalog)
     ARRAY_SORT(contents->modules, compare_modules);
 }
 
-static void take(const struct taker *taker, struct contents *contents)
+static void add(const struct taker *taker, struct taking *taking, const struct judged_request *request)
 {
-    const struct catalog *catalog = taker->catalog;
-    FOR_EACH (tensor, taker->live)
-        if (tensor->site && tensor->site->pool == contents->pool)
-            arrput(contents->tensors, *tensor);
-    sum_labels(contents, catalog);
+    struct contents *contents = taking->contents;
+    const struct allocation *tensor = &request->allocation;
+    arrput(contents->tensors, *tensor);
+    contents->bytes += tensor->size;
+    contents->roles[request->role] += tensor->size;
+    contents->labelled |= tensor->label != 0;
+    contents->inferred |= !tensor->label && request->role != ROLE_OTHER;
+    const char *module = taker->names->by_label[tensor->label];
+    struct tensor_likeness key = {module, taker->catalog->labels[tensor->label].operation, request->role,
+                                  tensor->shape, module ? 0 : tensor->site->line};
+    if (hmgeti(taking->groups, key) < 0)
+        hmputs(taking->groups, ((struct tensor_group){key, tensor->site}));
+    struct tensor_group *group = hmgetp(taking->groups, key);
+    group->bytes += tensor->size;
+    group->count++;
+}
+
+static void hear(void *state, const struct judged_request *request)
+{
+    const struct taker *taker = state;
+    const struct site *site = request->allocation.site;
+    FOR_EACH (taking, taker->by_gpu[site->gpu]) {
+        const struct contents *contents = taking->contents;
+        if (request->allocation.event <= contents->event && contents->event < request->end &&
+            (contents->pool ? site->pool == contents->pool : catalog_pool_counts(taker->catalog, site->pool)))
+            add(taker, taking, request);
+    }
+}
+
+static void finish(const struct catalog *catalog, struct taking *taking)
+{
+    struct contents *contents = taking->contents;
+    for (ptrdiff_t i = 0; i < hmlen(taking->groups); i++)
+        arrput(contents->groups, taking->groups[i]);
+    hmfree(taking->groups);
+    ARRAY_SORT(contents->groups, compare_groups);
+    sum_modules(contents, catalog);
     ARRAY_SORT(contents->tensors, compare_tensors);
     if (arrlen(contents->tensors) > MOST_TENSORS)
         arrsetlen(contents->tensors, MOST_TENSORS);
-    row_id walk = catalog_walk_near(catalog, catalog->gpus[catalog->pools[contents->pool].gpu].process,
-                                    contents->event);
+    row_id walk = catalog_walk_near(catalog, catalog->gpus[contents->gpu].process, contents->event);
     FOR_EACH (holder, catalog->holders)
         if (holder->walk == walk && holder->pool == contents->pool)
             arrput(contents->holders, holder);
     ARRAY_SORT(contents->holders, compare_holders);
 }
 
-// A request's free and its completion may share a number, so a moment is over only when a later event comes.
 static bool follow(void *state, const struct event *event)
 {
     struct taker *taker = state;
-    while (arrlen(taker->wanted) && arrlast(taker->wanted)->event < event->number)
-        take(taker, arrpop(taker->wanted));
-    const struct allocation *allocation = event->allocation;
-    if (allocation && event->type != EVENT_FREE && site_requests(taker->catalog, allocation->site)) {
-        while (arrlenu(taker->live) <= allocation->slot)
-            arrput(taker->live, (struct allocation){0});
-        taker->live[allocation->slot] = event->type == EVENT_ALLOCATE ? *allocation : (struct allocation){0};
-    }
-    return arrlen(taker->wanted);
+    return event->number <= taker->last_event && taker->roles.follow(taker->roles.state, event);
 }
 
-struct follower contents_start(const struct catalog *catalog, struct contents **wanted)
+struct follower contents_start(const struct call_tree *tree, const struct module_names *names,
+                               struct contents **wanted)
 {
     struct taker *taker = HEAP_NEW(struct taker);
-    taker->catalog = catalog;
-    FOR_EACH (contents, wanted)
-        arrput(taker->wanted, *contents);
-    ARRAY_SORT(taker->wanted, latest_first);
+    *taker = (struct taker){tree->catalog, names, roles_start(tree, hear, taker),
+                            heap_zeroed(arrlenu(tree->catalog->gpus), sizeof *taker->by_gpu),
+                            roles_are_inferred(tree->catalog) ? INT64_MAX : 0};
+    FOR_EACH (contents, wanted) {
+        arrput(taker->by_gpu[(*contents)->gpu], (struct taking){*contents});
+        taker->last_event = MAX(taker->last_event, (*contents)->event);
+    }
     return (struct follower){follow, taker};
 }
 
 void contents_finish(struct follower follower)
 {
     struct taker *taker = follower.state;
-    FOR_EACH (contents, taker->wanted)
-        take(taker, *contents);
-    arrfree(taker->wanted);
-    arrfree(taker->live);
+    roles_finish(taker->roles);
+    for (size_t gpu = 0; gpu < arrlenu(taker->catalog->gpus); gpu++) {
+        FOR_EACH (taking, taker->by_gpu[gpu])
+            finish(taker->catalog, taking);
+        arrfree(taker->by_gpu[gpu]);
+    }
+    free(taker->by_gpu);
     free(taker);
+}
+
+bool contents_has_roles(const struct contents *contents)
+{
+    return contents->roles[ROLE_OTHER] < contents->bytes;
+}
+
+static int compare_parts(const void *left, const void *right)
+{
+    const struct contents_part *a = left, *b = right;
+    return a->bytes != b->bytes ? COMPARE(b->bytes, a->bytes)
+                                : strcmp(a->name ? a->name : "", b->name ? b->name : "");
+}
+
+struct contents_part *contents_split(const struct contents *contents, enum contents_split by,
+                                     enum tensor_role only)
+{
+    struct contents_part *parts = NULL;
+    struct {
+        const char *key;
+        ptrdiff_t value;
+    } *places = NULL;
+    FOR_EACH (group, contents->groups) {
+        if (only != ROLE_COUNT && only != group->key.role)
+            continue;
+        const char *name = by == SPLIT_ROLE     ? role_name(group->key.role)
+                           : by == SPLIT_MODULE ? group->key.module
+                                                : group->key.operation;
+        if (hmgeti(places, name) < 0) {
+            hmput(places, name, arrlen(parts));
+            arrput(parts, (struct contents_part){name});
+        }
+        struct contents_part *part = &parts[hmget(places, name)];
+        part->bytes += group->bytes;
+        part->count += group->count;
+    }
+    hmfree(places);
+    ARRAY_SORT(parts, compare_parts);
+    return parts;
 }
 
 void contents_free(struct contents *contents)
 {
     arrfree(contents->modules);
+    arrfree(contents->groups);
     arrfree(contents->tensors);
     arrfree(contents->holders);
 }

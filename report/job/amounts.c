@@ -72,6 +72,19 @@ static void take_owner(struct rank *rank, const struct catalog *catalog, const s
     arrput(rank->amounts[ASPECT_OWNER], amount);
 }
 
+// `nameless` stands for what has no such name. Where nothing has one, there is no list.
+static void take_parts(struct amount **amounts, const struct contents *contents, enum contents_split by,
+                       const char *nameless, struct catalog *texts)
+{
+    struct contents_part *parts = contents_split(contents, by, ROLE_COUNT);
+    FOR_EACH (part, parts)
+        if (part->name || arrlen(parts) > 1)
+            arrput(*amounts, ((struct amount){catalog_text(texts, part->name ? part->name : nameless),
+                                              .at_peak = part->bytes, .peak = part->bytes,
+                                              .inferred = contents->inferred}));
+    arrfree(parts);
+}
+
 void amounts_take(struct rank *rank, const struct report *report, const struct gpu_report *gpu,
                   struct catalog *texts)
 {
@@ -87,6 +100,10 @@ void amounts_take(struct rank *rank, const struct report *report, const struct g
     FOR_EACH (account, gpu->ledger.accounts)
         if (account->peak_bytes > 0)
             take_owner(rank, report->catalog, gpu, account, texts);
+    if (gpu->at_peak.labelled || gpu->at_peak.inferred)
+        take_parts(&rank->amounts[ASPECT_ROLE], &gpu->at_peak, SPLIT_ROLE, NULL, texts);
+    take_parts(&rank->amounts[ASPECT_MODULE], &gpu->at_peak, SPLIT_MODULE, NO_MODULE, texts);
+    take_parts(&rank->amounts[ASPECT_OPERATOR], &gpu->at_peak, SPLIT_OPERATOR, NO_OPERATOR, texts);
     for (enum aspect aspect = 0; aspect < ASPECT_COUNT; aspect++)
         amounts_rank(&rank->amounts[aspect]);
 }

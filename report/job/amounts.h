@@ -1,4 +1,4 @@
-// Splits what a rank holds by line, frame, owner, kind of memory and sort of handle.
+// Splits what a rank holds by each aspect.
 #pragma once
 
 #include "report/job/job.h"

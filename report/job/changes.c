@@ -36,6 +36,8 @@ struct line_text change_title(const struct change *change)
                     : change->aspect == ASPECT_OWNER            ? ", for "
                                                                 : ", most from ",
                     subject->detail);
+    if (subject->inferred)
+        text_append(title.text, sizeof title.text, " (inferred)");
     if (subject->line)
         text_append(title.text, sizeof title.text, ", under %s", subject->line);
     if (change->frame && llabs(change->frame_growth) < llabs(change_growth(change)))
@@ -87,30 +89,37 @@ static bool lacks_lines(const struct rank *rank)
     return rank->peaks[METRIC_REQUESTED];
 }
 
-const char *line_obstacle(const struct rank *old, const struct rank *new)
+// Earlier releases saved no frames.
+static const char *lack_of(const struct rank *rank, const struct rank *other, enum aspect aspect)
 {
-    if (!old || !new || lacks_lines(old) == lacks_lines(new))
+    const struct amount *own = rank->amounts[aspect], *others = other ? other->amounts[aspect] : NULL;
+    if (aspect_keys[aspect].needs_labels && rank->peaks[METRIC_REQUESTED] && !own)
+        return rank->amounts[ASPECT_ROLE] && !rank->amounts[ASPECT_ROLE]->inferred ? "has none"
+                                                                                   : "has no labels";
+    if (aspect == ASPECT_ROLE && own && others && own->inferred && !others->inferred)
+        return "has no labels, and its roles are only inferred";
+    if (aspect == ASPECT_FRAME && rank->amounts[ASPECT_LINE] && !own)
+        return "was saved without them";
+    if ((aspect == ASPECT_LINE || aspect == ASPECT_FRAME) && other && lacks_lines(rank) &&
+        !lacks_lines(other))
+        return "has no stacks";
+    return NULL;
+}
+
+const char *obstacle_between(const struct rank *old, const struct rank *new, enum aspect aspect,
+                             struct job *texts)
+{
+    const char *old_lack = old ? lack_of(old, new, aspect) : NULL,
+               *new_lack = new ? lack_of(new, old, aspect) : NULL;
+    if (!old_lack && !new_lack)
         return NULL;
-    return lacks_lines(old) ? "lines cannot be compared: the old run has no stacks"
-                            : "lines cannot be compared: the new run has no stacks";
-}
-
-static bool lacks_frames(const struct rank *rank)
-{
-    return rank && rank->amounts[ASPECT_LINE] && !rank->amounts[ASPECT_FRAME];
-}
-
-const char *frame_obstacle(const struct rank *old, const struct rank *new)
-{
-    return lacks_frames(old)   ? "frames cannot be compared: the old run was saved without them"
-           : lacks_frames(new) ? "frames cannot be compared: the new run was saved without them"
-                               : line_obstacle(old, new);
+    return job_format(texts, "%s cannot be compared: the %s run %s", aspect_keys[aspect].list,
+                      old_lack ? "old" : "new", old_lack ? old_lack : new_lack);
 }
 
 static struct change *list_changes(const struct rank *old, const struct rank *new, enum aspect aspect)
 {
-    if ((aspect == ASPECT_LINE && line_obstacle(old, new)) ||
-        (aspect == ASPECT_FRAME && frame_obstacle(old, new)))
+    if ((old && lack_of(old, new, aspect)) || (new &&lack_of(new, old, aspect)))
         return NULL;
     const struct amount *olds = old ? old->amounts[aspect] : NULL, *news = new ? new->amounts[aspect] : NULL;
     ptrdiff_t *matches =

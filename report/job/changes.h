@@ -15,11 +15,9 @@ struct change {
 
 // As a growing array, with the likeliest cause of a higher peak first. Either rank may be null.
 struct change *changes_between(const struct rank *old, const struct rank *new, enum aspect aspect);
-// Why there are no changes by line between the two, or null.
-const char *line_obstacle(const struct rank *old, const struct rank *new);
-
-// The same by frame. Earlier releases saved none.
-const char *frame_obstacle(const struct rank *old, const struct rank *new);
+// Why there are no changes of this aspect between the two, or null. It is a text of `texts`.
+const char *obstacle_between(const struct rank *old, const struct rank *new, enum aspect aspect,
+                             struct job *texts);
 
 // What is set side by side: the figures at the rank's peak, or where those are equal, its own peaks, or for
 // handles how many were made.

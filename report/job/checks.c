@@ -7,6 +7,7 @@
 
 enum {
     MOST_CAUSES = 5, // of each aspect
+    MOST_LABELS = 3, // the same for roles and modules
     MOST_REMARKS = 8,
 };
 
@@ -87,6 +88,11 @@ static bool bears_on(const struct change *change, enum metric metric, bool compa
     const struct amount *subject = change_subject(change);
     if (change->aspect == ASPECT_LINE)
         return metric != METRIC_OUTSIDE && (compared || subject->at_peak);
+    // To say that nothing is known of it names no cause.
+    if (change->aspect == ASPECT_ROLE)
+        return metric != METRIC_OUTSIDE && !(subject->inferred && role_named(subject->name) == ROLE_OTHER);
+    if (change->aspect == ASPECT_MODULE)
+        return metric != METRIC_OUTSIDE && !text_equal(subject->name, NO_MODULE);
     if (change->aspect == ASPECT_OWNER)
         return metric == METRIC_PROCESS ||
                (metric != METRIC_REQUESTED && subject->pooled == (metric == METRIC_RESERVED));
@@ -101,7 +107,8 @@ static void list_causes(struct check *check, const struct rank *before, uint64_t
         int listed = 0;
         FOR_EACH (change, changes) {
             bool matters = aspect == ASPECT_HANDLE ? before != NULL : change_growth(change) > (int64_t)slight;
-            if (matters && bears_on(change, check->metric, before) && listed++ < MOST_CAUSES)
+            if (matters && bears_on(change, check->metric, before) &&
+                listed++ < (aspect_keys[aspect].needs_labels ? MOST_LABELS : MOST_CAUSES))
                 arrput(check->causes, *change);
         }
         arrfree(changes);
@@ -118,7 +125,7 @@ static void explain_failure(const struct check_context *context, struct check *c
     // The growth may be spread over hundreds of lines.
     if (!check->causes)
         list_causes(check, before, 0);
-    const char *obstacle = line_obstacle(before, now);
+    const char *obstacle = obstacle_between(before, now, ASPECT_LINE, context->job);
     if (obstacle)
         arrput(check->remarks, obstacle);
     if (!before || check->metric >= METRIC_REQUESTED)

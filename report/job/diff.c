@@ -121,8 +121,7 @@ void diff_build(struct diff *diff, const struct job *old, struct job *new, enum 
         can_compare(diff, ASPECT_KIND) ? switch_between(diff->old_rank, diff->new_rank, new) : NULL;
     if (switched)
         arrput(diff->warnings, switched);
-    const char *obstacle =
-        (by == ASPECT_FRAME ? frame_obstacle : line_obstacle)(diff->old_rank, diff->new_rank);
+    const char *obstacle = obstacle_between(diff->old_rank, diff->new_rank, by, new);
     if (obstacle)
         arrput(diff->warnings, obstacle);
     warn_of_run(diff, new, old, "old");

@@ -24,6 +24,12 @@ const struct aspect_keys aspect_keys[ASPECT_COUNT] = {
     [ASPECT_OWNER] = {"owners", "owner", "kernel", "at_peak_bytes", "peak_bytes", NULL, "pool"},
     [ASPECT_KIND] = {"kinds", "kind", "location", NULL, "peak_bytes", "allocations"},
     [ASPECT_HANDLE] = {"handles", "handle", "location", NULL, "peak_count", "created"},
+    [ASPECT_ROLE] = {"roles", "role", .peak = "at_peak_bytes", .inferred = "inferred",
+                     .splits_requests = true, .needs_labels = true},
+    [ASPECT_MODULE] = {"modules", "module", .peak = "at_peak_bytes", .splits_requests = true,
+                       .needs_labels = true},
+    [ASPECT_OPERATOR] = {"operators", "operator", .peak = "at_peak_bytes", .splits_requests = true,
+                         .needs_labels = true},
 };
 
 const char *metric_name(enum metric metric)

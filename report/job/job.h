@@ -24,30 +24,37 @@ enum aspect {
     ASPECT_OWNER,
     ASPECT_KIND,
     ASPECT_HANDLE,
+    ASPECT_ROLE,
+    ASPECT_MODULE,
+    ASPECT_OPERATOR,
     ASPECT_COUNT,
 };
 
 // An aspect's JSON key, the word for one of its amounts, and the keys of the fields that those use.
 struct aspect_keys {
     const char *list, *word, *detail, *at_peak, *peak, *count, *pooled;
-    const char *line;
-    bool splits_requests; // so that `--by` can choose it, and an import has it too
+    const char *line, *inferred;
+    bool splits_requests; // so that `--by` can choose it, and an import may have it too
+    bool needs_labels;    // or at least roles that are inferred
 };
 
 extern const struct aspect_keys aspect_keys[ASPECT_COUNT];
 
-// What one line, frame, owner, kind of memory or sort of handle came to. Handles count themselves, the rest
-// bytes.
+// What one line, owner, role or the like came to. Handles count themselves, the rest bytes.
 struct amount {
     const char *name;
     const char
         *detail; // a line's or a frame's function, the kernel of an owner, else the line that holds the most
     uint64_t at_peak; // of the whole rank; for kinds and handles the same as `peak`
-    uint64_t peak;    // its own
+    uint64_t peak;    // its own; for roles, modules and operators the same as `at_peak`
     uint64_t count;   // of allocations in all
     bool pooled;      // an owner that is a pool
     const char *line; // for a frame that explains lines, the one that holds the most
+    bool inferred;    // a role that stacks and lifetimes show, and no label
 };
+
+#define NO_MODULE "outside modules"
+#define NO_OPERATOR "no operator"
 
 // One process's use of one GPU.
 struct rank {

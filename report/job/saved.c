@@ -80,7 +80,8 @@ static struct amount *read_amounts(struct reading *reading, const cJSON *rank, c
                                 .peak = (uint64_t)number(reading, entry, keys->peak, 0),
                                 .count = (uint64_t)number(reading, entry, keys->count, 0),
                                 .pooled = cJSON_IsTrue(item(entry, keys->pooled)),
-                                .line = text(reading, entry, keys->line)};
+                                .line = text(reading, entry, keys->line),
+                                .inferred = cJSON_IsTrue(item(entry, keys->inferred))};
         amount.at_peak = (uint64_t)number(reading, entry, keys->at_peak, (int64_t)amount.peak);
         require(reading, amount.name, keys->list);
         if (amount.name)

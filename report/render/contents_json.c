@@ -51,6 +51,7 @@ void json_contents(cJSON *object, const struct catalog *catalog, const struct co
     cJSON *roles = cJSON_AddObjectToObject(object, "roles");
     for (enum tensor_role role = 0; role < ROLE_COUNT; role++)
         json_count(roles, role_name(role), contents->roles[role]);
+    cJSON_AddBoolToObject(object, "roles_inferred", contents->inferred);
     cJSON *modules = cJSON_AddArrayToObject(object, "modules");
     for (ptrdiff_t i = 0; i < MIN(arrlen(contents->modules), MOST_MODULES); i++) {
         cJSON *module = json_append_object(modules);

@@ -41,11 +41,11 @@ static bool is_shown(const struct change *changes, const struct change *change)
 
 static void put_changes(struct document *document, const struct change *changes)
 {
-    static const char *const headings[] = {[ASPECT_LINE] = "By line, at the peak",
-                                           [ASPECT_FRAME] = "By frame, at the peak",
-                                           [ASPECT_OWNER] = "By owner, at the peak",
-                                           [ASPECT_KIND] = "By kind of memory, each at its own peak",
-                                           [ASPECT_HANDLE] = "Handles alive at once"};
+    static const char *const headings[] = {
+        [ASPECT_LINE] = "By line, at the peak",     [ASPECT_FRAME] = "By frame, at the peak",
+        [ASPECT_OWNER] = "By owner, at the peak",   [ASPECT_KIND] = "By kind of memory, each at its own peak",
+        [ASPECT_HANDLE] = "Handles alive at once",  [ASPECT_ROLE] = "By role, at the peak",
+        [ASPECT_MODULE] = "By module, at the peak", [ASPECT_OPERATOR] = "By operator, at the peak"};
     if (!changes)
         return;
     document_heading(document, "%s", headings[changes->aspect]);

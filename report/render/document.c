@@ -203,7 +203,7 @@ void document_end_table(struct document *document)
         if (i >= columns || widths[i])
             widths[i % columns] = MAX(widths[i % columns], width_of(document->cells[i]));
     end_list(document);
-    for (size_t i = 0; i < arrlenu(document->cells); i += columns) {
+    for (size_t i = 0; arrlenu(document->cells) > columns && i < arrlenu(document->cells); i += columns) {
         (document->markdown ? put_markdown_row : put_text_row)(document, document->cells + i, widths);
         if (document->markdown && !i)
             put_markdown_row(document, NULL, widths);

@@ -9,7 +9,8 @@ static void add_amounts(cJSON *object, const struct aspect_keys *keys, const str
     FOR_EACH (amount, amounts) {
         cJSON *entry = json_append_object(list);
         json_text(entry, "name", amount->name);
-        json_text(entry, keys->detail, amount->detail);
+        if (keys->detail)
+            json_text(entry, keys->detail, amount->detail);
         if (keys->line)
             json_text(entry, keys->line, amount->line);
         if (keys->at_peak)
@@ -19,6 +20,8 @@ static void add_amounts(cJSON *object, const struct aspect_keys *keys, const str
             json_count(entry, keys->count, amount->count);
         if (keys->pooled)
             cJSON_AddBoolToObject(entry, keys->pooled, amount->pooled);
+        if (keys->inferred)
+            cJSON_AddBoolToObject(entry, keys->inferred, amount->inferred);
     }
 }
 
@@ -44,7 +47,10 @@ void json_amount_change(cJSON *object, const struct change *change)
               : change_growth(change) > 0 ? "grew"
                                           : "fell");
     json_change(object, "growth", change_growth(change));
-    json_text(object, keys->detail, change_subject(change)->detail);
+    if (keys->inferred)
+        cJSON_AddBoolToObject(object, keys->inferred, change_subject(change)->inferred);
+    if (keys->detail)
+        json_text(object, keys->detail, change_subject(change)->detail);
     if (keys->line)
         json_text(object, keys->line, change_subject(change)->line);
     if (change->aspect == ASPECT_LINE)
@@ -63,7 +69,8 @@ static bool hold_the_same(const struct rank *one, const struct rank *two)
         const struct amount *b = two->amounts[aspect];
         FOR_EACH (a, one->amounts[aspect]) {
             if (a->name != b->name || a->detail != b->detail || a->at_peak != b->at_peak ||
-                a->peak != b->peak || a->count != b->count || a->line != b->line)
+                a->peak != b->peak || a->count != b->count || a->line != b->line ||
+                a->inferred != b->inferred)
                 return false;
             b++;
         }

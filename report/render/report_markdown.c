@@ -1,6 +1,7 @@
 #include "lib/containers.h"
 #include "report/render/render.h"
 #include "report/render/sections.h"
+#include "report/render/text.h"
 
 static const char *headline(const struct job *job)
 {
@@ -31,7 +32,11 @@ void render_report_markdown(FILE *out, const struct report *report, enum aspect 
     const struct rank *rank = job->focus;
     if (!rank)
         return;
+    section_contents(&document, report);
     put_peaks(&document, job, rank);
+    FOR_EACH (pool, report->pools)
+        if (pool->contents.gpu == report->first_gpu && pool->contents.inferred)
+            document_line(&document, "roles", "%s", text_inferred_roles(report, &pool->contents).text);
     section_holders(&document, rank, ASPECT_OWNER);
     section_holders(&document, rank, by);
     section_phases(&document, job);

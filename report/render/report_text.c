@@ -84,9 +84,10 @@ static void print_holders(FILE *out, const struct catalog *catalog, const struct
         fputs("  --by=frame splits these by the library frames that explain them.\n", out);
 }
 
-static void print_pool(FILE *out, const struct catalog *catalog, const struct pool_report *report,
+static void print_pool(FILE *out, const struct report *whole, const struct pool_report *report,
                        enum aspect by)
 {
+    const struct catalog *catalog = whole->catalog;
     const struct pool *pool = &catalog->pools[report->pool];
     if (!pool->peak.reserved && !pool->peak.requested)
         return;
@@ -110,6 +111,8 @@ static void print_pool(FILE *out, const struct catalog *catalog, const struct po
     if (!pool->opaque && report->own_peak)
         fprintf(out, "  in use     %9s at peak by its own count, with each block's unsplit tail\n",
                 size_text(report->own_peak).text);
+    if (report->contents.inferred)
+        fprintf(out, "  roles      %s\n", text_inferred_roles(whole, &report->contents).text);
     if (by == ASPECT_LINE)
         print_holders(out, catalog, report);
 }
@@ -125,10 +128,11 @@ void render_report_text(FILE *out, const struct report *report, enum aspect by)
     struct document document = document_on_terminal(out);
     section_verdict(&document, report);
     section_failures(&document, report->catalog, &report->gpus[report->first_gpu]);
+    section_contents(&document, report);
     text_ledger(out, report->catalog, &report->gpus[report->first_gpu]);
     FOR_EACH (pool, report->pools)
         if (report->catalog->pools[pool->pool].gpu == report->first_gpu)
-            print_pool(out, report->catalog, pool, by);
+            print_pool(out, report, pool, by);
     if (by != ASPECT_LINE && report->job->focus)
         section_holders(&document, report->job->focus, by);
     section_loops(&document, report->catalog, &report->gpus[report->first_gpu]);

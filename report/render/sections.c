@@ -304,6 +304,13 @@ void section_holders(struct document *document, const struct rank *rank, enum as
     }
     if (rows)
         document_end_table(document);
+    if (!rows && keys->needs_labels) {
+        document_gap(document);
+        document_line(
+            document, "note",
+            "no %s is known for what was live at the peak; `gpumem record` labels PyTorch's requests",
+            keys->word);
+    }
     arrfree(changes);
 }
 

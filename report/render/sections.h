@@ -11,6 +11,8 @@ void section_verdict(struct document *document, const struct report *report);
 void section_checks(struct document *document, const struct job *job);
 void section_check(struct document *document, const struct check *check);
 void section_phases(struct document *document, const struct job *job);
+// What each pool of the first GPU holds by role, and its largest tensors and holders, as far as labels tell.
+void section_contents(struct document *document, const struct report *report);
 // What the rank held at its peak, the largest first.
 void section_holders(struct document *document, const struct rank *rank, enum aspect aspect);
 

@@ -10,8 +10,14 @@ ESCAPES = "\x1b]0;title\x07\x1b[31m\r\n"
 
 
 class OutputCase(Case):
-    def unpack(self, name):
-        (self.folder / "trace.db").write_bytes(lzma.decompress((DATA / "traces" / f"{name}.db.xz").read_bytes()))
+    def unpack(self, name, folder="traces"):
+        (self.folder / "trace.db").write_bytes(lzma.decompress((DATA / folder / f"{name}.db.xz").read_bytes()))
+
+    def drop_labels(self):
+        self.query("UPDATE allocations SET label = NULL, shape = NULL")
+        self.query("UPDATE events SET label = NULL, shape = NULL")
+        for table in ("holder_sites", "holders", "walks", "labels", "shapes"):
+            self.query(f"DELETE FROM {table}")
 
     def trim(self):
         """As `record --max-size` would have, to a quarter of its size."""

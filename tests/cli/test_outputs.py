@@ -247,7 +247,7 @@ class Manual(OutputCase):
             json.loads(self.output("json", "--verbose", "trace.db", "trace.db", "old.db", "--max-peak=1", status=1))
         )
         pages = {
-            verb: set(re.findall(r"\*(\w+)\*", (ROOT / "man" / f"gpumem-{verb}.1.scd").read_text()))
+            verb: set(re.findall(r"\*(\w[\w-]*)\*", (ROOT / "man" / f"gpumem-{verb}.1.scd").read_text()))
             for verb in ("report", "diff")
         }
         self.assertEqual(diff - pages["diff"], set())
