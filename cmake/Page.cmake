@@ -9,7 +9,8 @@ install(FILES ${GPUMEM_D3_LICENSE} DESTINATION share/doc/gpumem/third-party RENA
 
 function(build_page_template template)
     set(folder ${PROJECT_SOURCE_DIR}/report/render/html/web)
-    set(scripts shared.js data.js summary.js layers.js timeline.js flame.js segments.js strategies.js main.js)
+    set(scripts shared.js data.js summary.js contents.js layers.js timeline.js flame.js segments.js
+                strategies.js main.js)
     list(TRANSFORM scripts PREPEND ${folder}/)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
                  ${scripts} ${folder}/page.html ${folder}/page.css ${GPUMEM_D3})

@@ -14,6 +14,7 @@ from support import GIB, GPUMEM, MIB, main
 
 UNITS = {"B": 1, "KiB": 2**10, "MiB": MIB, "GiB": GIB}
 PIXELS = "document.querySelector('#chart canvas').toDataURL()"
+FLAME_NAMES = "[...document.querySelectorAll('.flame')].map(node => node.firstChild?.textContent)"
 
 
 def size_in(text):
@@ -201,6 +202,61 @@ class Reading(PageCase):
         self.assert_shows(browser.text(".flame"), self.report()["peak_requested_bytes"])
         browser.click("#chart", 0.77)
         self.assert_shows(browser.text(".flame"), self.live_at(self.chosen_event()))
+
+
+class Labels(PageCase):
+    def flames(self):
+        return dict(zip(browser.evaluate(FLAME_NAMES), browser.texts(".flame")))
+
+    def test_the_timeline_and_the_flames_go_by_role_module_or_line(self):
+        self.unpack("trainer_too_large", "labelled")
+        self.open()
+        roles = self.report()["roles"]
+        for role in ("parameter", "gradient", "activation", "temporary"):
+            self.assert_shows(self.ledger()[role], roles[role])
+            self.assert_shows(self.flames()[role], roles[role])
+        by_role = browser.evaluate(PIXELS)
+        browser.click("#flame .groupings [value=modules]")
+        self.assertNotEqual(browser.evaluate(PIXELS), by_role)
+        browser.click("#chart", 0.3)
+        alive = "event <= ?1 AND coalesce(complete_event > ?1, 1)"
+        for shown, pattern in (
+            (self.ledger()["model.layers.*.mlp.up_proj"], "%.up_proj"),
+            (self.flames()["mlp"], "%.mlp%"),
+        ):
+            sql = f"SELECT sum(size) FROM tensors WHERE {alive} AND module_path LIKE ?2"
+            self.assert_shows(shown, self.query(sql, self.chosen_event(), pattern)[0][0])
+        browser.click(".groupings [value=lines]")
+        self.assertIn("finetune.py:35 (in modeling_llama.py:175)", self.ledger())
+        self.assert_shows(browser.text(".flame"), self.live_at(self.chosen_event()))
+
+    def test_inferred_roles_say_so(self):
+        self.unpack("gpt2_capped")
+        self.open()
+        self.assertEqual(browser.texts("#timeline .groupings button"), ["Lines", "Roles, inferred"])
+        browser.click(".groupings [value=roles]")
+        for role in ("parameter", "optimizer-state", "activation"):
+            self.assert_shows(self.ledger()[role], self.report()["roles"][role])
+
+    def test_holders_loops_failures_and_the_stored_line_of_a_file_that_is_gone(self):
+        self.unpack("view_keeps_base", "labelled")
+        self.open(width=390)
+        ((code,),) = self.query("SELECT text FROM source_lines JOIN frames ON frames.id = frame WHERE line = 100")
+        self.assertIn(code, browser.texts("#findings code"))
+        self.assertEqual(browser.texts("#holders td")[:4], ["1.80 GiB", "features[]in view_keeps_base", "view", "50"])
+        self.assertEqual(browser.texts("#loops td"), ["step", "52", f"cases.py:100{code}"])
+        self.assertEqual(browser.texts("#failures td")[:2], ["1", "a request for 36.9 MiB"])
+        self.assertEqual(browser.evaluate("document.documentElement.scrollWidth"), 390)
+
+    def test_labels_stay_text(self):
+        self.unpack("view_keeps_base", "labelled")
+        for table, column in (("labels", "module_path"), ("holders", "name"), ("source_lines", "text")):
+            self.query(f"UPDATE {table} SET {column} = ?", MARKUP)
+        self.open()
+        browser.click(".groupings [value=modules]")
+        for part in ("#ledger", "#tensors", "#holders", "#findings"):
+            self.assertIn(MARKUP, browser.text(part))
+        self.assertEqual(browser.evaluate("[window.hacked, document.images.length]"), [None, 0])
 
 
 class Recordings(PageCase, StandinCase):

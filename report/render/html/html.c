@@ -6,7 +6,8 @@
 #include "lib/containers.h"
 #include "lib/size.h"
 #include "lib/text.h"
-#include "report/render/html/page.h"
+#include "report/render/html/tags.h"
+#include "trace/model/lines.h"
 
 // page.html with the styles, the scripts and their licence filled in: see cmake/Page.cmake.
 extern const char page_template[];
@@ -101,6 +102,16 @@ static void add_report(struct page *page)
     cJSON_AddItemToObject(page->data, "report", report);
 }
 
+// A row of "source_lines" is a line's place, and its text as the trace stored it. No source file is needed.
+static void add_source_lines(struct page *page)
+{
+    cJSON *rows = cJSON_AddArrayToObject(page->data, "source_lines");
+    const struct source_line *lines = page->catalog->source_lines;
+    for (ptrdiff_t i = 1; i < MIN(arrlen(lines), MOST_SOURCE_LINES + 1); i++)
+        PAGE_ROW(rows, page_text(page, line_text(page->catalog, lines[i].frame, false).text),
+                 page_text(page, lines[i].text));
+}
+
 static void add_view(struct page *page, row_id gpu)
 {
     if (!gpu || page->view_of[gpu] >= 0 || arrlen(page->views) == MOST_VIEWS)
@@ -156,7 +167,10 @@ bool render_report_html(FILE *out, struct trace *trace, const struct report *rep
     json_count(page.data, "events", (uint64_t)page.catalog->run.last_event);
     add_report(&page);
     choose_views(&page);
-    bool ok = page_select(&page, error) && page_compare(&page, error);
+    add_source_lines(&page);
+    struct tags tags;
+    page.tags = &tags;
+    bool ok = tags_choose(&tags, &page, error) && page_select(&page, error) && page_compare(&page, error);
     measure_room(&page);
     ok = ok && page_series(&page, error);
     if (ok)
@@ -165,7 +179,8 @@ bool render_report_html(FILE *out, struct trace *trace, const struct report *rep
         arrfree(view->points);
     arrfree(page.views);
     free(page.view_of);
-    arrfree(page.roles);
+    arrfree(page.shares);
+    tags_free(&tags);
     shfree(page.text_numbers);
     cJSON_Delete(page.data);
     return ok;

@@ -4,7 +4,8 @@
 //   point    an event at which the timeline is drawn: every one of a short trace, the highs of a long one
 //   moment   a point that can be picked, with what each source holds and where each block lies
 //   source   an owner and a stack: a leaf of the flame graph
-//   band     a line that holds enough to have a colour of its own
+//   tag      a role and a module: the same, where the flame graph goes by those
+//   band     a line or a module that holds enough to have a colour of its own
 //
 // Each part has a limit, and together they keep the page under 5 MB.
 #pragma once
@@ -15,6 +16,8 @@ enum {
     MOST_VIEWS = 8,
     MOST_BANDS = 8,
     MOST_SOURCES = 3000,
+    MOST_MODULES = 200,
+    MOST_SOURCE_LINES = 300,
     MOST_NODES = 16000, // of the sources' call tree
     MOST_TEXT_BYTES = 600000,
     MOST_PHASES = 3000,
@@ -39,7 +42,7 @@ struct view {
 };
 
 // What a site's memory counts towards.
-struct role {
+struct share {
     int32_t source; // -1 for none
     int32_t band;   // from 1; 0 for all other lines
 };
@@ -48,10 +51,11 @@ struct page {
     struct trace *trace;
     const struct report *report;
     const struct catalog *catalog;
-    struct view *views; // the one to open on comes first
-    int *view_of;       // by GPU; -1 for none
-    struct role *roles; // by site
+    struct view *views;   // the one to open on comes first
+    int *view_of;         // by GPU; -1 for none
+    struct share *shares; // by site
     size_t sources;
+    const struct tags *tags;
     cJSON *data;
     cJSON *texts;
     struct {
@@ -70,7 +74,7 @@ int page_text(struct page *page, const char *text);
     page_row(array, (const int64_t[]){__VA_ARGS__}, sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
 void page_row(cJSON *array, const int64_t *numbers, size_t count);
 
-// The first pass chooses the points and the roles, and adds "failures", "phases", "lines", "frames", "nodes"
+// The first pass chooses the points and the shares, and adds "failures", "phases", "lines", "frames", "nodes"
 // and "sources".
 CHECKED bool page_select(struct page *page, struct error *error);
 // The second adds "views".

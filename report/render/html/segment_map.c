@@ -63,7 +63,7 @@ static void add_span(struct piece **segment_map, const struct page *page, row_id
         piece->size = block->address + block->size - piece->address;
         piece->blocks++;
         if (block->size > largest)
-            piece->detail = (uint64_t)page->roles[block->site - page->catalog->sites].source;
+            piece->detail = (uint64_t)page->shares[block->site - page->catalog->sites].source;
         largest = MAX(largest, block->size);
     }
 }

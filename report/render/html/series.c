@@ -1,11 +1,12 @@
 // The second pass over the trace: each view's state at its points, told as changes. data.js reads it back.
 //
 // "points" has for each its event and time, whether it is a moment, and the counters that changed.
-// "moments" has for each the sources that changed, and the edits to the segment map.
+// "moments" has for each the sources and tags that changed, and the edits to the segment map.
 // A list of changes is each one's number plus 1 and its amounts, and ends with 0.
 #include "lib/containers.h"
 #include "lib/size.h"
 #include "report/render/html/segment_map.h"
+#include "report/render/html/tags.h"
 
 // A figure that the timeline draws. Its name is one of gpumem's or the catalog's, so addresses tell them
 // apart.
@@ -21,6 +22,7 @@ struct pool_series {
     row_id id;
     struct level level;
     uint64_t bands[MOST_BANDS + 1], limit;
+    uint64_t roles[ROLE_COUNT], modules[MOST_BANDS + 1]; // the second by band
     struct block_map layout;
 };
 
@@ -30,7 +32,7 @@ struct series {
     int64_t event, time_us, now_us;
     struct ledger ledger;
     struct pool_series *pools;
-    struct holding *holdings, *shown; // by source
+    struct holding *holdings, *shown; // by source, and then by tag
     struct counter *counters;
     struct piece *segment_map;
     uint64_t visited; // blocks and segments, for all moments so far
@@ -40,7 +42,14 @@ struct series {
 struct shoot {
     const struct page *page;
     struct series *films; // by view
+    uint64_t births;      // of requests
+    int32_t *tags;        // by slot
 };
+
+static size_t holding_count(const struct page *page)
+{
+    return page->sources + arrlenu(page->tags->all);
+}
 
 static void put_counter(struct series *series, struct counter_key key, int64_t value)
 {
@@ -56,15 +65,22 @@ static void put_counter(struct series *series, struct counter_key key, int64_t v
     series->counters[at].shown = value;
 }
 
+static void put_bands(struct series *series, const char *measure, row_id pool, const uint64_t *bytes,
+                      int count)
+{
+    for (int band = 0; band < count; band++)
+        put_counter(series, (struct counter_key){measure, NULL, pool, band}, (int64_t)bytes[band]);
+}
+
 static void put_counters(struct series *series, const struct catalog *catalog)
 {
     FOR_EACH (account, series->ledger.accounts)
         put_counter(series, (struct counter_key){"account", account_title(account, catalog), account->pool},
                     account->bytes);
     FOR_EACH (pool, series->pools) {
-        for (int band = 0; band <= MOST_BANDS; band++)
-            put_counter(series, (struct counter_key){"live", NULL, pool->id, band},
-                        (int64_t)pool->bands[band]);
+        put_bands(series, "live", pool->id, pool->bands, COUNT_OF(pool->bands));
+        put_bands(series, "roles", pool->id, pool->roles, COUNT_OF(pool->roles));
+        put_bands(series, "modules", pool->id, pool->modules, COUNT_OF(pool->modules));
         put_counter(series, (struct counter_key){"reserved", NULL, pool->id}, (int64_t)pool->level.reserved);
         put_counter(series, (struct counter_key){"limit", NULL, pool->id}, (int64_t)pool->limit);
     }
@@ -77,7 +93,7 @@ static void put_counters(struct series *series, const struct catalog *catalog)
 
 static void put_moment(struct series *series, const struct page *page)
 {
-    for (size_t source = 0; source < page->sources; source++) {
+    for (size_t source = 0; source < holding_count(page); source++) {
         struct holding now = series->holdings[source], *shown = &series->shown[source];
         if (now.bytes == shown->bytes && now.count == shown->count)
             continue;
@@ -129,14 +145,39 @@ static void reach(struct series *series, const struct page *page, int64_t event)
 }
 
 static void follow_pool(struct pool_series *pool, const struct catalog *catalog, const struct event *event,
-                        int band)
+                        int band, const struct tag *tag)
 {
     uint64_t requested = pool->level.requested;
     level_apply(&pool->level, catalog, event);
     pool->bands[band] += pool->level.requested - requested;
+    if (tag) {
+        pool->roles[tag->role] += pool->level.requested - requested;
+        pool->modules[tag->band] += pool->level.requested - requested;
+    }
     block_map_follow(&pool->layout, catalog, event);
     if (event->type == EVENT_LIMIT)
         pool->limit = event->size;
+}
+
+// -1 where the event is none of a request's, or the page has no tags.
+static int32_t follow_tag(struct shoot *shoot, const struct event *event)
+{
+    const struct page *page = shoot->page;
+    const struct allocation *request = event->allocation;
+    if (!page->tags->known || !request || !site_requests(page->catalog, request->site))
+        return -1;
+    while (arrlenu(shoot->tags) <= request->slot)
+        arrput(shoot->tags, -1);
+    if (event->type == EVENT_ALLOCATE)
+        shoot->tags[request->slot] = tag_of(page->tags, request, shoot->births++);
+    return shoot->tags[request->slot];
+}
+
+static void hold(struct holding *holding, const struct event *event)
+{
+    bool born = event->type == EVENT_ALLOCATE;
+    holding->bytes += born ? event->size : -event->size;
+    holding->count += born ? 1 : UINT64_MAX;
 }
 
 static bool visit(void *context, const struct event *event)
@@ -144,29 +185,31 @@ static bool visit(void *context, const struct event *event)
     struct shoot *shoot = context;
     const struct page *page = shoot->page;
     const struct site *site = event_allocation_site(event);
+    int32_t tag = follow_tag(shoot, event);
     if (page->view_of[site->gpu] < 0)
         return true;
     struct series *series = &shoot->films[page->view_of[site->gpu]];
-    struct role role = page->roles[site - page->catalog->sites];
+    struct share share = page->shares[site - page->catalog->sites];
     reach(series, page, event->number - 1);
     series->now_us = MAX(series->now_us, event->time_us);
     ledger_follow(&series->ledger, page->catalog, event);
     FOR_EACH (pool, series->pools)
         if (pool->id == site->pool)
-            follow_pool(pool, page->catalog, event, role.band);
-    if (event->allocation && event->type != EVENT_FREE && role.source >= 0) {
-        bool born = event->type == EVENT_ALLOCATE;
-        series->holdings[role.source].bytes += born ? event->size : -event->size;
-        series->holdings[role.source].count += born ? 1 : UINT64_MAX;
-    }
+            follow_pool(pool, page->catalog, event, share.band, tag < 0 ? NULL : &page->tags->all[tag]);
+    if (!event->allocation || event->type == EVENT_FREE)
+        return true;
+    if (share.source >= 0)
+        hold(&series->holdings[share.source], event);
+    if (tag >= 0 && catalog_pool_counts(page->catalog, site->pool))
+        hold(&series->holdings[page->sources + (size_t)tag], event);
     return true;
 }
 
 static void start_series(struct series *series, const struct page *page, const struct view *view)
 {
     series->view = view;
-    series->holdings = heap_zeroed(page->sources, sizeof *series->holdings);
-    series->shown = heap_zeroed(page->sources, sizeof *series->shown);
+    series->holdings = heap_zeroed(holding_count(page), sizeof *series->holdings);
+    series->shown = heap_zeroed(holding_count(page), sizeof *series->shown);
     for (row_id id = 1; id < arrlen(page->catalog->pools); id++)
         if (page->catalog->pools[id].gpu == view->gpu && catalog_pool_counts(page->catalog, id))
             arrput(series->pools, (struct pool_series){.id = id});
@@ -243,5 +286,6 @@ bool page_series(struct page *page, struct error *error)
     for (size_t i = 0; i < count; i++)
         finish_series(&shoot.films[i], page, json_append_object(views));
     free(shoot.films);
+    arrfree(shoot.tags);
     return ok;
 }

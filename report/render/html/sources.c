@@ -194,14 +194,14 @@ void sources_choose(struct sources *sources, struct page *page)
                 add_source(&tables, site, tables.node_numbers[site_stack(site)], line_number(&tables, line));
     }
     FOR_EACH (member, sources->sites) {
-        struct role role = {.source = -1};
+        struct share share = {.source = -1};
         const struct candidate *stack = member->stack < 0 ? NULL : &sources->stacks[member->stack];
         if (stack && stack->peak_bytes) {
             int32_t line = sources->lines[member->line].number;
-            role.source = stack->number < 0 ? remainder_of(&tables, stack->site) : stack->number;
-            role.band = line < bands ? line + 1 : 0;
+            share.source = stack->number < 0 ? remainder_of(&tables, stack->site) : stack->number;
+            share.band = line < bands ? line + 1 : 0;
         }
-        arrput(page->roles, role);
+        arrput(page->shares, share);
     }
     arrfree(lines);
     arrfree(stacks);

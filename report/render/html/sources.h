@@ -18,6 +18,6 @@ struct sources {
 
 void sources_init(struct sources *sources, const struct catalog *catalog);
 void sources_follow(struct sources *sources, const struct catalog *catalog, const struct event *event);
-// Fills in the page's roles, and adds the tables that name them.
+// Fills in the page's shares, and adds the tables that name them.
 void sources_choose(struct sources *sources, struct page *page);
 void sources_free(struct sources *sources);

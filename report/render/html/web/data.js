@@ -1,4 +1,5 @@
-// Reads what gpumem embedded. page.h defines the words, and series.c and segment_map.c write the packed numbers.
+// Reads what gpumem embedded. page.h defines the words, and series.c and segment_map.c write the packed
+// numbers.
 
 const data = JSON.parse(byId('data').textContent);
 const texts = data.texts;
@@ -14,14 +15,16 @@ const OTHER_LINES = {
     paint: 'band-0'
 };
 
-// A line goes by its file's name alone, where no other line's file has that name too.
+// A line goes by its file's name alone, where no other line's file has that name too. The frame that explains
+// it always does.
 const shortName = (() => {
-    const folders = new Map(), split = place => /^(.*\/)?([^/]*?)(:\d+.*)?$/s.exec(place);
+    const folders = new Map(), split = place => /^([^(]*\/)?([^/]*?)(:\d+.*)?$/s.exec(place) ?? [];
     for (const [, folder, file] of lines.map(line => split(line.place)))
         folders.set(file, (folders.get(file) ?? new Set()).add(folder));
     return place => {
         const [, folder, file] = split(place);
-        return folder && folders.get(file)?.size === 1 ? place.slice(folder.length) : place;
+        const short = folder && folders.get(file)?.size === 1 ? place.slice(folder.length) : place;
+        return short.replace(/(?<=\bin )\S*\/(?=[^\s/]+\)$)/, '');
     };
 })();
 
@@ -38,6 +41,38 @@ function stackOf(node) {
 const sources = data.sources.map(
     ([owner, node, line, backward]) =>
         ({owner: texts[owner], stack: stackOf(node), line: lines[line] ?? OTHER_LINES, backward}));
+
+// A role has the same colour in every report.
+const ROLE_PAINTS = {
+    parameter: 'band-1',
+    buffer: 'band-7',
+    gradient: 'band-4',
+    'optimizer-state': 'band-2',
+    activation: 'band-3',
+    input: 'band-5',
+    'kv-cache': 'kv-cache',
+    workspace: 'band-8',
+    communication: 'communication',
+    temporary: 'band-6',
+};
+const MODULE_BANDS = 8;
+
+const roles = data.roles.map(name => ({name, paint: ROLE_PAINTS[name] ?? 'band-0'}));
+const modules = data.modules.map(
+    (name, number) => ({name: texts[name], paint: `band-${number < MODULE_BANDS ? number + 1 : 0}`}));
+const OTHER_MODULES = {
+    name: 'other modules',
+    paint: 'band-0'
+};
+const tags = data.tags.map(
+    ([role, module]) => ({role: roles[role], module: module < 0 ? null : modules[module] ?? OTHER_MODULES}));
+
+const sourceLines = new Map(data.source_lines.map(([place, text]) => [texts[place], texts[text]]));
+
+// The code of the line that a place starts with, where the trace stored it.
+function codeAt(place) {
+    return sourceLines.get(/^.*?:\d+(?= |$)/s.exec(place ?? '')?.[0]);
+}
 
 class Numbers {
     static async unpack(base64) {
@@ -68,11 +103,12 @@ class Numbers {
     }
 }
 
-// What each source holds and where each piece lies, at one moment after another.
+// What each source and each tag holds and where each piece lies, at one moment after another.
 class Reel {
     constructor(numbers) {
         this.numbers = numbers;
-        this.state = {moment: -1, at: 0, holdings: new Float64Array(2 * sources.length), pieces: []};
+        this.state =
+            {moment: -1, at: 0, holdings: new Float64Array(2 * (sources.length + tags.length)), pieces: []};
         this.bookmarks = [this.copy(this.state)];
     }
 

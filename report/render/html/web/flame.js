@@ -12,16 +12,43 @@ function framesOf(source, withFrameworks) {
     ];
 }
 
-// A frame has the colour of the line that holds the most beneath it.
-function flameTree(holdings, opaque, withFrameworks) {
+// "model.layers.*.mlp" stands beneath "model" and "layers.*".
+function moduleFrames(module) {
+    return (module?.name ?? 'outside modules').split(/\.(?![*\d])/).map(name => ({name, place: ''}));
+}
+
+// Each has its frames, its colour, and its number among a moment's holdings.
+function flameLeaves(grouping, withFrameworks) {
+    if (grouping === 'lines')
+        return sources.map(
+            (source, number) =>
+                ({number, paint: source.line.paint, frames: () => framesOf(source, withFrameworks)}));
+    return tags.map(({role, module}, i) => {
+        const number = sources.length + i, roleFrame = {name: role.name, place: ''};
+        if (grouping === 'roles')
+            return {
+                number,
+                paint: role.paint,
+                frames: () => [roleFrame, ...module ? moduleFrames(module) : []]
+            };
+        return {
+            number,
+            paint: module?.paint ?? 'band-0',
+            frames: () => [...moduleFrames(module), {name: `(${role.name})`, place: ''}]
+        };
+    });
+}
+
+// A frame has the colour of the leaves that hold the most beneath it.
+function flameTree(leaves, holdings, opaque) {
     const branch = (frame, key) =>
         ({...frame, key, own: 0, count: 0, paints: new Map(), branches: new Map()});
     const root = branch({name: 'All that is live', place: ''}, '');
-    sources.forEach((source, number) => {
+    for (const {number, paint, frames} of leaves) {
         const bytes = holdings[2 * number];
-        if (!bytes) return;
+        if (!bytes) continue;
         const path = [root];
-        for (const frame of framesOf(source, withFrameworks)) {
+        for (const frame of frames()) {
             const key = `${frame.place}\n${frame.name}`, {branches} = path.at(-1);
             if (!branches.has(key)) branches.set(key, branch(frame, key));
             path.push(branches.get(key));
@@ -29,9 +56,9 @@ function flameTree(holdings, opaque, withFrameworks) {
         path.at(-1).own += bytes;
         for (const node of path) {
             node.count += holdings[2 * number + 1];
-            node.paints.set(source.line.paint, (node.paints.get(source.line.paint) ?? 0) + bytes);
+            node.paints.set(paint, (node.paints.get(paint) ?? 0) + bytes);
         }
-    });
+    }
     for (const {title, bytes} of opaque)
         root.branches.set(title, {
             ...branch({name: `${title} is opaque: its requests were not seen`, place: ''}, title),
@@ -75,12 +102,25 @@ class Flame {
         addTip(this.node, (left, top, target) => {
             const flame = target.closest('.flame'), node = flame && d3.select(flame).datum();
             return node && [
-                node.data.name || node.data.place, node.data.name && node.data.place,
+                node.data.name || node.data.place, node.data.name && node.data.place, codeAt(node.data.place),
                 `${sizeText(node.value)}${
                     node.data.count ? ` in ${countText(node.data.count, 'allocation')}` : ''}, ` +
                     `${(100 * node.value / this.root.value).toFixed(1)}% of what is live`
             ];
         });
+    }
+
+    group(grouping) {
+        this.grouping = grouping;
+        this.focus = [];
+        byId('frameworks').parentNode.hidden = grouping !== 'lines';
+        const order = {
+            lines: 'Callers stand above what they call',
+            roles: data.modules.length ? 'Each role stands above its modules' : 'Each frame is a role',
+            modules: 'A module stands above its parts and its roles'
+        };
+        byId('flame-hint').textContent =
+            `${order[grouping]}, and width is bytes. Click a frame to fill the width with it.`;
     }
 
     show(view, point, state) {
@@ -93,7 +133,8 @@ class Flame {
     }
 
     draw() {
-        this.root = flameTree(this.holdings, this.opaque, byId('frameworks').checked);
+        this.root =
+            flameTree(flameLeaves(this.grouping, byId('frameworks').checked), this.holdings, this.opaque);
         let focus = this.root;
         for (const key of this.focus) focus = focus.children?.find(child => child.data.key === key) ?? focus;
         const share = d3.scaleLinear([focus.x0, focus.x1], [0, 1]).clamp(true);

@@ -19,23 +19,28 @@ function outsideLayers(view) {
     return layers.map(({name, values}, i) => ({name, values, paint: `outside-${i}`}));
 }
 
-// Steady lines go beneath those that come and go, which keeps both easy to read.
+// Steady layers go beneath those that come and go, which keeps both easy to read.
 function unsteadiness(values) {
     return d3.sum(values, (value, i) => i && Math.abs(value - values[i - 1])) / d3.max(values);
 }
 
-function poolLayers(view, pool) {
-    const layers = view.counters.filter(counter => counter.measure === 'live' && counter.pool === pool.id)
-                       .map(({band, values}) => {
-                           const line = lines[band - 1] ?? OTHER_LINES;
-                           return {
-                               name: line.place,
-                               detail: line.name,
-                               values,
-                               paint: line.paint,
-                               order: unsteadiness(values)
-                           };
-                       })
+// For each grouping: the measure of its counters, and what one of their bands stands for.
+const BANDS = {
+    lines: [
+        'live',
+        band => {
+            const {place, name, paint} = lines[band - 1] ?? OTHER_LINES;
+            return {name: place, detail: name, paint};
+        }
+    ],
+    roles: ['roles', band => roles[band]],
+    modules: ['modules', band => modules[band - 1] ?? {...OTHER_MODULES, name: 'other modules, or none'}],
+};
+
+function poolLayers(view, pool, grouping) {
+    const [measure, describe] = BANDS[pool.opaque ? 'lines' : grouping];
+    const layers = view.counters.filter(counter => counter.measure === measure && counter.pool === pool.id)
+                       .map(({band, values}) => ({...describe(band), values, order: unsteadiness(values)}))
                        .sort((a, b) => a.order - b.order);
     if (pool.opaque) layers.forEach(layer => layer.name = 'in use, as last sampled');
     const held = counterValues(view, 'account', pool.id) ?? counterValues(view, 'reserved', pool.id) ?? [];
@@ -52,10 +57,10 @@ function poolLayers(view, pool) {
 }
 
 // Adds `groups` of layers, all `layers` from the bottom up with their `tops`, their `totals`, and `ceilings`.
-function stackLayers(view) {
+function stackLayers(view, grouping) {
     view.groups = [
         {name: view.pools.length ? 'Outside the pool' : 'Owners', layers: outsideLayers(view)},
-        ...view.pools.map(pool => ({name: pool.title, pool, layers: poolLayers(view, pool)})),
+        ...view.pools.map(pool => ({name: pool.title, pool, layers: poolLayers(view, pool, grouping)})),
     ].filter(group => group.layers.length);
     view.layers = view.groups.flatMap(group => group.layers);
     view.totals = view.events.map(() => 0);

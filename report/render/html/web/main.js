@@ -5,6 +5,34 @@ class Explorer {
         this.timeline = new Timeline(point => this.choose(momentNear(this.view, point)));
         this.flame = new Flame();
         this.addControls();
+        this.addGroupings();
+    }
+
+    // Labels say more than lines do, where they know of most of the memory.
+    addGroupings() {
+        const groupings = [
+            ['lines', 'Lines'], roles.length && ['roles', data.roles_inferred ? 'Roles, inferred' : 'Roles'],
+            modules.length && ['modules', 'Modules']
+        ].filter(Boolean);
+        for (const node of document.querySelectorAll('.groupings')) {
+            node.hidden = groupings.length < 2;
+            node.append(
+                ...groupings.map(([value, name]) => Object.assign(
+                                     element('button', name), {value, onclick: () => this.group(value)})));
+        }
+        const mostlyKnown = report.roles.other < d3.sum(Object.values(report.roles)) / 2;
+        this.group(mostlyKnown && !data.roles_inferred ? 'roles' : 'lines');
+    }
+
+    group(grouping) {
+        this.grouping = grouping;
+        this.flame.group(grouping);
+        for (const button of document.querySelectorAll('.groupings button'))
+            button.setAttribute('aria-pressed', button.value === grouping);
+        if (!this.view?.moments.length) return;
+        stackLayers(this.view, grouping);
+        showLedger(this.view, 0, '');
+        this.redraw();
     }
 
     addControls() {
@@ -57,7 +85,7 @@ class Explorer {
         byId('jumps').replaceChildren();
         if (empty) return;
         byId('axes').hidden = !view.timed;
-        stackLayers(view);
+        stackLayers(view, this.grouping);
         showLedger(view, 0, '');
         this.timeline.show(view);
         for (const {name, moment} of this.landmarks()) {
@@ -124,6 +152,8 @@ const explorer = new Explorer();
 
 async function main() {
     showSummary();
+    showContents();
+    showSteps();
     showStrategies();
     const dark = matchMedia('(prefers-color-scheme: dark)');
     const settings = document.documentElement.dataset;

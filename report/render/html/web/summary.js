@@ -1,6 +1,7 @@
 // The top of the page: the verdict, the checks, the findings and the ranks.
 
 const report = data.report;
+const MOST_EVIDENCE = 4;
 
 // "out of memory by fragmentation: a request for ..." is a headline and its explanation.
 function splitSummary(summary) {
@@ -86,10 +87,17 @@ function findingCards(headlined) {
         const [finding] = findings, more = findings.length - 1;
         const where = many && `On ${gpuName(finding)}${more ? `, and on ${countText(more, 'other')}` : ''}.`;
         const phase = finding.phase && `During ${finding.phase}.`;
+        const code = codeAt(finding.location), paragraph = text => element('p', prose(text));
+        // The fixes must not sink beneath a long list.
+        const shown = finding.evidence.length > MOST_EVIDENCE + 1 ? MOST_EVIDENCE : Infinity,
+              rest = finding.evidence.slice(shown);
         const body = [
-            ...[where, phase, ...finding.evidence].filter(Boolean).map(text => element('p', prose(text))),
+            code &&
+                element('p', element('span.faint', `${shortName(finding.location)} `), element('code', code)),
+            ...[where, phase, ...finding.evidence.slice(0, shown)].filter(Boolean).map(paragraph),
+            rest.length && element('details.more', element('summary', 'More evidence'), rest.map(paragraph)),
             ...advice('fix', finding.fixes), ...advice('try', finding.replays)
-        ];
+        ].filter(Boolean);
         const title =
             finding.summary === headlined && body.length ? 'Why, and what to do' : capital(finding.summary);
         return card(finding.severity, title, finding.kind, body, finding.severity !== 'note' && number < 3);

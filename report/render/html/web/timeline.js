@@ -284,7 +284,7 @@ class Timeline {
         const layer = view.layers.find(layer => bytes >= layer.bottoms[point] && bytes < layer.tops[point]);
         return [
             layer && `${sizeText(layer.values[point])} · ${layer.name}`,
-            layer?.detail && `in ${layer.detail}`,
+            layer?.detail && `in ${layer.detail}`, codeAt(layer?.name),
             `${sizeText(view.totals[point])} in all, ${whenText(view, point, 1e3)}`
         ];
     }
