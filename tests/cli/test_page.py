@@ -228,7 +228,7 @@ class Labels(PageCase):
             self.assert_shows(shown, self.query(sql, self.chosen_event(), pattern)[0][0])
         browser.click(".groupings [value=lines]")
         self.assertIn("finetune.py:35 (in modeling_llama.py:175)", self.ledger())
-        self.assert_shows(browser.text(".flame"), self.live_at(self.chosen_event()))
+        self.assert_shows(self.flames()["PyTorch's pool"], self.live_at(self.chosen_event()))
 
     def test_inferred_roles_say_so(self):
         self.unpack("gpt2_capped")
