@@ -85,6 +85,10 @@ class Command(StandinCase):
         self.assertTrue(answer["confirmed"] and self.runs_at(job, answer["largest"]))
         self.assertFalse(self.runs_at(job, int(answer["largest"] * 1.02) + 1))
 
+    def test_a_quick_loop_at_the_start_is_not_the_steps(self):
+        job = self.job(before="[free(alloc(n * MIB)) for _ in range(50)]; time.sleep(2)", steps=3)
+        self.assertEqual(self.fit("--pool-limit=702MiB", "--no-confirm", "--sizes=2,4", "--", *job)["largest"], 100)
+
     def test_a_limit_and_multiples(self):
         answer = self.fit("--pool-limit=702MiB", "--multiple=8", "--", *self.job(steps=3))
         self.assertEqual((answer["largest"], answer["confirmed"]), (96, True))
