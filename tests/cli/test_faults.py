@@ -148,6 +148,27 @@ class Accesses(StandinCase):
         for order in ("call(cuda, 'cuStreamWaitEvent', b, 1, 0)", "call(cuda, 'cuStreamSynchronize', a)"):
             self.assertEqual(self.access(source.format(order)), [])
 
+    def test_a_block_that_is_reused_under_another_streams_work(self):
+        source = "side = make('cuStreamCreate', {flags}); use.launch(side, [x]); {order}\n"
+        source += "torch.free(x, False); y = torch.reuse(x, MIB)\nuse.launch(0, [y])"
+        signal = "call(cuda, 'cuEventRecord', 7, {}); "
+        races = (
+            "pass",
+            "call(cuda, 'cuStreamSynchronize', 0)",
+            signal.format(0) + "call(cuda, 'cuEventSynchronize', 7)",
+        )
+        for order in races:
+            self.access(source.format(flags=1, order=order))
+            finding = self.finding("stale-pointer", "warning", "freed and reused", "on another stream")
+            self.assertIn("record_stream", finding["fixes"][0])
+        for order in (
+            "call(cuda, 'cuStreamSynchronize', side)",
+            signal.format("side") + "call(cuda, 'cuEventSynchronize', 7)",
+            signal.format("side") + "call(cuda, 'cuStreamWaitEvent', 0, 7, 0)",
+        ):
+            self.assertEqual(self.access(source.format(flags=1, order=order)), [])
+        self.assertEqual(self.access(source.format(flags=0, order="pass")), [], "a blocking stream")
+
     def test_a_frameworks_functor_is_no_pointer_but_its_array_is(self):
         source = "torch.free(x, False); Kernel(b'_ZN2at6native4fillEv').launch(words={})"
         self.assertEqual(self.access(source.format("[x + 0x38e4]")), [])

@@ -8,7 +8,7 @@ import os
 import unittest
 
 from recorded import STANDIN, StandinCase
-from support import main
+from support import MIB, main
 
 FOLDERS = list(filter(None, os.environ.get("GPUMEM_PYTORCHES", "").split(":")))
 JOB = """
@@ -27,20 +27,71 @@ JOB = """
     except torch.cuda.OutOfMemoryError:
         print(json.dumps({"version": torch.__version__, **torch.cuda.memory_stats()}))
 """
+# The stand-in runs no kernel, so the layers only make tensors.
+MODEL = """
+    import functools, torch; from torch import nn
+    empty = functools.partial(torch.empty, device="cuda")
+    class Step(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x, weight):
+            context.save_for_backward(x, weight)
+            return empty(x.shape)
+        @staticmethod
+        def backward(context, _):
+            return tuple(empty(each.shape) for each in context.saved_tensors)
+    class Layer(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = nn.Parameter(empty(512, 1024, dtype=torch.float32))
+        def forward(self, x):
+            return Step.apply(x, self.weight)
+    model, outputs, rows = nn.Sequential(Layer(), Layer(), Layer()), [], []
+    model(empty(1024, 256)).backward(empty(1024, 256))
+    for _ in range(10):
+        outputs.append(model(empty(1024, 256)))
+        rows.append(empty(1024, 1024, dtype=torch.bfloat16)[0])
+    empty(2**20, 2**20)
+"""
 
 
 @unittest.skipUnless(FOLDERS, "needs GPU builds of PyTorch, in GPUMEM_PYTORCHES")
 class Releases(StandinCase):
+    def run_release(self, folder, source, **options):
+        settings = {
+            "PYTHONPATH": f"{self.env['PYTHONPATH']}:{folder}",
+            "PYTORCH_CUDA_ALLOC_CONF": "max_split_size_mb:64",
+            "GPUMEM_CUPTI": str(STANDIN / "driver" / "libcupti.so.13"),
+        }
+        preload = f"LD_PRELOAD={STANDIN}/driver/libruntime.so"
+        return self.record("env", preload, *self.program(source), env=settings, **options)
+
+    def test_each_release_gets_labels_and_holders(self):
+        for folder in FOLDERS:
+            with self.subTest(folder):
+                done = self.run_release(folder, MODEL, status=1)
+                if "as the blocks that they got" in done.stderr:
+                    continue
+                self.assertNotIn("gpumem: warning", done.stderr)
+                report = self.report()
+                self.assertEqual(
+                    {role: size / MIB for role, size in report["roles"].items() if size},
+                    {"parameter": 6, "gradient": 6, "activation": 20, "input": 10, "other": 30},
+                )
+                self.assertEqual(
+                    [(each["name"], each["kind"], each["bytes"] / MIB) for each in report["holders"][:3]],
+                    [("outputs[].grad_fn", "graph", 30), ("rows[]", "view", 20), ("outputs[]", "variable", 10)],
+                )
+                self.assertEqual(
+                    self.query(
+                        "SELECT module_path, operator, shape, dtype, backward FROM tensors WHERE tensor_name = 'model.1.weight.grad'"
+                    ),
+                    [("model.1", "empty", "[512, 1024]", "float32", 1)],
+                )
+
     def test_each_release_matches_its_own_statistics(self):
         for folder in FOLDERS:
             with self.subTest(folder):
-                settings = {
-                    "PYTHONPATH": f"{self.env['PYTHONPATH']}:{folder}",
-                    "PYTORCH_CUDA_ALLOC_CONF": "max_split_size_mb:64",
-                    "GPUMEM_CUPTI": str(STANDIN / "driver" / "libcupti.so.13"),
-                }
-                preload = f"LD_PRELOAD={STANDIN}/driver/libruntime.so"
-                done = self.record("env", preload, *self.program(JOB), env=settings)
+                done = self.run_release(folder, JOB)
                 theirs, report = json.loads(done.stdout), self.report()
                 falls_back = theirs["version"].startswith("2.1.")
                 self.assertEqual("as the blocks that they got" in done.stderr, falls_back, done.stderr)

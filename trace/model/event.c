@@ -63,6 +63,7 @@ static const char *const event_type_names[EVENT_TYPE_COUNT] = {
     [EVENT_DROPPED] = "dropped",
     [EVENT_SIGNAL] = "signal",
     [EVENT_NON_BLOCKING] = "non-blocking",
+    [EVENT_FORK] = "fork",
 };
 
 const char *kind_name(enum kind kind)

@@ -86,6 +86,7 @@ enum event_type {
     // With `record --access`.
     EVENT_SIGNAL,       // the event at `address` was recorded on the site's stream
     EVENT_NON_BLOCKING, // the site's stream was made so that it does not wait for the legacy stream
+    EVENT_FORK,         // after CUDA had started, so the child cannot use it
     EVENT_TYPE_COUNT,
 };
 

@@ -1,28 +1,43 @@
 #include "trace/recorder/forks.h"
 
+#include <errno.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include "lib/cuda.h"
 #include "lib/text.h"
 #include "trace/model/catalog.h"
+#include "trace/recorder/core/spool.h"
 #include "trace/recorder/entry.h"
-#include "trace/recorder/stacks/origin.h"
+#include "trace/recorder/stacks/stacks.h"
 
 static pid_t starter;
 
+static void after_fork_in_parent(void)
+{
+    int saved_errno = errno;
+    if (getpid() == starter) {
+        struct spool_event event = {.record.type = EVENT_FORK, .device = SPOOL_NO_DEVICE};
+        stacks_attach(&event);
+        spool_event(&event, NULL, NULL);
+    }
+    errno = saved_errno;
+}
+
+// The spool's own handlers came first, so its lock is free by the time of ours.
 void forks_start(void)
 {
     starter = getpid();
+    pthread_atfork(NULL, after_fork_in_parent, NULL);
 }
 
-bool forks_notice_use(const char *call)
+// Only the first try counts, and none in any other process.
+EXPORTED void gpumem_forked_use(void)
 {
     static _Atomic pid_t noticed;
     pid_t own = getpid();
-    if (!starter || own == starter)
-        return false;
-    if (atomic_exchange(&noticed, own) == own)
-        return true;
+    if (!starter || own == starter || atomic_exchange(&noticed, own) == own)
+        return;
     char pid[16] = "";
     text_append(pid, sizeof pid, "%d", starter);
     spool_event(&(struct spool_event){.record.type = SPOOL_FACT,
@@ -33,13 +48,6 @@ bool forks_notice_use(const char *call)
                                 .device = SPOOL_NO_DEVICE,
                                 .status = CUDA_ERROR_NOT_INITIALIZED,
                                 .free_bytes = UNKNOWN_BYTES};
-    origin_attach_whole(&event);
-    spool_event(&event, call, "CUDA_ERROR_NOT_INITIALIZED");
-    return true;
-}
-
-// For a shim whose framework refuses before the driver is asked.
-EXPORTED void gpumem_forked_use(void)
-{
-    forks_notice_use("cuInit");
+    stacks_attach(&event);
+    spool_event(&event, "cuInit", "CUDA_ERROR_NOT_INITIALIZED");
 }

@@ -1,5 +1,8 @@
 """A stand-in for CuPy: a pool that reuses blocks of just the same size, with CuPy's hooks for each thread."""
 
+import operator
+import types
+
 import standin
 
 from cupy.cuda import memory_hook, stream  # noqa: F401
@@ -48,3 +51,23 @@ def empty(size):
 def release(address):
     tell("free_preprocess", mem_ptr=address)
     idle.append(address)
+
+
+class Memory:
+    def __init__(self, size):
+        self.ptr, self.size = empty(size), size
+
+    def __del__(self):
+        if self.ptr:
+            release(self.ptr)
+
+
+class ndarray:
+    data, nbytes, shape = (property(operator.attrgetter(name)) for name in ("pointer", "shown", "sizes"))
+    dtype = property(lambda self: types.SimpleNamespace(name="uint8"))
+
+    def __init__(self, size, base=None):
+        self.pointer = base.pointer if base else types.SimpleNamespace(mem=Memory(size))
+        self.shown, self.sizes = size, (size,)
+        if not self.pointer.mem.ptr:
+            raise MemoryError

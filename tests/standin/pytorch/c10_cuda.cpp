@@ -45,6 +45,7 @@ struct NativeCachingAllocator : CUDAAllocator {
     double fraction = 1;
     PoolId pool;
     std::vector<std::function<void(const TraceEntry &)>> trackers;
+    std::vector<Observer> observers;
     std::map<uint64_t, size_t> sizes;
     std::vector<uint64_t> pending, idle;
 };
@@ -75,6 +76,8 @@ uint64_t NativeCachingAllocator::allocate(size_t size)
         size_t free_bytes = 0, total = 0;
         cuMemGetInfo(&free_bytes, &total);
         tell(OOM, free_bytes, size);
+        for (auto &observer : observers)
+            observer(0, size, total, free_bytes);
         throw std::bad_alloc();
     }
     sizes[address] = size;
@@ -133,6 +136,16 @@ void NativeCachingAllocator::attachAllocatorTraceTracker(std::function<void(cons
         trackers.push_back(tracker);
 }
 
+void NativeCachingAllocator::attachOutOfMemoryObserver(Observer observer)
+{
+    observers.push_back(std::move(observer));
+}
+
+std::string NativeCachingAllocator::shareIpcHandle(void *)
+{
+    return "handle";
+}
+
 std::string NativeCachingAllocator::name()
 {
     return "native";
@@ -143,6 +156,11 @@ static NativeCachingAllocator instance;
 } // namespace Native
 
 CUDAAllocator *allocator = &Native::instance;
+
+void reuse(uint64_t address, size_t size)
+{
+    Native::instance.tell(ALLOC, address, size);
+}
 
 void release(uint64_t address, bool deferred)
 {

@@ -6,9 +6,12 @@
 #include <cuda.h>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 using PoolId = std::pair<unsigned long long, unsigned long long>;
+using Observer = std::function<void(int64_t, size_t, size_t, size_t)>;
 
 namespace c10::cuda::CUDACachingAllocator
 {
@@ -43,6 +46,8 @@ struct TraceEntry {
     virtual void beginAllocateToPool(int8_t, PoolId, std::function<bool(CUstream)>) ending;                  \
     virtual void endAllocateToPool(int8_t, PoolId) ending;                                                   \
     virtual void attachAllocatorTraceTracker(std::function<void(const TraceEntry &)>) ending;                \
+    virtual void attachOutOfMemoryObserver(Observer) ending;                                                 \
+    virtual std::string shareIpcHandle(void *) ending;                                                       \
     virtual std::string name() ending
 
 struct CUDAAllocator {
@@ -51,12 +56,88 @@ struct CUDAAllocator {
 
 extern CUDAAllocator *allocator;
 void release(uint64_t address, bool deferred);
+// Gives a freed block to a new request.
+void reuse(uint64_t address, size_t size);
 void configure(const char *settings);
 
 } // namespace c10::cuda::CUDACachingAllocator
 
+namespace c10
+{
+
+template <typename Element> struct ArrayRef {
+    const Element *each;
+    size_t count;
+};
+
+struct Allocator {
+    uint64_t (*allocate)(size_t);
+};
+
+struct DispatchKeySet {
+    uint64_t keys;
+};
+
+enum class ScalarType : int8_t {
+};
+enum class MemoryFormat : int8_t {
+};
+
+struct StorageImpl {
+    uint64_t header[2], address, deleter, context;
+    int8_t device_type;
+    uint64_t size;
+};
+
+struct TensorImpl {
+    uint64_t header[2];
+#ifdef OLD_PYTORCH
+    uint64_t unfamiliar = 8;
+#endif
+    StorageImpl *storage;
+};
+
+} // namespace c10
+
+namespace at
+{
+
+// Its destructor has it returned through a pointer, as the real one is.
+struct Tensor {
+    c10::TensorImpl *impl;
+    ~Tensor()
+    {
+    }
+};
+
+namespace detail
+{
+
+Tensor empty_generic(c10::ArrayRef<int64_t>, c10::Allocator *, c10::DispatchKeySet, c10::ScalarType,
+                     std::optional<c10::MemoryFormat>);
+
+} // namespace detail
+
+namespace _ops
+{
+
+struct add_Tensor {
+    static long call(const std::function<long()> &kernel);
+};
+
+} // namespace _ops
+} // namespace at
+
 namespace torch::autograd
 {
+
+struct SavedVariable {
+    SavedVariable(const at::Tensor &, bool, bool);
+};
+
+struct AccumulateGrad {
+    std::vector<at::Tensor> apply(std::vector<at::Tensor> &&gradients);
+};
 
 struct Node : std::enable_shared_from_this<Node> {
     Node();

@@ -3,7 +3,34 @@
 namespace at
 {
 
-struct Tensor;
+// Every type has four bytes.
+Tensor detail::empty_generic(c10::ArrayRef<int64_t> sizes, c10::Allocator *allocator, c10::DispatchKeySet,
+                             c10::ScalarType, std::optional<c10::MemoryFormat>)
+{
+    uint64_t size = 4;
+    for (size_t i = 0; i < sizes.count; i++)
+        size *= sizes.each[i];
+    const uint64_t address = allocator->allocate(size);
+    auto *impl = new c10::TensorImpl{};
+    impl->storage = new c10::StorageImpl{{}, address, 0, 0, 1, size};
+    return {impl};
+}
+
+namespace detail
+{
+
+Tensor empty_strided_generic(c10::ArrayRef<int64_t> sizes, c10::ArrayRef<int64_t>, c10::Allocator *allocator,
+                             c10::DispatchKeySet keys, c10::ScalarType type)
+{
+    return empty_generic(sizes, allocator, keys, type, {});
+}
+
+} // namespace detail
+
+long _ops::add_Tensor::call(const std::function<long()> &kernel)
+{
+    return kernel();
+}
 
 struct RecordFunction {
     static uint64_t currentThreadId();
@@ -35,6 +62,17 @@ Node::Node()
     : sequence(at::sequence_number::get_and_increment()), thread(at::RecordFunction::currentThreadId())
 {
 }
+
+SavedVariable::SavedVariable(const at::Tensor &, bool, bool)
+{
+}
+
+#ifndef OLD_PYTORCH
+std::vector<at::Tensor> AccumulateGrad::apply(std::vector<at::Tensor> &&gradients)
+{
+    return gradients;
+}
+#endif
 
 void set_current_node(std::shared_ptr<Node> node)
 {

@@ -40,6 +40,8 @@ UNSUPPORTED(void, cacheInfo(int8_t, size_t *))
 UNSUPPORTED(void, beginAllocateToPool(int8_t, PoolId, std::function<bool(CUstream)>))
 UNSUPPORTED(void, endAllocateToPool(int8_t, PoolId))
 UNSUPPORTED(void, attachAllocatorTraceTracker(std::function<void(const TraceEntry &)>))
+UNSUPPORTED(void, attachOutOfMemoryObserver(Observer))
+UNSUPPORTED(std::string, shareIpcHandle(void *))
 UNSUPPORTED(std::string, name())
 // NOLINTEND(performance-unnecessary-value-param)
 
@@ -78,9 +80,68 @@ long torch_empty(long size)
     return or_minus_one([&] { return allocator->allocate(size); });
 }
 
+// Gives a TensorImpl, or -1. It is made by the operator `add`, which may take a workspace first.
+long torch_tensor(long rows, long columns, long type, long workspace)
+{
+    return or_minus_one([&] {
+        return at::_ops::add_Tensor::call([&] {
+            if (workspace)
+                release(allocator->allocate(workspace), false);
+            const int64_t sizes[] = {rows, columns};
+            c10::Allocator pool{[](size_t size) { return allocator->allocate(size); }};
+            return reinterpret_cast<long>(
+                at::detail::empty_generic({sizes, 2}, &pool, {}, static_cast<c10::ScalarType>(type), {})
+                    .impl);
+        });
+    });
+}
+
+void torch_empty_cache();
+
+// It gives the segment back too, so that a long loop fits.
+void torch_free_tensor(c10::TensorImpl *tensor)
+{
+    release(tensor->storage->address, false);
+    torch_empty_cache();
+}
+
+void torch_save(c10::TensorImpl *tensor)
+{
+    const torch::autograd::SavedVariable saved({tensor}, false, false);
+}
+
+#ifndef OLD_PYTORCH
+// The backward pass of a node makes a gradient, on a thread with no Python frames.
+long torch_gradient(long node, long rows, long columns)
+{
+    CUcontext context = nullptr;
+    cuCtxGetCurrent(&context);
+    long gradient = 0;
+    std::thread([&] {
+        cuCtxSetCurrent(context);
+        torch::autograd::set_current_node(nodes[node]);
+        gradient = torch_tensor(rows, columns, 6, 0);
+        torch::autograd::AccumulateGrad().apply({{reinterpret_cast<c10::TensorImpl *>(gradient)}});
+        torch::autograd::set_current_node(nullptr);
+    }).join();
+    return gradient;
+}
+#endif
+
+long torch_export(c10::TensorImpl *tensor)
+{
+    return allocator->shareIpcHandle(reinterpret_cast<void *>(tensor->storage->address)) == "handle";
+}
+
 void torch_free(long address, long deferred)
 {
     release(address, deferred);
+}
+
+long torch_reuse(long address, long size)
+{
+    reuse(address, size);
+    return address;
 }
 
 void torch_empty_cache()

@@ -14,7 +14,6 @@
 #include "trace/recorder/driver/cupti_forward.h"
 #include "trace/recorder/driver/launches.h"
 #include "trace/recorder/driver/meter.h"
-#include "trace/recorder/forks.h"
 #include "trace/recorder/gpus.h"
 #include "trace/recorder/libraries/library_calls.h"
 #include "trace/recorder/pools.h"
@@ -181,8 +180,6 @@ static bool worth_recording(const struct call *call, const CUpti_CallbackData *d
 static COLD void on_failure(CUpti_CallbackId id, const struct call *call, const CUpti_CallbackData *data,
                             CUresult status)
 {
-    if (status == CUDA_ERROR_NOT_INITIALIZED && forks_notice_use(data->functionName))
-        return;
     end_measuring(data);
     struct spool_event event;
     if (!worth_recording(call, data, status))

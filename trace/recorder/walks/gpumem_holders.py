@@ -79,8 +79,8 @@ class Framework:
 
 
 class Search:
-    def __init__(self, recorder: Any, seconds: float) -> None:
-        self.recorder = recorder
+    def __init__(self, recorder: Any, seconds: float, tell_of: Callable[[Exception], None]) -> None:
+        self.recorder, self.tell_of = recorder, tell_of
         self.deadline = time.thread_time() + seconds
         self.frameworks: list[Framework] = []
         self.seen: dict[int, object] = {}  # kept alive, so that no id comes twice
@@ -183,6 +183,8 @@ class Search:
             except RuntimeError:
                 # Another thread has changed a container, or the framework refuses to tell of this object.
                 continue
+            except Exception as error:
+                self.tell_of(error)
 
     def run_later(self, kind: str) -> None:
         for item, holder in self.later.pop(kind):

@@ -9,7 +9,6 @@ from __future__ import annotations
 import atexit
 import contextlib
 import ctypes
-import gc
 import os
 import sys
 import types
@@ -17,6 +16,7 @@ import types
 import gpumem_references as references
 import gpumem_unreached
 from gpumem_holders import Framework, Holder, OutOfTime, Search
+from gpumem_stillness import stillness
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 SECONDS = {b"learning": 0.25, b"growth": 0.25, b"failure": 1.5, b"exit": 1.0}
-SWITCH_SECONDS = 0.1
 MOST_HOLDERS = 24
 MOST_SHAPES = 256  # for each holder
 LARGEST_CELL = 100_000
@@ -128,8 +127,10 @@ def record_holder(recorder: Any, holder: Holder) -> None:
     for count, (address, memory) in enumerate(sorted(holder.memory.items(), key=lambda each: -each[1].size)):
         sizes = dtype = None
         if memory.describe and memory.shown == memory.size and count < MOST_SHAPES:
-            shape, type_name = memory.describe(memory.array)
-            sizes, dtype = encoded(str(list(shape))), encoded(type_name)
+            # A nested tensor has no shape.
+            with contextlib.suppress(RuntimeError):
+                shape, type_name = memory.describe(memory.array)
+                sizes, dtype = encoded(str(list(shape))), encoded(type_name)
         recorder.gpumem_held(address, memory.shown, sizes, dtype)
         shown += min(memory.shown, memory.size)
     kind = "view" if holder.kind == "variable" and shown < holder.bytes / 2 else holder.kind
@@ -137,7 +138,7 @@ def record_holder(recorder: Any, holder: Holder) -> None:
 
 
 def walk_references(recorder: Any, reason: bytes) -> None:
-    search = Search(recorder, SECONDS[reason])
+    search = Search(recorder, SECONDS[reason], lambda error: tell_of(error, recorder))
     try:
         for framework in frameworks:
             search.frameworks.append(framework(search))
@@ -165,26 +166,23 @@ def record_cells(recorder: Any) -> None:
                 recorder.gpumem_source(encoded(file), encoded("\n".join(line.rstrip("\n") for line in entry[2])))
 
 
+def tell_of(error: Exception, recorder: Any) -> None:
+    name = type(error).__name__
+    if name not in errors_told:
+        errors_told.add(name)
+        recorder.gpumem_warn(0, encoded(f"some roles and holders are missing: a walk of the program met {name}"))
+
+
 def walk(recorder: Any) -> None:
     reason = recorder.gpumem_walk_begin()
     if not reason:
         return
-    # A collection now would free the program's dead cycles early. Another thread would free tensors that we hold.
-    collecting, interval = gc.isenabled(), sys.getswitchinterval()
-    gc.disable()
-    sys.setswitchinterval(max(interval, SWITCH_SECONDS))
-    try:
-        walk_references(recorder, reason)
-        record_cells(recorder)
-    except Exception as error:
-        name = type(error).__name__
-        if name not in errors_told:
-            errors_told.add(name)
-            recorder.gpumem_warn(0, encoded(f"some roles and holders are missing: a walk of the program met {name}"))
-    finally:
-        sys.setswitchinterval(interval + 1e-7)  # it is cut to whole microseconds
-        if collecting:
-            gc.enable()
+    with stillness:
+        try:
+            walk_references(recorder, reason)
+            record_cells(recorder)
+        except Exception as error:
+            tell_of(error, recorder)
 
 
 def declare(recorder: Any) -> None:

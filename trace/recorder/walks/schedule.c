@@ -32,11 +32,11 @@ enum {
 };
 
 static void (*_Atomic walker)(void);
-static atomic_bool started;
+static atomic_bool started, ending;
 static int64_t started_us;
 
 static struct {
-    int (*holds_gil)(void);
+    void *(*running_thread)(void), *(*own_thread)(void);
     void *(*release_gil)(void);
     void (*take_gil)(void *thread);
 } python;
@@ -80,11 +80,20 @@ void walks_start(void)
 // The function takes the GIL by itself, and calls gpumem_walk_begin.
 EXPORTED void gpumem_walk_with(void (*function)(void))
 {
-    python.holds_gil = dlsym(RTLD_DEFAULT, "PyGILState_Check");
+    void *since_3_13 = dlsym(RTLD_DEFAULT, "PyThreadState_GetUnchecked");
+    python.running_thread = since_3_13 ? since_3_13 : dlsym(RTLD_DEFAULT, "_PyThreadState_UncheckedGet");
+    python.own_thread = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
     python.release_gil = dlsym(RTLD_DEFAULT, "PyEval_SaveThread");
     python.take_gil = dlsym(RTLD_DEFAULT, "PyEval_RestoreThread");
-    if (python.holds_gil && python.release_gil && python.take_gil)
+    if (python.running_thread && python.own_thread && python.release_gil && python.take_gil)
         walker = function;
+}
+
+// PyGILState_Check always says yes, once there has been a second interpreter.
+static bool holds_gil(void)
+{
+    void *running = python.running_thread();
+    return running && running == python.own_thread();
 }
 
 bool walks_are_on(void)
@@ -183,7 +192,7 @@ static bool walk(enum walk_reason reason)
     counts.due = counts.put_off = 0;
     counts.grown = counts.live + MAX(counts.live / 4, LEAST_GROWTH);
     int64_t before_us = clock_now_us();
-    if (!start_thread(function))
+    if ((ending && reason != WALK_EXIT) || !start_thread(function))
         stage = IDLE;
     // Python must not end under a thread that is about to ask for its GIL.
     if (!await_idle(reason == WALK_EXIT ? PATIENCE_US : GIL_PATIENCE_US) &&
@@ -209,7 +218,7 @@ COLD bool walks_now(enum walk_reason reason)
         return false;
     }
     int saved_errno = errno;
-    void *thread = python.holds_gil() ? python.release_gil() : NULL;
+    void *thread = holds_gil() ? python.release_gil() : NULL;
     bool walked = walk(reason);
     if (thread)
         python.take_gil(thread);
@@ -219,6 +228,9 @@ COLD bool walks_now(enum walk_reason reason)
 
 static COLD bool walk_if_due(void)
 {
+    // The memory may have gone again before there was a place to walk.
+    if (counts.live < counts.grown)
+        counts.due &= ~(1U << WALK_GROWTH);
     return (counts.due & 1 << WALK_GROWTH && walks_now(WALK_GROWTH)) ||
            (counts.due & 1 << WALK_LEARNING && walks_now(WALK_LEARNING));
 }
@@ -226,8 +238,7 @@ static COLD bool walk_if_due(void)
 bool walks_poll(void)
 {
     // Code that holds the GIL may count on keeping it.
-    return atomic_load_explicit(&counts.due, memory_order_relaxed) && walker && !python.holds_gil() &&
-           walk_if_due();
+    return atomic_load_explicit(&counts.due, memory_order_relaxed) && walker && !holds_gil() && walk_if_due();
 }
 
 // For a shim whose pool has grown by this much.
@@ -244,6 +255,7 @@ EXPORTED void gpumem_walk_failed(void)
 
 EXPORTED void gpumem_walk_last(void)
 {
+    ending = true;
     walks_now(WALK_EXIT);
     walker = NULL;
 }

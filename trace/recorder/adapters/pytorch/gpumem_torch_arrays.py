@@ -68,14 +68,16 @@ def tensors_in(item: Any, depth: int) -> Iterator[Any]:
 
 def graph_getters(kind: type) -> dict[str, Any]:
     """Those of a node's attributes that run no hook. Any other class has none."""
-    found = {
+    tables = list(map(references.namespace_of, references.bases_of(kind)))
+    if not any(type(table.get("next_functions")) is types.GetSetDescriptorType for table in tables):
+        return {}
+    return {
         name: getter.__get__
-        for base in references.bases_of(kind)
-        for name, getter in references.namespace_of(base).items()
+        for table in tables
+        for name, getter in table.items()
         if type(getter) is types.GetSetDescriptorType
         and (name in ("next_functions", "variable") or name.startswith("_raw_saved_"))
     }
-    return found if "next_functions" in found else {}
 
 
 class Arrays(Framework):
@@ -86,6 +88,7 @@ class Arrays(Framework):
         super().__init__(search)
         self.modules: dict[int, object] = {}
         self.module_holders: set[Holder] = set()
+        self.variables: dict[int, str] = {}  # the last word of each module's holder
         self.optimizers: list[object] = []
         self.loose_parameters: list[object] = []
         self.inputs: list[object] = []
@@ -166,6 +169,9 @@ class Arrays(Framework):
     def visit_module(self, module: object, holder: Holder) -> None:
         self.modules[id(module)] = module
         self.module_holders.add(holder)
+        word = holder.name.rpartition(".")[2]
+        if word.isidentifier() and word not in ("self", "module") and not holder.in_pass:
+            self.variables[id(module)] = word
         for name, value in references.attributes_of(module).items():
             if name in OWN_TENSORS:
                 for _, tensor in entries(value):
@@ -211,19 +217,27 @@ class Arrays(Framework):
                 children[id(module)] = [(n, m) for n, m in members if type(n) is str and issubclass(type(m), Module)]
                 unread += [child for _, child in children[id(module)]]
         inner = {id(child) for members in children.values() for _, child in members}
-        stack = [(module, "") for module in reversed(self.modules.values()) if id(module) not in inner]
+        stack: list[tuple[object, str]] = []
+        taken: set[str] = set()
+        # A bare number says nothing, and a second model must not pass for the first. Their variables tell them apart.
+        for key in dict.fromkeys(key for key in [*self.variables, *self.modules] if key not in inner):
+            members = children[key]
+            while len(members) == 1 and members[0][0] in WRAPPERS:
+                members = children[id(members[0][1])]
+            names = {name for name, _ in members}
+            unclear = not names or names & taken or any(map(str.isdigit, names))
+            stack.insert(0, (self.modules[key], self.name_of(self.modules[key]) if unclear else ""))
+            taken |= names
         while stack:
             module, path = stack.pop()
             if id(module) not in attributes:
                 continue
             yield module, path, attributes.pop(id(module))
             for name, child in reversed(children[id(module)]):
-                if name in WRAPPERS:
-                    stack.append((child, path))
-                else:
-                    # A bare number would say nothing.
-                    prefix = path or (references.name_of(type(module)) if name.isdigit() else "")
-                    stack.append((child, f"{prefix}.{name}" if prefix else name))
+                stack.append((child, path if name in WRAPPERS else f"{path}.{name}" if path else name))
+
+    def name_of(self, module: object) -> str:
+        return self.variables.get(id(module)) or str(references.name_of(type(module)))
 
     def claim_modules(self) -> dict[int, tuple[int, str]]:
         """Returns the module and the name of each parameter, by its id."""
