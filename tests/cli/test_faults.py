@@ -168,6 +168,11 @@ class Accesses(StandinCase):
         ):
             self.assertEqual(self.access(source.format(flags=1, order=order)), [])
         self.assertEqual(self.access(source.format(flags=0, order="pass")), [], "a blocking stream")
+        rounded = "big = torch.empty(9 * 2**30); torch.free(big, False); x = torch.reuse((big >> 32) + 1 << 32, MIB)\n"
+        rounded += source.format(flags=1, order="pass").replace(
+            "use.launch(0", "Kernel(b'_ZN2at6native4fillEv').launch(0"
+        )
+        self.assertEqual(self.access(rounded), [("stale-pointer", "warning")], "an address that looks like a number")
 
     def test_a_frameworks_functor_is_no_pointer_but_its_array_is(self):
         source = "torch.free(x, False); Kernel(b'_ZN2at6native4fillEv').launch(words={})"

@@ -37,7 +37,8 @@ MODEL = """
 """
 FAIL = """
     net, optimizer = train(4)
-    output = net(Tensor(100, 64))
+    batch = Tensor(100, 64); batch.trained = True
+    output = net(batch)
     Tensor(2**20, 2**20)
 """
 AT_THE_FAILURE = {
@@ -45,8 +46,7 @@ AT_THE_FAILURE = {
     "buffer": 256,
     "gradient": 96 * 256,
     "optimizer-state": 96 * 256,
-    "input": 25600,
-    "activation": 25600,
+    "activation": 2 * 25600,
     "temporary": 25600,
 }
 
@@ -149,7 +149,7 @@ class Labels(LabelsCase):
 
     def test_no_labels(self):
         self.gpumem("record", "--no-labels", "--", *self.job(FAIL), status=1)
-        self.assertEqual(self.query("SELECT count(*) FROM requests")[0][0], 52)
+        self.assertEqual(self.query("SELECT count(*) FROM requests")[0][0], 56)
         self.assertEqual(self.query("SELECT id FROM labels UNION SELECT id FROM shapes UNION SELECT id FROM walks"), [])
 
     def test_an_unknown_release_gets_a_warning_and_fewer_labels(self):

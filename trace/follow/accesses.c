@@ -242,7 +242,10 @@ static void check_reuse(struct access_tracker *tracker, struct span *span, const
 {
     struct access *access = &arrlast(tracker->found);
     const struct site *maker = span->allocation.site;
-    if (access->state != ACCESS_FINE || maker->kind != KIND_REQUEST || maker->private_pool || !is_meant(tracker, span, use))
+    bool meant = is_meant(tracker, span, use);
+    // A new request is soon used, so its own address needs no more proof.
+    if (access->state != ACCESS_FINE || maker->kind != KIND_REQUEST || maker->private_pool ||
+        (!meant && use->address != span->allocation.address))
         return;
     struct foreign_work earlier = span->inherited;
     span->inherited = (struct foreign_work){0};
@@ -252,8 +255,9 @@ static void check_reuse(struct access_tracker *tracker, struct span *span, const
         access->sure = true;
         access->overtaken = earlier;
     }
-    if (use->site->stream != maker->stream)
-        span->foreign = (struct foreign_work){use->site, use->number, span->allocation.event, use->text, maker};
+    if (meant && use->site->stream != maker->stream)
+        span->foreign =
+            (struct foreign_work){use->site, use->number, span->allocation.event, use->text, maker};
 }
 
 static void capture(struct access_tracker *tracker, const struct event *event)

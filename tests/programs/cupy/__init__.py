@@ -67,7 +67,7 @@ class ndarray:
     dtype = property(lambda self: types.SimpleNamespace(name="uint8"))
 
     def __init__(self, size, base=None):
+        self.pointer, self.shown, self.sizes = None, size, (size,)
         self.pointer = base.pointer if base else types.SimpleNamespace(mem=Memory(size))
-        self.shown, self.sizes = size, (size,)
         if not self.pointer.mem.ptr:
             raise MemoryError

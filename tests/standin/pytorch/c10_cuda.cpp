@@ -141,9 +141,9 @@ void NativeCachingAllocator::attachOutOfMemoryObserver(Observer observer)
     observers.push_back(std::move(observer));
 }
 
-std::string NativeCachingAllocator::shareIpcHandle(void *)
+std::vector<char> NativeCachingAllocator::shareIpcHandle(void *)
 {
-    return "handle";
+    return {'h'};
 }
 
 std::string NativeCachingAllocator::name()

@@ -47,7 +47,7 @@ struct TraceEntry {
     virtual void endAllocateToPool(int8_t, PoolId) ending;                                                   \
     virtual void attachAllocatorTraceTracker(std::function<void(const TraceEntry &)>) ending;                \
     virtual void attachOutOfMemoryObserver(Observer) ending;                                                 \
-    virtual std::string shareIpcHandle(void *) ending;                                                       \
+    virtual std::vector<char> shareIpcHandle(void *) ending;                                                 \
     virtual std::string name() ending
 
 struct CUDAAllocator {

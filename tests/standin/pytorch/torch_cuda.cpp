@@ -41,7 +41,7 @@ UNSUPPORTED(void, beginAllocateToPool(int8_t, PoolId, std::function<bool(CUstrea
 UNSUPPORTED(void, endAllocateToPool(int8_t, PoolId))
 UNSUPPORTED(void, attachAllocatorTraceTracker(std::function<void(const TraceEntry &)>))
 UNSUPPORTED(void, attachOutOfMemoryObserver(Observer))
-UNSUPPORTED(std::string, shareIpcHandle(void *))
+UNSUPPORTED(std::vector<char>, shareIpcHandle(void *))
 UNSUPPORTED(std::string, name())
 // NOLINTEND(performance-unnecessary-value-param)
 
@@ -130,7 +130,7 @@ long torch_gradient(long node, long rows, long columns)
 
 long torch_export(c10::TensorImpl *tensor)
 {
-    return allocator->shareIpcHandle(reinterpret_cast<void *>(tensor->storage->address)) == "handle";
+    return allocator->shareIpcHandle(reinterpret_cast<void *>(tensor->storage->address)).at(0) == 'h';
 }
 
 void torch_free(long address, long deferred)

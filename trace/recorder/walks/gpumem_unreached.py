@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import itertools
+import sys
 import types
 
 import gpumem_references as references
@@ -60,7 +61,8 @@ def add_cycle(search: Search, members: dict[int, Any]) -> None:
 def climb(search: Search, arrays: dict[int, Any], start: int) -> None:
     members = {start: arrays[start]}
     level = [arrays[start]]
-    referred = set()
+    referred: set[int] = set()
+    unshared = object()
     for _ in range(MOST_LEVELS):
         search.check_time()
         found = gc.get_referrers(*level)
@@ -68,6 +70,9 @@ def climb(search: Search, arrays: dict[int, Any], start: int) -> None:
         level.clear()
         while found:
             referrer = found.pop()
+            # The call's own tuple of arguments may be among them.
+            if sys.getrefcount(referrer) == sys.getrefcount(unshared):
+                continue
             if id(referrer) in own or (type(referrer) is types.FrameType and referrer.f_globals is globals()):
                 continue
             if references.is_globals(referrer):

@@ -34,13 +34,13 @@ class TensorBase:
 
 class Tensor(TensorBase):
     def __init__(self, rows, columns, dtype=FLOAT32, workspace=0, impl=0):
-        self.sizes, self.trained, self.gradient = (rows, columns), False, None
-        self.impl = impl or native.tensor(rows, columns, dtype, workspace)
-        if self.impl == -1:
+        self.sizes, self.trained, self.gradient, self.impl = (rows, columns), False, None, 0
+        self.impl = max(impl or native.tensor(rows, columns, dtype, workspace), 0)
+        if not self.impl:
             raise MemoryError
 
     def __del__(self, free=native.free_tensor):
-        if self.impl != -1:
+        if self.impl:
             free(self.impl)
 
 
