@@ -169,23 +169,20 @@ struct contents_part *contents_split(const struct contents *contents, enum conte
     struct contents_part *parts = NULL;
     struct {
         const char *key;
-        ptrdiff_t value;
-    } *places = NULL;
+        struct contents_part value;
+    } *sums = NULL;
     FOR_EACH (group, contents->groups) {
         if (only != ROLE_COUNT && only != group->key.role)
             continue;
         const char *name = by == SPLIT_ROLE     ? role_name(group->key.role)
                            : by == SPLIT_MODULE ? group->key.module
                                                 : group->key.operation;
-        if (hmgeti(places, name) < 0) {
-            hmput(places, name, arrlen(parts));
-            arrput(parts, (struct contents_part){name});
-        }
-        struct contents_part *part = &parts[hmget(places, name)];
-        part->bytes += group->bytes;
-        part->count += group->count;
+        struct contents_part sum = hmget(sums, name);
+        hmput(sums, name, ((struct contents_part){name, sum.bytes + group->bytes}));
     }
-    hmfree(places);
+    for (ptrdiff_t i = 0; i < hmlen(sums); i++)
+        arrput(parts, sums[i].value);
+    hmfree(sums);
     ARRAY_SORT(parts, compare_parts);
     return parts;
 }

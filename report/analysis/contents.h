@@ -52,7 +52,7 @@ enum contents_split {
 
 struct contents_part {
     const char *name; // null for what has no module, or no operator
-    uint64_t bytes, count;
+    uint64_t bytes;
 };
 
 // Splits the requests of one role, or with ROLE_COUNT all. It is a growing array, with the largest first.

@@ -42,9 +42,9 @@ enum ending {
 
 bool roles_are_inferred(const struct catalog *catalog)
 {
-    FOR_EACH (pool, catalog_has_labels(catalog) ? NULL : catalog->pools)
+    FOR_EACH (pool, catalog->pools)
         if (pool->framework == FRAMEWORK_PYTORCH)
-            return true;
+            return !catalog_has_labels(catalog);
     return false;
 }
 
