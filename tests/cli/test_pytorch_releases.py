@@ -84,7 +84,8 @@ class Releases(StandinCase):
                 )
                 self.assertEqual(
                     self.query(
-                        "SELECT module_path, operator, shape, dtype, backward FROM tensors WHERE tensor_name = 'model.1.weight.grad'"
+                        "SELECT module_path, operator, shape, dtype, backward FROM tensors "
+                        "WHERE tensor_name = 'model.1.weight.grad'"
                     ),
                     [("model.1", "empty", "[512, 1024]", "float32", 1)],
                 )

@@ -61,6 +61,11 @@ int cudaStreamIsCapturing(void *stream, int *status)
     return *status = 0;
 }
 
+int cudaStreamGetCaptureInfo(void *stream, int *status)
+{
+    return *status = 0;
+}
+
 int cudaDeviceGetStreamPriorityRange(int *least, int *greatest)
 {
     *least = 0;

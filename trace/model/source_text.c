@@ -38,6 +38,7 @@ static const char *raw_string_end(const char *quote)
 }
 
 // Just past the string that opens at `quote`.
+// NOLINTNEXTLINE(misc-no-recursion): at most DEEPEST_STRING deep
 static const char *string_end(const char *text, const char *quote, enum language language, int depth)
 {
     const char *prefix = word_before(text, quote);
