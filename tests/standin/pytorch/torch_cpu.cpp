@@ -13,7 +13,7 @@ Tensor detail::empty_generic(c10::ArrayRef<int64_t> sizes, c10::Allocator *alloc
     const uint64_t address = allocator->allocate(size);
     auto *impl = new c10::TensorImpl{};
     impl->storage = new c10::StorageImpl{{}, address, 0, 0, 1, size};
-    return {impl};
+    return {impl}; // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): tests keep its address
 }
 
 namespace detail
