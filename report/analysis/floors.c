@@ -105,6 +105,17 @@ static double usual_swelling(const struct floors *floors, const struct site *con
     return usual;
 }
 
+// A result gets larger with its problem where the step makes something far larger that swells alike.
+static bool follows_a_larger(const struct floors *floors, const struct source_floors *own)
+{
+    for (const struct source_floors *other = floors->sources; other < floors->sources + floors->count;
+         other++)
+        if (fabs(swelling(other) / swelling(own) - 1) < 0.1 &&
+            other->made[1].bytes / other->made[1].count / 4 >= own->windows[floors->windows - 1].bytes)
+            return true;
+    return false;
+}
+
 struct growing_source *floors_rising(const struct floors *floors, const struct site *const *sites)
 {
     struct growing_source *rising = NULL;
@@ -121,7 +132,8 @@ struct growing_source *floors_rising(const struct floors *floors, const struct s
         bool by_count = rises_steadily(counts, floors->windows);
         bool by_size = !by_count && floors->windows > FEWEST_TELLING_TURNS &&
                        counts[last] == counts[last - 1] && rises_steadily(bytes, floors->windows) &&
-                       swelling(source) > OUTGROWING_POWER * usual;
+                       swelling(source) > OUTGROWING_POWER * usual &&
+                       (floors->end != floors->loop->last_event || !follows_a_larger(floors, source));
         // A first piece is often kept as it is, and joined to the next from another stack.
         int warm = by_size && last > 3 ? 2 : 1;
         if (by_count || by_size)

@@ -39,7 +39,7 @@ struct keeper keeper_of_growth(const struct finding_context *context, const stru
     return with_largest_site(catalog, best);
 }
 
-static const struct contents *failed_contents(const struct finding_context *context)
+const struct contents *failed_contents(const struct finding_context *context)
 {
     FOR_EACH (pool, context->report->pools)
         if (pool->pool == context->gpu->failed_request.cause.site->pool && !context->gpu->chosen.event)

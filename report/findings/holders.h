@@ -22,3 +22,6 @@ void say_holders(const struct finding_context *context, struct finding *finding)
 
 // " for a tensor of [64, 768] float32, by linear in model.head", or as much of that as is known
 struct line_text request_label_text(const struct catalog *catalog, row_id label, row_id shape);
+
+// What was live in the pool whose request failed; null where another moment was chosen.
+const struct contents *failed_contents(const struct finding_context *context);

@@ -6,7 +6,7 @@ enum {
     FEWEST_HANDLES = 8,
     MOST_REPORTED = 3,
     // A step that keeps so many of a forward pass's tensors keeps its graph.
-    FEWEST_IN_A_GRAPH = 4,
+    FEWEST_IN_A_GRAPH = 2,
     // Briefer growth that a setting carries is only a remark in that finding.
     FEWEST_TURNS_BESIDE_A_FIX = 10,
 };
@@ -108,6 +108,7 @@ static enum trouble trouble_of(const struct leak *leak)
     uint64_t made = loop->work.by_activity[ACTIVITY_FORWARD];
     bool graph = leak->forward_count >= FEWEST_IN_A_GRAPH * (leak->growth->turns - 1) &&
                  4 * leak->forward_count * (loop->turns - 1) >= made * (leak->growth->turns - 1);
+    graph |= leak->keeper.holder && leak->keeper.holder->kind == HOLDER_GRAPH;
     return graph ? TROUBLE_KEPT_GRAPH : TROUBLE_KEPT_RESULTS;
 }
 

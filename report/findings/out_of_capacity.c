@@ -83,6 +83,16 @@ static void say_parts(const struct part_total *parts, uint64_t all, struct findi
         FINDING_SAY(finding->evidence, "With that request, going by their stacks: %s.", list);
 }
 
+static void say_roles(const struct contents *contents, struct finding *finding)
+{
+    char list[512] = "";
+    for (enum tensor_role role = 0; role < ROLE_COUNT; role++)
+        if (contents->roles[role] >= contents->bytes / 50)
+            text_append(list, sizeof list, "%s%s %s", *list ? ", " : "", role_name(role),
+                        size_text(contents->roles[role]).text);
+    FINDING_SAY(finding->evidence, "Before that request, by role: %s.", list);
+}
+
 static void say_what_was_to_come(const struct finding_context *context, const struct part_total *parts,
                                  struct finding *finding)
 {
@@ -174,6 +184,13 @@ static bool explain_request(struct finding_context *context, const struct failur
     struct part_total parts[PART_COUNT];
     failing_step_parts(&context->gpu->failing_step, parts);
     struct filling filling = filling_of(context->gpu, parts);
+    const struct contents *contents = failed_contents(context);
+    // Stacks cannot tell what a step saved from what it only passes on. Labels can.
+    bool by_labels = contents && contents->labelled &&
+                     (filling.trouble == TROUBLE_ACTIVATIONS || filling.trouble == TROUBLE_LATER_PASS) &&
+                     contents->roles[ROLE_ACTIVATION] >= filling.part.bytes / 2;
+    if (by_labels)
+        filling.part.bytes = contents->roles[ROLE_ACTIVATION];
     char cause_text[1024] = "";
     if (filling.words)
         text_append(
@@ -188,7 +205,10 @@ static bool explain_request(struct finding_context *context, const struct failur
                                        : larger || filling.words || pool->opaque || !pool_shows_segments(pool)
                                            ? ""
                                            : ", and no allocator setting makes room");
-    say_parts(parts, context->gpu->failing_step.live_bytes + cause->size, finding);
+    if (by_labels)
+        say_roles(contents, finding);
+    else
+        say_parts(parts, context->gpu->failing_step.live_bytes + cause->size, finding);
     say_what_was_to_come(context, parts, finding);
     if (filling.words && !verdict_say_settings(context, finding))
         return false;

@@ -99,7 +99,8 @@ static void print_ways_to_make_room(FILE *out, const struct tune_report *report)
                 neighbour->opaque ? "" : neighbour->name);
     if (report->shrink && tune->margin.of_limit)
         fprintf(out, "  fix: raise the pool's limit by %" PRIu64 " MiB\n", report->shrink / MIB);
-    else if (tune->workload.others && tune->smallest_gpu && tune->smallest_gpu <= tune->capacity)
+    else if (!tune->margin.of_limit && tune->workload.others && tune->smallest_gpu &&
+             tune->smallest_gpu <= tune->capacity)
         fputs("  fix: give the job a GPU of its own\n", out);
     // Keeping less only delays what growth or an exception brings about.
     bool ordinary = !report->cause || report->shrink || text_equal(report->cause->kind, "out-of-capacity");
