@@ -170,7 +170,8 @@ static void offer_room(const struct finding_context *context, const struct failu
         remedies_for(filling.trouble, context->catalog, filling.part.largest, &finding->fixes);
 }
 
-static bool explain_request(struct finding_context *context, const struct failure *failure)
+static bool explain_request(struct finding_context *context, const struct failure *failure,
+                            struct scaling *scaling)
 {
     const struct catalog *catalog = context->catalog;
     const struct event *cause = &failure->cause;
@@ -225,9 +226,8 @@ static bool explain_request(struct finding_context *context, const struct failur
         FINDING_SAY(
             finding->fixes,
             "a log shows neither the pool's size nor the GPU's: try them with gpumem tune --capacity=SIZE");
-    if ((filling.trouble == TROUBLE_ACTIVATIONS || filling.trouble == TROUBLE_TOO_MUCH) &&
-        !shrink_offer(context->trace, cause, context->gpu->projection.room, &finding->fixes, context->error))
-        return false;
+    if (filling.trouble == TROUBLE_ACTIVATIONS || filling.trouble == TROUBLE_TOO_MUCH)
+        shrink_offer(scaling, context->gpu->projection.room, &finding->fixes);
     offer_room(context, failure, filling, finding);
     say_savings(context, parts, finding);
     say_holders(context, finding);
@@ -243,8 +243,8 @@ static bool detect(struct finding_context *context, void *evidence)
         say_gpu(context->catalog, call, 0, finding);
         offer_room(context, call, (struct filling){TROUBLE_TOO_MUCH, {.largest = call->cause.site}}, finding);
     }
-    return !context_is_open(context, request) || explain_request(context, request);
+    return !context_is_open(context, request) || explain_request(context, request, evidence);
 }
 
-const struct finding_kind out_of_capacity_finding = {"out-of-capacity", .detect = detect,
-                                                     .needs = NEEDS_POOL};
+const struct finding_kind out_of_capacity_finding = {
+    "out-of-capacity", sizeof(struct scaling), shrink_watch, shrink_forget, detect, NEEDS_POOL};

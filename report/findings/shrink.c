@@ -9,35 +9,12 @@
 // A pool that is nearly full has about this share of itself in use.
 #define USABLE_SHARE 0.95
 
-struct text_mark {
-    const char *key; // the catalog's copy
-    uint64_t value;
-};
-
-struct survey {
-    const struct catalog *catalog;
-    const struct event *failure;
-    struct text_mark *weight_shapes;
-    struct text_mark *modules; // those with parameters, and the last forward pass that came to each
-    uint64_t pass;             // from 1
-    uint64_t finished;         // the most that scaled in the passes before
-    bool in_backward;
-    bool *scales; // by slot
-    uint64_t live[ROLE_COUNT], most[ROLE_COUNT], scaling, fixed;
-    uint64_t largest; // of the requests that scale
-    struct {
-        uint64_t scaling, fixed;
-    } peak; // where most scales; `fixed` leaves out the gradients and the optimizer's state
-    uint64_t batch, largest_input;
-    uint64_t tokens, widest; // of an input of integers; the most rows of any weight
-};
-
 // A weight's gradient or its copy in another type has its shape, whatever role it plays.
-static bool goes_with_input(struct survey *survey, enum tensor_role role, const char *sizes)
+static bool goes_with_input(struct scaling *seen, enum tensor_role role, const char *sizes)
 {
     return (role == ROLE_ACTIVATION || role == ROLE_INPUT || role == ROLE_KV_CACHE ||
             role == ROLE_TEMPORARY) &&
-           !hmget(survey->weight_shapes, sizes);
+           !hmget(seen->weight_shapes, sizes);
 }
 
 static uint64_t first_of(const char *sizes)
@@ -46,60 +23,59 @@ static uint64_t first_of(const char *sizes)
     return MIN(first, SIZE_LARGEST);
 }
 
-static bool add(struct survey *survey, const struct event *event, row_id label_id, row_id shape_id)
+static bool add(struct scaling *seen, const struct event *event, row_id label_id, row_id shape_id)
 {
-    const struct label *label = &survey->catalog->labels[label_id];
-    const char *sizes = survey->catalog->shapes[shape_id].sizes;
+    const struct label *label = &seen->catalog->labels[label_id];
+    const char *sizes = seen->catalog->shapes[shape_id].sizes;
     enum tensor_role role = (enum tensor_role)label->role;
     if (role == ROLE_PARAMETER && sizes) {
-        hmput(survey->weight_shapes, sizes, 1);
-        hmput(survey->modules, label->module, 0);
-        survey->widest = MAX(survey->widest, first_of(sizes));
+        hmput(seen->weight_shapes, sizes, 1);
+        hmput(seen->modules, label->module, 0);
+        seen->widest = MAX(seen->widest, first_of(sizes));
     }
-    if (role == ROLE_INPUT && first_of(sizes) && event->size >= survey->largest_input) {
-        survey->batch = first_of(sizes);
-        survey->tokens =
-            text_equal(survey->catalog->shapes[shape_id].type, "int64") ? event->size / sizeof(int64_t) : 0;
-        survey->largest_input = event->size;
+    if (role == ROLE_INPUT && first_of(sizes) && event->size >= seen->largest_input) {
+        seen->batch = first_of(sizes);
+        seen->tokens =
+            text_equal(seen->catalog->shapes[shape_id].type, "int64") ? event->size / sizeof(int64_t) : 0;
+        seen->largest_input = event->size;
     }
-    bool scales = goes_with_input(survey, role, sizes) || (event == survey->failure && role == ROLE_OTHER);
-    if (role == ROLE_ACTIVATION && !event->site->backward && survey->in_backward) {
-        survey->pass++;
-        survey->finished = survey->peak.scaling;
-        survey->in_backward = false;
+    bool scales = goes_with_input(seen, role, sizes) || (event == seen->failure && role == ROLE_OTHER);
+    if (role == ROLE_ACTIVATION && !event->site->backward && seen->in_backward) {
+        seen->pass++;
+        seen->finished = seen->peak.scaling;
+        seen->in_backward = false;
     }
-    survey->in_backward |= event->site->backward;
-    if (scales && hmgeti(survey->modules, label->module) >= 0)
-        hmput(survey->modules, label->module, survey->pass);
-    *(scales ? &survey->scaling : &survey->fixed) += event->size;
-    survey->live[role] += event->size;
-    survey->most[role] = MAX(survey->most[role], survey->live[role]);
-    survey->largest = scales ? MAX(survey->largest, event->size) : survey->largest;
-    if (survey->scaling > survey->peak.scaling) {
-
-        survey->peak.scaling = survey->scaling;
-        survey->peak.fixed =
-            sub_saturating(survey->fixed, survey->live[ROLE_GRADIENT] + survey->live[ROLE_OPTIMIZER_STATE]);
+    seen->in_backward |= event->site->backward;
+    if (scales && hmgeti(seen->modules, label->module) >= 0)
+        hmput(seen->modules, label->module, seen->pass);
+    *(scales ? &seen->scaling : &seen->fixed) += event->size;
+    seen->live[role] += event->size;
+    seen->most[role] = MAX(seen->most[role], seen->live[role]);
+    seen->largest = scales ? MAX(seen->largest, event->size) : seen->largest;
+    if (seen->scaling > seen->peak.scaling) {
+        seen->peak.scaling = seen->scaling;
+        seen->peak.fixed =
+            sub_saturating(seen->fixed, seen->live[ROLE_GRADIENT] + seen->live[ROLE_OPTIMIZER_STATE]);
     }
     return scales;
 }
 
 static bool follow(void *state, const struct event *event)
 {
-    struct survey *survey = state;
+    struct scaling *seen = state;
     const struct allocation *allocation = event->allocation;
-    if (event->number >= survey->failure->number)
+    if (event->number >= seen->failure->number)
         return false;
     if (!allocation || allocation->site->kind != KIND_REQUEST ||
-        allocation->site->pool != survey->failure->site->pool)
+        allocation->site->pool != seen->failure->site->pool)
         return true;
-    while (arrlenu(survey->scales) <= allocation->slot)
-        arrput(survey->scales, false);
+    while (arrlenu(seen->scales) <= allocation->slot)
+        arrput(seen->scales, false);
     if (event->type == EVENT_ALLOCATE) {
-        survey->scales[allocation->slot] = add(survey, event, allocation->label, allocation->shape);
+        seen->scales[allocation->slot] = add(seen, event, allocation->label, allocation->shape);
     } else if (event->type == EVENT_COMPLETE) {
-        *(survey->scales[allocation->slot] ? &survey->scaling : &survey->fixed) -= event->size;
-        survey->live[survey->catalog->labels[allocation->label].role] -= event->size;
+        *(seen->scales[allocation->slot] ? &seen->scaling : &seen->fixed) -= event->size;
+        seen->live[seen->catalog->labels[allocation->label].role] -= event->size;
     }
     return true;
 }
@@ -107,27 +83,27 @@ static bool follow(void *state, const struct event *event)
 // A forward pass that failed would have saved as much again for the modules that it had not reached, and a
 // backward pass starts with a few more tensors like its largest. In a language model those are a score for
 // each token and word.
-static double scaling_bytes(const struct survey *survey, bool trains)
+static double scaling_bytes(const struct scaling *seen, bool trains)
 {
-    double bytes = (double)survey->peak.scaling, reached = 0;
-    if (0.99 * bytes <= (double)survey->finished)
+    double bytes = (double)seen->peak.scaling, reached = 0;
+    if (0.99 * bytes <= (double)seen->finished)
         return bytes;
-    if (!trains || survey->in_backward)
-        return bytes + (double)survey->largest;
-    for (ptrdiff_t i = 0; i < hmlen(survey->modules); i++)
-        reached += survey->modules[i].value == survey->pass;
-    double scores = (double)survey->tokens * (double)survey->widest * sizeof(float);
-    return bytes * (reached ? (double)hmlen(survey->modules) / reached : 1) +
-           MAX(2 * (double)survey->largest, 3 * scores);
+    if (!trains || seen->in_backward)
+        return bytes + (double)seen->largest;
+    for (ptrdiff_t i = 0; i < hmlen(seen->modules); i++)
+        reached += seen->modules[i].value == seen->pass;
+    double scores = (double)seen->tokens * (double)seen->widest * sizeof(float);
+    return bytes * (reached ? (double)hmlen(seen->modules) / reached : 1) +
+           MAX(2 * (double)seen->largest, 3 * scores);
 }
 
 // Accumulated gradients stay through every pass. An optimizer that has not stepped yet is taken to be Adam.
-static double fixed_bytes(const struct survey *survey, bool trains)
+static double fixed_bytes(const struct scaling *seen, bool trains)
 {
-    uint64_t gradients = !trains ? survey->live[ROLE_GRADIENT]
-                                 : survey->most[survey->pass > 1 ? ROLE_GRADIENT : ROLE_PARAMETER];
-    uint64_t state = survey->live[ROLE_OPTIMIZER_STATE];
-    return (double)(survey->peak.fixed + gradients + (state || !trains ? state : 2 * gradients));
+    uint64_t gradients =
+        !trains ? seen->live[ROLE_GRADIENT] : seen->most[seen->pass > 1 ? ROLE_GRADIENT : ROLE_PARAMETER];
+    uint64_t state = seen->live[ROLE_OPTIMIZER_STATE];
+    return (double)(seen->peak.fixed + gradients + (state || !trains ? state : 2 * gradients));
 }
 
 // The fewest parts that each fit. Equal ones keep the effective batch exactly, unless that takes far more of
@@ -163,24 +139,34 @@ static char *remedy(double factor, uint64_t batch, bool trains)
     return heap_format("%s. To find the largest that fits, write {} for it: gpumem fit -- COMMAND", text);
 }
 
-bool shrink_offer(struct trace *trace, const struct event *failure, uint64_t room, char ***fixes,
-                  struct error *error)
+struct follower shrink_watch(const struct finding_context *context, void *evidence)
 {
-    struct survey survey = {trace_catalog(trace), failure, .pass = 1};
-    if (!catalog_has_labels(survey.catalog) || failure->site->kind != KIND_REQUEST)
-        return true;
-    bool ok = trace_scan(trace, failure->site->gpu, follow, &survey, error);
-    add(&survey, failure, failure->label, failure->shape);
+    const struct failed_attempt *attempt = context->gpu->attempts.request;
+    if (!attempt || attempt->cause.site->kind != KIND_REQUEST || !catalog_has_labels(context->catalog))
+        return (struct follower){0};
+    *(struct scaling *)evidence = (struct scaling){context->catalog, &attempt->cause, .pass = 1};
+    return (struct follower){follow, evidence};
+}
+
+void shrink_offer(struct scaling *seen, uint64_t room, char ***fixes)
+{
+    const struct event *failure = seen->failure;
+    if (!failure)
+        return;
+    add(seen, failure, failure->label, failure->shape);
     // Where little of what is live goes with the input, something else has filled the pool.
-    if (survey.scaling >= (survey.scaling + survey.fixed) / 5 && survey.scaling > failure->size) {
-        bool trains = survey.live[ROLE_ACTIVATION];
-        double factor =
-            (USABLE_SHARE * (double)room - fixed_bytes(&survey, trains)) / scaling_bytes(&survey, trains);
-        if (factor >= 0.01)
-            arrput(*fixes, remedy(floor(100 * MIN(factor, USABLE_SHARE)) / 100, survey.batch, trains));
-    }
-    hmfree(survey.weight_shapes);
-    hmfree(survey.modules);
-    arrfree(survey.scales);
-    return ok;
+    if (seen->scaling < (seen->scaling + seen->fixed) / 5 || seen->scaling <= failure->size)
+        return;
+    bool trains = seen->live[ROLE_ACTIVATION];
+    double factor = (USABLE_SHARE * (double)room - fixed_bytes(seen, trains)) / scaling_bytes(seen, trains);
+    if (factor >= 0.01)
+        arrput(*fixes, remedy(floor(100 * MIN(factor, USABLE_SHARE)) / 100, seen->batch, trains));
+}
+
+void shrink_forget(void *evidence)
+{
+    struct scaling *seen = evidence;
+    hmfree(seen->weight_shapes);
+    hmfree(seen->modules);
+    arrfree(seen->scales);
 }

@@ -60,10 +60,8 @@ class FullGpu(GpuCase):
 
     def test_sample_other_process(self):
         self.record_python(SAMPLES / "other_process.py", status=1)
-        (finding,) = (
-            f for f in self.report()["findings"] if (f["kind"], f["severity"]) == ("other-process", "warning")
-        )
-        self.assertIn(place("other_process.py", "# crowded out"), finding["summary"])
+        self.assertEqual(self.findings(), [("other-process", "error")])
+        self.assertIn(place("other_process.py", "# crowded out"), self.report()["findings"][0]["summary"])
 
     def test_sample_starved_plan(self):
         self.record_python(SAMPLES / "starved_plan.py", status=1)
