@@ -25,7 +25,7 @@ class Readme(StandinCase):
         super().setUp()
         self.env["PATH"] = f"{Path(GPUMEM).parent}:{self.env['PATH']}"
         shutil.copy(SAMPLE, self.folder / "trace.db")
-        shutil.copy(sorted(DATA.rglob("*.pickle*"))[0], self.folder / "snapshot.pickle")
+        shutil.copy(DATA / "snapshots" / "cuda_graphs.expandable.pickle.xz", self.folder / "snapshot.pickle")
         for name, target in (("samples", ROOT / "samples"), ("tests", ROOT / "tests")):
             (self.folder / name).symlink_to(target)
 
