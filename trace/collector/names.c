@@ -22,8 +22,9 @@ static bool define_frame(struct names *names, const struct spool_frame *defined)
                                        .line = (int64_t)defined->position}));
     else if (shown)
         symbols_look_up(names->symbols, catalog, file, defined->position, &frames);
-    FOR_EACH (frame, frames)
-        installed_files_mark(names->installed, catalog, frame);
+    if (names->installed)
+        FOR_EACH (frame, frames)
+            installed_files_mark(names->installed, catalog, frame);
     hmput(names->frames, defined->id, frames);
     return true;
 }

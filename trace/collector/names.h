@@ -16,7 +16,7 @@ struct label_part {
 struct names {
     struct writer *writer;
     struct symbols *symbols;
-    struct installed_files *installed;
+    struct installed_files *installed; // null where frames get no `installed_in`
     struct {
         spool_id key;
         struct frame *value; // more than one where calls were inlined

@@ -17,7 +17,8 @@ static void keep_translator(struct resume_state *resume, struct translator *tran
     SERIALIZE_MAP(resume, translator->ties);
     SERIALIZE_MAP(resume, translator->physical);
     SERIALIZE_MAP(resume, translator->async_pools);
-    labeller_keep(&translator->labeller, resume);
+    if (resume->version >= 2)
+        labeller_keep(&translator->labeller, resume);
 }
 
 static char *header_path(const struct source *source)
@@ -37,7 +38,7 @@ static struct spool_header *map_header(const struct source *source, bool writing
     if (fstat(file, &status) == 0 && status.st_size >= (off_t)sizeof *header)
         header = mmap(NULL, sizeof *header, PROT_READ | (writing ? PROT_WRITE : 0), MAP_SHARED, file, 0);
     close(file);
-    if (header != MAP_FAILED && header->magic == SPOOL_MAGIC)
+    if (header != MAP_FAILED && (header->magic == SPOOL_MAGIC || header->magic == SPOOL_UNLABELLED_MAGIC))
         return header;
     if (header != MAP_FAILED)
         munmap(header, sizeof *header);
@@ -48,8 +49,11 @@ static bool open_folder(struct source *source, const struct collection *collecti
 {
     source->folder = heap_format("%s/%s", collection->spool_path, name);
     source->header = map_header(source, !collection->resumed);
-    source->translator.names = (struct names){
-        .writer = collection->writer, .symbols = collection->symbols, .installed = collection->installed};
+    source->unlabelled = source->header && source->header->magic == SPOOL_UNLABELLED_MAGIC;
+    // That release saved its frames without `installed_in`, and they must match when they are read again.
+    source->translator.names = (struct names){.writer = collection->writer,
+                                              .symbols = collection->symbols,
+                                              .installed = source->unlabelled ? NULL : collection->installed};
     source->translator.lines = collection->lines;
     for (int log = 0; source->header && log < LOG_COUNT; log++) {
         source->logs[log].folder = source->folder;
@@ -148,7 +152,8 @@ static bool read_logs(struct source *source, uint64_t end, struct error *error)
     while (names->position < names_end)
         if (!log_read(names, names_end, names_define, &source->translator.names, error))
             return false;
-    return log_read(events, end, translate_event, &source->translator, error);
+    return log_read(events, end, source->unlabelled ? translate_unlabelled_event : translate_event,
+                    &source->translator, error);
 }
 
 bool source_read(struct source *source, uint64_t end, struct error *error)

@@ -21,6 +21,7 @@ struct source {
     struct spool_header *header;
     struct log logs[LOG_COUNT];
     struct translator translator;
+    bool unlabelled; // see SPOOL_UNLABELLED_MAGIC
     uint8_t damaged, trouble_noted;
     uint8_t ended; // the process is gone and all its events have been read
 };

@@ -37,7 +37,7 @@ static enum spool_lock_state look(const char *spool_path, struct spool_owner *ow
     if (file < 0)
         return SPOOL_LOCK_NONE;
     bool locked = flock(file, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-    bool valid = read(file, owner, sizeof *owner) == sizeof *owner && owner->magic == SPOOL_MAGIC;
+    bool valid = read(file, owner, sizeof *owner) == sizeof *owner && owner->magic == SPOOL_OWNER_MAGIC;
     close(file);
     return locked ? SPOOL_LOCK_RUNS : valid ? SPOOL_LOCK_DEAD : SPOOL_LOCK_NONE;
 }
@@ -128,7 +128,7 @@ bool spool_lock_sign(int file, int64_t started_us, struct error *error)
 {
     struct stat stream = {0};
     fstat(STDERR_FILENO, &stream);
-    struct spool_owner owner = {.magic = SPOOL_MAGIC,
+    struct spool_owner owner = {.magic = SPOOL_OWNER_MAGIC,
                                 .collector = process_identity_own(),
                                 .started_us = started_us,
                                 .seen_us = clock_now_us(),

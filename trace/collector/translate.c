@@ -430,6 +430,20 @@ bool translate_event(void *context, const struct spool_record *record)
     return translate(context, &whole, texts);
 }
 
+bool translate_unlabelled_event(void *translator, const struct spool_record *record)
+{
+    if (record->type >= SPOOL_BRIEF)
+        return translate_event(translator, record);
+    struct spool_event whole = {0};
+    size_t before = offsetof(struct spool_event, label), size = sizeof whole - sizeof whole.label;
+    const char *texts[SPOOL_EVENT_TEXTS];
+    if (!record_texts(record, size, texts, COUNT_OF(texts)))
+        return false;
+    memcpy(&whole, record, before);
+    memcpy((char *)&whole + before + sizeof whole.label, (const char *)record + before, size - before);
+    return translate(translator, &whole, texts);
+}
+
 void translator_free(struct translator *translator)
 {
     names_free(&translator->names);

@@ -38,6 +38,9 @@ struct translator {
 // A record_visitor for the log of events.
 bool translate_event(void *translator, const struct spool_record *record);
 
+// The same for a log with SPOOL_UNLABELLED_MAGIC.
+bool translate_unlabelled_event(void *translator, const struct spool_record *record);
+
 // Where a pool's request is kept while it lives.
 struct address_key request_place(row_id process, enum framework_id pool, uint64_t address);
 

@@ -14,7 +14,11 @@
 
 #define SPOOL_OWNER_FILE "owner"
 #define SPOOL_HEADER_FILE "header"
-#define SPOOL_MAGIC UINT64_C(0x326c6f6f70736d67) // "gmspool2"
+
+// A header's magic tells the layout of its records. Those of every release stay readable.
+#define SPOOL_MAGIC UINT64_C(0x336c6f6f70736d67)            // "gmspool3"
+#define SPOOL_UNLABELLED_MAGIC UINT64_C(0x326c6f6f70736d67) // release 0.1.0: a spool_event has no `label`
+#define SPOOL_OWNER_MAGIC UINT64_C(0x326c6f6f70736d67)
 
 enum {
     SPOOL_CHUNK_SIZE = 1 << 20,

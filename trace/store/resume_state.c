@@ -2,6 +2,12 @@
 
 #include <string.h>
 
+#include "lib/size.h"
+#include "lib/text.h"
+
+// The text that each version's state starts with. What a released version keeps never changes.
+static const char *const versions[] = {[1] = "0.1.0", [2] = "2"};
+
 void serialize_bytes(struct resume_state *resume, void *bytes, size_t size)
 {
     if (!size)
@@ -38,4 +44,14 @@ void serialize_text(struct resume_state *resume, const char **text)
     serialize_bytes(resume, copy, size);
     *text = size ? catalog_text(resume->catalog, copy) : NULL;
     free(copy);
+}
+
+void serialize_version(struct resume_state *resume)
+{
+    resume->version = COUNT_OF(versions) - 1;
+    const char *text = versions[resume->version];
+    serialize_text(resume, &text);
+    while (resume->version && !text_equal(text, versions[resume->version]))
+        resume->version--;
+    resume->damaged |= !resume->version;
 }

@@ -4,12 +4,10 @@
 #include "lib/containers.h"
 #include "trace/model/catalog.h"
 
-// The first release that kept just what is kept now. State with another is refused.
-#define RESUME_STATE_VERSION "0.1.0"
-
 struct resume_state {
     struct catalog *catalog;
     bool loading, damaged;
+    int version;    // what a version added is kept only from that one on
     uint8_t *bytes; // a growing array
     size_t at;      // in loading
 };
@@ -22,6 +20,9 @@ size_t serialize_count(struct resume_state *resume, size_t count, size_t size_of
 
 // One of the catalog's texts, or null.
 void serialize_text(struct resume_state *resume, const char **text);
+
+// Comes first, and sets `version`. State of an unknown one is damaged.
+void serialize_version(struct resume_state *resume);
 
 // None of these may hold a pointer.
 #define SERIALIZE(resume, value) serialize_bytes(resume, &(value), sizeof(value))

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "lib/size.h"
-#include "lib/text.h"
 #include "trace/store/upgrade.h"
 #include "trace/store/writer_state.h"
 
@@ -90,9 +89,7 @@ static bool save_rows(struct writer *writer, struct error *error)
 static void keep_progress(struct writer *writer, struct resume_state *resume, progress_keeper *keep,
                           void *context)
 {
-    const char *version = RESUME_STATE_VERSION;
-    serialize_text(resume, &version);
-    resume->damaged |= !text_equal(version, RESUME_STATE_VERSION);
+    serialize_version(resume);
     SERIALIZE_ARRAY(resume, writer->spaces);
     SERIALIZE_ARRAY(resume, writer->open_failures);
     FOR_EACH (failure, writer->open_failures)
