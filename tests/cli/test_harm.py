@@ -162,6 +162,9 @@ class Threads(Harm):
     def test_forks_while_threads_allocate(self):
         self.record(CHURN, 8, 10000, "fork")
         self.assertEqual(self.query("SELECT count(*), sum(lost_events) FROM processes"), [(21, 0)])
+        # A child that unwinds hangs only now and then.
+        unwound = "SELECT count(DISTINCT process) FROM sites WHERE native_stack"
+        self.assertEqual(self.query(unwound), [(1,)])
         self.assert_whole(80000)
 
     def test_exit_while_threads_allocate(self):

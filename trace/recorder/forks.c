@@ -24,11 +24,12 @@ static void after_fork_in_parent(void)
     errno = saved_errno;
 }
 
-// The spool's own handlers came first, so its lock is free by the time of ours.
+// The spool's own handlers came first, so its lock is free by the time of ours. The unwinder's and the
+// loader's locks may be held by threads that the child does not have, so it must never unwind.
 void forks_start(void)
 {
     starter = getpid();
-    pthread_atfork(NULL, after_fork_in_parent, NULL);
+    pthread_atfork(NULL, after_fork_in_parent, stacks_stop_unwinding);
 }
 
 // Only the first try counts, and none in any other process.

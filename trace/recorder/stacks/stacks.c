@@ -29,6 +29,11 @@ void stacks_start(void)
     python_start();
 }
 
+void stacks_stop_unwinding(void)
+{
+    unwind = NULL;
+}
+
 spool_id frames_left_out(void)
 {
     spool_id id = spool_mix(~NATIVE_SEED, 0);
@@ -56,7 +61,7 @@ static COLD void keep_outer_end(struct native_stack *stack)
 void native_stack_capture(struct native_stack *stack)
 {
     int saved_errno = errno;
-    stack->depth = unwind(stack->addresses, NATIVE_DEPTH);
+    stack->depth = unwind ? unwind(stack->addresses, NATIVE_DEPTH) : 0;
     if (stack->depth == NATIVE_DEPTH)
         keep_outer_end(stack);
     errno = saved_errno;

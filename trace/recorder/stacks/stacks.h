@@ -15,6 +15,9 @@ struct native_stack {
 
 void stacks_start(void);
 
+// From here on, every native stack of this process is empty.
+void stacks_stop_unwinding(void);
+
 // The frame that stands for the middle of a stack that is too deep.
 spool_id frames_left_out(void);
 
