@@ -1,13 +1,16 @@
-"""Runs the README's commands: each indented line that starts with `gpumem` or `$ gpumem`, in order, in one folder.
+"""Runs the commands of the README, the tutorial and the recipes: each indented line that starts with `gpumem` or
+`$ gpumem`, in order, in one folder for each page.
 
 The folder starts with the sample trace as trace.db, and with a PyTorch snapshot as snapshot.pickle.
 - A command must exit 0, or as a comment at its end says: `# exits 1`.
 - `record` runs a job on the stand-in driver in place of the command after `--`. Its trace is then replaced by the
-  sample, which is a recording of samples/train.py.
+  sample, which is a recording of samples/train.py, or in the tutorial by the stored recording of that step.
 - `fit` gets such a job too.
 - The indented lines below a `$ gpumem` line must be among what it prints. `...` stands for any text.
 """
 
+import itertools
+import lzma
 import re
 import shlex
 import shutil
@@ -29,18 +32,19 @@ class Readme(StandinCase):
         for name, target in (("samples", ROOT / "samples"), ("tests", ROOT / "tests")):
             (self.folder / name).symlink_to(target)
 
-    def run_record(self, line):
+    def run_record(self, line, trace):
         job = shlex.join(self.program("torch = Torch(); torch.init(); torch.empty(MIB)"))
         done = self.run_program("sh", "-c", f"{line.partition(' -- ')[0]} -- {job}")
-        shutil.copy(SAMPLE, self.folder / re.search(r"wrote (.*?): ", done.stderr)[1])
+        (self.folder / re.search(r"wrote (.*?): ", done.stderr)[1]).write_bytes(trace)
 
-    def test_its_commands(self):
-        commands = COMMAND.findall((ROOT / "README.md").read_text().replace("\\\n", ""))
+    def run_page(self, page, *recordings):
+        traces = itertools.cycle(recordings or [SAMPLE.read_bytes()])
+        commands = COMMAND.findall((ROOT / page).read_text().replace("\\\n", ""))
         self.assertLessEqual({"record", "report"}, {line.split()[1] for _, line, _ in commands})
         for _, line, shown in commands:
             with self.subTest(line):
                 if line.startswith("gpumem record"):
-                    self.run_record(line)
+                    self.run_record(line, next(traces))
                     continue
                 if line.startswith("gpumem fit") and " -- " in line:
                     job = self.program("import sys; start(); alloc(int(sys.argv[1]) * 99 * MIB) or sys.exit(1)")
@@ -49,6 +53,16 @@ class Readme(StandinCase):
                 done = self.run_program("sh", "-c", line, status=int(status[1]) if status else 0)
                 for expected in filter(None, map(str.strip, shown.splitlines())):
                     self.assertRegex(done.stdout + done.stderr, ".*".join(map(re.escape, expected.split("..."))))
+
+    def test_the_readme(self):
+        self.run_page("README.md")
+
+    def test_the_tutorial(self):
+        packed = (DATA / "labelled" / f"{name}.db.xz" for name in ("features", "features_fixed"))
+        self.run_page("docs/tutorial.md", *(lzma.decompress(path.read_bytes()) for path in packed))
+
+    def test_the_recipes(self):
+        self.run_page("docs/recipes.md")
 
 
 if __name__ == "__main__":
