@@ -40,7 +40,6 @@ void say_stack(const struct catalog *catalog, const struct site *site, const cha
     ptrdiff_t count = arrlen(frames) > 1 ? arrlen(frames) : 0, skipped = 0;
     char list[2048] = "";
     for (ptrdiff_t i = count - 1; i >= 0; i--) {
-
         if (count > OUTER_FRAMES + INNER_FRAMES + 1 && i >= INNER_FRAMES && i < count - OUTER_FRAMES &&
             frames[i] != site->line) {
             skipped++;

@@ -39,7 +39,7 @@ static void plumbing_is_folded(void **state)
                                   {PACKAGES "lib/loss.py", "loss", .line = 5},
                                   {PACKAGES "torch/nn/functional.py", "cross_entropy", .line = 6},
                                   {0}},
-                 "From:\n  job.py:35 in main\n  lib/trainer.py:2 in step\n  lib/loss.py:5 in loss\n");
+                 "From job.py:35 in main > lib/trainer.py:2 in step > lib/loss.py:5 in loss.\n");
 }
 
 static void a_lone_line_is_not_repeated(void **state)
@@ -49,20 +49,19 @@ static void a_lone_line_is_not_repeated(void **state)
 
 static void a_long_stack_keeps_its_ends_and_the_users_line(void **state)
 {
-    assert_shown(
-        (struct frame[]){{"a.py"},
-                         {"b.py"},
-                         {"c.py"},
-                         {"d.py"},
-                         {"mine.py"},
-                         {PACKAGES "e.py"},
-                         {PACKAGES "f.py"},
-                         {PACKAGES "g.py"},
-                         {PACKAGES "h.py"},
-                         {PACKAGES "i.py"},
-                         {PACKAGES "j.py"},
-                         {0}},
-        "From:\n  a.py:0\n  b.py:0\n  (2 more)\n  mine.py:0\n  (2 more)\n  g.py:0\n  h.py:0\n  i.py:0\n  j.py:0\n");
+    assert_shown((struct frame[]){{"a.py"},
+                                  {"b.py"},
+                                  {"c.py"},
+                                  {"d.py"},
+                                  {"mine.py"},
+                                  {PACKAGES "e.py"},
+                                  {PACKAGES "f.py"},
+                                  {PACKAGES "g.py"},
+                                  {PACKAGES "h.py"},
+                                  {PACKAGES "i.py"},
+                                  {PACKAGES "j.py"},
+                                  {0}},
+                 "From a.py:0 > b.py:0 > ... > mine.py:0 > ... > g.py:0 > h.py:0 > i.py:0 > j.py:0.\n");
 }
 
 UNIT_TESTS(cmocka_unit_test(plumbing_is_folded), cmocka_unit_test(a_lone_line_is_not_repeated),
