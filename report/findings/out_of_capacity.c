@@ -168,6 +168,12 @@ static void offer_room(const struct finding_context *context, const struct failu
             "this process held nothing yet, so others fill the GPU: see nvidia-smi, or set CUDA_VISIBLE_DEVICES");
     else if (!site_makes_pool(failure->cause.site) || !finding->fixes)
         remedies_for(filling.trouble, context->catalog, filling.part.largest, &finding->fixes);
+    // A pass that got as far as its backward pass does train.
+    for (ptrdiff_t i = arrlen(finding->fixes) - 1; failure->cause.site->backward && i >= 0; i--)
+        if (text_starts(finding->fixes[i], "if this pass does not train")) {
+            free(finding->fixes[i]);
+            arrdel(finding->fixes, i);
+        }
 }
 
 static bool explain_request(struct finding_context *context, const struct failure *failure,
