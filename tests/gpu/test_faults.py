@@ -9,7 +9,7 @@ class Faults(GpuCase):
     def test_sample_bad_index(self):
         program = self.build_cuda(SAMPLES / "bad_index.cu")
         self.record(program, status=1)
-        finding = self.finding("illegal-address", "error", "suspect")
+        finding = self.finding("illegal-address", "error", "one of several launches")
         self.assertIn("kernel scatter", " ".join(finding["evidence"]))
         self.assertIn("record --sync", finding["fixes"][0])
         self.gpumem("record", "--sync", program, status=1)
