@@ -2,9 +2,9 @@
 
 #include <pthread.h>
 
+#include "cmd/cli.h"
 #include "cmd/open.h"
 #include "cmd/resume.h"
-#include "cmd/cli.h"
 #include "lib/containers.h"
 #include "lib/cores.h"
 #include "lib/files.h"

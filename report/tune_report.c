@@ -332,6 +332,7 @@ static bool diagnose(struct tune_report *report, struct error *error)
     if (failed && report->cause && failed->cause.site->pool == tune->judged.pool) {
         tune->judged = projection_script(&gpu->projection, &gpu->failing_step, true);
         tune->known = projection_script(&gpu->projection, &gpu->failing_step, false);
+        tune->favoured = gpu->projection.steps_vary ? remedies_of(pool->framework)->paging : NULL;
     }
     if (!report->cause || (failed && !failed->survived))
         skip_attempts(report, &gpu->attempts);

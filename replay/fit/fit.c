@@ -74,23 +74,23 @@ static bool has_failed(const struct sample *samples)
 }
 
 // The pools of the first run are the job's. A run that failed may have ended before it made them all.
-static bool join_run(struct fit *fit, struct sample **run, struct error *error)
+static bool join_run(struct fit *fit, struct sample *run, struct error *error)
 {
-    bool failed = has_failed(*run), same = !fit->pools || arrlen(*run) == arrlen(fit->pools);
+    bool failed = has_failed(run), same = !fit->pools || arrlen(run) == arrlen(fit->pools);
     for (ptrdiff_t i = 0; same && i < arrlen(fit->pools); i++)
-        same = (*run)[i].workload.framework == fit->pools[i].samples->workload.framework;
+        same = run[i].workload.framework == fit->pools[i].samples->workload.framework;
     if (!same)
-        return failed || differ(fit->pools->samples->trace, (*run)->trace,
-                                "they have other ranks, GPUs or pools", error);
-    FOR_EACH (sample, *run) {
-        if (sample - *run == arrlen(fit->pools))
+        return failed ||
+               differ(fit->pools->samples->trace, run->trace, "they have other ranks, GPUs or pools", error);
+    FOR_EACH (sample, run) {
+        if (sample - run == arrlen(fit->pools))
             arrput(fit->pools, (struct series){0});
         // One rank's failure cuts the others short.
         sample->failed = failed;
-        arrput(fit->pools[sample - *run].samples, *sample);
-        arrput(fit->pools[sample - *run].models, (struct model){0});
+        arrput(fit->pools[sample - run].samples, *sample);
+        arrput(fit->pools[sample - run].models, (struct model){0});
+        *sample = (struct sample){0};
     }
-    ARRAY_CLEAR(*run);
     return true;
 }
 
@@ -105,7 +105,7 @@ static bool read_run(struct fit *fit, const struct sized_trace *traces, uint64_t
         if (each->size == size)
             ok = FAIL(error, "%s holds no GPU allocations, so there is nothing to fit",
                       trace_path(each->trace));
-    ok = ok && run && join_run(fit, &run, error);
+    ok = ok && run && join_run(fit, run, error);
     FOR_EACH (sample, run)
         sample_free(sample);
     arrfree(run);

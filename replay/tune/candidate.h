@@ -14,7 +14,8 @@ struct candidate {
     struct run_result result;
     uint64_t smallest_gpu; // 0 where it was not looked for, or there is none
     enum objection objection;
-    int order; // among equals
+    int order;     // among equals
+    bool favoured; // if it fits, it goes before those with lower peaks
 };
 
 static inline bool candidate_fits(const struct candidate *candidate)

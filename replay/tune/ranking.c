@@ -13,6 +13,8 @@ static int best_first(const void *a, const void *b)
     if (!order && !candidate_fits(one))
         order = COMPARE(two->result.requests, one->result.requests);
     if (!order && candidate_fits(one))
+        order = COMPARE(two->favoured, one->favoured);
+    if (!order && candidate_fits(one))
         order = COMPARE(one->result.peak.reserved, two->result.peak.reserved);
     if (!order && candidate_fits(one))
         order = COMPARE(one->result.retries, two->result.retries);
@@ -22,6 +24,9 @@ static int best_first(const void *a, const void *b)
 void ranking_settle(struct tune *tune)
 {
     for (ptrdiff_t i = arrlen(tune->candidates); i--;) {
+        const struct recipe *recipe = tune->candidates[i].recipe;
+        tune->candidates[i].favoured = tune->favoured && recipe && !recipe->variant &&
+                                       text_has(tune->candidates[i].config, tune->favoured);
         if (tune->candidates[i].objection) {
             arrput(tune->set_aside, tune->candidates[i]);
             arrdelswap(tune->candidates, i);
@@ -77,7 +82,7 @@ enum objection ranking_doubt_lead(const struct tune *tune)
     const struct candidate *leader = tune->candidates;
     uint64_t peak = leader->result.peak.reserved;
     FOR_EACH (other, tune->candidates) {
-        if (other == leader || !candidate_fits(other))
+        if (other == leader || !candidate_fits(other) || other->favoured != leader->favoured)
             continue;
         uint64_t lead = other->result.peak.reserved - peak;
         if (leader->recipe && candidate_is_modelled(leader) && lead <= model_allowance(peak))

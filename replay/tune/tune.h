@@ -23,9 +23,10 @@ struct tune {
     struct trace *trace; // the one that has the chosen pool
     bool many_traces;
     // What its candidates are given, set between tune_choose and tune_run. A setting must carry all of
-    // `judged`. Sizes
-    // go by `known`, which leaves out guesses at the future.
+    // `judged`. Sizes go by `known`, which leaves out guesses at the future.
     struct script judged, known;
+    // Where steps of unseen sizes were to come: the setting whose waste does not depend on them.
+    const char *favoured;
     int64_t survived_until;
     struct workload workload;
     uint64_t capacity;

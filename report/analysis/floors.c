@@ -10,7 +10,7 @@
 
 static uint64_t first_turn(const struct floors *floors, int window)
 {
-    return (floors->turns - 1) * (uint64_t)window / (uint64_t)(floors->windows - 1);
+    return (floors->turns - 1) * (uint64_t)window / (uint64_t)MAX(floors->windows - 1, 1);
 }
 
 static int64_t start_of(const struct floors *floors, int window)

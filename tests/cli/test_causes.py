@@ -48,6 +48,14 @@ class Fixes(Case):
                 self.assertEqual(self.replay(STORED[name], status=1)["outcome"], "oom")
                 self.assertEqual(self.replay(STORED[name], f"--pool-limit={limit}GiB")["outcome"], "ok")
 
+    def test_tune_gives_the_setting_that_finished_the_job_and_not_the_lowest_peak(self):
+        """On a GPU, this job failed again under max_split_size_mb:128,garbage_collection_threshold:0.8."""
+        tuned = json.loads(self.gpumem("tune", "--device=sim", "--format=json", STORED["logits_fragment"]).stdout)
+        self.assertEqual(tuned["candidates"][0]["strategy"], "expandable")
+
+    def test_no_grad_is_not_offered_for_a_failed_backward_pass(self):
+        self.assertNotIn("no_grad", " ".join(self.report(STORED["lengths_rise"])["findings"][0]["fixes"]))
+
     def test_the_saving_from_checkpointing(self):
         saving = self.figure(LABELLED["trainer_too_large"], r"gradient_checkpointing=True\); that saves about")
         self.assertAlmostEqual(float(saving) * GIB / CHECKPOINTING_SAVES, 1, delta=0.15)

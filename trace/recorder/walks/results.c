@@ -27,7 +27,8 @@ static struct cache_slot *lately_slot(spool_id object)
 
 static spool_id name_module(spool_id object, spool_id module)
 {
-    return cache_slot_put(lately_slot(object), object, cache_set_put(&modules[object % MODULE_SETS], object, module));
+    return cache_slot_put(lately_slot(object), object,
+                          cache_set_put(&modules[object % MODULE_SETS], object, module));
 }
 
 static APART spool_id look_up(spool_id object)

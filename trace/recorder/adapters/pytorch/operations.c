@@ -72,9 +72,9 @@ void operations_start(void)
 // The class of `add.Tensor` is add_Tensor, and the overload is left out.
 static void name_operator(const char *symbol, char *name, size_t size)
 {
-    static const char *const overloads[] = {"_memory_format", "_dtype_layout", "_dtype", "_device",    "_dim",
-                                            "_int",          "_other", "_out",       "_self",
-                                            "_vec",          "_low",   "_generator", "_source", "_start_step", "_start"};
+    static const char *const overloads[] = {
+        "_memory_format", "_dtype_layout", "_dtype", "_device",    "_dim",    "_int",        "_other", "_out",
+        "_self",          "_vec",          "_low",   "_generator", "_source", "_start_step", "_start"};
     char *start;
     int length = (int)strtol(symbol + strlen(OPERATOR), &start, 10);
     text_append(name, size, "%.*s", length, start);
