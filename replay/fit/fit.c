@@ -97,14 +97,16 @@ static bool join_run(struct fit *fit, struct sample *run, struct error *error)
 static bool read_run(struct fit *fit, const struct sized_trace *traces, uint64_t size, struct error *error)
 {
     struct member *members = members_at(traces, size);
+    if (!members) {
+        while (traces->size != size)
+            traces++;
+        return FAIL(error, "%s holds no GPU allocations, so there is nothing to fit",
+                    trace_path(traces->trace));
+    }
     struct sample *run = NULL;
     bool ok = true;
     FOR_EACH (member, members)
         ok = ok && sample_read(member->trace, member->pool, size, arraddnptr(run, 1), error);
-    FOR_EACH (each, members ? NULL : traces)
-        if (each->size == size)
-            ok = FAIL(error, "%s holds no GPU allocations, so there is nothing to fit",
-                      trace_path(each->trace));
     ok = ok && run && join_run(fit, run, error);
     FOR_EACH (sample, run)
         sample_free(sample);

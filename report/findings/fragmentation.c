@@ -82,7 +82,7 @@ static bool explain_failure(struct finding_context *context, const struct failur
     // A pool that is sized once and too small is short of capacity, though a larger size mends that too.
     uint64_t room = state && pool_is_sized_once(pool) ? state->level.reserved : projection->room;
     // No allocator packs blocks quite without gaps, whatever one simulation says.
-    if (!verdict_can_simulate(context) || projection->need + projection->added > room - room / 100)
+    if (!state || !verdict_can_simulate(context) || projection->need + projection->added > room - room / 100)
         return true;
     if (!find_cure(context, pool, &cure))
         return false;

@@ -94,7 +94,7 @@ static void examine_workspaces(struct finding_context *context, const struct str
 {
     const struct pool *pool = &context->catalog->pools[growth->pool];
     struct holding held = growth->most_workspaces;
-    if (hmlen(growth->streams) < MANY_STREAMS || held.count < 2 * MANY_STREAMS ||
+    if (hmlen(growth->streams) < MANY_STREAMS || held.count / 2 < MANY_STREAMS ||
         held.bytes < worthwhile_for(pool))
         return;
     struct finding *finding =
