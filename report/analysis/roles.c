@@ -43,7 +43,7 @@ enum ending {
 bool roles_are_inferred(const struct catalog *catalog)
 {
     FOR_EACH (pool, catalog->pools)
-        if (pool->framework == FRAMEWORK_PYTORCH)
+        if (pool_framework(pool)->shows_training)
             return !catalog_has_labels(catalog);
     return false;
 }
@@ -118,7 +118,7 @@ static void settle_freed(struct judge *judge, struct progress *gpu, enum ending 
 
 static bool is_inferred(const struct judge *judge, const struct site *site)
 {
-    return judge->infers && judge->tree->catalog->pools[site->pool].framework == FRAMEWORK_PYTORCH;
+    return judge->infers && site_framework(judge->tree->catalog, site)->shows_training;
 }
 
 // Autograd's own thread has no Python stack, and a snapshot may have no other.

@@ -106,8 +106,11 @@ static void say_what_was_to_come(const struct finding_context *context, const st
             finding->evidence,
             "Nothing leaks, but the steps kept getting larger, as they do where inputs are sorted by length.");
     if (projection->from_earlier_step)
-        FINDING_SAY(finding->evidence, "Finished from the one before it, %s needs %s live, against %s.",
+        FINDING_SAY(finding->evidence, "Finished from the one before it, %s needs %s live%s, against %s.",
                     verdict_step_text(context).text, size_text(projection->need).text,
+                    projection->need < projection->room + projection->room / 100
+                        ? ", and more for the gaps between blocks"
+                        : "",
                     verdict_room_text(context).text);
     if (projection->state_to_come)
         FINDING_SAY(

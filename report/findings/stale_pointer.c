@@ -1,5 +1,6 @@
 // Work used memory that was freed, too short or not yet allocated. This needs `record --access`.
 #include "report/findings/findings.h"
+#include "report/remedies/table.h"
 #include "trace/follow/bad_accesses.h"
 
 enum {
@@ -41,11 +42,8 @@ static void describe_reuse(struct finding_context *context, const struct access 
     FINDING_SAY(finding->evidence,
                 "Its block went to the request at %s, and %s uses that with no wait for the other stream.",
                 site_text(catalog, access->allocation.site).text, user_text(catalog, access).text);
-    FINDING_SAY(
-        finding->fixes, "%s",
-        site_framework(catalog, work->allocation_site) == &frameworks[FRAMEWORK_PYTORCH]
-            ? "call tensor.record_stream(stream) with that other stream, or wait for the stream before the tensor is freed"
-            : "wait for that other stream before the memory is freed");
+    const char *fix = remedies_of(catalog->pools[work->allocation_site->pool].framework)->other_stream;
+    FINDING_SAY(finding->fixes, "%s", fix ? fix : "wait for that other stream before the memory is freed");
 }
 
 static void describe(struct finding_context *context, const struct access *access, bool caused_fault)

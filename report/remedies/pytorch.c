@@ -84,6 +84,8 @@ const struct remedies pytorch_remedies = {
     .to_host = "a .detach().cpu()",
     .copy = "a .clone()",
     .new_stream = "torch.cuda.Stream()",
+    .other_stream =
+        "call tensor.record_stream(stream) with that other stream, or wait for the stream before the tensor is freed",
     .against_fragmentation = against_fragmentation,
     .paging = EXPANDABLE_SETTING,
     .settings_line = settings_line,

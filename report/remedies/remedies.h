@@ -54,6 +54,8 @@ struct remedies {
     char *(*settings_line)(const struct catalog *catalog, row_id pool, const char *settings);
     // How a stream is made, where the pool keeps a cache for each.
     const char *new_stream;
+    // How to tell the pool that another stream uses a block, or else to do without that.
+    const char *other_stream;
     // What to keep in place of a tensor: a copy on the host, and one that is no view.
     const char *to_host, *copy;
     // Another strategy that it can use, where its own pool fragments and has no settings.

@@ -22,6 +22,7 @@ const struct framework frameworks[FRAMEWORK_COUNT] = {
             .seen = "every tensor, with its Python stack",
             .unseen_fix = "use PyTorch 2.1 or later, and the newest gpumem",
             .shared_settings = true,
+            .shows_training = true,
         },
     [FRAMEWORK_CUPY] =
         {

@@ -44,6 +44,7 @@ struct framework {
     bool settings_for_life; // new settings are a new pool's, and a pool that empties may have been dropped
     bool shared_settings;   // its settings and its releases concern its pools on all GPUs
     bool frees_on_stream;   // the stream of a free decides who may reuse the block
+    bool shows_training;    // its stacks tell a model's forward pass, backward pass and optimizer apart
     bool logs_requests;     // it writes logs whose requests have no stacks, and so all look alike
 };
 
