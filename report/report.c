@@ -106,6 +106,7 @@ static const struct failure *fatal_failure(const struct gpu_report *gpu)
 {
     const struct failure *last = NULL, *both[] = {&gpu->failed_request, &gpu->starved_call};
     for (size_t i = 0; i < COUNT_OF(both); i++)
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a report always has its GPUs
         if (both[i]->attempt && !both[i]->attempt->survived &&
             (!last || both[i]->cause.number > last->cause.number))
             last = both[i];

@@ -140,7 +140,7 @@ struct growing_source *floors_rising(const struct floors *floors, const struct s
             arrput(rising, ((struct growing_source){sites[i], (int32_t)i, windows[0], windows[last],
                                                     sub_saturating(bytes[last], bytes[0]),
                                                     sub_saturating(bytes[last], bytes[warm]) /
-                                                        (floors->turns - 1 - first_turn(floors, warm)),
+                                                        MAX(floors->turns - 1 - first_turn(floors, warm), 1),
                                                     .by_size = by_size}));
     }
     return rising;
