@@ -100,9 +100,11 @@ static void follow_failure(struct attempts *attempts, const struct event *event)
     struct event real = *event;
     real.recovered = false;
     enum failure_sort sort = failure_sort_of(catalog, &real);
-    if (event->type == EVENT_LIBRARY_FAILURE &&
-        (attach_report(attempts->kept, event) | attach_report(attempts->open, event)))
-        return;
+    if (event->type == EVENT_LIBRARY_FAILURE) {
+        bool to_kept = attach_report(attempts->kept, event), to_open = attach_report(attempts->open, event);
+        if (to_kept || to_open)
+            return;
+    }
     // Once a kernel has faulted, every call fails, whatever a pool makes of that.
     attempts->faulted = sort == FAILED_KERNEL;
     if (attempts->faulted)

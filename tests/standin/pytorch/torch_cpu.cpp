@@ -22,6 +22,7 @@ namespace detail
 Tensor empty_strided_generic(c10::ArrayRef<int64_t> sizes, c10::ArrayRef<int64_t>, c10::Allocator *allocator,
                              c10::DispatchKeySet keys, c10::ScalarType type)
 {
+    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): tests keep its address
     return empty_generic(sizes, allocator, keys, type, {});
 }
 
