@@ -15,7 +15,9 @@ It ranks those that the job's framework can use by whether they fit and by their
 paste, and gives the smallest GPU that the job fits. The first choice is checked on the other ranks, and on an
 idle GPU where there is one. When no setting can help, it names the lines to shrink.
 
-Several traces are the ranks of one job. _TRACE_ may be a PyTorch snapshot or an RMM log. See tune.md in the documentation for how the choice is made.
+Several traces are the ranks of one job. _TRACE_ may be a PyTorch snapshot or an RMM log. Where a job ran out of
+memory and its steps vary in size, expandable segments lead if they fit. See tune.md in the documentation for how the
+choice is made.
 
 # OPTIONS
 
