@@ -25,3 +25,8 @@
 
 // A three-way comparison that cannot overflow.
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+static inline int compare_doubles(const void *a, const void *b)
+{
+    return COMPARE(*(const double *)a, *(const double *)b);
+}

@@ -86,11 +86,6 @@ static double swelling(const struct source_floors *source)
     return log((double)late->bytes / (double)late->count / ((double)early->bytes / (double)early->count));
 }
 
-static int by_value(const void *a, const void *b)
-{
-    return COMPARE(*(const double *)a, *(const double *)b);
-}
-
 // Where the inputs get longer, most of a step's tensors do. A backward pass and an optimizer make many that
 // cannot.
 static double usual_swelling(const struct floors *floors, const struct site *const *sites)
@@ -99,7 +94,7 @@ static double usual_swelling(const struct floors *floors, const struct site *con
     for (size_t i = 0; i < floors->count; i++)
         if (!isnan(swelling(&floors->sources[i])) && !sites[i]->backward && !sites[i]->library)
             arrput(all, fabs(swelling(&floors->sources[i])));
-    ARRAY_SORT(all, by_value);
+    ARRAY_SORT(all, compare_doubles);
     double usual = arrlen(all) > 1 ? all[(arrlen(all) - 1) / 2] : 0;
     arrfree(all);
     return usual;

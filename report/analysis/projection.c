@@ -65,11 +65,6 @@ static void add_free(struct repetition *repetition, int64_t id)
     (void)hmdel(repetition->live, id);
 }
 
-static int by_value(const void *a, const void *b)
-{
-    return COMPARE(*(const double *)a, *(const double *)b);
-}
-
 // Sizes that last, as weights do, and those that two different steps share, do not go with the input.
 static void note_constant_sizes(struct repetition *repetition)
 {
@@ -133,7 +128,7 @@ static bool align(struct repetition *repetition)
         if (hmgeti(repetition->sizes, any) < 0)
             hmput(repetition->sizes, any, move->size);
     }
-    ARRAY_SORT(scales, by_value);
+    ARRAY_SORT(scales, compare_doubles);
     repetition->projection->scale = scales ? scales[arrlen(scales) / 2] : 1;
     arrfree(scales);
     return partner && balance > 0;
@@ -324,5 +319,5 @@ struct script projection_script(const struct projection *projection, const struc
     return (struct script){step->attempt->cause.site->pool, .from_event = step->attempt->cause.number,
                            .moves = projection->moves + first, .move_count = end - first,
                            .need = whole ? projection->need + projection->added
-                                         : projection->need - projection->reserve};
+                                         : projection_known_need(projection)};
 }

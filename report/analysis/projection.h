@@ -30,3 +30,9 @@ void projection_free(struct projection *projection);
 // For a replay of the whole projection, or of the failing step without growth or a reserve.
 struct script projection_script(const struct projection *projection, const struct failing_step *step,
                                 bool whole);
+
+// The step's peak without the guess at what no earlier step has shown.
+static inline uint64_t projection_known_need(const struct projection *projection)
+{
+    return projection->need - projection->reserve;
+}

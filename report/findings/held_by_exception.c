@@ -39,7 +39,7 @@ static bool detect(struct finding_context *context, void *evidence)
     // The same work again would have failed as the first attempt did.
     uint64_t retry = step->sizes[failure->attempt - kept - 1].next;
     bool smaller = worst && retry && retry < step->sizes[worst - kept].first;
-    uint64_t need = projection->from_earlier_step ? projection->need : step->live_bytes + failure->cause.size;
+    uint64_t need = projection_known_need(projection);
     if (worst && (smaller || projection->from_earlier_step) && held >= projection->room / 5 &&
         sub_saturating(need, held) <= projection->room) {
         const struct catalog *catalog = context->catalog;

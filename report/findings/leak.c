@@ -223,9 +223,8 @@ static bool fills_the_gpu(const struct finding_context *context, const struct le
     bool own =
         leak->main->by_size && call_site_of(context->report->tree, cause->site)->source == leak->main->source;
     uint64_t kept = leak->at_failure + (own ? cause->size : 0);
-    uint64_t need = projection->from_earlier_step ? projection->need
-                                                  : context->gpu->failing_step.live_bytes + cause->size;
-    return sub_saturating(need, kept) <= projection->room && kept >= projection->room / 20;
+    return sub_saturating(projection_known_need(projection), kept) <= projection->room &&
+           kept >= projection->room / 20;
 }
 
 static bool describe_failure(struct finding_context *context, const struct leak *leak,

@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "report/findings/holders.h"
+
 // The activations of a model's numbered layers, as `model.layers.3`, and of what comes after them.
 struct activations {
     struct layer {
@@ -86,10 +88,9 @@ void say_savings(const struct finding_context *context, const struct part_total 
     add_saving(finding, "foreach=False", parts[PART_OPTIMIZER_TEMPORARIES].bytes, "");
     add_saving(finding, "fused=True", parts[PART_OPTIMIZER_TEMPORARIES].bytes, "");
     add_saving(finding, "checkpoint on the host", parts[PART_CHECKPOINT].bytes, "");
-    FOR_EACH (pool, context->gpu->chosen.event ? NULL : context->report->pools) {
-        if (pool->pool != context->gpu->failed_request.cause.site->pool || !parts[PART_ACTIVATIONS].bytes)
-            continue;
-        add_saving(finding, "no_grad", pool->contents.roles[ROLE_ACTIVATION], "");
-        say_labelled(context->catalog, &pool->contents, context->gpu->failing_step.live_bytes, finding);
-    }
+    const struct contents *contents = failed_contents(context);
+    if (!contents || !parts[PART_ACTIVATIONS].bytes)
+        return;
+    add_saving(finding, "no_grad", contents->roles[ROLE_ACTIVATION], "");
+    say_labelled(context->catalog, contents, context->gpu->failing_step.live_bytes, finding);
 }

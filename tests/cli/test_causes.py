@@ -4,13 +4,11 @@ import json
 import lzma
 import re
 
-from causes import ROWS, assert_verdict
-from support import DATA, GIB, MIB, Case, main
+from causes import CHECKPOINTING_SAVES, ROWS, assert_verdict
+from support import DATA, GIB, Case, main
 
 STORED = {path.name.split(".")[0]: path for path in sorted((DATA / "causes").iterdir())}
 LABELLED = {path.name.split(".")[0]: path for path in sorted((DATA / "labelled").iterdir())}
-# Measured: finetune.py peaks at 11,968 MiB, and at 6,812 MiB with checkpointing.
-CHECKPOINTING_SAVES = (11_968 - 6_812) * MIB
 
 
 class Verdicts(Case):

@@ -11,7 +11,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from causes import FOLDER, ROWS, assert_verdict
+from causes import CHECKPOINTING_SAVES, FOLDER, ROWS, assert_verdict
 from gpu import WORKLOADS, GpuCase, needs, needs_toolkit
 from support import GPUMEM, MIB, main
 
@@ -22,8 +22,6 @@ ENVIRONMENT = {
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
 }
 SIDE_BY_SIDE = 14
-# Measured: finetune.py peaks at 11,968 MiB, and at 6,812 MiB with checkpointing.
-CHECKPOINTING_SAVES = (11_968 - 6_812) * MIB
 
 # For each: which fix, a pattern for the words to take from it, and where they go in the command or in the source.
 FIXES = [
