@@ -56,6 +56,7 @@ class Holders(HoldersCase):
             sessions = {f"user{n}": array() for n in range(20)}
             rows = [cupy.ndarray(1024, array(10)) for _ in range(3)]
             cached(7)
+            fixed = getattr(__builtins__, "frozendict", dict)(mask=array(9))
             threading.Thread(target=serve).start(); ready.wait()
             trainer.fit(array(8)); done.set()
         """
@@ -76,6 +77,7 @@ class Holders(HoldersCase):
                         "slotted.value[][]": ("variable", 6),
                         "cached": ("variable", 7),
                         "argument": ("variable", 8),
+                        "fixed['mask']": ("variable", 9),
                     },
                 )
                 self.assertNotIn(b"sk-secret", (self.folder / "trace.db").read_bytes())

@@ -29,7 +29,7 @@ SOURCE = """
 
 def interpreters():
     found = [sys.executable, *os.environ.get("GPUMEM_PYTHONS", "").split(":")]
-    for minor in range(9, 15):
+    for minor in range(9, 30):
         found += map(str, Path.home().glob(f".pyenv/versions/3.{minor}.*/bin/python"))
         found.append(shutil.which(f"python3.{minor}", path="/usr/local/bin:/usr/bin"))
     return sorted({os.path.realpath(path) for path in found if path})

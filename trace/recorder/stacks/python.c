@@ -36,6 +36,8 @@ static const struct layout {
     {13, true, 72, ABSENT, 8, 0, 56, 70, 72, 96, 104, 52, 24, 40, 2},
     {14, false, 72, ABSENT, 8, 0, 56, 74, 80, 96, 104, 52, 24, 40, 2},
     {14, true, 72, ABSENT, 8, 0, 56, 78, 80, 96, 104, 52, 24, 40, 8},
+    {15, false, 72, ABSENT, 8, 0, 56, 74, 80, 96, 104, 52, 24, 40, 2},
+    {15, true, 72, ABSENT, 8, 0, 56, 78, 80, 96, 104, 52, 24, 40, 8},
 };
 
 enum {
@@ -131,9 +133,9 @@ void python_start(void)
         python.layout = layout;
     if (!layout)
         spool_warn(false,
-                   "Python %.*s has a layout that gpumem does not know (it knows CPython 3.9 to 3.14), "
+                   "Python %.*s has a layout that gpumem does not know (it knows CPython 3.%d to 3.%d), "
                    "so stacks will be native ones",
-                   (int)strcspn(version, " "), version);
+                   (int)strcspn(version, " "), version, layouts->minor, layouts[COUNT_OF(layouts) - 1].minor);
 }
 
 struct string {
@@ -169,7 +171,7 @@ static void to_utf8(struct string string, char *out, size_t size)
     *out = '\0';
 }
 
-// 3.14 keeps flags in the low bits.
+// From 3.14 on, the low bits are flags.
 static const char *reference_at(const char *frame, int offset)
 {
     return (const char *)((uintptr_t)pointer_at(frame, offset) & ~(uintptr_t)7);

@@ -5,6 +5,7 @@ So nothing here uses getattr, isinstance, iter or hash on the program's objects:
 
 from __future__ import annotations
 
+import builtins
 import collections
 import ctypes
 import gc
@@ -59,11 +60,14 @@ def read_attributes(item: object) -> Iterable[tuple[str, Any]]:
     return [("." + name if name.isidentifier() else "[]", value) for name, value in attributes_of(item).items()]
 
 
-def read_dict(item: dict[Any, Any]) -> Iterator[tuple[str, Any]]:
-    # Any other key may be the program's data.
-    few = dict.__len__(item) <= MOST_NAMED_KEYS
-    for key, value in () if is_globals(item) else dict.items(item):
-        yield f"[{key!r}]" if few and type(key) is str and key.isidentifier() else "[]", value
+def dict_reader(container: Any) -> Reader:
+    def read(item: object) -> Iterator[tuple[str, Any]]:
+        # Any other key may be the program's data.
+        few = container.__len__(item) <= MOST_NAMED_KEYS
+        for key, value in () if is_globals(item) else container.items(item):
+            yield f"[{key!r}]" if few and type(key) is str and key.isidentifier() else "[]", value
+
+    return read
 
 
 def read_function(item: types.FunctionType) -> Iterable[tuple[str, Any]]:
@@ -104,8 +108,9 @@ def readers_for(kind: type) -> list[Reader]:
     for base in bases_of(kind):
         names = namespace_of(base) if "__slots__" in namespace_of(base) else {}
         readers += [slot_reader(name, slot) for name, slot in names.items() if type(slot) is types.MemberDescriptorType]
-    if issubclass(kind, dict):
-        return [*readers, read_dict]
+    for container in (dict, vars(builtins).get("frozendict", dict)):  # from Python 3.15
+        if issubclass(kind, container):
+            return [*readers, dict_reader(container)]
     for container in (list, tuple, set, frozenset, collections.deque):
         if issubclass(kind, container):
             return [*readers, element_reader(container)]
