@@ -14,21 +14,9 @@ EXPORTED int gpumem_event_type(const char *name)
     return event_type_named(name);
 }
 
-EXPORTED void gpumem_pool_serving(int pool)
-{
-    pool_call = (struct pool_call){.pool = pool, .stage = STAGE_SERVING};
-}
-
-EXPORTED void gpumem_pool_growing(int pool)
-{
-    pool_call = (struct pool_call){.pool = pool, .stage = STAGE_GROWING};
-}
-
 EXPORTED void gpumem_pool_event(int pool, int type, int device, uint64_t address, uint64_t size,
                                 uint64_t stream)
 {
-    if (type == EVENT_ALLOCATE || type == EVENT_FAILURE)
-        pool_call.stage = STAGE_OUTSIDE;
     if (type == EVENT_LIMIT)
         pool_record_limit(pool, (int16_t)device, size);
     else if (type == EVENT_SAMPLE)

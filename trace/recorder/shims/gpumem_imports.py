@@ -28,7 +28,6 @@ def load_recorder() -> Any:
         # PyDLL keeps the GIL, so that events stay in the order of the pool's own steps.
         loaded.append(ctypes.PyDLL(os.environ["GPUMEM_RECORDER"]))
         loaded[0].gpumem_pool_event.argtypes = [ctypes.c_int] * 3 + [ctypes.c_uint64] * 3
-        loaded[0].gpumem_walk_grown.argtypes = [ctypes.c_int64]
     return loaded[0]
 
 

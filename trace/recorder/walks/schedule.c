@@ -241,16 +241,10 @@ bool walks_poll(void)
     return atomic_load_explicit(&counts.due, memory_order_relaxed) && walker && !holds_gil() && walk_if_due();
 }
 
-// For a shim whose pool has grown by this much.
-EXPORTED void gpumem_walk_grown(int64_t bytes)
+void walks_notice_growth(int64_t bytes)
 {
     walks_notice_request(bytes);
     walk_if_due();
-}
-
-EXPORTED void gpumem_walk_failed(void)
-{
-    walks_now(WALK_FAILURE);
 }
 
 EXPORTED void gpumem_walk_last(void)

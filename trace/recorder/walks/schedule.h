@@ -18,5 +18,7 @@ void walks_notice_unnamed(void);
 
 // Walks if that is due and this thread does not hold the GIL. Returns whether it walked.
 bool walks_poll(void);
+// For a pool that tells only when it grows. Walks if that is due, and may let go of the GIL for it.
+void walks_notice_growth(int64_t bytes);
 // Walks unless that has taken too much time already. It may let go of the GIL for a while.
 bool walks_now(enum walk_reason reason);

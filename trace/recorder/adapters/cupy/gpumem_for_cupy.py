@@ -17,51 +17,24 @@ NOT_INITIALIZED = 3  # in both of CUDA's APIs
 
 
 def make_hook(base: Any, recorder: Any) -> Any:
-    serving, growing, event = recorder.gpumem_pool_serving, recorder.gpumem_pool_growing, recorder.gpumem_pool_event
-    CUPY = recorder.gpumem_framework(b"cupy")
-    ALLOCATE, COMPLETE, FAILURE, LIMIT = map(
-        recorder.gpumem_event_type, (b"allocate", b"complete", b"failure", b"limit")
-    )
-    modules = sys.modules
+    """A MemoryHook with the methods of hook.c."""
+    import ctypes
+    import itertools
+
+    CUPY, LIMIT = recorder.gpumem_framework(b"cupy"), recorder.gpumem_event_type(b"limit")
     limits: dict[int, int] = {}
 
     def record_limit(device: int) -> None:
-        limit = modules["cupy"].get_default_memory_pool().get_limit()
+        limit = sys.modules["cupy"].get_default_memory_pool().get_limit()
         if limit != limits.get(device, 0):
             limits[device] = limit
-            event(CUPY, LIMIT, device, 0, limit, 0)
+            recorder.gpumem_pool_event(CUPY, LIMIT, device, 0, limit, 0)
 
-    class Hook(base):
-        name = "gpumem"
-        grew = 0
-
-        def malloc_preprocess(self, **_: int) -> None:
-            serving(CUPY)
-
-        def alloc_preprocess(self, mem_size: int, **_: int) -> None:
-            self.grew = mem_size
-            growing(CUPY)
-
-        def alloc_postprocess(self, **_: int) -> None:
-            serving(CUPY)
-
-        def malloc_postprocess(self, device_id: int, size: int, mem_ptr: int, **_: int) -> None:
-            # The limit matters only where the cache missed.
-            grew = self.grew
-            if grew or not mem_ptr:
-                self.grew = 0
-                record_limit(device_id)
-            stream = modules["cupy.cuda.stream"].get_current_stream(device_id).ptr
-            event(CUPY, ALLOCATE if mem_ptr else FAILURE, device_id, mem_ptr, size, stream)
-            if not mem_ptr:
-                recorder.gpumem_walk_failed()
-            elif grew:
-                recorder.gpumem_walk_grown(grew)
-
-        def free_preprocess(self, device_id: int, mem_ptr: int, **_: int) -> None:
-            event(CUPY, COMPLETE, device_id, mem_ptr, 0, 0)
-
-    return Hook
+    method_at = recorder.gpumem_cupy_method
+    method_at.argtypes, method_at.restype = [ctypes.c_size_t, ctypes.py_object], ctypes.py_object
+    # The limit matters only where the cache missed.
+    methods = itertools.takewhile(bool, (method_at(index, record_limit) for index in itertools.count()))
+    return type("Hook", (base,), {"name": "gpumem", **{method.__name__: method for method in methods}})
 
 
 def run_hooked(module: ModuleType, run: Callable[[ModuleType], None], recorder: Any) -> None:
