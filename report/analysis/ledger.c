@@ -10,6 +10,7 @@ static const struct {
 } owners[] = {
     [OWNER_POOL] = {"pool"},
     [OWNER_LIBRARY] = {"library"},
+    [OWNER_RESERVE] = {"reserve", "gpumem's reserve"},
     [OWNER_CONTEXT] = {"context", "context"},
     [OWNER_RECORDER] = {"recorder", "gpumem's recorder"},
     [OWNER_CODE] = {"code", "loaded code"},
@@ -104,7 +105,7 @@ static void follow_context(struct ledger *ledger, bool born)
 {
     ledger->contexts += born ? 1 : -1;
     FOR_EACH (account, ledger->accounts)
-        if (!ledger->contexts && account->owner > OWNER_LIBRARY)
+        if (!ledger->contexts && account->owner >= OWNER_CONTEXT)
             account->bytes = 0;
 }
 
@@ -148,6 +149,9 @@ void ledger_follow(struct ledger *ledger, const struct catalog *catalog, const s
     } else if (event->type == EVENT_OVERHEAD) {
         book(ledger_account(ledger, OWNER_CONTEXT, 0, NULL), -(int64_t)event->size, event);
         book(ledger_account(ledger, OWNER_RECORDER, 0, NULL), (int64_t)event->size, event);
+    } else if (event->type == EVENT_RESERVE) {
+        struct account *reserve = ledger_account(ledger, OWNER_RESERVE, 0, NULL);
+        book(reserve, (int64_t)event->size - reserve->bytes, event);
     } else if (site->pool && event_segment_change(event)) {
         // Segments count only where no driver allocations stand behind them.
         if (!ledger->contexts || pool_framework(&catalog->pools[site->pool])->is_driver)

@@ -10,6 +10,7 @@
 enum owner {
     OWNER_POOL,
     OWNER_LIBRARY,
+    OWNER_RESERVE, // of `record --rescue`
     OWNER_CONTEXT,
     OWNER_RECORDER,
     OWNER_CODE,

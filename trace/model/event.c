@@ -64,6 +64,9 @@ static const char *const event_type_names[EVENT_TYPE_COUNT] = {
     [EVENT_SIGNAL] = "signal",
     [EVENT_NON_BLOCKING] = "non-blocking",
     [EVENT_FORK] = "fork",
+    [EVENT_RESERVE] = "reserve",
+    [EVENT_STARVED] = "starved",
+    [EVENT_RESCUE] = "rescue",
 };
 
 const char *kind_name(enum kind kind)

@@ -87,6 +87,10 @@ enum event_type {
     EVENT_SIGNAL,       // the event at `address` was recorded on the site's stream
     EVENT_NON_BLOCKING, // the site's stream was made so that it does not wait for the legacy stream
     EVENT_FORK,         // after CUDA had started, so the child cannot use it
+    // With `record --rescue`: see rescues.h.
+    EVENT_RESERVE, // the process holds a reserve of `size` bytes from here on
+    EVENT_STARVED, // the site's call found no memory. It is a failure only if it is not rescued
+    EVENT_RESCUE,  // what became of it: `status` is an enum rescue_outcome, and `address` the bytes freed
     EVENT_TYPE_COUNT,
 };
 
