@@ -1,8 +1,10 @@
 #include "report/findings/findings.h"
-#include "report/remedies/table.h"
 
 #include <stdarg.h>
 #include <stdio.h>
+
+#include "report/remedies/devices.h"
+#include "report/remedies/table.h"
 
 // A failure goes to the first that can explain it.
 #define FINDING_KINDS(ROW)                                                                                   \
@@ -116,6 +118,9 @@ bool findings_detect(struct report *report, struct finding_context *contexts)
                 return false;
         }
     }
+    FOR_EACH (finding, report->findings)
+        FOR_EACH (fix, finding->fixes)
+            devices_aim(report->catalog, finding->gpu, fix);
     put_gravest_first(report);
     return true;
 }

@@ -2,6 +2,7 @@
 
 #include "lib/heap.h"
 #include "lib/text.h"
+#include "report/remedies/devices.h"
 
 static const struct remedies *const table[FRAMEWORK_COUNT] = {
     [FRAMEWORK_PYTORCH] = &pytorch_remedies, [FRAMEWORK_CUPY] = &cupy_remedies,
@@ -50,5 +51,7 @@ char *remedies_lines(const struct workload *workload, const struct candidate *ca
     if (candidate->pool_limit)
         text_append(lines, sizeof lines, "%s%s", *lines ? "\n" : "",
                     remedies->cap(gpu, workload->python, candidate->pool_limit, capacity).text);
-    return *lines ? heap_copy(lines) : NULL;
+    char *text = *lines ? heap_copy(lines) : NULL;
+    devices_aim(catalog, catalog->pools[workload->pool].gpu, &text);
+    return text;
 }
