@@ -42,7 +42,11 @@ struct cuda_uuid cuda_uuid(const struct cuda *cuda, CUdevice device)
     CUuuid uuid;
     if (cuda->cuDeviceGetUuid_v2(&uuid, device) != CUDA_SUCCESS)
         return (struct cuda_uuid){""};
-    struct cuda_uuid result = {"GPU"};
+    // The UUID of a MIG instance is its own, and NVML knows it only under this prefix.
+    char name[128] = "";
+    bool instance =
+        cuda->cuDeviceGetName(name, sizeof name - 1, device) == CUDA_SUCCESS && text_has(name, " MIG ");
+    struct cuda_uuid result = instance ? (struct cuda_uuid){"MIG"} : (struct cuda_uuid){"GPU"};
     for (int i = 0; i < 16; i++) {
         bool dash = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
         text_append(result.text, sizeof result.text, "%s%02x", dash ? "-" : "", (unsigned char)uuid.bytes[i]);

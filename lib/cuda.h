@@ -62,5 +62,5 @@ struct cuda_uuid {
     char text[48];
 };
 
-// "GPU-xxxxxxxx-...", as nvidia-smi prints it; empty where the driver does not say.
+// "GPU-xxxxxxxx-..." or "MIG-xxxxxxxx-...", as nvidia-smi prints it; empty where the driver does not say.
 struct cuda_uuid cuda_uuid(const struct cuda *cuda, CUdevice device);

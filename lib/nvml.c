@@ -4,6 +4,8 @@
 #include <pthread.h>
 #include <stddef.h>
 
+#include "lib/size.h"
+
 // nvml.h is in neither the driver nor the runtime package, so the little that we use is declared here.
 struct nvml_process {
     unsigned pid;
@@ -17,7 +19,8 @@ enum {
 };
 
 static int (*find_device)(const char *uuid, struct nvml_device **device);
-static int (*list_processes)(struct nvml_device *device, unsigned *count, struct nvml_process *processes);
+typedef int lister(struct nvml_device *device, unsigned *count, struct nvml_process *processes);
+static lister *list_processes, *list_mps_clients;
 
 static void load(void)
 {
@@ -26,6 +29,7 @@ static void load(void)
         return;
     int (*initialise)(void) = dlsym(library, "nvmlInit_v2");
     list_processes = dlsym(library, "nvmlDeviceGetComputeRunningProcesses_v2");
+    list_mps_clients = dlsym(library, "nvmlDeviceGetMPSComputeRunningProcesses_v2");
     if (initialise && list_processes && initialise() == 0)
         find_device = dlsym(library, "nvmlDeviceGetHandleByUUID");
 }
@@ -38,18 +42,30 @@ struct nvml_device *nvml_open(const char *uuid)
     return find_device && find_device(uuid, &device) == 0 ? device : NULL;
 }
 
-bool nvml_usage(struct nvml_device *device, unsigned pid, struct nvml_usage *usage)
+static bool search(lister *list, struct nvml_device *device, unsigned pid, struct nvml_usage *usage)
 {
     struct nvml_process processes[MOST_PROCESSES];
-    *usage = (struct nvml_usage){.processes = MOST_PROCESSES};
-    if (!device || list_processes(device, &usage->processes, processes) != 0)
+    unsigned count = MOST_PROCESSES;
+    if (!list || list(device, &count, processes) != 0)
         return false;
-    for (unsigned i = 0; i < usage->processes; i++) {
+    usage->processes += count;
+    for (unsigned i = 0; i < count; i++) {
         // All ones means "not available".
         if (processes[i].pid == pid && processes[i].bytes != UINT64_MAX) {
             usage->listed = true;
             usage->bytes = processes[i].bytes;
         }
     }
+    return true;
+}
+
+bool nvml_usage(struct nvml_device *device, unsigned pid, struct nvml_usage *usage)
+{
+    *usage = (struct nvml_usage){0};
+    if (!device || !search(list_processes, device, pid, usage))
+        return false;
+    // Under MPS, the first list has the server, and its clients have a list of their own.
+    if (usage->processes && !usage->listed)
+        search(list_mps_clients, device, pid, usage);
     return true;
 }

@@ -1,9 +1,14 @@
 // STANDIN_CONTAINER=1 lists this process under another pid, as NVML does in some containers.
+// STANDIN_MPS=1 lists a server in its place, and this process among that server's clients.
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "standin.h"
+
+enum {
+    NOT_FOUND = 6
+};
 
 struct process {
     unsigned pid;
@@ -19,11 +24,13 @@ int nvmlInit_v2(void)
 // The stand-in's UUID is its ordinal in every byte.
 int nvmlDeviceGetHandleByUUID(const char *uuid, uintptr_t *device)
 {
+    if (strncmp(uuid, standin_setting("STANDIN_MIG", 0) ? "MIG-" : "GPU-", 4) != 0)
+        return NOT_FOUND;
     *device = 1 + strtoul(uuid + strlen(uuid) - 2, NULL, 16);
     return 0;
 }
 
-int nvmlDeviceGetComputeRunningProcesses_v2(uintptr_t device, unsigned *count, struct process *processes)
+static int list(uintptr_t device, unsigned *count, struct process *processes)
 {
     uint64_t own = standin_used((int)device - 1), others = standin_setting("STANDIN_OTHERS", 0);
     *count = 0;
@@ -33,6 +40,19 @@ int nvmlDeviceGetComputeRunningProcesses_v2(uintptr_t device, unsigned *count, s
     if (others)
         processes[(*count)++] = (struct process){0x7ffffffe, others};
     return 0;
+}
+
+int nvmlDeviceGetComputeRunningProcesses_v2(uintptr_t device, unsigned *count, struct process *processes)
+{
+    *count = 1;
+    *processes = (struct process){0x7ffffffd, 30 * MIB};
+    return standin_setting("STANDIN_MPS", 0) ? 0 : list(device, count, processes);
+}
+
+int nvmlDeviceGetMPSComputeRunningProcesses_v2(uintptr_t device, unsigned *count, struct process *processes)
+{
+    *count = 0;
+    return standin_setting("STANDIN_MPS", 0) ? list(device, count, processes) : 0;
 }
 
 // The rest is for a real PyTorch, whose out-of-memory message lists the GPU's processes.

@@ -4,6 +4,7 @@
 //
 //   STANDIN_CAPACITY=BYTES         of each GPU (default 16 GiB)
 //   STANDIN_GPUS=N                 (default 1)
+//   STANDIN_MIG=1                  each GPU is a MIG instance
 //   STANDIN_OTHERS=BYTES           held by another process
 //   STANDIN_FAIL=SYMBOL:N:STATUS   the Nth call of that function fails so
 //   STANDIN_LOG=FILE               gets the name of every call
