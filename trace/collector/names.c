@@ -21,7 +21,7 @@ static bool define_frame(struct names *names, const struct spool_frame *defined)
                                        .function = catalog_text(catalog, function),
                                        .line = (int64_t)defined->position}));
     else if (shown)
-        symbols_look_up(names->symbols, catalog, file, defined->position, &frames);
+        symbols_look_up(names->symbols, catalog, file, function, defined->position, &frames);
     if (names->installed)
         FOR_EACH (frame, frames)
             installed_files_mark(names->installed, catalog, frame);

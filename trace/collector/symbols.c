@@ -2,12 +2,16 @@
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
+#include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <gelf.h>
 #include <unistd.h>
 
 #include "lib/containers.h"
+#include "lib/text.h"
 #include "trace/collector/demangle.h"
+#include "trace/spool/build_id.h"
+#include "trace/spool/records.h"
 
 struct function {
     uint64_t start, size;
@@ -15,7 +19,7 @@ struct function {
 };
 
 struct binary {
-    char *key; // its path
+    char *key; // its build id and its path
     Elf *elf;
     Dwarf *dwarf;
     // Sorted. libdw's own search is linear, and PyTorch's libraries have half a million.
@@ -77,14 +81,23 @@ static void read_functions(struct binary *binary)
     ARRAY_SORT(binary->functions, by_start);
 }
 
-// A binary that cannot be read gives frames with no names.
-static const struct binary *binary_at(struct symbols *symbols, const char *path)
+static bool is_build(Elf *elf, const char *wanted)
 {
-    if (shgeti(symbols->binaries, path) < 0) {
-        struct binary binary = {.key = (char *)path};
+    const void *bytes;
+    ssize_t size = wanted ? dwelf_elf_gnu_build_id(elf, &bytes) : 0;
+    return !wanted || (size > 0 && text_equal(build_id_of(bytes, (size_t)size).text, wanted));
+}
+
+// A binary that cannot be read gives frames with no names.
+static const struct binary *binary_at(struct symbols *symbols, const char *path, const char *build_id)
+{
+    char key[SPOOL_LONGEST_TEXT + sizeof(struct build_id)] = "";
+    text_append(key, sizeof key, "%.32s%s", build_id ? build_id : "", path);
+    if (shgeti(symbols->binaries, key) < 0) {
+        struct binary binary = {.key = key};
         int file = *path == '/' ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
         binary.elf = file < 0 ? NULL : elf_begin(file, ELF_C_READ_MMAP, NULL);
-        if (binary.elf) {
+        if (binary.elf && is_build(binary.elf, build_id)) {
             elf_cntl(binary.elf, ELF_C_FDDONE);
             read_functions(&binary);
             binary.dwarf = dwarf_begin_elf(binary.elf, DWARF_C_READ, NULL);
@@ -95,7 +108,7 @@ static const struct binary *binary_at(struct symbols *symbols, const char *path)
             close(file);
         shputs(symbols->binaries, binary);
     }
-    return shgetp(symbols->binaries, path);
+    return shgetp(symbols->binaries, key);
 }
 
 static int holds_offset(const void *offset, const void *element)
@@ -189,8 +202,8 @@ void symbols_learn(struct symbols *symbols, const struct catalog *catalog)
     }
 }
 
-void symbols_look_up(struct symbols *symbols, struct catalog *catalog, const char *module, uint64_t offset,
-                     struct frame **frames)
+void symbols_look_up(struct symbols *symbols, struct catalog *catalog, const char *module,
+                     const char *build_id, uint64_t offset, struct frame **frames)
 {
     struct frame frame = {.module = catalog_text(catalog, module), .offset = offset};
     const struct frame *learned = hmget(symbols->learned, ((struct position){frame.module, offset}));
@@ -198,7 +211,7 @@ void symbols_look_up(struct symbols *symbols, struct catalog *catalog, const cha
         arrput(*frames, learned[i]);
     if (learned)
         return;
-    const struct binary *binary = binary_at(symbols, module);
+    const struct binary *binary = binary_at(symbols, module, build_id);
     const struct function *function =
         binary->functions
             ? bsearch(&offset, binary->functions, arrlenu(binary->functions), sizeof *function, holds_offset)

@@ -12,9 +12,10 @@ void symbols_free(struct symbols *symbols);
 void symbols_learn(struct symbols *symbols, const struct catalog *catalog);
 
 // Appends to a growing array: one frame, or several where calls were inlined, innermost first.
-// Their texts belong to the catalog.
-void symbols_look_up(struct symbols *symbols, struct catalog *catalog, const char *module, uint64_t offset,
-                     struct frame **frames);
+// Their texts belong to the catalog. Where the file is no longer the build that was loaded, the frame has no
+// names.
+void symbols_look_up(struct symbols *symbols, struct catalog *catalog, const char *module,
+                     const char *build_id, uint64_t offset, struct frame **frames);
 
 // A function's or a kernel's name, demangled and shortened, as the catalog's text.
 const char *symbols_plain_name(struct catalog *catalog, const char *name);

@@ -62,7 +62,7 @@ struct spool_record {
 // Frames and stacks are named by a hash of their content, so the recorder needs no table of them.
 typedef uint64_t spool_id;
 
-// Two strings follow: the file and the function, or, where `native`, the module and nothing.
+// Two strings follow: the file and the function, or, where `native`, the module and its build_id.
 struct spool_frame {
     struct spool_record record;
     spool_id id;

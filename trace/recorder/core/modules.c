@@ -11,7 +11,11 @@
 
 static struct module describe(const struct dl_phdr_info *info)
 {
-    struct module module = {.path = info->dlpi_name, .base = info->dlpi_addr, .start = UINTPTR_MAX};
+    struct module module = {.path = info->dlpi_name,
+                            .base = info->dlpi_addr,
+                            .start = UINTPTR_MAX,
+                            .headers = info->dlpi_phdr,
+                            .header_count = info->dlpi_phnum};
     for (const ElfW(Phdr) *header = info->dlpi_phdr; header < info->dlpi_phdr + info->dlpi_phnum; header++) {
         uintptr_t start = module.base + header->p_vaddr;
         if (header->p_type == PT_DYNAMIC)
@@ -55,6 +59,25 @@ struct module module_of_program(void)
     struct module first = {0};
     module_named("", &first);
     return first;
+}
+
+struct build_id module_build_id(const struct module *module)
+{
+    for (const ElfW(Phdr) *header = module->headers; header < module->headers + module->header_count;
+         header++) {
+        uintptr_t at = module->base + header->p_vaddr, end = at + header->p_memsz;
+        uint64_t alignment = header->p_align == 8 ? 8 : 4;
+        while (header->p_type == PT_NOTE && at >= module->start && end <= module->end &&
+               at + sizeof(ElfW(Nhdr)) < end) {
+            const ElfW(Nhdr) *note = (const void *)at;
+            uintptr_t content = round_up(at + sizeof *note + note->n_namesz, alignment);
+            at = round_up(content + note->n_descsz, alignment);
+            if (at <= end && note->n_type == NT_GNU_BUILD_ID && note->n_namesz == sizeof "GNU" &&
+                !memcmp(note + 1, "GNU", sizeof "GNU"))
+                return build_id_of((const void *)content, note->n_descsz);
+        }
+    }
+    return (struct build_id){""};
 }
 
 bool module_sibling(const char *name, char *path, size_t size)

@@ -6,17 +6,24 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "trace/spool/build_id.h"
+
 struct module {
     const char *path; // empty for the program itself
     uintptr_t base;
     uintptr_t start, end;
     const ElfW(Dyn) * dynamic;
+    const ElfW(Phdr) * headers;
+    size_t header_count;
 };
 
 // By the start of its file name.
 bool module_named(const char *prefix, struct module *module);
 bool module_at(uintptr_t address, struct module *module);
 struct module module_of_program(void);
+
+// Tells apart two builds of one file.
+struct build_id module_build_id(const struct module *module);
 
 // The recorder's own folder, with a slash at its end, followed by `name`.
 bool module_sibling(const char *name, char *path, size_t size);

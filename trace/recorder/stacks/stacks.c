@@ -1,6 +1,7 @@
 #include "trace/recorder/stacks/stacks.h"
 
 #include <errno.h>
+#include <execinfo.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +10,7 @@
 #include "trace/recorder/core/hot.h"
 #include "trace/recorder/core/spool.h"
 #include "trace/recorder/stacks/python.h"
+#include "trace/recorder/stacks/unloads.h"
 #include "trace/recorder/stacks/unwinder.h"
 
 #define NATIVE_SEED UINT64_C(0x6e6174697665)
@@ -22,10 +24,12 @@ static unwinder *unwind;
 
 void stacks_start(void)
 {
+    unloads_start();
     unwind = unwinder_load();
     // Either unwinder sets itself up in its first call, which is safer here than under a pool's lock.
     struct native_stack stack;
     native_stack_capture(&stack);
+    backtrace(stack.addresses, 1);
     python_start();
 }
 
@@ -61,6 +65,10 @@ static COLD void keep_outer_end(struct native_stack *stack)
 void native_stack_capture(struct native_stack *stack)
 {
     int saved_errno = errno;
+    stack->era = unwind ? unloads_era() : 0;
+    // libunwind remembers each address's frame for good, and would misread the code that comes next there.
+    if (stack->era && unwind != backtrace)
+        unwind = backtrace;
     stack->depth = unwind ? unwind(stack->addresses, NATIVE_DEPTH) : 0;
     if (stack->depth == NATIVE_DEPTH)
         keep_outer_end(stack);
@@ -75,21 +83,23 @@ bool native_stack_enters(const struct native_stack *stack, const struct module *
     return false;
 }
 
-static spool_id define_frame(uintptr_t address)
+static spool_id define_frame(uintptr_t address, uint64_t era)
 {
-    spool_id id = spool_mix(~NATIVE_SEED, address);
+    spool_id id = spool_mix(spool_mix(~NATIVE_SEED, era), address);
     if (spool_knows(id))
         return id;
     int saved_errno = errno;
     struct module module;
     char path[PATH_MAX];
-    if (!module_at(address, &module))
+    if (module_at(address, &module)) {
+        unloads_watch(address);
+        const char *name = *module.path ? module.path : program_invocation_name;
+        if (realpath(*module.path ? module.path : "/proc/self/exe", path))
+            name = path;
+        spool_frame(id, true, address - module.base, name, module_build_id(&module).text);
+    } else {
         spool_frame(id, true, address, GENERATED_CODE, NULL);
-    else if (realpath(*module.path ? module.path : "/proc/self/exe", path))
-        spool_frame(id, true, address - module.base, path, NULL);
-    else
-        spool_frame(id, true, address - module.base, *module.path ? module.path : program_invocation_name,
-                    NULL);
+    }
     errno = saved_errno;
     return id;
 }
@@ -98,7 +108,7 @@ spool_id native_stack_id(const struct native_stack *stack)
 {
     if (stack->depth <= 0)
         return 0;
-    spool_id id = NATIVE_SEED;
+    spool_id id = spool_mix(NATIVE_SEED, stack->era);
     for (int i = 0; i < stack->depth; i++)
         id = spool_mix(id, (uintptr_t)stack->addresses[i]);
     if (spool_knows(id))
@@ -106,8 +116,8 @@ spool_id native_stack_id(const struct native_stack *stack)
     spool_id frames[NATIVE_DEPTH];
     // A return address lies just past its call, perhaps on the next line.
     for (int i = 0; i < stack->depth; i++)
-        frames[i] =
-            stack->addresses[i] ? define_frame((uintptr_t)stack->addresses[i] - 1) : frames_left_out();
+        frames[i] = stack->addresses[i] ? define_frame((uintptr_t)stack->addresses[i] - 1, stack->era)
+                                        : frames_left_out();
     spool_stack(id, frames, (size_t)stack->depth);
     return id;
 }

@@ -10,6 +10,7 @@ enum {
 
 struct native_stack {
     int depth;
+    uint64_t era;                  // see unloads.h
     void *addresses[NATIVE_DEPTH]; // null where frames were left out
 };
 
