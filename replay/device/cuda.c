@@ -73,10 +73,15 @@ static bool unmap(struct backend *backend, uint64_t address, uint64_t size, stru
     return CALL(gpu_of(backend), error, cuMemUnmap, address, size);
 }
 
+static CUmemLocation location_of(const struct cuda_backend *gpu)
+{
+    return (CUmemLocation){.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = gpu->device};
+}
+
 static bool map(struct backend *backend, uint64_t address, uint64_t size, uint64_t page, struct error *error)
 {
     struct cuda_backend *gpu = gpu_of(backend);
-    CUmemLocation location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = gpu->device};
+    CUmemLocation location = location_of(gpu);
     CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = location};
     CUmemAccessDesc access = {.location = location, .flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     uint64_t done = 0;
@@ -105,8 +110,7 @@ static bool hold(struct cuda_backend *gpu, uint64_t wanted, struct error *error)
         if (!CALL(gpu, error, cuMemRelease, last.handle))
             return false;
     }
-    CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                      .location = {CU_MEM_LOCATION_TYPE_DEVICE, gpu->device}};
+    CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = location_of(gpu)};
     // The driver will not hand out its last few pages, so we take what we can.
     struct ballast more = {.size = wanted - gpu->ballast_size};
     for (int tries = 0; more.size && tries < 8 && !error->fault; tries++, more.size -= PAGE) {
@@ -160,8 +164,7 @@ static bool pool_size(struct cuda_backend *gpu, uint64_t *reserved, struct error
 // passed at once, so it is told not to look.
 static bool make_pool(struct cuda_backend *gpu, struct error *error)
 {
-    CUmemPoolProps properties = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                 .location = {CU_MEM_LOCATION_TYPE_DEVICE, gpu->device}};
+    CUmemPoolProps properties = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED, .location = location_of(gpu)};
     return CALL(gpu, error, cuMemPoolCreate, &gpu->pool, &properties) &&
            CALL(gpu, error, cuMemPoolSetAttribute, gpu->pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
                 &(cuuint64_t){UINT64_MAX}) &&

@@ -6,6 +6,7 @@
 #include "replay/reproducer/parts.h"
 #include "trace/follow/failures.h"
 #include "trace/model/failures.h"
+#include "trace/model/fatal.h"
 
 // The first of each sort that nothing overcame.
 struct failures {
@@ -109,6 +110,8 @@ static bool refuse(const struct failures *failures, const struct access_search *
     if (fault->status == CUDA_ERROR_ILLEGAL_ADDRESS && !search->recorded)
         return FAIL(error, "it does not show the pointers that kernels were given; if a stale one caused the "
                            "illegal address, 'gpumem record --access' will show it");
+    if (status_is_external(fault->status))
+        return FAIL(error, "%s came from outside the program", fault->text ? fault->text : "its fault");
     if (fault->site)
         return FAIL(error, "%s came from a kernel's own code, which a trace does not hold",
                     fault->text ? fault->text : "its fault");

@@ -2,12 +2,48 @@
 // later one. A device-side assert comes the same way, and is told apart only by its status.
 #include "report/findings/findings.h"
 
+#include "lib/array.h"
+#include "trace/model/fatal.h"
+
 #define ASSERT_STATUS "CUDA_ERROR_ASSERT"
-#define MISALIGNED_STATUS "CUDA_ERROR_MISALIGNED_ADDRESS"
 
 enum {
     MOST_LISTED = 5
 };
+
+// The statuses that say more than that a kernel used a bad address.
+static const struct meaning {
+    int status;
+    const char *cause, *fix;
+} meanings[] = {
+    {CUDA_ERROR_MISALIGNED_ADDRESS, NULL,
+     "align the kernel's pointers to what it loads, such as 16 bytes for a float4: "
+     "a slice that starts inside an array may not be aligned, and a copy of it is"},
+    {CUDA_ERROR_LAUNCH_TIMEOUT, "a kernel ran for longer than the GPU's watchdog allows",
+     "split the kernel's work over several launches, or use a GPU that drives no display"},
+    {CUDA_ERROR_HARDWARE_STACK_ERROR, "a kernel overran or corrupted its stack",
+     "bound the kernel's recursion, or raise cudaLimitStackSize with cudaDeviceSetLimit"},
+    {STATUS_TENSOR_MEMORY_LEAK, "a kernel ended without giving back its tensor memory",
+     "pair each tcgen05.alloc in the kernel with a tcgen05.dealloc, on every way out of it"},
+    {STATUS_CONTAINED, "work made a bad access to another GPU's memory over NVLink, or the hardware failed",
+     "check that the other GPU's memory and its process were still alive; if so, look for Xid errors in dmesg"},
+    {CUDA_ERROR_ECC_UNCORRECTABLE, "the GPU's memory had a hardware error",
+     "run the job on another GPU, and check this one with nvidia-smi -q -d ECC,ROW_REMAPPER"},
+    {CUDA_ERROR_NVLINK_UNCORRECTABLE, "a link between GPUs had a hardware error",
+     "run the job on other GPUs, and check these with nvidia-smi nvlink -e"},
+    {CUDA_ERROR_MPS_CLIENT_TERMINATED, "the MPS server ended this process's use of the GPU",
+     "find who ran terminate_client in MPS's control.log and server.log, and start the job again"},
+    {CUDA_ERROR_EXTERNAL_DEVICE, "a device outside the GPU, with which it shares data, reported an error",
+     "check the device that signals the job's external semaphores, and start the job again"},
+};
+
+static const struct meaning *meaning_of(int status)
+{
+    for (size_t i = 0; i < COUNT_OF(meanings); i++)
+        if (meanings[i].status == status)
+            return &meanings[i];
+    return NULL;
+}
 
 // Work of one kernel or call from one line.
 struct suspect {
@@ -155,6 +191,29 @@ static void say_memory_before(const struct finding_context *context, const struc
                     size_text(fault->live_managed).text, site_text(catalog, fault->managed).text);
 }
 
+static void say_messengers(const struct catalog *catalog, const struct crash *fault,
+                           const struct suspect *prime, struct finding *finding)
+{
+    const struct site *first = fault->first.site;
+    if (!prime || first->call != prime->site->call || first->line != prime->site->line)
+        FINDING_SAY(finding->evidence, "%s at %s only reported it.", site_action(first),
+                    site_text(catalog, first).text);
+    if (fault->repeated_by.site)
+        FINDING_SAY(finding->evidence, "Every later call repeats it, so %s at %s is not at fault.",
+                    site_action(fault->repeated_by.site), site_text(catalog, fault->repeated_by.site).text);
+}
+
+static void describe_external(struct finding_context *context, const struct crash *fault)
+{
+    const struct event *first = &fault->first;
+    const struct meaning *meaning = meaning_of(first->status);
+    struct finding *finding = finding_add(context, SEVERITY_ERROR, first->site, 0, "%s: %s",
+                                          first->text ? first->text : "a fatal error", meaning->cause);
+    FINDING_SAY(finding->evidence, "It came from outside the program, so no kernel or pointer is to blame.");
+    say_messengers(context->catalog, fault, NULL, finding);
+    FINDING_SAY(finding->fixes, "%s", meaning->fix);
+}
+
 static void describe(struct finding_context *context, const struct crash *fault)
 {
     const struct catalog *catalog = context->catalog;
@@ -162,8 +221,9 @@ static void describe(struct finding_context *context, const struct crash *fault)
     bool asserted = text_equal(first->text, ASSERT_STATUS);
     bool sure = arrlen(fault->suspects) == 1 && !fault->forgotten;
     const struct suspect *prime = arrlen(fault->suspects) ? fault->suspects : NULL;
-    bool misaligned = text_equal(first->text, MISALIGNED_STATUS);
-    const char *reason = why_chief(fault, asserted);
+    const struct meaning *meaning = meaning_of(first->status);
+    // The driver's checks of a copy do not reach to another GPU.
+    const char *reason = first->status == STATUS_CONTAINED ? NULL : why_chief(fault, asserted);
     struct finding *finding = finding_add(context, SEVERITY_ERROR, prime ? prime->site : first->site, 0,
                                           "%s%s%s", first->text ? first->text : "a fault on the GPU",
                                           sure     ? " in "
@@ -171,22 +231,17 @@ static void describe(struct finding_context *context, const struct crash *fault)
                                           : prime  ? " in one of several launches"
                                                    : ", with no unfinished work on record",
                                           prime && (sure || reason) ? suspect_text(catalog, prime).text : "");
-    if (misaligned)
-        FINDING_SAY(finding->fixes,
-                    "align the kernel's pointers to what it loads, such as 16 bytes for a float4: "
-                    "a slice that starts inside an array may not be aligned, and a copy of it is");
+    if (meaning)
+        FINDING_SAY(finding->fixes, "%s", meaning->fix);
+    if (meaning && meaning->cause)
+        FINDING_SAY(finding->evidence, "This status means that %s.", meaning->cause);
     if (sure)
         FINDING_SAY(finding->evidence, "Nothing else was issued since the last successful synchronisation.");
-    if (!prime || first->site->call != prime->site->call || first->site->line != prime->site->line)
-        FINDING_SAY(finding->evidence, "%s at %s only reported it.", site_action(first->site),
-                    site_text(catalog, first->site).text);
-    if (fault->repeated_by.site)
-        FINDING_SAY(finding->evidence, "Every later call repeats it, so %s at %s is not at fault.",
-                    site_action(fault->repeated_by.site), site_text(catalog, fault->repeated_by.site).text);
+    say_messengers(catalog, fault, prime, finding);
     say_suspects(catalog, fault, finding);
     if (reason)
         FINDING_SAY(finding->evidence, "%s", reason);
-    if (misaligned)
+    if (meaning)
         return;
     if (!asserted)
         say_memory_before(context, fault, finding);
@@ -226,7 +281,9 @@ static bool detect(struct finding_context *context, void *evidence)
 {
     struct crash *fault = evidence;
     ARRAY_SORT(fault->suspects, most_suspect_first);
-    if (fault->first.site)
+    if (status_is_external(fault->first.status))
+        describe_external(context, fault);
+    else if (fault->first.site)
         describe(context, fault);
     return true;
 }

@@ -1,5 +1,5 @@
 from gpu import HERE, GpuCase, needs_toolkit
-from support import ROOT, line_of, main
+from support import MIB, ROOT, line_of, main
 
 
 @needs_toolkit
@@ -18,6 +18,47 @@ class DriverLayer(GpuCase):
                 ("async", 2000000, line_of(source, "// ordered"), "main", 2, 1),
             ],
         )
+
+
+@needs_toolkit
+class RarerCalls(GpuCase):
+    def run_part(self, part, *options, status=0):
+        self.gpumem("record", *options, "--", self.build_c(HERE / "places.c"), part, status=status)
+
+    def test_host_and_managed_pools(self):
+        self.run_part("pools")
+        self.assertEqual(
+            self.query("SELECT kind, size / ?, complete_event > 0 FROM driver_allocations WHERE size > 0", MIB),
+            [("pinned", 128, 1), ("pinned", 64, 1), ("managed", 256, 1), ("async", 32, 1)],
+        )
+        self.assertEqual(self.owners()["driver"], 32 * MIB)
+        self.assert_ledger_closes()
+
+    def test_green_context(self):
+        self.run_part("green")
+        self.assertEqual(self.query("SELECT free_event > 0 FROM handles WHERE call = 'cuGreenCtxStreamCreate'"), [(1,)])
+        self.assert_ledger_closes()
+
+    def test_copies(self):
+        self.run_part("copies", "--access", status=1)
+        self.finding("illegal-address", "error", "chief suspect is kernel crash")
+        events = "FROM events JOIN sites ON sites.id = site WHERE call LIKE 'cuMem%' AND type = ?"
+        sizes = {
+            "cuMemcpyBatchAsync": [MIB, MIB],
+            "cuMemcpy3DBatchAsync": [4096, 8192 + 3072 + 512],
+            "cuMemsetD2D32Async": [2048 + 64],
+            "cuMemcpy2D": [612, 1124],
+            "cuMemcpyPeer": [777, 777],
+        }
+        self.assertCountEqual(self.query(f"SELECT call {events}", "work"), [(call,) for call in sizes])
+        self.assertEqual(
+            self.query(f"SELECT call, size {events}", "access"), [(call, n) for call in sizes for n in sizes[call]]
+        )
+
+    def test_own_handle_imported(self):
+        self.run_part("import")
+        self.assertEqual(self.owners()["driver"], 258 * MIB)
+        self.assert_ledger_closes()
 
 
 if __name__ == "__main__":

@@ -20,6 +20,17 @@ def make(name, *arguments, library=cuda):
     return 0 if status else result.value
 
 
+def words(*values):
+    return (ctypes.c_long * len(values))(*(ctypes.addressof(v) if isinstance(v, ctypes.Array) else v for v in values))
+
+
+def traced(name, number, *parameters, status=0, names={}):  # noqa: B006
+    """Shows CUPTI a call that the stand-in lacks, by its id, with a word for each parameter."""
+    name, block = names.setdefault(name, name.encode()), words(*parameters)
+    call(cuda, "standin_enter", number, name, block)
+    call(cuda, "standin_leave", number, name, block, status)
+
+
 def start(gpu=0):
     cuda.cuInit(0)
     call(cuda, "cuCtxSetCurrent", make("cuDevicePrimaryCtxRetain", gpu))

@@ -41,13 +41,28 @@ CUresult cuDriverGetVersion(int *driverVersion)
 
 CUresult cuGetErrorName(CUresult error, const char **pStr)
 {
-    *pStr = error == CUDA_ERROR_OUT_OF_MEMORY        ? "CUDA_ERROR_OUT_OF_MEMORY"
-            : error == CUDA_ERROR_INVALID_VALUE      ? "CUDA_ERROR_INVALID_VALUE"
-            : error == CUDA_ERROR_ILLEGAL_ADDRESS    ? "CUDA_ERROR_ILLEGAL_ADDRESS"
-            : error == CUDA_ERROR_MISALIGNED_ADDRESS ? "CUDA_ERROR_MISALIGNED_ADDRESS"
-            : error == CUDA_ERROR_ASSERT             ? "CUDA_ERROR_ASSERT"
-            : error == CUDA_ERROR_NO_DEVICE          ? "CUDA_ERROR_NO_DEVICE"
-                                                     : NULL;
+#define NAMED(status)                                                                                        \
+    {                                                                                                        \
+        status, #status                                                                                      \
+    }
+    static const struct {
+        int status;
+        const char *name;
+    } names[] = {NAMED(CUDA_ERROR_OUT_OF_MEMORY),
+                 NAMED(CUDA_ERROR_INVALID_VALUE),
+                 NAMED(CUDA_ERROR_ILLEGAL_ADDRESS),
+                 NAMED(CUDA_ERROR_MISALIGNED_ADDRESS),
+                 NAMED(CUDA_ERROR_ASSERT),
+                 NAMED(CUDA_ERROR_NO_DEVICE),
+                 NAMED(CUDA_ERROR_ECC_UNCORRECTABLE),
+                 NAMED(CUDA_ERROR_MPS_CLIENT_TERMINATED),
+                 NAMED(CUDA_ERROR_EXTERNAL_DEVICE),
+                 {226, "CUDA_ERROR_CONTAINED"},
+                 {721, "CUDA_ERROR_TENSOR_MEMORY_LEAK"}};
+    *pStr = NULL;
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (names[i].status == (int)error)
+            *pStr = names[i].name;
     return *pStr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
@@ -59,7 +74,7 @@ CUresult cuDeviceGetCount(int *count)
 
 CUresult cuDeviceGetName(char *name, int len, CUdevice dev)
 {
-    snprintf(name, (size_t)len, "Stand-in GPU");
+    snprintf(name, (size_t)len, "Stand-in GPU%s", standin_setting("STANDIN_MIG", 0) ? " MIG 1g.16gb" : "");
     return CUDA_SUCCESS;
 }
 
@@ -117,6 +132,12 @@ static CUresult set_capture(CUstream stream, CUgraph *graph)
 {
     capturing = stream;
     return graph ? standin_take(graph, 0, 0) : CUDA_SUCCESS;
+}
+
+// For the ways to begin one that the stand-in lacks.
+void standin_capture(CUstream stream)
+{
+    capturing = stream;
 }
 
 CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus *captureStatus)

@@ -100,4 +100,9 @@ int ncclCommInitRank(void **communicator)
     return pthread_create(&thread, NULL, fill_buffers, context) || pthread_join(thread, communicator) ||
            !*communicator;
 }
+
+int ncclCommGrow(void *old, int ranks, const void *id, int rank, void **communicator)
+{
+    return cuMemAlloc((CUdeviceptr *)communicator, 20 * MIB) != CUDA_SUCCESS;
+}
 #endif

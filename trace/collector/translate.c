@@ -255,6 +255,12 @@ static void free_memory(struct translator *translator, const struct incoming *in
         count_references(translator, spooled->address, (struct references){.handles = -1}, site,
                          incoming->time_us);
     } else {
+        // What a host's stream-ordered pool gave is freed as a GPU's memory is. Unlike other pinned memory,
+        // it has no context.
+        struct address_key pinned = place_of(translator, KIND_PINNED, spooled->address);
+        if (place.space == KIND_PLAIN && writer_held(translator->names.writer, pinned) &&
+            hmgeti(translator->ties, pinned) < 0)
+            place = pinned;
         return_segment(translator, incoming, place);
         writer_release(translator->names.writer, place, site, incoming->time_us);
         (void)hmdel(translator->ties, place);

@@ -2,6 +2,7 @@
 
 #include "lib/containers.h"
 #include "lib/text.h"
+#include "trace/model/fatal.h"
 
 struct access_sort {
     struct access_sort_key {
@@ -38,6 +39,7 @@ static bool follow(void *state, const struct event *event)
     if (event->type == EVENT_WORK && bad->latest.site && event->site->stream == bad->latest.site->stream)
         bad->unfinished |= event->size || event->time_us <= bad->latest_us;
     bad->faulted = event_is_fatal(event);
+    bad->unfinished &= !(bad->faulted && status_is_external(event->status));
     return !bad->faulted;
 }
 

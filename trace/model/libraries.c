@@ -50,7 +50,7 @@ const struct library libraries[] = {
                   STATUS(CUFFT, SETUP_FAILED, 7)}},
     {"NCCL", "libnccl.", "nccl",
      {{"ncclCommInitRank"}, {"ncclCommInitRankConfig"}, {"ncclCommInitRankScalable"}, {"ncclCommInitAll", .count = 1},
-      {"ncclCommSplit", .result = 3}, {"ncclCommShrink", .result = 3}},
+      {"ncclCommSplit", .result = 3}, {"ncclCommShrink", .result = 3}, {"ncclCommGrow", .result = 4}},
      {"ncclCommDestroy", "ncclCommAbort"},
      .pending_status = 7,
      .statuses = {{1, "ncclUnhandledCudaError"}, {2, "ncclSystemError"}, {3, "ncclInternalError"}}},

@@ -16,7 +16,7 @@ struct library {
     const char *name;
     const char *file;   // how its file names start
     const char *prefix; // of its entry points, which go on with a capital
-    struct creator creators[7];
+    struct creator creators[8];
     const char
         *destroyers[5];     // each takes the handle first; the first few match the simple creators in order
     const char *sonames[3]; // to load for a replay, newest first

@@ -8,6 +8,8 @@
 #include "lib/text.h"
 #include "trace/recorder/core/hot.h"
 #include "trace/recorder/core/spool.h"
+#include "trace/recorder/driver/copies.h"
+#include "trace/recorder/driver/newer_calls.h"
 #include "trace/recorder/gpus.h"
 #include "trace/recorder/stacks/stacks.h"
 
@@ -128,20 +130,9 @@ static void record_kernel(const struct use *use, const void *function, void *con
         record_parameter(use, parameters ? parameters[i] : packed + offset, size, i + 1);
 }
 
-static void record_copy(const struct use *use, const char *name, const void *parameters)
+static void record_range(const void *use, uint64_t address, uint64_t size)
 {
-    if (text_starts(name, "cuMemsetD")) {
-        const cuMemsetD8_v2_params *set = parameters;
-        record(use, set->dstDevice, set->N * strtoul(name + strlen("cuMemsetD"), NULL, 10) / 8, 0);
-    } else if (text_starts(name, "cuMemcpyPeer")) {
-        const cuMemcpyPeerAsync_params *copy = parameters;
-        record(use, copy->dstDevice, copy->ByteCount, 0);
-        record(use, copy->srcDevice, copy->ByteCount, 0);
-    } else if (text_starts(name, "cuMemcpy") && !text_has(name, "2D") && !text_has(name, "3D")) {
-        const cuMemcpy_params *copy = parameters;
-        record(use, copy->dst, text_has(name, "toH") ? 0 : copy->ByteCount, 0);
-        record(use, copy->src, text_has(name, "Hto") ? 0 : copy->ByteCount, 0);
-    }
+    record(use, address, size, 0);
 }
 
 COLD void access_record_work(const CUpti_CallbackData *data, const struct spool_event *work)
@@ -160,7 +151,7 @@ COLD void access_record_work(const CUpti_CallbackData *data, const struct spool_
         use.event.address = (uintptr_t)((const cuGraphLaunch_params *)data->functionParams)->hGraph;
         spool_event(&use.event, use.call, NULL);
     } else {
-        record_copy(&use, use.call, data->functionParams);
+        copies_read_call(use.call, data->functionParams, (struct range_taker){record_range, &use});
     }
 }
 
@@ -180,12 +171,9 @@ static void record_node(struct use use, CUgraphNode node)
             use.event.kernel = spool_name(name);
         record_kernel(&use, function, kernel.kernelParams, kernel.extra);
     } else if (type == CU_GRAPH_NODE_TYPE_MEMCPY && driver.copy_node(node, &copy) == CUDA_SUCCESS) {
-        record(&use, copy.srcMemoryType == CU_MEMORYTYPE_HOST ? 0 : copy.srcDevice + copy.srcXInBytes,
-               copy.WidthInBytes, 0);
-        record(&use, copy.dstMemoryType == CU_MEMORYTYPE_HOST ? 0 : copy.dstDevice + copy.dstXInBytes,
-               copy.WidthInBytes, 0);
+        copies_read_3d(&copy, (struct range_taker){record_range, &use});
     } else if (type == CU_GRAPH_NODE_TYPE_MEMSET && driver.set_node(node, &set) == CUDA_SUCCESS) {
-        record(&use, set.dst, set.width * set.elementSize, 0);
+        copies_read_fill(&set, (struct range_taker){record_range, &use});
     }
 }
 
@@ -236,8 +224,15 @@ static bool read_order(const char *name, void *const *words, struct spool_event 
         *event =
             (struct spool_event){.record.type = EVENT_NON_BLOCKING, .stream = (uintptr_t)*made->phStream};
         return made->Flags & CU_STREAM_NON_BLOCKING;
+    } else if (text_starts(name, "cuGreenCtxStreamCreate")) {
+        const cuGreenCtxStreamCreate_params *made = (const void *)words;
+        *event =
+            (struct spool_event){.record.type = EVENT_NON_BLOCKING, .stream = (uintptr_t)*made->phStream};
+        return made->flags & CU_STREAM_NON_BLOCKING;
     } else {
-        return text_starts(name, "cuCtxSynchronize") || text_starts(name, "cuMemcpyDtoH_");
+        // A whole context's wait for an event is taken to order everything, so that it raises no false alarm.
+        return text_starts(name, "cuCtxSynchronize") || text_starts(name, "cuMemcpyDtoH_") ||
+               text_ends(name, "CtxWaitEvent");
     }
     return true;
 }

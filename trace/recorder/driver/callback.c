@@ -14,6 +14,7 @@
 #include "trace/recorder/driver/cupti_forward.h"
 #include "trace/recorder/driver/launches.h"
 #include "trace/recorder/driver/meter.h"
+#include "trace/recorder/driver/places.h"
 #include "trace/recorder/gpus.h"
 #include "trace/recorder/libraries/library_calls.h"
 #include "trace/recorder/pools.h"
@@ -146,8 +147,10 @@ static COLD void on_enter(const struct call *call, const CUpti_CallbackData *dat
         generation++;
         launches_forget_names();
     }
-    if (event.kind == KIND_MEMORY_POOL)
+    if (event.kind == KIND_MEMORY_POOL) {
         meter_forget_pool((CUmemoryPool)event.address);
+        places_forget_pool((CUmemoryPool)event.address);
+    }
     record(&event, data, NULL);
 }
 

@@ -1,8 +1,7 @@
 // The driver calls that move memory, and how to read their parameters.
 #pragma once
 
-#include <cupti.h>
-
+#include "trace/recorder/driver/newer_calls.h"
 #include "trace/spool/records.h"
 
 enum {

@@ -11,6 +11,7 @@
 #include "trace/recorder/core/modules.h"
 #include "trace/recorder/core/spool.h"
 #include "trace/recorder/driver/cupti_forward.h"
+#include "trace/recorder/driver/newer_calls.h"
 
 // Called several times for each kernel launch, and they neither take memory nor are first to fail.
 static const CUpti_CallbackId ignored_calls[] = {
@@ -18,9 +19,7 @@ static const CUpti_CallbackId ignored_calls[] = {
     CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice,        CUPTI_DRIVER_TRACE_CBID_cuDeviceGetAttribute,
     CUPTI_DRIVER_TRACE_CBID_cuGetProcAddress,      CUPTI_DRIVER_TRACE_CBID_cuGetProcAddress_v2,
     CUPTI_DRIVER_TRACE_CBID_cuPointerGetAttribute, CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxGetState,
-#if CUDA_VERSION >= 13000
     CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice_v2,
-#endif
 };
 
 static __typeof__(cuptiGetDeviceId) *get_device;

@@ -1,6 +1,7 @@
 // The driver calls that make and destroy handles, and those that take memory without saying so.
 #include "lib/array.h"
 #include "trace/recorder/driver/calls.h"
+#include "trace/recorder/driver/places.h"
 
 static bool read_nothing(const void *parameters, bool succeeded, struct spool_event *event)
 {
@@ -18,6 +19,29 @@ static bool read_device(const void *parameters, bool succeeded, struct spool_eve
 {
     event->device = (int16_t)((const cuDevicePrimaryCtxRetain_params *)parameters)->dev;
     return true;
+}
+
+static bool read_green_context(const void *parameters, bool succeeded, struct spool_event *event)
+{
+    event->device = (int16_t)((const cuGreenCtxCreate_params *)parameters)->dev;
+    return true;
+}
+
+static bool read_new_pool(const void *parameters, bool succeeded, struct spool_event *event)
+{
+    const cuMemPoolCreate_params *call = parameters;
+    if (succeeded)
+        places_note_pool(*call->pool, call->poolProps->location, call->poolProps->allocType);
+    return call_read_result(parameters, succeeded, event);
+}
+
+// The driver's own pools are never made, only asked for.
+static bool read_given_pool(const void *parameters, bool succeeded, struct spool_event *event)
+{
+    const cuMemGetMemPool_params *call = parameters;
+    if (succeeded)
+        places_note_pool(*call->pool, call->location ? *call->location : (CUmemLocation){0}, call->type);
+    return false;
 }
 
 static bool read_limit(const void *parameters, bool succeeded, struct spool_event *event)
@@ -40,15 +64,22 @@ static bool read_limit(const void *parameters, bool succeeded, struct spool_even
 // A context's own birth and end come as resource callbacks, however it was made.
 static const struct call calls[] = {
     CALL(cuDevicePrimaryCtxRetain) = {CALL_SILENT, KIND_CONTEXT, read_device},
+    CALL(cuGreenCtxCreate) = {CALL_SILENT, KIND_CONTEXT, read_green_context},
+    COSTS(cuGreenCtxDestroy, KIND_CONTEXT),
     CALL(cuCtxSetLimit) = {CALL_SILENT, KIND_MODULE, read_limit},
 
     MAKES(cuStreamCreate, KIND_STREAM),
     MAKES(cuStreamCreateWithPriority, KIND_STREAM),
+    MAKES(cuGreenCtxStreamCreate, KIND_STREAM),
     DESTROYS(cuStreamDestroy_v2, KIND_STREAM),
     // Events live in host memory, and some programs make one for every step.
     CALL(cuEventCreate) = {EVENT_ALLOCATE, KIND_EVENT, call_read_result, MEASURE_NEVER},
+    CALL(cuIpcOpenEventHandle) = {EVENT_ALLOCATE, KIND_EVENT, call_read_result, MEASURE_NEVER},
     CALL(cuEventDestroy_v2) = {EVENT_FREE, KIND_EVENT, call_read_first, MEASURE_NEVER},
-    MAKES(cuMemPoolCreate, KIND_MEMORY_POOL),
+    CALL(cuMemPoolCreate) = {EVENT_ALLOCATE, KIND_MEMORY_POOL, read_new_pool},
+    CALL(cuMemGetDefaultMemPool) = {EVENT_ALLOCATE, KIND_MEMORY_POOL, read_given_pool, MEASURE_NEVER},
+    CALL(cuMemGetMemPool) = {EVENT_ALLOCATE, KIND_MEMORY_POOL, read_given_pool, MEASURE_NEVER},
+    MAKES(cuMemPoolImportFromShareableHandle, KIND_MEMORY_POOL),
     DESTROYS(cuMemPoolDestroy, KIND_MEMORY_POOL),
     COSTS(cuMemPoolTrimTo, KIND_MEMORY_POOL),
 
@@ -102,9 +133,7 @@ static const struct call calls[] = {
     WAITS(cuStreamSynchronize_ptsz),
     WAITS(cuEventSynchronize),
     WAITS(cuMemGetInfo_v2),
-#if CUDA_VERSION >= 13000
     WAITS(cuCtxSynchronize_v2),
-#endif
 };
 
 const struct call *handle_call(CUpti_CallbackId id)

@@ -10,7 +10,8 @@
 #include "trace/recorder/core/spinlock.h"
 #include "trace/recorder/core/ticks.h"
 #include "trace/recorder/driver/access.h"
-#include "trace/recorder/driver/calls.h"
+#include "trace/recorder/driver/newer_calls.h"
+#include "trace/recorder/driver/work_calls.h"
 #include "trace/recorder/gpus.h"
 #include "trace/recorder/stacks/origin.h"
 
@@ -18,70 +19,6 @@ enum {
     KEPT_PER_STREAM = 128,
     MOST_STREAMS = 64,
     MOST_MARKS = 509,
-    NO_STREAM = -1,
-    STREAM_IN_CONFIG = -2,
-};
-
-enum action {
-    LAUNCHES = 1, // a kernel
-    ISSUES,       // other work
-    WAITS_FOR_STREAM,
-    WAITS_FOR_CONTEXT,
-    MARKS_STREAM, // with an event
-    WAITS_FOR_MARK,
-    FORGETS_MARK,
-    BEGINS_CAPTURE,
-    ENDS_CAPTURE,
-};
-
-#define ON_STREAM(name, action)                                                                              \
-    [CUPTI_DRIVER_TRACE_CBID_##name] = {action, false, offsetof(name##_params, hStream)},                    \
-    [CUPTI_DRIVER_TRACE_CBID_##name##_ptsz] = {action, true, offsetof(name##_ptsz_params, hStream)}
-#define ON_DEFAULT(name, action)                                                                             \
-    [CUPTI_DRIVER_TRACE_CBID_##name] = {action, false, NO_STREAM},                                           \
-    [CUPTI_DRIVER_TRACE_CBID_##name##_ptds] = {action, true, NO_STREAM}
-
-static const struct work_call {
-    uint8_t action;
-    bool per_thread_stream;
-    int16_t stream_at; // in its parameters
-} calls[] = {
-    ON_STREAM(cuLaunchKernel, LAUNCHES),
-    ON_STREAM(cuLaunchCooperativeKernel, LAUNCHES),
-    CALL(cuLaunchKernelEx) = {LAUNCHES, false, STREAM_IN_CONFIG},
-    CALL(cuLaunchKernelEx_ptsz) = {LAUNCHES, true, STREAM_IN_CONFIG},
-    ON_STREAM(cuGraphLaunch, ISSUES),
-    ON_STREAM(cuMemcpyAsync, ISSUES),
-    ON_STREAM(cuMemcpyHtoDAsync_v2, ISSUES),
-    ON_STREAM(cuMemcpyDtoHAsync_v2, ISSUES),
-    ON_STREAM(cuMemcpyDtoDAsync_v2, ISSUES),
-    ON_STREAM(cuMemcpy2DAsync_v2, ISSUES),
-    ON_STREAM(cuMemcpy3DAsync_v2, ISSUES),
-    ON_STREAM(cuMemcpyPeerAsync, ISSUES),
-    ON_STREAM(cuMemsetD8Async, ISSUES),
-    ON_STREAM(cuMemsetD16Async, ISSUES),
-    ON_STREAM(cuMemsetD32Async, ISSUES),
-    ON_DEFAULT(cuMemcpy, ISSUES),
-    ON_DEFAULT(cuMemcpyHtoD_v2, ISSUES),
-    ON_DEFAULT(cuMemcpyDtoD_v2, ISSUES),
-    ON_DEFAULT(cuMemsetD8_v2, ISSUES),
-    ON_DEFAULT(cuMemsetD16_v2, ISSUES),
-    ON_DEFAULT(cuMemsetD32_v2, ISSUES),
-    ON_DEFAULT(cuMemcpyDtoH_v2, WAITS_FOR_STREAM),
-    ON_STREAM(cuStreamSynchronize, WAITS_FOR_STREAM),
-    ON_STREAM(cuStreamQuery, WAITS_FOR_STREAM),
-    CALL(cuCtxSynchronize) = {WAITS_FOR_CONTEXT, false, NO_STREAM},
-#if CUDA_VERSION >= 13000
-    CALL(cuCtxSynchronize_v2) = {WAITS_FOR_CONTEXT, false, NO_STREAM},
-#endif
-    ON_STREAM(cuEventRecord, MARKS_STREAM),
-    ON_STREAM(cuEventRecordWithFlags, MARKS_STREAM),
-    CALL(cuEventSynchronize) = {WAITS_FOR_MARK, false, NO_STREAM},
-    CALL(cuEventQuery) = {WAITS_FOR_MARK, false, NO_STREAM},
-    CALL(cuEventDestroy_v2) = {FORGETS_MARK, false, NO_STREAM},
-    ON_STREAM(cuStreamBeginCapture_v2, BEGINS_CAPTURE),
-    ON_STREAM(cuStreamBeginCaptureToGraph, BEGINS_CAPTURE),
-    ON_STREAM(cuStreamEndCapture, ENDS_CAPTURE),
 };
 
 struct item {
@@ -114,11 +51,6 @@ static atomic_uint captures, unloads;
 static bool wait_for_each;
 // A wait covers only what was issued before it began.
 static _Thread_local uint64_t issued_before_wait;
-
-static const struct work_call *call_of(CUpti_CallbackId id)
-{
-    return id < COUNT_OF(calls) && calls[id].action ? &calls[id] : NULL;
-}
 
 static CUstream stream_of(const struct work_call *call, const void *parameters)
 {
@@ -274,12 +206,20 @@ static CUresult issue(const struct work_call *call, const CUpti_CallbackData *da
     return wait_for_each && !captures ? wait_for(data->context, stream, order) : CUDA_SUCCESS;
 }
 
+static CUcontext context_awaited(const struct work_call *call, const CUpti_CallbackData *data)
+{
+    CUcontext named = call == work_call(CUPTI_DRIVER_TRACE_CBID_cuCtxSynchronize_v2)
+                          ? ((const cuCtxSynchronize_v2_params *)data->functionParams)->ctx
+                          : NULL;
+    return named ? named : data->context;
+}
+
 static COLD void follow_order(const struct work_call *call, const CUpti_CallbackData *data, CUstream stream)
 {
     if (access_is_on() && text_starts(data->functionName, "cuMemcpy"))
         record_accesses(data, stream, 0, origin_here());
     if (call->action == WAITS_FOR_STREAM || call->action == WAITS_FOR_CONTEXT)
-        finish(data->context, stream, call->action == WAITS_FOR_CONTEXT, issued_before_wait);
+        finish(context_awaited(call, data), stream, call->action == WAITS_FOR_CONTEXT, issued_before_wait);
     if (call->action >= MARKS_STREAM && call->action <= FORGETS_MARK)
         follow_event(call->action, data, stream);
     captures += call->action == BEGINS_CAPTURE;
@@ -292,7 +232,7 @@ void launches_start(void)
 
 void launches_on_enter(CUpti_CallbackId id)
 {
-    const struct work_call *call = call_of(id);
+    const struct work_call *call = work_call(id);
     if (call && call->action > ISSUES)
         issued_before_wait = issued;
     // A capture ends even where the call fails.
@@ -302,7 +242,7 @@ void launches_on_enter(CUpti_CallbackId id)
 
 CUresult launches_on_success(CUpti_CallbackId id, const CUpti_CallbackData *data)
 {
-    const struct work_call *call = call_of(id);
+    const struct work_call *call = work_call(id);
     if (!call)
         return CUDA_SUCCESS;
     CUstream stream = stream_of(call, data->functionParams);

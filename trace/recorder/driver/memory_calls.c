@@ -2,6 +2,7 @@
 #include "lib/array.h"
 #include "lib/size.h"
 #include "trace/recorder/driver/calls.h"
+#include "trace/recorder/driver/places.h"
 #include "trace/recorder/gpus.h"
 
 // A call that fails may have been given null pointers.
@@ -47,7 +48,7 @@ static bool read_async_on(const void *parameters, bool succeeded, CUstream strea
     event->context = 0;
     CUstreamCaptureStatus capture;
     // Asking about the legacy stream would break another stream's capture.
-    if (stream && stream != CU_STREAM_LEGACY &&
+    if (event->kind == KIND_ASYNC && stream && stream != CU_STREAM_LEGACY &&
         gpus_driver.cuStreamIsCapturing(stream, &capture) == CUDA_SUCCESS &&
         capture == CU_STREAM_CAPTURE_STATUS_ACTIVE)
         event->kind = KIND_GRAPH_NODE;
@@ -67,8 +68,10 @@ static bool read_async(const void *parameters, bool succeeded, struct spool_even
 
 static bool read_from_pool(const void *parameters, bool succeeded, struct spool_event *event)
 {
-    CUstream stream = ((const cuMemAllocFromPoolAsync_params *)parameters)->hStream;
-    return read_async_on(parameters, succeeded, stream ? stream : (CUstream)event->stream, event);
+    const cuMemAllocFromPoolAsync_params *call = parameters;
+    places_locate(call->pool, event);
+    return read_async_on(parameters, succeeded, call->hStream ? call->hStream : (CUstream)event->stream,
+                         event);
 }
 
 static bool read_free_async(const void *parameters, bool succeeded, struct spool_event *event)
@@ -86,9 +89,7 @@ static bool read_physical(const void *parameters, bool succeeded, struct spool_e
     event->size = call->size;
     event->context = 0;
     if (call->prop)
-        event->device =
-            (int16_t)(call->prop->location.type == CU_MEM_LOCATION_TYPE_DEVICE ? call->prop->location.id
-                                                                               : SPOOL_NO_DEVICE);
+        event->device = place_device(call->prop->location);
     return true;
 }
 
@@ -184,7 +185,7 @@ static bool read_mipmap(const void *parameters, bool succeeded, struct spool_eve
 
 static bool read_node(const CUmemPoolProps *pool, size_t size, CUdeviceptr address, struct spool_event *event)
 {
-    event->device = (int16_t)pool->location.id;
+    event->device = place_device(pool->location);
     event->size = size;
     event->address = address;
     event->context = 0;
@@ -275,6 +276,7 @@ static const struct call calls[] = {
     RETURNS(cuGraphAddMemFreeNode, KIND_GRAPH_NODE, read_free_node),
     TAKES(cuGraphAddNode, KIND_GRAPH_NODE, read_added_node),
     TAKES(cuGraphAddNode_v2, KIND_GRAPH_NODE, read_added_node_v2),
+    TAKES(cuGraphAddNode_v3, KIND_GRAPH_NODE, read_added_node_v2),
 };
 
 const struct call *memory_call(CUpti_CallbackId id)
