@@ -56,7 +56,7 @@ target_link_libraries(gpumem PRIVATE core)
 # As -fPIE code it would have its own copy of `environ`, which glibc never fills in after packaging/relink.
 target_compile_options(gpumem PRIVATE -fPIC)
 
-add_library(gpumem-recorder MODULE ${recorder_sources} lib/cuda.c lib/error.c lib/nvml.c lib/text.c
+add_library(gpumem-recorder MODULE ${recorder_sources} lib/cuda.c lib/error.c lib/nvml.c lib/size.c lib/text.c
             trace/model/event.c trace/model/frameworks.c trace/model/labels.c trace/model/libraries.c
             trace/model/source_text.c)
 set_target_properties(gpumem-recorder PROPERTIES C_VISIBILITY_PRESET hidden)

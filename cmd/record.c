@@ -11,6 +11,7 @@
 #include "lib/text.h"
 #include "trace/collector/collector.h"
 #include "trace/collector/launchers.h"
+#include "trace/model/rescues.h"
 #include "trace/spool/injection.h"
 
 enum {
@@ -43,6 +44,11 @@ static bool take(void *settings, int option, const char *value, struct error *er
         recording->modes.requests[option - REQUESTS_OF] = true;
     if (option == 'o')
         recording->path = value;
+    if (option == 'r') {
+        recording->modes.rescue = true;
+        recording->modes.reserve = RESERVE_DEFAULT;
+        return !value || size_parse(value, &recording->modes.reserve, error);
+    }
     return option != 'm' || size_parse(value, &recording->most_bytes, error);
 }
 
@@ -65,6 +71,8 @@ static void say_new_notes(struct recording *recording)
     for (row_id id = recording->last_note + 1; id < arrlen(catalog->notes); recording->last_note = id++)
         if (!catalog_note_repeats(catalog, id))
             cli_say("warning: %s", catalog->notes[id].text);
+    for (char *line; (line = collector_next_rescue(recording->collector)); free(line))
+        cli_say("%s", line);
 }
 
 static void say_unfinished(const char *cause)
@@ -186,7 +194,7 @@ const struct verb record_verb = {
     .summary = "run a command and record its GPU memory",
     .help =
         "usage: gpumem record [-o TRACE] [--access] [--sync] [--jax-requests] [--no-labels]\n"
-        "                     [--max-size=SIZE] -- COMMAND...\n\n"
+        "                     [--rescue[=SIZE]] [--max-size=SIZE] -- COMMAND...\n\n"
         "Runs COMMAND unchanged and records it, with all its threads and child processes.\n"
         "Ends as COMMAND did.\n\n"
         "  -o, --output=TRACE  where to write (default: trace.db); an older trace is kept as TRACE.old\n"
@@ -196,6 +204,8 @@ const struct verb record_verb = {
         "  --sync              wait after each launch, so that a fault on the GPU is pinned on its kernel; slow\n"
         "  --jax-requests      show each of JAX's requests, changing JAX's allocator if it must\n"
         "  --no-labels         do not record what each tensor is, or what keeps it alive\n"
+        "  --rescue[=SIZE]     where a call finds no GPU memory, release the pools' idle memory and then a\n"
+        "                      reserve of SIZE (default: 1GiB), and make the call again\n"
         "  --max-size=SIZE     keep the trace within SIZE by thinning its oldest history (default: 2GiB; 0: no limit)\n",
     .short_options = "+:o:",
     .options = (const struct option[]){{"output", required_argument, NULL, 'o'},
@@ -203,6 +213,7 @@ const struct verb record_verb = {
                                        {"no-labels", no_argument, NULL, 'l'},
                                        {"sync", no_argument, NULL, 's'},
                                        {"jax-requests", no_argument, NULL, REQUESTS_OF + FRAMEWORK_JAX},
+                                       {"rescue", optional_argument, NULL, 'r'},
                                        {"max-size", required_argument, NULL, 'm'},
                                        HELP_OPTION,
                                        {0}},

@@ -22,6 +22,7 @@ struct collector {
     int owner; // its file, locked for as long as we run; -1 once resumed
     int readers;
     struct collection collection;
+    struct rescue_lines rescues;
     struct blamed_lines lines;
     struct source *sources;
     struct trim_budget budget;
@@ -38,7 +39,7 @@ static struct collector *create(char *spool_path)
     collector->collection = (struct collection){.spool_path = spool_path,
                                                 .symbols = symbols_create(),
                                                 .installed = HEAP_NEW(struct installed_files),
-                                                .lines = &collector->lines,
+                                                .lines = &collector->lines, .rescues = &collector->rescues,
                                                 .own = process_identity_own()};
     return collector;
 }
@@ -297,6 +298,11 @@ bool collector_finish(struct collector *collector, int exit_status, struct error
     return ok;
 }
 
+char *collector_next_rescue(struct collector *collector)
+{
+    return rescue_lines_next(&collector->rescues);
+}
+
 const struct catalog *collector_catalog(struct collector *collector)
 {
     return writer_catalog(collector->collection.writer);
@@ -324,6 +330,7 @@ void collector_close(struct collector *collector)
     arrfree(collector->sources);
     arrfree(collector->environment);
     blamed_lines_free(&collector->lines);
+    rescue_lines_free(&collector->rescues);
     symbols_free(collector->collection.symbols);
     installed_files_free(collector->collection.installed);
     free(collector->collection.installed);

@@ -36,6 +36,9 @@ CHECKED bool collector_drain(struct collector *collector, struct error *error);
 // Takes the rest and marks the trace as finished. The status is -1 where it is not known.
 CHECKED bool collector_finish(struct collector *collector, int exit_status, struct error *error);
 
+// The line that tells of the next rescue, to free, or null.
+char *collector_next_rescue(struct collector *collector);
+
 const struct catalog *collector_catalog(struct collector *collector);
 
 // Removes the spool, unless it holds events that did not reach the trace.

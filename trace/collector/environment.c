@@ -1,5 +1,7 @@
 #include "trace/collector/environment.h"
 
+#include <inttypes.h>
+
 #include "lib/containers.h"
 #include "lib/files.h"
 #include "lib/text.h"
@@ -37,6 +39,8 @@ bool environment_for(const char *spool_path, struct recording_modes modes, char 
     free(recorder);
     if (modes.access)
         arrput(*settings, heap_copy(SPOOL_ACCESS_VARIABLE "=1"));
+    if (modes.rescue)
+        arrput(*settings, heap_format(SPOOL_RESCUE_VARIABLE "=%" PRIu64, modes.reserve));
     if (modes.no_labels)
         arrput(*settings, heap_copy(SPOOL_NO_LABELS_VARIABLE "=1"));
     for (enum framework_id id = 0; id < FRAMEWORK_COUNT; id++)

@@ -8,6 +8,8 @@ struct recording_modes {
     bool sync;   // wait after each launch
     bool access; // record the pointers that work uses
     bool no_labels;
+    bool rescue;
+    uint64_t reserve; // for a rescue, or RESERVE_DEFAULT
     bool requests[FRAMEWORK_COUNT]; // its `requests_flag` was given
 };
 

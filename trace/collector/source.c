@@ -55,6 +55,7 @@ static bool open_folder(struct source *source, const struct collection *collecti
                                               .symbols = collection->symbols,
                                               .installed = source->unlabelled ? NULL : collection->installed};
     source->translator.lines = collection->lines;
+    source->translator.rescues = collection->rescues;
     for (int log = 0; source->header && log < LOG_COUNT; log++) {
         source->logs[log].folder = source->folder;
         source->logs[log].which = log;

@@ -11,6 +11,7 @@ struct collection {
     struct symbols *symbols;
     struct installed_files *installed;
     struct blamed_lines *lines;
+    struct rescue_lines *rescues;
     struct process_identity own;
     bool resumed; // the spool is only read
 };

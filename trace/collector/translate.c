@@ -338,6 +338,9 @@ static void pass_on(struct translator *translator, const struct incoming *incomi
         event.label = labeller_label(&translator->labeller, &translator->names, row, spooled->label);
         event.shape = names_part(&translator->names, spooled->label.shape).shape;
         writer_event(writer, row, event);
+        event.site = &catalog->sites[row];
+        if (event.type == EVENT_RESCUE)
+            rescue_lines_add(translator->rescues, catalog, &event);
         return;
     }
     if (event.type == EVENT_SETTINGS || event.type == EVENT_SETTINGS_ASKED)

@@ -4,11 +4,13 @@
 
 #include "trace/collector/blamed_lines.h"
 #include "trace/collector/labeller.h"
+#include "trace/collector/rescue_lines.h"
 
 struct translator {
     struct names names;
     struct labeller labeller;
     struct blamed_lines *lines;
+    struct rescue_lines *rescues;
     row_id process;
     const char *settings[2]; // PyTorch's, in effect and asked for, for the pools still to come
     struct {

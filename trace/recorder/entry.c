@@ -1,7 +1,7 @@
 // The recorder: a guest in the user's process, loaded by the CUDA driver through CUDA_INJECTION64_PATH,
 // or before that by the audit library, NVTX or a Python shim.
 //
-// The rules that all of this folder keeps:
+// The rules that all of this folder keeps, but for the threads and the socket of rescue/:
 //   - Need only libc, and export only entry points. Install no signal handler, and start no thread but a
 //     walk's, which the program waits for.
 //   - Keep errno, and hold no descriptor: daemons close them all.
@@ -24,6 +24,7 @@
 #include "trace/recorder/facts.h"
 #include "trace/recorder/forks.h"
 #include "trace/recorder/gpus.h"
+#include "trace/recorder/rescue/rescue.h"
 #include "trace/recorder/stacks/stacks.h"
 #include "trace/recorder/walks/schedule.h"
 #include "trace/spool/injection.h"
@@ -68,6 +69,7 @@ static void start_with_cuda(void)
     access_start();
     walks_start();
     forks_start();
+    rescue_start();
     cupti_start(driver_on_callback);
     adapters_on_cuda_start();
 }

@@ -180,6 +180,7 @@ static void follow_event(struct sieve *sieve, const struct event *event)
         break;
     case EVENT_WORK:
     case EVENT_OVERHEAD:
+    case EVENT_RESERVE:
         arrput(sieve->trim->result.events, event->number);
         break;
     case EVENT_MEASUREMENT:

@@ -18,6 +18,8 @@
 #include "trace/recorder/gpus.h"
 #include "trace/recorder/libraries/library_calls.h"
 #include "trace/recorder/pools.h"
+#include "trace/recorder/rescue/repeat.h"
+#include "trace/recorder/rescue/rescue.h"
 #include "trace/recorder/stacks/stacks.h"
 
 enum {
@@ -208,6 +210,33 @@ static COLD void on_failure(CUpti_CallbackId id, const struct call *call, const 
     }
 }
 
+// Leaves the measuring to end as it would have, had the call succeeded at once.
+static bool repeat(const struct starved_call *starved)
+{
+    const struct call *call = call_of(starved->id);
+    if (call && call->type != EVENT_FREE && call->measure != MEASURE_NEVER && !thread.measuring)
+        on_enter(call, starved->data, true);
+    bool succeeded = repeat_call(starved->id, starved->data->functionParams) == CUDA_SUCCESS;
+    if (!succeeded)
+        end_measuring(starved->data);
+    return succeeded;
+}
+
+static COLD bool is_rescued(CUpti_CallbackId id, const struct call *call, const CUpti_CallbackData *data)
+{
+    struct starved_call starved = {id, data, .repeat = repeat};
+    end_measuring(data);
+    read_call(call, data, false, &starved.event);
+    starved.event.record.type = EVENT_FAILURE;
+    meter_check(starved.event.device, false);
+    stacks_attach_both(&starved.event, &starved.stack);
+    find_pool(&starved.event, &starved.stack);
+    if (!rescue(&starved))
+        return false;
+    *(CUresult *)data->functionReturnValue = CUDA_SUCCESS;
+    return true;
+}
+
 static COLD void on_success(const struct call *call, const CUpti_CallbackData *data)
 {
     struct spool_event event;
@@ -253,7 +282,8 @@ static void on_call(CUpti_CallbackId id, const CUpti_CallbackData *data)
         return;
     }
     CUresult status = *(const CUresult *)data->functionReturnValue;
-    if (status != CUDA_SUCCESS) {
+    if (status != CUDA_SUCCESS &&
+        !(status == CUDA_ERROR_OUT_OF_MEMORY && rescue_is_on && is_rescued(id, call, data))) {
         on_failure(id, call, data, status);
         return;
     }
@@ -294,6 +324,8 @@ static COLD void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *data
     }
     stacks_attach_both(&event, &(struct native_stack){0});
     spool_event(&event, NULL, NULL);
+    if (rescue_is_on)
+        rescue_notice_context(data->context, id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
 }
 
 HOT void driver_on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data)
@@ -308,6 +340,8 @@ HOT void driver_on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_Cal
         on_call(id, data);
     else if (domain == CUPTI_CB_DOMAIN_RESOURCE)
         on_resource(id, data);
+    if (rescue_is_on && domain == CUPTI_CB_DOMAIN_DRIVER_API)
+        rescue_follow(id, data);
     *thread.error = saved_errno;
     recorder_busy = false;
     cupti_forward(domain, id, data);

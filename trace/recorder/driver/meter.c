@@ -227,6 +227,15 @@ void meter_watch_pool(int device, CUmemoryPool pool)
     unlock_gauge(gauge);
 }
 
+void meter_trim_pools(int device)
+{
+    struct gauge *gauge = lock_gauge(device);
+    for (int i = 0; gauge && i < gauge->pool_count; i++)
+        (void)gpus_driver.cuMemPoolTrimTo(gauge->pools[i].pool, 0);
+    if (gauge)
+        unlock_gauge(gauge);
+}
+
 void meter_forget_pool(CUmemoryPool pool)
 {
     for (int device = 0; device < MOST_GPUS; device++) {

@@ -29,3 +29,5 @@ void meter_end_context(int device);
 // The driver's stream-ordered pools grow and shrink by themselves, so each check asks for their sizes.
 void meter_watch_pool(int device, CUmemoryPool pool);
 void meter_forget_pool(CUmemoryPool pool);
+// Has each of them release what is idle.
+void meter_trim_pools(int device);

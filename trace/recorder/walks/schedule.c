@@ -3,17 +3,15 @@
 // wait.
 #include "trace/recorder/walks/schedule.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
-#include <signal.h>
-#include <stdlib.h>
-#include <sys/syscall.h>
 
 #include "lib/clock.h"
 #include "lib/size.h"
+#include "trace/recorder/core/gil.h"
 #include "trace/recorder/core/hot.h"
 #include "trace/recorder/core/spool.h"
+#include "trace/recorder/core/threads.h"
 #include "trace/recorder/entry.h"
 
 enum {
@@ -28,18 +26,11 @@ enum {
     RETRY_REQUESTS = 4096, // between looks at the clock, for a walk that is put off
     GIL_PATIENCE_US = 300000,
     PATIENCE_US = 10000000,
-    NAP_NS = 100000,
 };
 
 static void (*_Atomic walker)(void);
 static atomic_bool started, ending;
 static int64_t started_us;
-
-static struct {
-    void *(*running_thread)(void), *(*own_thread)(void);
-    void *(*release_gil)(void);
-    void (*take_gil)(void *thread);
-} python;
 
 // Threads race for these, and a lost count only moves a walk a little.
 static struct {
@@ -80,20 +71,8 @@ void walks_start(void)
 // The function takes the GIL by itself, and calls gpumem_walk_begin.
 EXPORTED void gpumem_walk_with(void (*function)(void))
 {
-    void *since_3_13 = dlsym(RTLD_DEFAULT, "PyThreadState_GetUnchecked");
-    python.running_thread = since_3_13 ? since_3_13 : dlsym(RTLD_DEFAULT, "_PyThreadState_UncheckedGet");
-    python.own_thread = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
-    python.release_gil = dlsym(RTLD_DEFAULT, "PyEval_SaveThread");
-    python.take_gil = dlsym(RTLD_DEFAULT, "PyEval_RestoreThread");
-    if (python.running_thread && python.own_thread && python.release_gil && python.take_gil)
+    if (gil_find())
         walker = function;
-}
-
-// PyGILState_Check always says yes, once there has been a second interpreter.
-static bool holds_gil(void)
-{
-    void *running = python.running_thread();
-    return running && running == python.own_thread();
 }
 
 bool walks_are_on(void)
@@ -162,22 +141,10 @@ static void *run_walker(void *function)
     return NULL;
 }
 
-static bool start_thread(void *function)
-{
-    sigset_t all, own;
-    pthread_t thread;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &own);
-    bool running = pthread_create(&thread, NULL, run_walker, function) == 0 && pthread_detach(thread) == 0;
-    pthread_sigmask(SIG_SETMASK, &own, NULL);
-    return running;
-}
-
 static bool await_idle(int64_t patience_us)
 {
-    // The library's nanosleep would let the thread be cancelled here.
-    for (int64_t since_us = clock_now_us(); stage != IDLE && llabs(clock_now_us() - since_us) < patience_us;)
-        syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = NAP_NS}, NULL);
+    for (int64_t since_us = clock_now_us(); stage != IDLE && thread_nap(since_us, patience_us);)
+        ;
     return stage == IDLE;
 }
 
@@ -192,7 +159,7 @@ static bool walk(enum walk_reason reason)
     counts.due = counts.put_off = 0;
     counts.grown = counts.live + MAX(counts.live / 4, LEAST_GROWTH);
     int64_t before_us = clock_now_us();
-    if ((ending && reason != WALK_EXIT) || !start_thread(function))
+    if ((ending && reason != WALK_EXIT) || !thread_start(run_walker, function))
         stage = IDLE;
     // Python must not end under a thread that is about to ask for its GIL.
     if (!await_idle(reason == WALK_EXIT ? PATIENCE_US : GIL_PATIENCE_US) &&
@@ -218,10 +185,10 @@ COLD bool walks_now(enum walk_reason reason)
         return false;
     }
     int saved_errno = errno;
-    void *thread = holds_gil() ? python.release_gil() : NULL;
+    void *thread = gil_is_held() ? gil_release() : NULL;
     bool walked = walk(reason);
     if (thread)
-        python.take_gil(thread);
+        gil_retake(thread);
     errno = saved_errno;
     return walked;
 }
@@ -238,7 +205,7 @@ static COLD bool walk_if_due(void)
 bool walks_poll(void)
 {
     // Code that holds the GIL may count on keeping it.
-    return atomic_load_explicit(&counts.due, memory_order_relaxed) && walker && !holds_gil() && walk_if_due();
+    return atomic_load_explicit(&counts.due, memory_order_relaxed) && walker && !gil_is_held() && walk_if_due();
 }
 
 void walks_notice_growth(int64_t bytes)

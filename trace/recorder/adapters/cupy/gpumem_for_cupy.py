@@ -84,9 +84,23 @@ def watch_bad_fork(recorder: Any) -> None:
             error.__init__ = notice
 
 
+def offer_flush(cupy: Any, recorder: Any) -> None:
+    """Lets `record --rescue` release the default pool's idle memory."""
+    import atexit
+    import ctypes
+
+    pool = recorder.gpumem_framework(b"cupy")
+    flush = ctypes.CFUNCTYPE(None)(lambda: cupy.get_default_memory_pool().free_all_blocks())
+    recorder.gpumem_offer_flush(pool, flush)
+    # This also keeps the callback alive.
+    atexit.register(lambda kept: recorder.gpumem_offer_flush(pool, None), flush)
+
+
 def run_watched(module: ModuleType, run: Callable[[ModuleType], None], recorder: Any) -> None:
     run(module)
     gpumem_imports.watch_arrays("gpumem_cupy_arrays", recorder)
+    if "GPUMEM_RESCUE" in os.environ:
+        offer_flush(module, recorder)
     os.register_at_fork(after_in_child=lambda: watch_bad_fork(recorder))
 
 

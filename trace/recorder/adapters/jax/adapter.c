@@ -73,7 +73,7 @@ static void sample(struct allocator *allocator, bool at_once)
 static uint64_t on_allocate(void *self, size_t alignment, size_t size, const struct attributes *attributes)
 {
     struct pool_call outer = pool_call;
-    pool_call = (struct pool_call){.pool = FRAMEWORK_JAX, .stage = STAGE_GROWING};
+    pool_call = (struct pool_call){.pool = FRAMEWORK_JAX, .stage = STAGE_GROWING, .least = size};
     uint64_t address = original.allocate(self, alignment, size, attributes);
     pool_call = outer;
     struct allocator *allocator = allocator_of(self);

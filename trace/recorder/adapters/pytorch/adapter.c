@@ -17,6 +17,9 @@
 #include "trace/recorder/driver/access.h"
 #include "trace/recorder/driver/cupti_forward.h"
 #include "trace/recorder/gpus.h"
+#include "trace/recorder/rescue/captures.h"
+#include "trace/recorder/rescue/flush.h"
+#include "trace/recorder/rescue/rescue.h"
 #include "trace/recorder/walks/schedule.h"
 
 struct pool_id {
@@ -214,6 +217,12 @@ static void attach_function(void **method, void *invoke)
     attach_to(layout.allocator, &(struct cxx_function){.manage = manage_nothing, .invoke = invoke});
 }
 
+static void release_idle(void)
+{
+    void (*empty_cache)(void *, struct pool_id) = *layout.empty_cache;
+    empty_cache(layout.allocator, (struct pool_id){0});
+}
+
 // Only once the allocator is initialised: before that, a tracker is dropped in silence.
 static void attach(void)
 {
@@ -225,6 +234,7 @@ static void attach(void)
     if (labels_start() && layout.observe_failures)
         attach_function(layout.observe_failures, on_out_of_memory);
     attach_function(layout.attach, on_entry);
+    flush_offer(FRAMEWORK_PYTORCH, release_idle);
 }
 
 static void on_init(void *self, int device_count)
@@ -264,12 +274,16 @@ static void on_begin_pool(void *self, int8_t device, struct pool_id pool, void *
 {
     original.begin_pool(self, device, pool, filter);
     devices[device].open_pool = pool_number(pool);
+    if (rescue_is_on)
+        capture_begin();
 }
 
 static void on_end_pool(void *self, int8_t device, struct pool_id pool)
 {
     original.end_pool(self, device, pool);
     devices[device].open_pool = 0;
+    if (rescue_is_on)
+        capture_end();
 }
 
 static void *on_share(void *result, void *self, uint64_t address)
@@ -322,7 +336,7 @@ static enum state hook(void)
         wrapped = WRAP(cache_info, on_cache_info);
     if (wrapped && layout.share)
         wrapped = WRAP(share, on_share);
-    if (wrapped && !layout.has_pool_ids && layout.begin_pool && layout.end_pool)
+    if (wrapped && (!layout.has_pool_ids || rescue_is_on) && layout.begin_pool && layout.end_pool)
         wrapped = WRAP(begin_pool, on_begin_pool) && WRAP(end_pool, on_end_pool);
     if (!wrapped)
         spool_warn(

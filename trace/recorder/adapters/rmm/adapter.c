@@ -84,7 +84,8 @@ static word try_growing(struct attempt *attempt, const void *function, struct ar
     pool_call = (struct pool_call){.pool = FRAMEWORK_RMM,
                                    .stage = STAGE_GROWING,
                                    .on_segment = on_segment,
-                                   .constructor = attempt->constructor};
+                                   .constructor = attempt->constructor,
+                                   .least = attempt->size};
     word result = guard_call(function, &arguments);
     end_attempt();
     return result;
