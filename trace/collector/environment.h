@@ -1,6 +1,8 @@
 // What a command's environment needs for the recorder to get in.
 #pragma once
 
+#include <stdint.h>
+
 #include "lib/error.h"
 #include "trace/model/frameworks.h"
 

@@ -114,8 +114,8 @@ REPEAT(cuGraphInstantiateWithFlags, phGraphExec, hGraph, flags)
 ON_STREAM(cuGraphInstantiateWithParams, phGraphExec, hGraph, instantiateParams)
 REPEAT(cuGraphExecKernelNodeSetParams_v2, hGraphExec, hNode, nodeParams)
 REPEAT(cuGraphExecUpdate_v2, hGraphExec, hGraph, resultInfo)
-ON_STREAM(cuGraphUpload, hGraph, hStream)
-ON_STREAM(cuGraphLaunch, hGraph, hStream)
+ON_STREAM(cuGraphUpload, hGraphExec, hStream)
+ON_STREAM(cuGraphLaunch, hGraphExec, hStream)
 
 #if CUDA_VERSION >= 12040
 REPEAT(cuFuncLoad, function)
