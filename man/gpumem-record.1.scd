@@ -6,7 +6,7 @@ gpumem-record - run a command and record its GPU memory
 
 # SYNOPSIS
 
-*gpumem record* [*-o* _TRACE_] [*--access*] [*--sync*] [*--jax-requests*] [*--no-labels*] [*--max-size*=_SIZE_] *--* _COMMAND_...
+*gpumem record* [*-o* _TRACE_] [*--access*] [*--sync*] [*--jax-requests*] [*--no-labels*] [*--rescue*[=_SIZE_]] [*--max-size*=_SIZE_] *--* _COMMAND_...
 
 # DESCRIPTION
 
@@ -41,6 +41,12 @@ trace lacks that layer.
 *--max-size*=_SIZE_
 	Keep the trace within _SIZE_ by thinning its oldest history. The default is 2GiB, and 0 is no limit. Peaks,
 	failures, findings and each line's totals stay. A replay under another strategy or setting is then approximate.
+
+*--rescue*[=_SIZE_]
+	Keep the job alive where a driver call finds no memory: release the idle memory of the process's pools, then give up
+	a reserve of _SIZE_, and make the call again. Each rescue prints a line, and is a warning in the report. The default
+	reserve is 1GiB, or a sixteenth of a smaller GPU, and 0 is none. The job sees that much less free memory, but gets the
+	reserve before any of its requests fails. See rescue.md in the documentation.
 
 *--access*
 	Also record the pointers that each launch, copy and graph uses, and the line of each free, so that stale

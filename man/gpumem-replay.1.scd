@@ -116,6 +116,9 @@ rest of the job fits. See replay.md in the documentation.
 	How often the pool took and returned memory, and the driver calls that this cost; the requests for which it had to
 	wait for the GPU; and the calls that *--retry-outside* made again.
 
+*recorded_rescues*
+	The calls that *record --rescue* saved. The replay releases idle memory where they did.
+
 *recorded*
 	The recording's *outcome* (which may also be *device-assert* or *fault*), *pool*, *strategy*, *config*, *requests*,
 	*peak_requested_bytes* and *peak_reserved_bytes*; its *pid*, *rank*, *gpu*, *gpu_name* and *gpu_uuid*; and the status

@@ -72,7 +72,7 @@ static void follow_outside(const struct pass *pass, struct gpu_report *gpu)
 {
     int64_t outside = 0;
     FOR_EACH (account, gpu->ledger.accounts)
-        outside += pass->pools[account->pool] ? 0 : account->bytes;
+        outside += pass->pools[account->pool] || account->owner == OWNER_RESERVE ? 0 : account->bytes;
     gpu->outside_bytes = MAX(gpu->outside_bytes, (uint64_t)MAX(outside, 0));
 }
 
@@ -87,6 +87,8 @@ static bool visit(void *context, const struct event *event)
         hmput(pass->failure_phases, event->number, phases_path(&gpu->phases));
     else if (event->type == EVENT_PHASE_BEGIN || event->type == EVENT_PHASE_END)
         follow_phase(pass, event);
+    else if (event->type >= EVENT_RESERVE && event->type <= EVENT_RESCUE)
+        rescues_follow(&gpu->rescues, event);
     if (pass->pools[site->pool]) {
         follow_pool(pass, pass->pools[site->pool], event);
         follow_level(gpu, &report->peaks.gpus[site->gpu], event);
@@ -234,6 +236,8 @@ static struct moment **wanted_moments(struct report *report)
             if (moments[i]->event)
                 arrput(wanted, moments[i]);
         }
+        FOR_EACH (group, gpu->gpu ? gpu->rescues.groups : NULL)
+            arrput(wanted, &group->moment);
         FOR_EACH (neighbour, gpu->failed_request.neighbours)
             arrput(wanted, neighbour);
         FOR_EACH (neighbour, gpu->starved_call.neighbours)
@@ -330,6 +334,7 @@ void report_free(struct report *report)
         projection_free(&gpu->projection);
         failing_step_free(&gpu->failing_step);
         growths_free(&gpu->growths);
+        rescues_free(&gpu->rescues);
         attempts_free(&gpu->attempts);
         loops_free(&gpu->loops);
         ledger_free(&gpu->ledger);

@@ -5,6 +5,7 @@
 #include "report/analysis/moment.h"
 #include "report/analysis/phases.h"
 #include "report/analysis/projection.h"
+#include "report/analysis/rescues.h"
 #include "report/analysis/timeline.h"
 #include "report/finding.h"
 #include "trace/follow/failures.h"
@@ -41,6 +42,7 @@ struct gpu_report {
     int64_t stop_us;         // of the first failure that the job did not survive, else of its last event
     struct loops loops;
     struct attempts attempts;
+    struct rescues rescues;
     struct growths growths;
     struct failing_step failing_step;
     struct projection projection;

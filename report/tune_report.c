@@ -292,6 +292,9 @@ static void warn_of_validation(struct tune_report *report)
             count_text(tune->known.skipped_count).text, tune->known.skipped_count > 1 ? "s" : "");
     if (tune->workload.neighbour_failed && candidate_fits(best) && !best->result.failures_passed)
         WARN(report, "a request to another pool failed, and this does not mend that: see gpumem report");
+    if (best->result.rescues)
+        WARN(report, "this counts on --rescue, which saved %s call%s in the recording: see gpumem report",
+             count_text(best->result.rescues).text, best->result.rescues > 1 ? "s" : "");
     if (tune->workload.fault)
         WARN(report, "the recording ended in %s, which no setting mends: see gpumem report",
              tune->workload.fault);

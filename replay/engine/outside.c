@@ -4,6 +4,7 @@
 
 #include "lib/containers.h"
 #include "trace/model/failures.h"
+#include "trace/model/rescue_text.h"
 
 // A library's first call in this process may load more code than it did in the recorded one.
 #define ROOM_FOR_CODE (256 * MIB)
@@ -20,7 +21,8 @@ static void apply(struct outside_memory *outside)
 static void measure(struct outside_memory *outside, uint64_t free_bytes, uint64_t pool_held)
 {
     if (outside->total && free_bytes <= outside->total)
-        outside->bytes = sub_saturating(outside->total - free_bytes, pool_held + outside->others);
+        outside->bytes =
+            sub_saturating(outside->total - free_bytes, pool_held + outside->others + outside->reserve);
 }
 
 typedef bool attempt(struct outside_memory *outside, const struct site *site, uint64_t size);
@@ -190,6 +192,35 @@ static bool follow_failure(struct outside_memory *outside, const struct event *e
     return !starves || reported || follow_starving(outside, event);
 }
 
+// Any call can have the reserve, so it is in the way only where the recording is to be repeated.
+static void follow_reserve(struct outside_memory *outside, const struct event *event)
+{
+    const struct replay_spec *spec = outside->replayed->spec;
+    bool repeats = spec->recorded_settings && !spec->config && !spec->capacity && !spec->pool_limit &&
+                   !spec->headroom && !spec->one_stream;
+    if (!repeats && !spec->until)
+        outside->reserve = event->size;
+    else
+        outside->bytes = sub_saturating(outside->bytes + event->size, outside->held_reserve);
+    outside->held_reserve = event->size;
+}
+
+// Only a replay that is to end at a rescued call tries that call without its rescue.
+static bool follow_rescued(struct outside_memory *outside, const struct event *event)
+{
+    struct replayed_pool *replayed = outside->replayed;
+    if (event->number == replayed->spec->until) {
+        if (event->size && event->free_bytes != UNKNOWN_BYTES)
+            measure(outside, MIN(event->free_bytes, driver_footprint(event->size) - 1), outside->pool_held);
+        return follow_starving(outside, event);
+    }
+    // The pool has just released its own idle memory, which it will have no cause to once there is room.
+    if (event->site->pool == replayed->spec->pool && replayed->released && replayed->result->exact &&
+        !outside->reserve)
+        replayed_release_idle(replayed, 0);
+    return true;
+}
+
 // A real call starts afresh, so it gets back what the recorded one had taken before it failed.
 static void follow_entry(struct outside_memory *outside, const struct event *event)
 {
@@ -223,6 +254,12 @@ bool outside_follow(struct outside_memory *outside, const struct event *event, u
         goes_on = follow_measurement(outside, event);
     else if (event->type == EVENT_FAILURE || event->type == EVENT_LIBRARY_FAILURE)
         goes_on = follow_failure(outside, event, recorded);
+    else if (event->type == EVENT_RESERVE)
+        follow_reserve(outside, event);
+    else if (event->type == EVENT_STARVED)
+        goes_on = follow_rescued(outside, event);
+    else if (event_is_rescue(event))
+        outside->replayed->result->rescues++;
     else if (event->site->pool == outside->replayed->spec->pool && event_segment_change(event))
         follow_segments(outside, event, recorded);
     if (event->type == EVENT_LIBRARY_FAILURE)

@@ -12,7 +12,9 @@ struct outside_memory {
     uint64_t managed;   // the part of that which can live on the host
     uint64_t bytes;     // outside the pool
     uint64_t others;    // held by other processes, where the spec leaves them out
-    const char *entry;  // the library entry point that is running, and `bytes` when it began
+    // The reserve of `record --rescue`, and as much of it as is free in the replay.
+    uint64_t held_reserve, reserve;
+    const char *entry; // the library entry point that is running, and `bytes` when it began
     uint64_t before_entry;
     bool starved; // the last failure was a driver call's
     struct real_handle {

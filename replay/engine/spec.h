@@ -55,6 +55,7 @@ struct run_result {
     uint64_t failures_survived; // that the job went on after, and so does the replay
     uint64_t silent_accesses;   // stale or overrunning, and no fault under this strategy
     uint64_t others_left_out;   // the most that other processes held, where the spec is `alone`
+    uint64_t rescues;           // of the recording, whose flushes the replay repeats
     uint64_t outside_retries;
     bool redid_line;                     // a retry had to start its line again
     uint64_t assumed_need;               // of a failed call that never said how much it needed

@@ -5,6 +5,7 @@
 
 #include "report/remedies/devices.h"
 #include "report/remedies/table.h"
+#include "trace/model/rescue_text.h"
 
 // A failure goes to the first that can explain it.
 #define FINDING_KINDS(ROW)                                                                                   \
@@ -22,6 +23,7 @@
     ROW(out_of_capacity)                                                                                     \
     ROW(allocator_unsupported)                                                                               \
     ROW(fork_after_init)                                                                                     \
+    ROW(rescued)                                                                                             \
     ROW(caught_oom)                                                                                          \
     ROW(deferred_free)                                                                                       \
     ROW(hidden_memory)                                                                                       \
@@ -169,6 +171,9 @@ void context_close(struct finding_context *context, const struct failure *failur
     context->explained[failure == &context->gpu->starved_call] = true;
     finding->failure_event = failure->cause.number;
     finding->of_failed_request = failure == &context->gpu->failed_request;
+    const struct event *refusal = rescues_refusal(&context->gpu->rescues, &failure->cause);
+    if (refusal)
+        FINDING_SAY(finding->evidence, "--rescue could not save it: %s.", rescue_means(refusal).text);
 }
 
 row_id context_settable_pool(const struct finding_context *context)

@@ -1,9 +1,9 @@
 // A call failed for want of memory while a pool held some that it did not need.
 #include <inttypes.h>
 
+#include "report/findings/starving.h"
 #include "report/findings/verdict.h"
 #include "report/remedies/table.h"
-#include "trace/follow/greedy_lines.h"
 #include "trace/model/failures.h"
 
 // The line that took nearly all that was free, where it still holds it.
@@ -16,8 +16,11 @@ static struct greedy_line still_held(struct greedy_line found, const struct fail
     return (struct greedy_line){0};
 }
 
-static const struct pool_state *idlest_pool(const struct failure *failure, uint64_t shortfall)
+const struct pool_state *starving_idle_pool(const struct failure *failure)
 {
+    const struct event *cause = &failure->cause;
+    uint64_t shortfall =
+        cause->size ? MAX(sub_saturating(cause->size, cause->free_bytes), 2 * MIB) : 16 * MIB;
     const struct pool_state *idlest = NULL;
     FOR_EACH (state, failure->moment.pools) {
         uint64_t idle = state->releasable + state->stuck;
@@ -160,18 +163,32 @@ static uint64_t taken_so_far(const struct failure *failure)
     return 0;
 }
 
-static bool diagnose(struct finding_context *context, const struct failure *failure,
-                     struct greedy_line greedy)
+// The call that failed is seldom the last to need memory.
+uint64_t starving_headroom(const struct failure *failure)
+{
+    uint64_t need = outside_oom_need(&failure->cause);
+    return round_up(taken_so_far(failure) + need + MIN(need, GIB) + 16 * MIB, 32 * MIB);
+}
+
+bool starving_offer_room(struct finding_context *context, const struct failure *failure,
+                         const struct pool_state *idle, struct finding *finding)
+{
+    bool keeps = pool_is_sized_once(&context->catalog->pools[idle->pool]);
+    say_pool_state(context->catalog, idle, finding);
+    say_held_lines(context->catalog, "Idle memory pinned by small live blocks", keeps ? NULL : idle->pins,
+                   finding);
+    return (keeps ? offer_size : offer_release)(context, failure, idle, finding);
+}
+
+static bool diagnose(struct finding_context *context, const struct failure *failure, struct greedy_line taker)
 {
     const struct event *cause = &failure->cause;
+    struct greedy_line greedy = still_held(taker, failure);
     bool is_request = failure == &context->gpu->failed_request;
     if (is_request ? !context_is_open(context, failure) : !failure->attempt)
         return true;
-    uint64_t need = outside_oom_need(cause);
-    // The call that failed is seldom the last to need memory.
-    uint64_t headroom = round_up(taken_so_far(failure) + need + MIN(need, GIB) + 16 * MIB, 32 * MIB);
-    const struct pool_state *idle =
-        idlest_pool(failure, cause->size ? MAX(sub_saturating(need, cause->free_bytes), 2 * MIB) : 16 * MIB);
+    uint64_t need = outside_oom_need(cause), headroom = starving_headroom(failure);
+    const struct pool_state *idle = starving_idle_pool(failure);
 
     // A request that its own limit refused would not have been helped by another pool's memory.
     if (is_request && cause->free_bytes > need + 32 * MIB)
@@ -190,20 +207,14 @@ static bool diagnose(struct finding_context *context, const struct failure *fail
         FINDING_SAY(finding->fixes, "make the allocation at %s at least %s smaller", line.text,
                     size_text(headroom).text);
     }
-    if (idle) {
-        bool keeps = pool_is_sized_once(&context->catalog->pools[idle->pool]);
-        say_pool_state(context->catalog, idle, finding);
-        say_held_lines(context->catalog, "Idle memory pinned by small live blocks", keeps ? NULL : idle->pins,
-                       finding);
-        if (!(keeps ? offer_size : offer_release)(context, failure, idle, finding))
-            return false;
-    }
+    if (idle && !starving_offer_room(context, failure, idle, finding))
+        return false;
     pool_size_offer_first(cause, finding);
     const struct library *library = library_named(cause->site->library);
     if (library && library_creator(library, cause->site->entry))
         FINDING_SAY(finding->fixes, "have each thread use %s once at start-up, before the pool has grown",
                     library->name);
-    return true;
+    return starving_offer_rescue(context, failure, idle, taker, finding);
 }
 
 static struct follower watch(const struct finding_context *context, void *evidence)
@@ -221,7 +232,7 @@ static void forget(void *evidence)
 static bool detect(struct finding_context *context, void *evidence)
 {
     const struct failure *call = &context->gpu->starved_call;
-    return diagnose(context, call, still_held(greedy_line_found(evidence), call)) &&
+    return diagnose(context, call, greedy_line_found(evidence)) &&
            diagnose(context, &context->gpu->failed_request, (struct greedy_line){0});
 }
 

@@ -84,6 +84,7 @@ void render_replay_json(FILE *out, const struct catalog *catalog, const struct r
         if (replay->faults_under >> i & 1)
             cJSON_AddItemToArray(faulting, cJSON_CreateString(strategies[i]->name));
     json_count(document, "silent_accesses", result->silent_accesses);
+    json_count(document, "recorded_rescues", result->rescues);
     json_count(document, "outside_retries", result->outside_retries);
     json_count_or_null(document, "assumed_need_bytes", result->assumed_need, result->assumed_need);
     json_count(document, "real_handles", result->real_handles);

@@ -123,6 +123,9 @@ static void print_caveats(FILE *out, const struct replay *replay)
     if (result->failures_survived)
         fprintf(out, "note: failures that the job survived, and this went on past: %s\n",
                 count_text(result->failures_survived).text);
+    if (result->rescues)
+        fprintf(out, "note: calls that `record --rescue` saved, and this saves in the same way: %s\n",
+                count_text(result->rescues).text);
     if (result->from_cut)
         fputs("note: the trace is trimmed, so this starts from the layout and peaks recorded at the cut\n",
               out);

@@ -169,7 +169,9 @@ class NoWorse(RescueCase):
         self.assertEqual(outcomes.keys() - {"refused"}, {"right", "captured"}, outcomes)
         self.assertEqual(sum(outcomes.values()), 200 * 17)
         self.assertGreater(outcomes["right"], 200 * 8)
-        self.assertGreaterEqual(self.query("SELECT count(*) FROM events WHERE type = 'rescue' AND status < 16")[0][0], 200)
+        self.assertGreaterEqual(
+            self.query("SELECT count(*) FROM events WHERE type = 'rescue' AND status < 16")[0][0], 200
+        )
 
 
 if __name__ == "__main__":

@@ -62,7 +62,7 @@ CUresult cuMemGetInfo(size_t *free, size_t *total)
     if (standin_gpu() < 0)
         return CUDA_ERROR_INVALID_CONTEXT;
     *total = standin_capacity();
-    *free = *total - standin_used(standin_gpu()) - standin_setting("STANDIN_OTHERS", 0);
+    *free = *total - standin_used(standin_gpu()) - standin_others(standin_gpu());
     return CUDA_SUCCESS;
 }
 

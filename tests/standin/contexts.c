@@ -81,6 +81,9 @@ CUresult cuDeviceGetName(char *name, int len, CUdevice dev)
 CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice dev)
 {
     memset(uuid, dev, sizeof *uuid);
+    uint64_t machine = standin_machine_id();
+    if (machine)
+        memcpy(uuid, &machine, sizeof machine);
     return CUDA_SUCCESS;
 }
 

@@ -1,7 +1,11 @@
+#include <fcntl.h>
 #include <pthread.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "standin.h"
 
@@ -13,8 +17,40 @@ struct record {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *allocations, *mappings;
-static uint64_t used[STANDIN_MOST_GPUS];
+static uint64_t own_used[STANDIN_MOST_GPUS], *used = own_used;
+// A process's memory stays on it after that has ended.
+static struct machine {
+    uint64_t id, count, used[64][STANDIN_MOST_GPUS];
+} * machine;
 static uint64_t next_address = UINT64_C(0x7f0000000000);
+
+__attribute__((constructor)) static void join_machine(void)
+{
+    const char *path = getenv("STANDIN_MACHINE");
+    if (!path)
+        return;
+    struct stat facts;
+    int file = open(path, O_RDWR | O_CREAT, 0600);
+    if (file < 0 || ftruncate(file, sizeof *machine) != 0 || fstat(file, &facts) != 0 ||
+        (machine = mmap(NULL, sizeof *machine, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)) == MAP_FAILED)
+        abort();
+    close(file);
+    machine->id = facts.st_ino;
+    used = machine->used[__atomic_fetch_add(&machine->count, 1, __ATOMIC_RELAXED)];
+}
+
+uint64_t standin_machine_id(void)
+{
+    return machine ? machine->id : 0;
+}
+
+uint64_t standin_others(int gpu)
+{
+    uint64_t bytes = standin_setting("STANDIN_OTHERS", 0);
+    for (uint64_t i = 0; machine && i < machine->count; i++)
+        bytes += machine->used[i] == used ? 0 : machine->used[i][gpu];
+    return bytes;
+}
 
 static int by_address(const void *a, const void *b)
 {
@@ -65,7 +101,7 @@ static CUresult charge(int64_t bytes)
     int gpu = standin_gpu();
     if (gpu < 0)
         return CUDA_ERROR_INVALID_CONTEXT;
-    if (bytes > 0 && used[gpu] + (uint64_t)bytes + standin_setting("STANDIN_OTHERS", 0) > standin_capacity())
+    if (bytes > 0 && used[gpu] + (uint64_t)bytes + standin_others(gpu) > standin_capacity())
         return CUDA_ERROR_OUT_OF_MEMORY;
     used[gpu] += (uint64_t)bytes;
     return CUDA_SUCCESS;

@@ -32,7 +32,7 @@ int nvmlDeviceGetHandleByUUID(const char *uuid, uintptr_t *device)
 
 static int list(uintptr_t device, unsigned *count, struct process *processes)
 {
-    uint64_t own = standin_used((int)device - 1), others = standin_setting("STANDIN_OTHERS", 0);
+    uint64_t own = standin_used((int)device - 1), others = standin_others((int)device - 1);
     *count = 0;
     if (own)
         processes[(*count)++] =

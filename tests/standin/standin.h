@@ -6,6 +6,7 @@
 //   STANDIN_GPUS=N                 (default 1)
 //   STANDIN_MIG=1                  each GPU is a MIG instance
 //   STANDIN_OTHERS=BYTES           held by another process
+//   STANDIN_MACHINE=FILE           processes that name it share their GPUs, which are nobody else's
 //   STANDIN_FAIL=SYMBOL:N:STATUS   the Nth call of that function fails so
 //   STANDIN_LOG=FILE               gets the name of every call
 #pragma once
@@ -61,6 +62,10 @@ CUresult standin_leave(CUpti_CallbackId id, const char *name, const void *parame
 int standin_gpu(void);
 uint64_t standin_capacity(void);
 uint64_t standin_used(int gpu);
+// What other processes hold.
+uint64_t standin_others(int gpu);
+// 0 with no STANDIN_MACHINE.
+uint64_t standin_machine_id(void);
 // Memory that no allocation shows, on the current GPU. Negative gives it back.
 CUresult standin_charge(int64_t bytes);
 // Gives an address or a handle for `size` bytes, of which `cost` are on the current GPU.

@@ -39,7 +39,8 @@ static struct collector *create(char *spool_path)
     collector->collection = (struct collection){.spool_path = spool_path,
                                                 .symbols = symbols_create(),
                                                 .installed = HEAP_NEW(struct installed_files),
-                                                .lines = &collector->lines, .rescues = &collector->rescues,
+                                                .lines = &collector->lines,
+                                                .rescues = &collector->rescues,
                                                 .own = process_identity_own()};
     return collector;
 }

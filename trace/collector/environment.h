@@ -11,7 +11,7 @@ struct recording_modes {
     bool access; // record the pointers that work uses
     bool no_labels;
     bool rescue;
-    uint64_t reserve; // for a rescue, or RESERVE_DEFAULT
+    uint64_t reserve;               // for a rescue, or RESERVE_DEFAULT
     bool requests[FRAMEWORK_COUNT]; // its `requests_flag` was given
 };
 

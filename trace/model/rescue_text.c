@@ -1,10 +1,28 @@
 #include "trace/model/rescue_text.h"
 
+#include <cuda.h>
+#include <string.h>
+
+#include "lib/array.h"
 #include "lib/text.h"
 
 bool event_is_rescue(const struct event *event)
 {
     return event->type == EVENT_RESCUE && event->status < UNRESCUED;
+}
+
+bool call_is_repeatable(const char *call)
+{
+#define REPEAT(name, ...) #name,
+#define ON_STREAM(name, ...) #name,
+#define ON_DEFAULT(name, ...) #name,
+    static const char *const symbols[] = {
+#include "trace/model/repeatable_calls.inc"
+    };
+    for (size_t i = 0; call && i < COUNT_OF(symbols); i++)
+        if (text_starts(symbols[i], call) && strcspn(symbols[i], "_") == strlen(call))
+            return true;
+    return false;
 }
 
 struct line_text rescue_subject(const struct catalog *catalog, const struct event *event)

@@ -40,6 +40,7 @@ namespace Native
 struct NativeCachingAllocator : CUDAAllocator {
     ALLOCATOR_METHODS(override);
     void tell(Action action, uint64_t address, size_t size);
+    void release_idle();
 
     bool initialised = false;
     double fraction = 1;
@@ -72,7 +73,9 @@ uint64_t NativeCachingAllocator::allocate(size_t size)
         tell(FREE_COMPLETED, address, sizes[address]);
     pending.clear();
     CUdeviceptr address = 0;
-    if (cuMemAlloc(&address, segment_for(size)) != CUDA_SUCCESS) {
+    auto grows = [&] { return cuMemAlloc(&address, segment_for(size)) == CUDA_SUCCESS; };
+    // STANDIN_RETRIES has it release its idle memory and try again, as the real one does.
+    if (!grows() && !(std::getenv("STANDIN_RETRIES") && pool == PoolId{} && (release_idle(), grows()))) {
         size_t free_bytes = 0, total = 0;
         cuMemGetInfo(&free_bytes, &total);
         tell(OOM, free_bytes, size);
@@ -87,6 +90,13 @@ uint64_t NativeCachingAllocator::allocate(size_t size)
 }
 
 void NativeCachingAllocator::emptyCache(EMPTY_CACHE_PARAMETER)
+{
+    if (std::getenv("STANDIN_CANNOT_EMPTY"))
+        throw std::runtime_error("captures_underway.empty()");
+    release_idle();
+}
+
+void NativeCachingAllocator::release_idle()
 {
     for (auto address : idle) {
         tell(SEGMENT_FREE, address, segment_for(sizes[address]));

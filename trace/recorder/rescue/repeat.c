@@ -19,22 +19,23 @@
 #define TWELFTH(a, b, c, d, e, f, g, h, i, j, k, twelfth, ...) twelfth
 #define EACH(F, ...)                                                                                         \
     TWELFTH(__VA_ARGS__, EACH_11, EACH_10, EACH_9, EACH_8, EACH_7, EACH_6, EACH_5, EACH_4, EACH_3, EACH_2,   \
-            EACH_1, )(F, __VA_ARGS__)
+            EACH_1, )                                                                                        \
+    (F, __VA_ARGS__)
 
-// <cuda.h> declares only the newest version of a call, so the signature comes from CUPTI's parameters. It also
-// turns names into versioned ones, so each is pasted at once.
+// <cuda.h> declares only the newest version of a call, so the signature comes from CUPTI's parameters. It
+// also turns names into versioned ones, so each is pasted at once.
 #define VALUE(member) given->member
 #define TYPE(member) __typeof__(given->member)
 #define DEFINE(repeater, parameters, ...)                                                                    \
     static CUresult repeater(void *function, const void *untyped)                                            \
     {                                                                                                        \
         const parameters *given = untyped;                                                                   \
-        return ((CUresult (*)(EACH(TYPE, __VA_ARGS__)))function)(EACH(VALUE, __VA_ARGS__));                  \
+        return ((CUresult(*)(EACH(TYPE, __VA_ARGS__)))function)(EACH(VALUE, __VA_ARGS__));                   \
     }
 #define REPEAT(name, ...) DEFINE(repeat_##name, name##_params, __VA_ARGS__)
 #define ON_STREAM(name, ...) DEFINE(repeat_##name, name##_ptsz_params, __VA_ARGS__)
 #define ON_DEFAULT(name, ...) DEFINE(repeat_##name, name##_ptds_params, __VA_ARGS__)
-#include "trace/recorder/rescue/repeatable.inc"
+#include "trace/model/repeatable_calls.inc"
 #undef REPEAT
 #undef ON_STREAM
 #undef ON_DEFAULT
@@ -52,7 +53,7 @@ static struct repeatable {
     CUresult (*repeat)(void *function, const void *parameters);
     void *function;
 } calls[] = {
-#include "trace/recorder/rescue/repeatable.inc"
+#include "trace/model/repeatable_calls.inc"
 };
 
 // At a failure, another thread may hold the loader's lock and be waiting for this one.

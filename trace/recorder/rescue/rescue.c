@@ -134,8 +134,8 @@ static bool pool_will_retry(const struct spool_event *event)
     return true;
 }
 
-// A pool that is sized once asks for much and settles for less. What other pools gave it, they would never get
-// back, so they give only where it can settle for no less.
+// A pool that is sized once asks for much and settles for less. What other pools gave it, they would never
+// get back, so they give only where it can settle for no less.
 static bool may_flush_for(const struct starved_call *call)
 {
     const struct spool_event *event = &call->event;
@@ -159,7 +159,8 @@ static bool repeats(struct attempt *attempt, enum rescue_outcome means, const ch
     attempt->progress |= freed > 0;
     if (!attempt->call->repeat(attempt->call))
         return false;
-    *attempt = (struct attempt){attempt->call, freed ? means : RESCUED_BY_REPEATING, freed ? pool : NULL, freed};
+    *attempt =
+        (struct attempt){attempt->call, freed ? means : RESCUED_BY_REPEATING, freed ? pool : NULL, freed};
     return true;
 }
 
@@ -178,9 +179,10 @@ static bool try_pools(struct attempt *attempt, int64_t patience_us)
             continue;
         uint64_t before = gpus_free_bytes(event->device);
         // A capture may need the lock of the pool that was entered, so there is no waiting for one.
-        enum rescue_outcome outcome = pool == entered                  ? UNRESCUED_INSIDE_POOL
-                                      : entered && captures_are_open() ? UNRESCUED_CAPTURE
-                                                                       : flush_pool(pool, call->data->context, patience_us);
+        enum rescue_outcome outcome = pool == entered ? UNRESCUED_INSIDE_POOL
+                                      : entered && captures_are_open()
+                                          ? UNRESCUED_CAPTURE
+                                          : flush_pool(pool, call->data->context, patience_us);
         if (outcome != RESCUED_BY_POOL) {
             attempt->outcome = outcome;
             attempt->pool = frameworks[pool].name;
@@ -214,7 +216,8 @@ static bool try_reserve(struct attempt *attempt)
         struct reserve_gift gift = ask_reserves(attempt->call->event.device);
         if (!gift.bytes && !first)
             return false;
-        if (repeats(attempt, gift.from_neighbour ? RESCUED_BY_NEIGHBOUR : RESCUED_BY_RESERVE, NULL, gift.bytes))
+        if (repeats(attempt, gift.from_neighbour ? RESCUED_BY_NEIGHBOUR : RESCUED_BY_RESERVE, NULL,
+                    gift.bytes))
             return true;
     }
 }

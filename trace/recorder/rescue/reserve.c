@@ -93,8 +93,9 @@ static bool hold(int device, uint64_t bytes)
                             : gpus_driver.cuMemRelease(reserve->memory);
     gpus_restore(mode);
     if (status == CUDA_SUCCESS)
-        spool_event(&(struct spool_event){.record.type = EVENT_RESERVE, .device = (int16_t)device, .size = bytes},
-                    NULL, NULL);
+        spool_event(
+            &(struct spool_event){.record.type = EVENT_RESERVE, .device = (int16_t)device, .size = bytes},
+            NULL, NULL);
     meter_end(device, (struct cause){.kind = KIND_PHYSICAL, .call = bytes ? "cuMemCreate" : "cuMemRelease"});
     return status == CUDA_SUCCESS;
 }
@@ -163,8 +164,8 @@ void reserve_take(int device)
 {
     const char *cause = is_wanted(device) ? take(device) : NULL;
     if (cause)
-        spool_warn(false, "--rescue starts with no reserve of %s on GPU %d: %s", size_text(size_on(device)).text,
-                   device, cause);
+        spool_warn(false, "--rescue starts with no reserve of %s on GPU %d: %s",
+                   size_text(size_on(device)).text, device, cause);
 }
 
 void reserve_retake(int device)

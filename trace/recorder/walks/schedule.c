@@ -205,7 +205,8 @@ static COLD bool walk_if_due(void)
 bool walks_poll(void)
 {
     // Code that holds the GIL may count on keeping it.
-    return atomic_load_explicit(&counts.due, memory_order_relaxed) && walker && !gil_is_held() && walk_if_due();
+    return atomic_load_explicit(&counts.due, memory_order_relaxed) && walker && !gil_is_held() &&
+           walk_if_due();
 }
 
 void walks_notice_growth(int64_t bytes)

@@ -1,7 +1,6 @@
 // The driver calls that can find no memory and then leave nothing half done, with their parameters in order.
 // Left out are those that end something, as cuStreamEndCapture does, and those that wait for other ranks, as
 // cuMulticastBindMem does. ON_STREAM and ON_DEFAULT calls have a twin for per-thread default streams.
-// repeat.c includes this twice.
 
 // Memory
 REPEAT(cuMemAlloc_v2, dptr, bytesize)
@@ -27,6 +26,8 @@ REPEAT(cuIpcOpenMemHandle_v2, pdptr, handle, Flags)
 REPEAT(cuIpcOpenEventHandle, phEvent, handle)
 REPEAT(cuMemImportFromShareableHandle, handle, osHandle, shHandleType)
 REPEAT(cuMemPoolImportPointer, ptr_out, pool, shareData)
+REPEAT(cuMemPoolImportFromShareableHandle, pool_out, handle, handleType, flags)
+REPEAT(cuImportExternalSemaphore, extSem_out, semHandleDesc)
 REPEAT(cuImportExternalMemory, extMem_out, memHandleDesc)
 REPEAT(cuExternalMemoryGetMappedBuffer, devPtr, extMem, bufferDesc)
 REPEAT(cuExternalMemoryGetMappedMipmappedArray, mipmap, extMem, mipmapDesc)
