@@ -204,8 +204,8 @@ const struct verb record_verb = {
         "  --sync              wait after each launch, so that a fault on the GPU is pinned on its kernel; slow\n"
         "  --jax-requests      show each of JAX's requests, changing JAX's allocator if it must\n"
         "  --no-labels         do not record what each tensor is, or what keeps it alive\n"
-        "  --rescue[=SIZE]     where a call finds no GPU memory, release the pools' idle memory and then a\n"
-        "                      reserve of SIZE (default: 1GiB), and make the call again\n"
+        "  --rescue[=SIZE]     retry a call that finds no GPU memory; it gets the pools' idle memory,\n"
+        "                      and then a reserve of SIZE (default: 1GiB)\n"
         "  --max-size=SIZE     keep the trace within SIZE by thinning its oldest history (default: 2GiB; 0: no limit)\n",
     .short_options = "+:o:",
     .options = (const struct option[]){{"output", required_argument, NULL, 'o'},

@@ -31,7 +31,7 @@ def parsed(verb):
 
 
 def described(headings):
-    found = re.findall(r"(?:(?<![\w-])-(\w)(?: [A-Z]+)?, )?--([a-z][a-z-]*)(=)?", "\n".join(headings))
+    found = re.findall(r"(?:(?<![\w-])-(\w)(?: [A-Z]+)?, )?--([a-z][a-z-]*)(\[?=)?", "\n".join(headings))
     return {(name, letter, bool(value)) for letter, name, value in found if name != "help"}
 
 

@@ -148,7 +148,7 @@ class NeverWorse(RescueCase):
             option="--rescue=0",
         )
         self.assertEqual(printed, ["True"])
-        ((ended,),) = self.query("SELECT event FROM driver_allocations WHERE kind = 'graph'")
+        ((ended,),) = self.query("SELECT event FROM handles WHERE kind = 'graph'")
         self.assertEqual(self.query("SELECT event > ? FROM events WHERE type = 'segment-free'", ended), [(1,)])
 
     def test_a_call_that_holds_the_gil(self):

@@ -43,8 +43,9 @@ class GpuCase(Case):
     def tearDown(self):
         """GPUMEM_KEEP names a folder for the traces, from which tests/data is refreshed."""
         keep = os.environ.get("GPUMEM_KEEP")
-        if keep and (self.folder / "trace.db").exists():
-            shutil.copy(self.folder / "trace.db", Path(keep) / f"{self._testMethodName.removeprefix('test_')}.db")
+        for trace, suffix in (("trace.db", ".db"), ("plain.db", "_plain.db")):
+            if keep and (self.folder / trace).exists():
+                shutil.copy(self.folder / trace, Path(keep) / (self._testMethodName.removeprefix("test_") + suffix))
 
     def python(self, *arguments):
         return [sys.executable, *arguments]
