@@ -29,12 +29,13 @@ static int run(int count, char **arguments)
 
 const struct verb import_verb = {
     .name = "import",
-    .summary = "make a trace from a PyTorch memory snapshot or an RMM log",
+    .summary = "make a trace from a PyTorch snapshot or profile, or an RMM log",
     .help =
         "usage: gpumem import FILE [-o TRACE]\n\n"
-        "Makes a trace from a snapshot written by torch.cuda.memory._dump_snapshot(), or from the\n"
-        "CSV log of RMM's logging adaptor. The content decides which, and it may be packed with gzip, xz or\n"
-        "zstd. Nothing in a pickle is run. The other verbs take these files too, and import them each time.\n\n"
+        "Makes a trace from a snapshot written by torch.cuda.memory._dump_snapshot(), the page that\n"
+        "trace_plot makes of one, a Chrome trace of torch.profiler with profile_memory=True, or the CSV log\n"
+        "of RMM's logging adaptor. The content decides which, and it may be packed with gzip, xz or zstd.\n"
+        "Nothing in a pickle is run. The other verbs take these files too, and import them each time.\n\n"
         "  -o, --output=TRACE  where to write (default: trace.db); an older trace is kept as TRACE.old\n",
     .short_options = ":o:",
     .options = (const struct option[]){{"output", required_argument, NULL, 'o'}, HELP_OPTION, {0}},

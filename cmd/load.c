@@ -148,7 +148,7 @@ static bool open_run(const char *path, struct trace **trace, struct job *job, st
     const uint8_t *start;
     size_t size;
     bool ok = input_peek(input, &start, &size, error) || FAIL_WITHIN(error, "%s", path);
-    if (ok && !saved_report_recognises(start, size))
+    if (ok && (!saved_report_recognises(start, size) || import_knows_json(start, size)))
         return import_open(input, path, trace, error);
     ok = ok && saved_report_read(input, path, job, error);
     input_close(input);

@@ -147,13 +147,18 @@ bool input_open(const char *path, struct input **input, struct error *error)
     FILE *file = fopen(path, "rbe");
     if (!file)
         return FAIL_ERRNO(error, "cannot read %s", path);
+    return input_adopt(file, input, error) || FAIL_WITHIN(error, "%s", path);
+}
+
+bool input_adopt(FILE *file, struct input **input, struct error *error)
+{
     *input = HEAP_NEW(struct input);
     (*input)->file = file;
     (*input)->most_expansion = MOST_EXPANSION;
     if (read_packed(*input, error) && choose_unpacker(*input, error))
         return true;
     input_close(*input);
-    return FAIL_WITHIN(error, "%s", path);
+    return false;
 }
 
 void input_close(struct input *input)

@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #include "lib/error.h"
 
@@ -10,6 +11,8 @@ struct input;
 
 // Of these, only input_open names the file in its error.
 CHECKED bool input_open(const char *path, struct input **input, struct error *error);
+// Takes the file over, even where it fails.
+CHECKED bool input_adopt(FILE *file, struct input **input, struct error *error);
 void input_close(struct input *input);
 
 // Whether it is a regular file and is not packed, so that others can read it in place.

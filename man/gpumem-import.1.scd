@@ -2,7 +2,7 @@ gpumem-import(1)
 
 # NAME
 
-gpumem-import - make a trace from a PyTorch memory snapshot or an RMM log
+gpumem-import - make a trace from a PyTorch snapshot or profile, or an RMM log
 
 # SYNOPSIS
 
@@ -23,6 +23,14 @@ history is that checkpoint alone. Each device becomes a pool.
 
 A snapshot does not state its empty_cache calls or the pool's limit, so both are inferred. A limit or a capacity
 that was inferred is said so in every report and replay.
+
+The page that torch.cuda.\_memory_viz.trace_plot() writes is read as the snapshot in it. Of several snapshots in one
+file, the last is read. A note says what is missing from a history that was made with skip_actions.
+
+## PyTorch profiles
+
+The Chrome trace of torch.profiler, made with profile_memory=True, and best with with_stack=True. Its totals are exact.
+It has no streams or segments, so the pool's layout is inferred, and each line is the one where a function starts.
 
 ## RMM logs
 

@@ -40,7 +40,7 @@ Colour and progress bars appear only on a terminal.
 	Say what changed between two runs. See *gpumem-diff*(1).
 
 *import*
-	Make a trace from a PyTorch memory snapshot or an RMM log. See *gpumem-import*(1).
+	Make a trace from a PyTorch snapshot or profile, or an RMM log. See *gpumem-import*(1).
 
 *export*
 	Write a trace for another program, for a bug report or for sharing. See *gpumem-export*(1).
@@ -50,7 +50,7 @@ Colour and progress bars appear only on a terminal.
 
 # TRACES
 
-A _TRACE_ is a SQLite file, by default _trace.db_. A verb that reads one also takes a PyTorch snapshot or an RMM log,
+A _TRACE_ is a SQLite file, by default _trace.db_. A verb that reads one also takes a PyTorch snapshot or profile, or an RMM log,
 and any of the three packed with gzip, xz or zstd. A trace that would be overwritten is kept as _TRACE_.old.
 
 # SIZES

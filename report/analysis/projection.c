@@ -228,7 +228,10 @@ static uint64_t still_to_come(const struct failing_step *step, const struct part
 static uint64_t room_of(const struct catalog *catalog, const struct event *cause, uint64_t reserved)
 {
     const struct pool *pool = &catalog->pools[cause->site->pool];
-    uint64_t free_bytes = cause->free_bytes == UNKNOWN_BYTES ? 0 : cause->free_bytes;
+    // What the pool once held and has given back is the least that can have been free.
+    uint64_t free_bytes = cause->free_bytes == UNKNOWN_BYTES
+                              ? MIN(sub_saturating(pool->peak.reserved, reserved), cause->size)
+                              : cause->free_bytes;
     // Where the GPU had room, the pool's own bound is what refused.
     return pool->limit ? MIN(pool->limit, reserved + free_bytes)
                        : reserved + (free_bytes < cause->size + 32 * MIB ? free_bytes : 0);

@@ -2,6 +2,7 @@
 // projection.
 #include "report/findings/verdict.h"
 #include "report/remedies/table.h"
+#include "trace/model/pytorch_rules.h"
 
 static void offer(const struct finding_context *context, row_id id, const char *remedy,
                   struct finding *finding)
@@ -115,7 +116,9 @@ static bool note_waste(struct finding_context *context, row_id id)
     // Thin history fragments less under any setting.
     uint64_t worthwhile =
         MAX(256 * MIB, pool->peak.reserved / (context->catalog->run.trimmed_event ? 5 : 10));
+    // In a profile, what looks like waste may be the caches of streams or graphs.
     if (!id || !text_equal(pool->strategy, "caching") ||
+        text_equal(context->catalog->run.source, PYTORCH_PROFILE) ||
         sub_saturating(pool->peak.reserved, pool->peak.requested) < worthwhile)
         return true;
     const char *likeliest = *remedies_of(pool->framework)->against_fragmentation;

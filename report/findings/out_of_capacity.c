@@ -234,7 +234,7 @@ static bool explain_request(struct finding_context *context, const struct failur
     if (!pool_shows_segments(pool))
         FINDING_SAY(
             finding->fixes,
-            "a log shows neither the pool's size nor the GPU's: try them with gpumem tune --capacity=SIZE");
+            "this file shows neither the pool's size nor the GPU's: try them with gpumem tune --capacity=SIZE");
     if (filling.trouble == TROUBLE_ACTIVATIONS || filling.trouble == TROUBLE_TOO_MUCH)
         shrink_offer(scaling, context->gpu->projection.room, &finding->fixes);
     offer_room(context, failure, filling, finding);

@@ -103,7 +103,7 @@ class Refusals(SnapshotCase):
             (tar(LOG.encode()), "tar archive"),
             (gzip.compress(gzip.compress(self.whole)), "packed twice"),
             (b"\x28\xb5\x2f\xfd\x00\xa8\x09\0\0x", "a window of over 256 MiB"),
-            (b'{"segments": []}', "it is JSON"),
+            (b'{"segments": []}', "it is JSON;"),
             (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         ]
         self.assert_each_refused("import", [*cases, (self.whole, "needs no import")])

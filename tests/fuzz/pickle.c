@@ -4,14 +4,9 @@
 
 static bool parse(struct input *input, struct error *error)
 {
-    struct snapshot snapshot = {0};
-    struct pickle_taker taker = snapshot_taker(&snapshot);
-    struct pickle *pickle;
-    bool loaded = pickle_load(input, &taker, &pickle, error);
-    bool parsed = loaded && snapshot_parse(pickle_root(pickle), &snapshot, error);
-    snapshot_free(&snapshot);
-    if (loaded)
-        pickle_free(pickle);
+    struct snapshot_file file = {0};
+    bool parsed = snapshot_file_read(input, &file, error);
+    snapshot_free(&file.snapshot);
     return parsed;
 }
 

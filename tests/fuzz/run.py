@@ -7,6 +7,7 @@ An input that fails is left in build/fuzz/TARGET/; pass it to build/fuzz/tests/f
 import argparse
 import contextlib
 import gzip
+import json
 import lzma
 import os
 import pickle
@@ -25,6 +26,7 @@ TESTS = Path(__file__).resolve().parent.parent
 sys.path[:0] = [str(TESTS), str(TESTS / "cli")]
 
 from histories import BASE, entry, frames, freed, fresh, oom  # noqa: E402
+from profiles import call, chrome, memory, page  # noqa: E402
 from support import BUILD, DATA, GPUMEM, MIB, ROOT  # noqa: E402
 from test_rmm_log import LOG, log, with_sizes  # noqa: E402
 
@@ -51,7 +53,33 @@ def pickle_seeds(scratch):
         },
     ]
     plain = [pickle.dumps(snapshot, protocol) for snapshot in snapshots for protocol in (2, 5)]
-    return [*plain, gzip.compress(plain[0], mtime=0), lzma.compress(plain[0], preset=0)]
+    skipping = [
+        pickle.dumps({"segments": [segment], "device_traces": [[e for e in step * 2 if skipped not in e["action"]]]})
+        for skipped in ("requested", "completed", "free_", "segment_free", "segment_alloc")
+    ]
+    return [*plain, *skipping, plain[3] * 2, gzip.compress(plain[0], mtime=0), lzma.compress(plain[0], preset=0)]
+
+
+def page_seeds(scratch):
+    first, second = pickle_seeds(scratch)[1:4:2]
+    others = [lzma.decompress(path.read_bytes())[:300] for path in sorted((DATA / "files").glob("*.xz"))]
+    return [page(first).encode(), page(first, second).encode(), page(first).encode("utf-16"), *others]
+
+
+def profile_seeds(scratch):
+    calls = [
+        call("a.py(1): f", 0, 9),
+        call("torch/nn/x.py(2): g", 1, 4),
+        call("aten::mm", 1, 3, **{"Sequence number": 5}),
+    ]
+    calls.append(call("autograd::engine::evaluate_function: Mm", 4, 6, tid=2, **{"Sequence number": 5}))
+    plain = [memory(2, 0, 20, 23, 42), memory(5, 20, -2, 21, 42, tid=2), memory(6, 0, -20, 1, 42)]
+    plain += [memory(7, 0, 30, 31, 32), memory(8, 0, 90, 31, 32, name="[OutOfMemory]")]
+    paged = [memory(1, 0, 3, 3, 20), memory(2, 3, 30, 33, 40), memory(3, 3, -30, 3, 40), memory(4, 40, 1, 4, 22)]
+    unseen = [memory(1, 0, 4, 4, 20), memory(2, 0, 4, 9, 20), memory(3, 8, -2, 7, 40), memory(4, 4, 1, 2, 2, device=1)]
+    about = {"deviceProperties": [{"id": 0, "name": "G", "totalGlobalMem": 10**9}], "distributedInfo": {"rank": 1}}
+    texts = [chrome(calls + plain, **about), chrome(paged), chrome(unseen), json.dumps(plain)]
+    return [re.sub(r"\n *", "", text).encode() for text in texts]
 
 
 def csv_seeds(scratch):
@@ -105,6 +133,8 @@ TARGETS = {
     "size": (size_seeds, 64, 100_000),
     "csv": (csv_seeds, 2048, 3000),
     "pickle": (pickle_seeds, 4096, 5000),
+    "page": (page_seeds, 4096, 1000),
+    "profile": (profile_seeds, 4096, 1000),
     "trace": (trace_seeds, 65536, 500),
     "spool": (spool_seeds, 65536, 300),
 }

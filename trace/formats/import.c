@@ -1,62 +1,27 @@
 #include "trace/formats/import.h"
 
-#include <string.h>
-
 #include "lib/array.h"
 #include "lib/files.h"
 #include "lib/text.h"
+#include "trace/formats/other_files.h"
 
-static const struct importer own_traces = {
-    .one = "an SQLite file", .plural = "its own traces", .recognises = trace_recognises};
+static const struct importer own_traces = {.files = "its own traces", .recognises = trace_recognises};
 
-// The first row that knows a file's start decides. One with no importer is what people bring by mistake.
-static const struct file_kind {
-    const struct importer *importer;
-    const char *magic, *advice;
-    size_t offset;
-    bool lists_importers;
-} kinds[] = {
-    {&own_traces},
-    {.magic = "PK\3\4",
-     "it is a zip archive, such as torch.save or a spreadsheet writes",
-     .lists_importers = true},
-    {.magic = "{", "it is JSON", .lists_importers = true},
-    {.magic = "BZh", "it is packed with bzip2; unpack it first"},
-    {.magic = "ustar", "it is a tar archive; take the file out of it first", .offset = 257},
-    {.magic = "\x1f\x8b", "it is packed twice; unpack it first"},
-    {.magic = "version https://git-lfs",
-     "it is a Git LFS pointer; fetch the file itself with `git lfs pull`"},
-    {&snapshot_importer},
-    {&rmm_importer},
-};
+static const struct importer *const importers[] = {&own_traces, &snapshot_importer, &snapshot_page_importer,
+                                                   &profiler_importer, &rmm_importer};
 
-static bool knows(const struct file_kind *kind, const uint8_t *start, size_t size)
+static const struct importer *importer_for(const uint8_t *start, size_t size)
 {
-    if (kind->importer)
-        return kind->importer->recognises(start, size);
-    size_t length = strlen(kind->magic);
-    return size >= kind->offset + length && !memcmp(start + kind->offset, kind->magic, length);
+    for (size_t i = 0; i < COUNT_OF(importers); i++)
+        if (importers[i]->recognises(start, size))
+            return importers[i];
+    return NULL;
 }
 
-static bool refuse(const struct file_kind *kind, struct error *error)
+bool import_knows_json(const uint8_t *start, size_t size)
 {
-    size_t left = 0;
-    for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        left += kinds[i].importer != NULL;
-    char any[256] = "", all[512] = "gpumem takes ";
-    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        if (!kinds[i].importer)
-            continue;
-        left--;
-        text_append(any, sizeof any, "%s%s", kinds[i].importer->one, left > 1 ? ", " : left ? " or " : "");
-        text_append(all, sizeof all, "%s%s", kinds[i].importer->plural,
-                    left > 1 ? ", "
-                    : left   ? " and "
-                             : ", plain or packed with gzip, xz or zstd");
-    }
-    return !kind                   ? FAIL(error, "it is not %s: %s", any, all)
-           : kind->lists_importers ? FAIL(error, "%s; %s", kind->advice, all)
-                                   : FAIL(error, "%s", kind->advice);
+    const struct other_file *other = other_file_of(start, size);
+    return (other && other->advice) || profiler_importer.recognises(start, size);
 }
 
 static bool choose(struct input *input, const struct importer **chosen, struct error *error)
@@ -67,10 +32,22 @@ static bool choose(struct input *input, const struct importer **chosen, struct e
         return false;
     if (!size)
         return FAIL(error, "it is empty");
-    for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (knows(&kinds[i], start, size))
-            return (*chosen = kinds[i].importer) || refuse(&kinds[i], error);
-    return refuse(NULL, error);
+    const struct other_file *other = other_file_of(start, size);
+    if (other && other->advice)
+        return FAIL(error, "it is %s; %s", other->what, other->advice);
+    *chosen = importer_for(start, size);
+    // A log is known by a few common words, which a file of a known kind may have too.
+    if (*chosen && !(other && *chosen == &rmm_importer))
+        return true;
+    char all[512] = "";
+    for (size_t i = 0; i < COUNT_OF(importers); i++)
+        text_append(all, sizeof all, "%s%s",
+                    !i                            ? ""
+                    : i + 1 < COUNT_OF(importers) ? ", "
+                                                  : " and ",
+                    importers[i]->files);
+    return FAIL(error, "it is %s; gpumem takes %s, plain or packed with gzip, xz or zstd",
+                other ? other->what : "not an SQLite file, a pickle or a log", all);
 }
 
 bool import_choose(struct input *input, const char *path, const struct importer **chosen, struct error *error)

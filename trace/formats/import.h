@@ -6,14 +6,17 @@
 #include "trace/store/writer.h"
 
 struct importer {
-    const char *name;         // stored as the trace's source
-    const char *one, *plural; // its files, in messages
+    const char *name;  // stored as the trace's source
+    const char *files; // in messages
     bool (*recognises)(const uint8_t *start, size_t size);
     // Null for a trace, which needs no import.
     bool (*import)(struct input *input, struct writer *writer, struct error *error);
 };
 
-extern const struct importer snapshot_importer, rmm_importer;
+extern const struct importer snapshot_importer, snapshot_page_importer, profiler_importer, rmm_importer;
+
+// Whether this JSON is of a kind that is imported, or refused by its name.
+bool import_knows_json(const uint8_t *start, size_t size);
 
 // Takes nothing from the input. Where no importer reads it, the error says what it is or what would be read.
 CHECKED bool import_choose(struct input *input, const char *path, const struct importer **chosen,

@@ -12,6 +12,9 @@
 // Marks, in an event's text, a restored segment that serves small requests.
 #define PYTORCH_SMALL_MARK "small"
 
+// The source of a trace that was made from torch.profiler's, which shows no streams or private pools.
+#define PYTORCH_PROFILE "pytorch-profile"
+
 // The segment that a request of this size gets when the cache has no block for it.
 static inline uint64_t pytorch_segment_size(uint64_t size, uint64_t large_segment)
 {

@@ -1,7 +1,7 @@
 // Reads a table as editors and spreadsheets save it, one line at a time.
 #pragma once
 
-#include "trace/formats/rmm_log/decoder.h"
+#include "lib/decoder.h"
 
 struct csv {
     struct input *input;

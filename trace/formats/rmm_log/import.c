@@ -220,8 +220,7 @@ static bool import(struct input *input, struct writer *writer, struct error *err
 
 const struct importer rmm_importer = {
     .name = "rmm-log",
-    .one = "a log",
-    .plural = "RMM logs (CSV)",
+    .files = "RMM logs (CSV)",
     .recognises = rmm_recognises,
     .import = import,
 };

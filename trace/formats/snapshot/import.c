@@ -4,178 +4,50 @@
 #include <string.h>
 
 #include "lib/containers.h"
+#include "lib/size.h"
 #include "lib/text.h"
 #include "trace/formats/import.h"
-#include "trace/model/pytorch_rules.h"
 
-enum {
-    PROCESS = 1
-};
-
-struct conversion {
-    struct writer *writer;
-    const struct snapshot *snapshot;
+struct describer {
     struct frame_reader frames;
-    row_id gpu, pool;
+    bool has_frames;
 };
 
-static row_id site_for(struct conversion *conversion, const struct entry *entry, enum kind kind,
-                       bool restored)
+static void describe(void *context, const struct entry *entry, struct site *site)
 {
-    struct site site = {.process = PROCESS,
-                        .gpu = conversion->gpu,
-                        .pool = conversion->pool,
-                        .stream = entry->stream,
-                        .private_pool = entry->private_pool,
-                        .kind = kind,
-                        .restored = restored};
-    frames_read(&conversion->frames, entry->frames, &site);
+    struct describer *describer = context;
+    frames_read(&describer->frames, entry->frames, site);
     // In a Python program, the thread with no Python frames is autograd's.
-    site.backward |= kind == KIND_REQUEST && !restored && conversion->snapshot->has_frames &&
-                     !pickle_length(entry->frames);
-    return writer_site(conversion->writer, site);
-}
-
-static struct address_key place_of(const struct conversion *conversion, const struct entry *entry)
-{
-    return (struct address_key){.address = entry->address, .process = PROCESS, .space = conversion->gpu};
-}
-
-static void write_plain(struct conversion *conversion, struct event event)
-{
-    writer_event(conversion->writer, site_for(conversion, &(struct entry){0}, KIND_NONE, false), event);
-}
-
-static void write_checkpoint(struct conversion *conversion, const struct history *history)
-{
-    struct writer *writer = conversion->writer;
-    FOR_EACH (segment, history->segments)
-        writer_event(writer, site_for(conversion, segment, KIND_NONE, true),
-                     (struct event){.type = segment->expandable ? EVENT_SEGMENT_MAP : EVENT_SEGMENT_ALLOCATE,
-                                    .address = segment->address,
-                                    .size = segment->size,
-                                    .text = segment->small ? PYTORCH_SMALL_MARK : NULL});
-    FOR_EACH (block, history->first_blocks) {
-        const struct entry *entry = &block->entry;
-        row_id site = site_for(conversion, entry, KIND_REQUEST, true);
-        writer_allocate(writer, place_of(conversion, entry), site, 0, entry->size);
-        if (block->extent > round_up(entry->size, PYTORCH_BLOCK_STEP))
-            writer_event(
-                writer, site,
-                (struct event){.type = EVENT_EXTENT, .address = entry->address, .size = block->extent});
-    }
-    FOR_EACH (block, history->first_blocks)
-        if (block->pending)
-            writer_free(writer, place_of(conversion, &block->entry), 0, 0);
-}
-
-static void write_entry(struct conversion *conversion, const struct entry *entry, int64_t time_us)
-{
-    struct writer *writer = conversion->writer;
-    struct event event = {.type = entry->type, .time_us = time_us, .size = entry->size};
-    switch (entry->type) {
-    case EVENT_ALLOCATE:
-        writer_allocate(writer, place_of(conversion, entry), site_for(conversion, entry, KIND_REQUEST, false),
-                        time_us, entry->size);
-        break;
-    case EVENT_FREE:
-        writer_free(writer, place_of(conversion, entry), 0, time_us);
-        break;
-    case EVENT_COMPLETE:
-        writer_release(writer, place_of(conversion, entry), 0, time_us);
-        break;
-    case EVENT_FAILURE:
-        event.free_bytes = entry->address;
-        writer_event(writer, site_for(conversion, entry, KIND_REQUEST, false), event);
-        break;
-    default:
-        event.address = entry->address;
-        writer_event(writer, site_for(conversion, entry, KIND_NONE, false), event);
-    }
-}
-
-static void write_notes(struct conversion *conversion, const struct history *history)
-{
-    struct writer *writer = conversion->writer;
-    if (!arrlen(history->entries))
-        writer_note(writer, PROCESS, false,
-                    "GPU %d has no history in the snapshot, so its figures are those of that one moment",
-                    history->device);
-    else if (arrlen(history->segments))
-        writer_note(writer, PROCESS, false,
-                    "GPU %d's history starts mid-run, so an earlier peak would not show", history->device);
-    if (history->lowest_limit)
-        writer_note(
-            writer, PROCESS, false,
-            "a request failed while GPU %d had room, so a pool limit of %s was inferred (the true one is below %s)",
-            history->device, size_text(history->lowest_limit).text,
-            size_text(history->highest_limit + 1).text);
-    if (history->inferred_capacity)
-        writer_note(
-            writer, PROCESS, false,
-            "GPU %d ran out of memory, so the %s that the pool could reach was inferred as its capacity",
-            history->device, size_text(history->inferred_capacity).text);
-}
-
-static bool write_history(struct conversion *conversion, struct history *history, struct error *error)
-{
-    struct writer *writer = conversion->writer;
-    history_rewind(history);
-    history_infer(history, conversion->snapshot->settings);
-    conversion->gpu = writer_gpu(writer, PROCESS, history->device);
-    conversion->pool = writer_pool(writer, conversion->gpu, FRAMEWORK_PYTORCH);
-    writer_catalog(writer)->gpus[conversion->gpu].total_bytes = MIN(history->inferred_capacity, SIZE_LARGEST);
-    write_notes(conversion, history);
-    if (conversion->snapshot->settings && *conversion->snapshot->settings)
-        write_plain(conversion,
-                    (struct event){.type = EVENT_SETTINGS, .text = conversion->snapshot->settings});
-    write_checkpoint(conversion, history);
-
-    size_t implied = 0;
-    int64_t time_us = 0;
-    for (size_t i = 0;; i++) {
-        for (; implied < arrlenu(history->implied) && history->implied[implied].before == i; implied++)
-            write_plain(conversion, (struct event){.type = history->implied[implied].type,
-                                                   .time_us = time_us,
-                                                   .size = history->implied[implied].size});
-        if (i == arrlenu(history->entries))
-            return true;
-        time_us = MAX(time_us, history->entries[i].time_us - writer_catalog(writer)->run.started_us);
-        write_entry(conversion, &history->entries[i], time_us);
-        if (writer_full(writer) && !writer_commit(writer, error))
-            return false;
-    }
+    site->backward |= site->kind == KIND_REQUEST && !site->restored && describer->has_frames &&
+                      !pickle_length(entry->frames);
 }
 
 static bool write_snapshot(struct snapshot *snapshot, struct writer *writer, struct error *error)
 {
-    struct catalog *catalog = writer_catalog(writer);
-    arrput(catalog->processes, (struct process){.rank = -1});
-    FOR_EACH (history, snapshot->histories)
-        if (arrlen(history->entries) &&
-            (!catalog->run.started_us || history->entries->time_us < catalog->run.started_us))
-            catalog->run.started_us = history->entries->time_us;
-    struct conversion conversion = {.writer = writer, .snapshot = snapshot, .frames.writer = writer};
-    bool ok = true;
-    FOR_EACH (history, snapshot->histories)
-        if (ok && (arrlen(history->segments) || arrlen(history->entries)))
-            ok = write_history(&conversion, history, error);
-    hmfree(conversion.frames.steps);
-    hmfree(conversion.frames.known);
+    FOR_EACH (history, snapshot->histories) {
+        if (arrlen(history->segments) && !arrlen(history->entries))
+            writer_note(writer, HISTORY_PROCESS, false,
+                        "GPU %d has no history in the snapshot, so its figures are those of that one moment",
+                        history->device);
+        history_mend_and_rewind(history, writer);
+    }
+    struct describer describer = {{writer}, snapshot->has_frames};
+    bool ok =
+        histories_write(snapshot->histories, (struct process){.rank = -1},
+                        &(struct history_source){describe, &describer, snapshot->settings}, writer, error);
+    hmfree(describer.frames.steps);
+    hmfree(describer.frames.known);
     return ok;
 }
 
-static bool import(struct input *input, struct writer *writer, struct error *error)
+bool snapshot_import(struct input *input, struct writer *writer, struct error *error)
 {
-    struct pickle *pickle;
-    struct snapshot snapshot = {0};
-    struct pickle_taker taker = snapshot_taker(&snapshot);
-    bool loaded = pickle_load(input, &taker, &pickle, error);
-    bool ok = loaded && snapshot_parse(pickle_root(pickle), &snapshot, error) &&
-              write_snapshot(&snapshot, writer, error);
-    snapshot_free(&snapshot);
-    if (loaded)
-        pickle_free(pickle);
+    struct snapshot_file file = {0};
+    bool ok = snapshot_file_read(input, &file, error);
+    if (ok && *file.remark)
+        writer_note(writer, HISTORY_PROCESS, file.incomplete, "%s", file.remark);
+    ok = ok && write_snapshot(&file.snapshot, writer, error);
+    snapshot_free(&file.snapshot);
     return ok;
 }
 
@@ -192,8 +64,7 @@ static bool recognises(const uint8_t *start, size_t size)
 
 const struct importer snapshot_importer = {
     .name = "pytorch-snapshot",
-    .one = "a pickle",
-    .plural = "PyTorch memory snapshots (pickles)",
+    .files = "PyTorch memory snapshots (pickles)",
     .recognises = recognises,
-    .import = import,
+    .import = snapshot_import,
 };

@@ -4,7 +4,7 @@
 #include "trace/formats/snapshot/snapshot.h"
 
 enum {
-    MOST_DEVICES = 256,
+    FIRST_ITEMS = 64,
     MOST_LISTS = 2 * MOST_DEVICES,
     // A pickle can use one list many times, so its size is no bound on these.
     MOST_PARTS = 1 << 22,
@@ -142,6 +142,7 @@ static bool parse_entry(const struct snapshot *snapshot, pickle_value value, str
         .frames = pickle_get(value, "frames"),
     };
     entry.expandable = entry.type == EVENT_SEGMENT_MAP || entry.type == EVENT_SEGMENT_UNMAP;
+    entry.asked = entry_releases(&entry) && frames_call(entry.frames, "empty_cache");
     read_pool(pickle_get(value, "pool_id"), &entry);
     if (!read_number(value, entry.type == EVENT_FAILURE ? "device_free" : "addr", SIZE_UNLIMITED / 2,
                      &entry.address, error) ||
@@ -174,6 +175,8 @@ static bool take(void *context, pickle_value list, pickle_value item, int64_t *t
         arrput(snapshot->gathered, (struct gathered){list});
         gathered = &arrlast(snapshot->gathered);
     }
+    if (gathered->items < FIRST_ITEMS && pickle_get(item, "category"))
+        snapshot->of_profiler = true;
     struct error unused;
     size_t before = arrlenu(gathered->entries);
     if (!parse_entry(snapshot, item, &gathered->entries, &unused))
@@ -181,11 +184,6 @@ static bool take(void *context, pickle_value list, pickle_value item, int64_t *t
     gathered->items++;
     *token = arrlenu(gathered->entries) > before ? TOKEN(gathered - snapshot->gathered, before) : NO_ENTRY;
     return true;
-}
-
-struct pickle_taker snapshot_taker(struct snapshot *snapshot)
-{
-    return (struct pickle_taker){take, snapshot, sizeof(struct entry)};
 }
 
 static bool parse_history(pickle_value list, struct snapshot *snapshot, struct history *history,
@@ -206,13 +204,17 @@ static bool parse_history(pickle_value list, struct snapshot *snapshot, struct h
     return count_parts(snapshot, arrlenu(history->entries), error);
 }
 
-bool snapshot_parse(pickle_value root, struct snapshot *snapshot, struct error *error)
+static bool parse(pickle_value root, struct snapshot *snapshot, struct error *error)
 {
     // torch.cuda.memory_snapshot() gives the segments alone.
     pickle_value segments = pickle_type(root) == PICKLE_LIST ? root : pickle_get(root, "segments");
     pickle_value traces = pickle_get(root, "device_traces");
     if (pickle_type(segments) != PICKLE_LIST || gathered_from(snapshot, segments))
         return FAIL(error, "it is a pickle, but no PyTorch memory snapshot: it has no list of 'segments'");
+    if (snapshot->of_profiler)
+        return FAIL(error,
+                    "it is what PyTorch's profile_plot writes, which has no true figures for the pool; "
+                    "save the same profile with export_chrome_trace(\"trace.json\")");
     if ((traces && pickle_type(traces) != PICKLE_LIST) || pickle_length(traces) > MOST_DEVICES ||
         gathered_from(snapshot, traces))
         return FAIL(error, "its 'device_traces' is no list of devices");
@@ -231,18 +233,24 @@ bool snapshot_parse(pickle_value root, struct snapshot *snapshot, struct error *
     return true;
 }
 
+bool snapshot_read(struct input *input, struct snapshot *snapshot, struct error *error)
+{
+    struct pickle *pickle;
+    if (!pickle_load(input, &(struct pickle_taker){take, snapshot, sizeof(struct entry)}, &pickle, error))
+        return false;
+    snapshot->pickle = pickle;
+    return parse(pickle_root(pickle), snapshot, error);
+}
+
 void snapshot_free(struct snapshot *snapshot)
 {
-    FOR_EACH (history, snapshot->histories) {
-        arrfree(history->segments);
-        hmfree(history->blocks);
-        arrfree(history->first_blocks);
-        arrfree(history->entries);
-        arrfree(history->implied);
-    }
+    FOR_EACH (history, snapshot->histories)
+        history_free(history);
     FOR_EACH (gathered, snapshot->gathered)
         if (!gathered->borrowed)
             arrfree(gathered->entries);
     arrfree(snapshot->histories);
     arrfree(snapshot->gathered);
+    if (snapshot->pickle)
+        pickle_free(snapshot->pickle);
 }

@@ -29,6 +29,7 @@ struct pickle_taker {
     size_t item_bytes; // the memory that each takes
 };
 
+// Leaves what follows the pickle in the input.
 CHECKED bool pickle_load(struct input *input, const struct pickle_taker *taker, struct pickle **pickle,
                          struct error *error);
 void pickle_free(struct pickle *pickle);

@@ -315,14 +315,16 @@ static bool run(struct machine *machine)
     if (arrlen(machine->stack) != 1)
         return damaged(machine);
     machine->pickle->root = machine->stack[0];
-    return input_finish(machine->input, machine->error);
+    input_skip(machine->input, (size_t)(machine->at - machine->start));
+    return true;
 }
 
 bool pickle_load(struct input *input, const struct pickle_taker *taker, struct pickle **pickle,
                  struct error *error)
 {
     *pickle = pickle_create();
-    struct machine machine = {.pickle = *pickle, .taker = taker, .input = input, .error = error};
+    struct machine machine = {
+        .pickle = *pickle, .taker = taker, .input = input, .error = error, .last_taken = input_offset(input)};
     bool loaded = run(&machine);
     arrfree(machine.stack);
     arrfree(machine.memo);

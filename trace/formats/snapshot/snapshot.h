@@ -3,43 +3,10 @@
 // not state, and write it all forwards.
 #pragma once
 
+#include <stdio.h>
+
+#include "trace/formats/history/history.h"
 #include "trace/formats/snapshot/pickle.h"
-#include "trace/store/writer.h"
-
-struct entry {
-    enum event_type type;
-    bool expandable, small; // of a segment
-    bool pool_known;
-    uint64_t address, size, stream, private_pool;
-    int64_t time_us;
-    pickle_value frames;
-};
-
-// A request that is in use, or freed and waiting for other streams.
-struct live_block {
-    uint64_t key; // its address
-    struct entry entry;
-    bool pending;
-    uint64_t extent; // with its unsplit tail; 0 where unknown
-};
-
-// An event that the history implies, placed before one of its entries.
-struct implied {
-    size_t before;
-    enum event_type type;
-    uint64_t size;
-};
-
-struct history {
-    int device;
-    struct entry *segments;          // by address; the mapped runs of an expandable one are separate
-    struct live_block *blocks;       // a map of the final ones
-    struct live_block *first_blocks; // those at the start, by address
-    struct entry *entries;           // a failure's address is the device's free memory
-    struct implied *implied;         // in order
-    uint64_t inferred_capacity;
-    uint64_t lowest_limit, highest_limit; // the bounds of the last limit inferred
-};
 
 // The entries that were taken from one of the pickle's lists while it loaded.
 struct gathered {
@@ -50,22 +17,36 @@ struct gathered {
 };
 
 struct snapshot {
+    struct pickle *pickle;
     struct gathered *gathered;
     size_t parts; // blocks, segments, and entries that are used twice
     struct history *histories;
     const char *settings;
     bool has_frames;
+    bool of_profiler; // its segments are made up, and its last device is the host
 };
 
-struct pickle_taker snapshot_taker(struct snapshot *snapshot);
-CHECKED bool snapshot_parse(pickle_value root, struct snapshot *snapshot, struct error *error);
+// Reads the next pickle. Where that is whole but is no snapshot, this fails with `pickle` set. Free the
+// snapshot either way.
+CHECKED bool snapshot_read(struct input *input, struct snapshot *snapshot, struct error *error);
 void snapshot_free(struct snapshot *snapshot);
 
-// Takes the segments and blocks back to the start, and gives each entry the private pool of its segment.
-void history_rewind(struct history *history);
+// The last snapshot of a file, which may hold several pickles.
+struct snapshot_file {
+    struct snapshot snapshot;
+    char remark[768]; // about the others
+    bool incomplete;
+};
 
-// Call after rewinding.
-void history_infer(struct history *history, const char *settings);
+CHECKED bool snapshot_file_read(struct input *input, struct snapshot_file *file, struct error *error);
+CHECKED bool snapshot_import(struct input *input, struct writer *writer, struct error *error);
+
+// Writes the pickles that a page of PyTorch's viewer holds.
+CHECKED bool page_extract(struct input *input, FILE *out, struct error *error);
+
+// Rewinds a history. It makes up for the actions that PyTorch was told to skip, or leaves out what cannot be
+// known without them, and notes which.
+void history_mend_and_rewind(struct history *history, struct writer *writer);
 
 struct frame_reader {
     struct writer *writer;

@@ -19,3 +19,20 @@ struct decoder {
 // Makes sure of text that has not been taken. There is none at the end of the file.
 CHECKED bool decoder_fill(struct decoder *decoder, struct input *input, struct error *error);
 void decoder_free(struct decoder *decoder);
+
+// Takes one byte of the text, or EOF.
+CHECKED static inline bool decoder_next(struct decoder *decoder, struct input *input, int *byte,
+                                        struct error *error)
+{
+    if (decoder->at == decoder->size && !decoder_fill(decoder, input, error))
+        return false;
+    *byte = decoder->at < decoder->size ? (unsigned char)decoder->text[decoder->at++] : EOF;
+    return true;
+}
+
+// The start of a file as far as it is ASCII, in any of these encodings, to know the file's kind by.
+struct text_start {
+    char text[16384];
+};
+
+struct text_start decoder_preview(const uint8_t *start, size_t size);

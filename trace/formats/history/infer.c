@@ -1,27 +1,17 @@
 // A history has no entry for empty_cache and none for the pool's limit. Both leave marks.
 #include "lib/containers.h"
 #include "lib/text.h"
-#include "trace/formats/snapshot/snapshot.h"
+#include "trace/formats/history/history.h"
 #include "trace/model/pytorch_rules.h"
 
 // The driver cannot hand out quite all that it calls free.
 #define DRIVER_MARGIN (32 * MIB)
 
-static bool releases(const struct entry *entry)
-{
-    return entry->type == EVENT_SEGMENT_FREE || entry->type == EVENT_SEGMENT_UNMAP;
-}
-
-static bool grows(const struct entry *entry)
-{
-    return entry->type == EVENT_SEGMENT_ALLOCATE || entry->type == EVENT_SEGMENT_MAP;
-}
-
 static uint64_t after(uint64_t reserved, const struct entry *entry)
 {
-    return grows(entry)      ? reserved + entry->size
-           : releases(entry) ? sub_saturating(reserved, entry->size)
-                             : reserved;
+    return entry_grows(entry)      ? reserved + entry->size
+           : entry_releases(entry) ? sub_saturating(reserved, entry->size)
+                                   : reserved;
 }
 
 static uint64_t reserved_at_start(const struct history *history)
@@ -41,7 +31,7 @@ static uint64_t segment_for(const struct entry *request)
 static const struct entry *miss_at(const struct history *history, size_t at)
 {
     size_t end = at;
-    while (end < arrlenu(history->entries) && end < at + 64 && grows(&history->entries[end]))
+    while (end < arrlenu(history->entries) && end < at + 64 && entry_grows(&history->entries[end]))
         end++;
     const struct entry *request = end < arrlenu(history->entries) ? &history->entries[end] : NULL;
     return request && (request->type == EVENT_FAILURE || (request->type == EVENT_ALLOCATE && end > at))
@@ -75,8 +65,7 @@ static enum verdict judge(const struct history *history, const struct release *r
 {
     const struct entry *request = miss_at(history, release->end);
     // The allocator never retries during a graph's capture.
-    if (!request || request->private_pool ||
-        frames_call(history->entries[release->start].frames, "empty_cache"))
+    if (!request || request->private_pool || history->entries[release->start].asked)
         return BY_PROGRAM;
     if (request->type == EVENT_FAILURE)
         return BY_ALLOCATOR;
@@ -96,9 +85,9 @@ static void infer_releases(struct history *history, const char *settings)
     bool ran_out = false, empties = false;
     for (size_t i = 0; i < arrlenu(history->entries); i++) {
         const struct entry *entry = &history->entries[i];
-        if (releases(entry) && arrlen(found) && arrlast(found).end == i)
+        if (entry_releases(entry) && arrlen(found) && arrlast(found).end == i)
             arrlast(found).end++;
-        else if (releases(entry))
+        else if (entry_releases(entry))
             arrput(found, ((struct release){.start = i, .end = i + 1, .reserved_before = reserved}));
         reserved = after(reserved, entry);
         peak = MAX(peak, reserved);
@@ -143,13 +132,14 @@ static void infer_limits(struct history *history)
     for (size_t i = 0; i < arrlenu(history->entries); i++) {
         const struct entry *entry = &history->entries[i];
         uint64_t lowest = 0, highest = UINT64_MAX;
-        if (entry->type == EVENT_FAILURE && entry->address >= segment_for(entry) + DRIVER_MARGIN) {
+        uint64_t free_bytes = entry->address == UNKNOWN_BYTES ? 0 : entry->address;
+        if (entry->type == EVENT_FAILURE && free_bytes >= segment_for(entry) + DRIVER_MARGIN) {
             highest = reserved + segment_for(entry) - 1;
             lowest = reserved;
         } else if (entry->type == EVENT_FAILURE) {
             history->inferred_capacity =
-                MAX(history->inferred_capacity, reserved + MIN(entry->address, segment_for(entry) - 1));
-        } else if (grows(entry)) {
+                MAX(history->inferred_capacity, reserved + MIN(free_bytes, segment_for(entry) - 1));
+        } else if (entry_grows(entry)) {
             // The limit is tested with an ordinary segment's size even where pages are mapped.
             const struct entry *request = miss_at(history, i);
             lowest = reserved + (entry->expandable && request ? segment_for(request) : entry->size);
@@ -177,6 +167,7 @@ static int by_position(const void *a, const void *b)
 void history_infer(struct history *history, const char *settings)
 {
     infer_releases(history, settings);
-    infer_limits(history);
+    if (!history->requests_only)
+        infer_limits(history);
     ARRAY_SORT(history->implied, by_position);
 }

@@ -1,5 +1,5 @@
 #include "lib/containers.h"
-#include "trace/formats/snapshot/snapshot.h"
+#include "trace/formats/history/history.h"
 #include "trace/model/pytorch_rules.h"
 
 static uint64_t end_of(const struct entry *entry)
@@ -26,12 +26,19 @@ static size_t search(const struct history *history, uint64_t address)
     return low;
 }
 
+const struct entry *history_segment_at(const struct history *history, uint64_t address)
+{
+    size_t at = search(history, address);
+    return at < arrlenu(history->segments) && history->segments[at].address <= address
+               ? &history->segments[at]
+               : NULL;
+}
+
 static void inherit_pool(const struct history *history, struct entry *entry)
 {
-    size_t at = search(history, entry->address);
-    if (!entry->pool_known && at < arrlenu(history->segments) &&
-        history->segments[at].address <= entry->address)
-        entry->private_pool = history->segments[at].private_pool;
+    const struct entry *segment = entry->pool_known ? NULL : history_segment_at(history, entry->address);
+    if (segment)
+        entry->private_pool = segment->private_pool;
 }
 
 static void remove_range(struct history *history, uint64_t start, uint64_t end)

@@ -1,4 +1,4 @@
-#include "trace/formats/rmm_log/decoder.h"
+#include "lib/decoder.h"
 
 #include <errno.h>
 #include <string.h>
@@ -72,4 +72,15 @@ void decoder_free(struct decoder *decoder)
 {
     if (decoder->encoding && decoder->encoding->name)
         iconv_close(decoder->converter);
+}
+
+struct text_start decoder_preview(const uint8_t *start, size_t size)
+{
+    struct text_start preview;
+    size_t length = 0;
+    for (size_t i = 0; i < size && length < sizeof preview.text - 1; i++)
+        if (start[i] && start[i] < 0x80 && (length || start[i] > ' '))
+            preview.text[length++] = (char)start[i];
+    preview.text[length] = '\0';
+    return preview;
 }
