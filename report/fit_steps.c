@@ -67,7 +67,7 @@ static bool keeps_growing(struct trace *trace, const struct loops *loops, const 
 {
     struct growths growths;
     struct followers followers = {0};
-    followers_add(&followers, growths_start(&growths, loops, attempts));
+    followers_add(&followers, growths_start(&growths, loops, attempts, NULL));
     bool ok = followers_pass(&followers, trace, error);
     growths_finish(&growths);
     FOR_EACH (growth, growths.all)

@@ -157,6 +157,7 @@ static struct failure failure_of(const struct report *report, const struct faile
 static void settle_failures(struct pass *pass, struct gpu_report *gpu)
 {
     loops_finish(&gpu->loops);
+    lows_finish(&gpu->lows);
     attempts_finish(&gpu->attempts);
     gpu->failed_request = failure_of(pass->report, gpu->attempts.request);
     gpu->starved_call = failure_of(pass->report, gpu->attempts.call);
@@ -211,6 +212,7 @@ static bool first_pass(struct trace *trace, const struct report_options *options
         arrput(pass.gpus_of[catalog->gpus[gpu].process], gpu);
         followers_add(&followers, loops_start(&report->gpus[gpu].loops, report->tree, gpu));
         followers_add(&followers, attempts_start(&report->gpus[gpu].attempts, &report->gpus[gpu].loops));
+        followers_add(&followers, lows_start(&report->gpus[gpu].lows, report->tree, gpu));
     }
     bool ok = followers_pass(&followers, trace, error);
     usage_finish(&report->usage);
@@ -286,7 +288,7 @@ static bool second_pass(struct trace *trace, struct report *report, struct error
     followers_add(&followers, contents);
     struct gpu_report *gpus = report->gpus + 1, *end = report->gpus + arrlen(report->gpus);
     for (struct gpu_report *gpu = gpus; gpu < end; gpu++) {
-        followers_add(&followers, growths_start(&gpu->growths, &gpu->loops, &gpu->attempts));
+        followers_add(&followers, growths_start(&gpu->growths, &gpu->loops, &gpu->attempts, &gpu->lows));
         followers_add(&followers, failing_step_start(&gpu->failing_step, &gpu->attempts));
     }
     struct finding_context *contexts = findings_start(trace, report, &followers, error);
@@ -337,6 +339,7 @@ void report_free(struct report *report)
         rescues_free(&gpu->rescues);
         attempts_free(&gpu->attempts);
         loops_free(&gpu->loops);
+        lows_free(&gpu->lows);
         ledger_free(&gpu->ledger);
         phases_free(&gpu->phases);
         contents_free(&gpu->at_peak);

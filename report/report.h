@@ -43,6 +43,7 @@ struct gpu_report {
     struct loops loops;
     struct attempts attempts;
     struct rescues rescues;
+    struct lows lows;
     struct growths growths;
     struct failing_step failing_step;
     struct projection projection;

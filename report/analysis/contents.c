@@ -135,7 +135,7 @@ struct follower contents_start(const struct call_tree *tree, const struct module
         arrput(taker->by_gpu[(*contents)->gpu], (struct taking){*contents});
         taker->last_event = MAX(taker->last_event, (*contents)->event);
     }
-    return (struct follower){follow, taker};
+    return (struct follower){follow, taker, .skips = SKIPS_FREES};
 }
 
 void contents_finish(struct follower follower)

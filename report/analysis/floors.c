@@ -60,11 +60,36 @@ void floors_follow(struct floors *floors, int32_t source, const struct event *ev
     *made = (struct holding){made->bytes + event->size, made->count + 1};
 }
 
-// The first window may hold the warm-up. With many windows one may stand still, as what is kept can come in
-// lumps.
+// With many windows one may stand still, as what is kept can come in lumps.
+static int windows_to_a_rise(int count)
+{
+    return count < MOST_WINDOWS - 2 ? 1 : 2;
+}
+
+static bool may_rise(const struct floors *floors, const struct lows *lows, size_t source)
+{
+    struct low_bounds bounds[MOST_WINDOWS];
+    bool counts = true, bytes = true;
+    for (int i = 1, before = 1 - windows_to_a_rise(floors->windows); i < floors->windows; i++, before++) {
+        bounds[i] = lows_between(lows, source, start_of(floors, i), start_of(floors, i + 1));
+        counts &= before < 1 || bounds[i].at_most.count > bounds[before].at_least.count;
+        bytes &= before < 1 || bounds[i].at_most.bytes > bounds[before].at_least.bytes;
+    }
+    return counts || bytes;
+}
+
+bool floors_may_rise(const struct floors *floors, const struct lows *lows)
+{
+    for (size_t source = 0; source < floors->count; source++)
+        if (may_rise(floors, lows, source))
+            return true;
+    return false;
+}
+
+// The first window may hold the warm-up.
 static bool rises_steadily(const uint64_t *values, int count)
 {
-    int reach = count < MOST_WINDOWS - 2 ? 1 : 2, last = count - 1;
+    int reach = windows_to_a_rise(count), last = count - 1;
     for (int i = count == FEWEST_TELLING_TURNS ? 0 : 1; i + reach <= last; i++)
         if (values[i + reach] <= values[i])
             return false;

@@ -27,6 +27,8 @@ struct floors {
 // Over the loop's first `turns` turns, up to the event `end`.
 void floors_start(struct floors *floors, const struct loop *loop, uint64_t turns, int64_t end,
                   size_t sources);
+// False where the lows show that no source can have risen steadily.
+bool floors_may_rise(const struct floors *floors, const struct lows *lows);
 // Before each event, with what each source holds. False once the loop is over.
 bool floors_reach(struct floors *floors, int64_t event, const struct holding *held);
 // After a birth or a free.

@@ -24,6 +24,7 @@ struct suspicion {
 
 struct growth_search {
     const struct loops *loops;
+    const struct lows *lows;
     const struct call_tree *tree;
     const struct site **sources;
     bool *followed;       // by source
@@ -108,7 +109,7 @@ static bool follow(void *state, const struct event *event)
     reach(search, event->number);
     for (ptrdiff_t i = 0; event->number == search->failure_event && i < arrlen(search->sources); i++)
         search->at_failure[i] = search->held[i].bytes;
-    if (!event->allocation || event->type == EVENT_COMPLETE)
+    if (!event->allocation)
         return true;
     int32_t source = call_site_of(search->tree, event->allocation->site)->source;
     if (!search->followed[source])
@@ -134,8 +135,14 @@ static bool follow(void *state, const struct event *event)
 
 static void watch(struct growth_search *search, const struct loop *loop, uint64_t turns, int64_t end)
 {
-    if (turns >= FEWEST_TELLING_TURNS)
-        floors_start(arraddnptr(search->watched, 1), loop, turns, end, arrlenu(search->sources));
+    if (turns < FEWEST_TELLING_TURNS)
+        return;
+    struct floors floors;
+    floors_start(&floors, loop, turns, end, arrlenu(search->sources));
+    if (floors_may_rise(&floors, search->lows))
+        arrput(search->watched, floors);
+    else
+        free(floors.sources);
 }
 
 // A full GPU ends growth as surely as a cache's bound does, so a loop is also judged up to its first failure.
@@ -175,13 +182,14 @@ static bool can_leak(const struct call_tree *tree, const struct site *site)
 }
 
 struct follower growths_start(struct growths *growths, const struct loops *loops,
-                              const struct attempts *attempts)
+                              const struct attempts *attempts, const struct lows *lows)
 {
     const struct call_tree *tree = loops->search.tree;
     const struct site **sources = tree->gpus[loops->gpu].sources;
     size_t count = arrlenu(sources) + 1;
     struct growth_search *search = HEAP_NEW(struct growth_search);
     *search = (struct growth_search){loops,
+                                     lows,
                                      tree,
                                      sources,
                                      heap_zeroed(count, sizeof(bool)),
@@ -200,7 +208,7 @@ struct follower growths_start(struct growths *growths, const struct loops *loops
     for (ptrdiff_t i = 0; i < MIN(arrlen(busiest), MOST_WATCHED_LOOPS); i++)
         watch_loop(search, busiest[i], attempts);
     arrfree(busiest);
-    return (struct follower){follow, search, loops->gpu};
+    return (struct follower){search->watched ? follow : NULL, search, loops->gpu, SKIPS_COMPLETIONS};
 }
 
 // A loop that does little but make what it keeps fills a list: weights, a cache for each layer, a data set.

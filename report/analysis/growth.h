@@ -1,8 +1,8 @@
 // What the steps of a GPU's loops leave behind, in number or in size, without levelling off.
 #pragma once
 
+#include "report/analysis/lows.h"
 #include "trace/follow/attempts.h"
-#include "trace/follow/holdings.h"
 
 // What the allocations from one stack came to.
 struct growing_source {
@@ -33,8 +33,9 @@ struct growths {
     struct growth_search *search;
 };
 
+// `lows` may be null.
 struct follower growths_start(struct growths *growths, const struct loops *loops,
-                              const struct attempts *attempts);
+                              const struct attempts *attempts, const struct lows *lows);
 // After the last event.
 void growths_finish(struct growths *growths);
 void growths_free(struct growths *growths);

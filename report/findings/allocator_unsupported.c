@@ -17,7 +17,7 @@ static bool follow(void *context, const struct event *event)
 
 static struct follower watch(const struct finding_context *context, void *evidence)
 {
-    return (struct follower){follow, evidence};
+    return (struct follower){follow, evidence, .skips = SKIPS_LIVES};
 }
 
 static void forget(void *evidence)

@@ -77,7 +77,7 @@ static struct follower watch(const struct finding_context *context, void *eviden
 {
     struct history *history = evidence;
     history->pool = context_settable_pool(context);
-    return (struct follower){history->pool ? follow : NULL, history};
+    return (struct follower){history->pool ? follow : NULL, history, .skips = SKIPS_LIVES};
 }
 
 static void forget(void *evidence)

@@ -67,16 +67,28 @@ static bool follow(void *evidence, const struct event *event)
     return true;
 }
 
+static bool uses_many_streams(const struct finding_context *context, row_id pool)
+{
+    const struct site *first = NULL;
+    FOR_EACH (site, context->gpu->sites) {
+        if ((*site)->pool == pool && first && (*site)->stream != first->stream)
+            return true;
+        first = !first && (*site)->pool == pool ? *site : first;
+    }
+    return false;
+}
+
 static struct follower watch(const struct finding_context *context, void *evidence)
 {
     struct stream_evidence *found = evidence;
     found->catalog = context->catalog;
     FOR_EACH (id, catalog_pools_on(context->catalog, context->gpu->gpu)) {
         const struct pool *pool = &context->catalog->pools[*id];
-        if (remedies_of(pool->framework)->new_stream && pool->peak.reserved >= worthwhile_for(pool))
+        if (remedies_of(pool->framework)->new_stream && pool->peak.reserved >= worthwhile_for(pool) &&
+            uses_many_streams(context, *id))
             arrput(found->growths, (struct stream_growth){.pool = *id});
     }
-    return (struct follower){found->growths ? follow : NULL, found};
+    return (struct follower){found->growths ? follow : NULL, found, .skips = SKIPS_FREES};
 }
 
 static void forget(void *evidence)

@@ -135,7 +135,7 @@ static bool follow(void *state, const struct event *event)
 struct follower attempts_start(struct attempts *attempts, struct loops *loops)
 {
     *attempts = (struct attempts){loops};
-    return (struct follower){follow, attempts, loops->gpu};
+    return (struct follower){follow, attempts, loops->gpu, SKIPS_FREES | SKIPS_COMPLETIONS};
 }
 
 // In a model's job the innermost loop that runs it; in any other, the outermost has the most to go by.

@@ -36,7 +36,7 @@ struct follower failures_start(struct trace_failures *failures, const struct cat
     *failures = (struct trace_failures){catalog, heap_zeroed(arrlenu(catalog->gpus), sizeof *failures->gpus)};
     for (size_t i = 0; i < arrlenu(catalog->gpus); i++)
         failures->gpus[i].failed_us = INT64_MAX;
-    return (struct follower){follow, failures};
+    return (struct follower){follow, failures, .skips = SKIPS_LIVES};
 }
 
 void failures_mark(const struct trace_failures *failures, struct marks *marks)

@@ -5,16 +5,27 @@
 
 #include "trace/store/reader.h"
 
+// Nearly all events are these, so a follower names those that tell it nothing. Once no follower wants any,
+// they are not even read.
+enum {
+    SKIPS_BIRTHS = 1 << EVENT_ALLOCATE,
+    SKIPS_FREES = 1 << EVENT_FREE,
+    SKIPS_COMPLETIONS = 1 << EVENT_COMPLETE,
+    SKIPS_LIVES = SKIPS_BIRTHS | SKIPS_FREES | SKIPS_COMPLETIONS,
+};
+
 struct follower {
     event_visitor *follow; // returns false once it wants no more
     void *state;
     row_id gpu; // it gets that GPU's events alone; 0 for all events
+    unsigned skips;
 };
 
 // Followers get each event in the order in which they were added, those of all events first.
 struct followers {
     struct follower **by_gpu;
-    size_t active;
+    size_t active, wanting_lives;
+    int64_t last_other; // the last event told that was no part of a life
 };
 
 // One with no function is left out.

@@ -41,7 +41,7 @@ static bool follow(void *state, const struct event *event)
     bool born = event->type == EVENT_ALLOCATE;
     if (born && event->site->kind == KIND_REQUEST)
         count_weight(loops, event, site->activity);
-    if (!site->marks_steps || event->type == EVENT_COMPLETE)
+    if (!site->marks_steps)
         return true;
     if (born || event->type == EVENT_DROPPED) {
         site->first_event = site->first_event ? site->first_event : event->number;
@@ -65,7 +65,7 @@ static bool follow(void *state, const struct event *event)
 struct follower loops_start(struct loops *loops, const struct call_tree *tree, row_id gpu)
 {
     *loops = (struct loops){gpu, .search.tree = tree};
-    return (struct follower){follow, loops, gpu};
+    return (struct follower){follow, loops, gpu, SKIPS_COMPLETIONS};
 }
 
 bool loop_runs_model(const struct loop *loop)

@@ -136,7 +136,7 @@ struct follower usage_start(struct usage *usage, const struct catalog *catalog)
                             .sites = heap_zeroed(arrlenu(catalog->sites), sizeof *usage->sites),
                             .gpus = heap_zeroed(arrlenu(catalog->gpus), sizeof *usage->gpus)};
     list_tallies(usage, catalog);
-    return (struct follower){follow, usage};
+    return (struct follower){follow, usage, .skips = SKIPS_FREES};
 }
 
 void usage_finish(struct usage *usage)
