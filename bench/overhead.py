@@ -1,8 +1,8 @@
-"""What recording costs a launch-bound training loop, beside its peers.
+"""What recording costs a loop of loops.py, beside its peers.
 
-Each way is a live copy of the loop. They take turns on one core, so that all meet the same noise, and each is compared
-with the plain copies round by round. Copies of one way differ by a few points, as their memory lies differently, so
-name a way several times.
+Each way is some live copies of the loop. They take turns on one core, so that all meet the same noise, and each is
+compared with the plain copies round by round. Copies of one way differ by a few points, as their memory lies
+differently, so a fair figure needs several.
 """
 
 import argparse
@@ -12,49 +12,36 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
+from pathlib import Path
 
+from loops import LOOPS
 
-def loop(with_history: bool, backward_thread: bool) -> None:
-    """Times two steps for each line on standard input, and prints the shorter."""
-    import torch
-
-    if with_history:
-        torch.cuda.memory._record_memory_history(stacks="python", max_entries=1_000_000)
-    torch.autograd.set_multithreading_enabled(backward_thread)
-    with torch.device("cuda"):
-        blocks = (torch.nn.TransformerEncoderLayer(128, 4, 512, batch_first=True) for _ in range(12))
-        model, inputs = torch.nn.Sequential(*blocks), torch.randn(8, 64, 128)
-    optimizer = torch.optim.AdamW(model.parameters())
-
-    def timed_step() -> float:
-        began = time.perf_counter()
-        optimizer.zero_grad()
-        model(inputs).mean().backward()
-        optimizer.step()
-        torch.cuda.synchronize()
-        return time.perf_counter() - began
-
-    timed_step()
-    core = max(os.sched_getaffinity(0))
-    for thread in os.listdir("/proc/self/task") if backward_thread else ["0"]:
-        os.sched_setaffinity(int(thread), [core])
-    while sys.stdin.readline():
-        print("seconds", min(timed_step(), timed_step()), flush=True)
+WARM_UP_ROUNDS = 3
+RECORD_FLAGS = ["no-labels", "rescue", "jax-requests", "access", "sync"]
+Copy = tuple[str, "subprocess.Popen[str]"]
 
 
 def command_for(way: str, options: argparse.Namespace, output: str) -> list[str]:
-    plain = [sys.executable, __file__, "--loop", *(["thread"] if options.backward_thread else [])]
-    record = [options.gpumem, "record", "-o", output]
+    plain = [sys.executable, str(Path(__file__).with_name("loops.py")), options.loop]
+    plain += ["backward-thread"] * options.backward_thread
     return {
         "plain": plain,
-        "record": [*record, *plain],
-        "access": [*record, "--access", *plain],
-        "sync": [*record, "--sync", *plain],
+        "record": [options.gpumem, "record", "-o", output, "--", *plain],
+        **{flag: [options.gpumem, "record", "-o", output, f"--{flag}", "--", *plain] for flag in RECORD_FLAGS},
         "history": [*plain, "history"],
         "nsys": ["nsys", "profile", "--cuda-memory-usage=true", "--resolve-symbols=false", "-o", output, *plain],
         "sanitizer": ["compute-sanitizer", *plain],
     }[way]
+
+
+def start(options: argparse.Namespace, folder: str) -> list[Copy]:
+    ways = ["plain", *options.ways] * options.copies
+    commands = [command_for(way, options, f"{folder}/{index}") for index, way in enumerate(ways)]
+    pipe, same_hashes = subprocess.PIPE, {**os.environ, "PYTHONHASHSEED": "0"}
+    return [
+        (way, subprocess.Popen(line, stdin=pipe, stdout=pipe, text=True, env=same_hashes))
+        for way, line in zip(ways, commands)
+    ]
 
 
 def take_turn(copy: "subprocess.Popen[str]") -> float:
@@ -67,40 +54,40 @@ def take_turn(copy: "subprocess.Popen[str]") -> float:
     raise SystemExit(f"{copy.args!r} ended early")
 
 
-def compare(options: argparse.Namespace, folder: str) -> None:
-    ways = options.ways if "plain" in options.ways else ["plain", *options.ways]
-    commands = [command_for(way, options, f"{folder}/{index}") for index, way in enumerate(ways)]
-    copies = [subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) for line in commands]
+def compare(copies: list[Copy], rounds: int) -> None:
     seconds: list[list[float]] = [[] for _ in copies]
-    for copy in copies:
-        take_turn(copy)
-    for _ in range(options.rounds):
+    for _ in range(WARM_UP_ROUNDS + rounds):
         for index in random.sample(range(len(copies)), len(copies)):
-            seconds[index].append(take_turn(copies[index]))
-    plain = [statistics.mean(turns) for turns in zip(*(own for way, own in zip(ways, seconds) if way == "plain"))]
-    added = [100 * statistics.median(mine / base for mine, base in zip(own, plain)) - 100 for own in seconds]
+            seconds[index].append(take_turn(copies[index][1]))
+    turns = [(way, own[WARM_UP_ROUNDS:]) for (way, _), own in zip(copies, seconds)]
+    plain = [statistics.mean(round_) for round_ in zip(*(own for way, own in turns if way == "plain"))]
+    added: dict[str, list[float]] = {}
+    for way, own in turns:
+        added.setdefault(way, []).append(100 * statistics.median(a / b for a, b in zip(own, plain)) - 100)
     print(f"a plain step takes {statistics.median(plain) * 1e3:.1f} ms")
-    for way in dict.fromkeys(ways):
-        own = [percent for name, percent in zip(ways, added) if name == way]
-        print(f"{way:10} {statistics.mean(own):+7.1f}%, from {min(own):+.1f} to {max(own):+.1f}", flush=True)
-    for copy in copies:
-        copy.communicate()
+    for way, percents in added.items():
+        print(f"{way:12} {statistics.mean(percents):+7.1f}%, from {min(percents):+.1f} to {max(percents):+.1f}")
+
+
+def parse(arguments: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--backward-thread", action="store_true", help="as PyTorch has by default")
+    parser.add_argument("--copies", type=int, default=6, help="of each way")
+    parser.add_argument("--rounds", type=int, default=40)
+    parser.add_argument("gpumem")
+    parser.add_argument("loop", choices=LOOPS)
+    parser.add_argument("ways", nargs="+", choices=["record", *RECORD_FLAGS, "history", "nsys", "sanitizer"])
+    return parser.parse_args(arguments)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--backward-thread", action="store_true", help="as PyTorch has by default")
-    parser.add_argument("gpumem")
-    parser.add_argument("rounds", type=int)
-    parser.add_argument(
-        "ways", nargs="+", choices=["plain", "record", "access", "sync", "history", "nsys", "sanitizer"]
-    )
+    options = parse(sys.argv[1:])
     with tempfile.TemporaryDirectory() as traces:
-        compare(parser.parse_args(), traces)
+        copies = start(options, traces)
+        compare(copies, options.rounds)
+        for _, copy in copies:
+            copy.communicate()
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--loop"]:
-        loop("history" in sys.argv, "thread" in sys.argv)
-    else:
-        main()
+    main()
