@@ -1,14 +1,35 @@
 #include "replay/replay.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "cmd/conditions.h"
 #include "cmd/open.h"
+#include "lib/heap.h"
+#include "lib/text.h"
 #include "replay/plugin.h"
+#include "replay/unknowns.h"
 #include "report/render/render.h"
 
 struct settings {
     struct replay_options options;
     bool json;
+    char *pasted; // the value of PyTorch's variable, where --config has that whole line
 };
+
+// Takes the line as `tune` prints it, or as it stands in a script. Null for any other text.
+static char *pasted_settings(const char *line)
+{
+    static const char *const variables[] = {"PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF", NULL};
+    line += strspn(line, " \t");
+    if (text_starts(line, "export ") || text_starts(line, "unset "))
+        line = strchr(line, ' ') + strspn(strchr(line, ' '), " ");
+    if (!text_starts_any(line, variables))
+        return NULL;
+    const char *value = line + strcspn(line, "=");
+    value += strspn(value, "=\"'");
+    return heap_format("%.*s", (int)strcspn(value, "\"'"), value);
+}
 
 static bool take(void *context, int option, const char *value, struct error *error)
 {
@@ -20,7 +41,9 @@ static bool take(void *context, int option, const char *value, struct error *err
         options->strategy = value;
         return plugin_is_path(value) || strategy_named(value, &strategy, error);
     case 'c':
-        options->config = value;
+        free(settings->pasted);
+        settings->pasted = pasted_settings(value);
+        options->config = settings->pasted ? settings->pasted : value;
         return true;
     case 'l':
         return cli_size(value, &options->pool_limit, error);
@@ -69,18 +92,35 @@ static bool open_chosen(char **paths, const struct replay_options *options, stru
     return ok;
 }
 
+// Another allocator owes nothing to the recorded one's release or settings.
+static bool find_unknowns(struct trace *trace, struct replay *replay, struct error *error)
+{
+    const struct gpumem_strategy *recorded, *replayed = replay->spec.strategy;
+    const struct pool *pool = &trace_catalog(trace)->pools[replay->spec.pool];
+    return !replayed || !strategy_named(pool->strategy, &recorded, error) ||
+           recorded->settings != replayed->settings ||
+           unknowns_find(trace, replay->spec.pool, &replay->unknowns, error);
+}
+
 static int run(int count, char **arguments)
 {
     struct settings settings = {.options = {.rank = -1, .gpu = -1}};
     char **paths = cli_trace_operands(&replay_verb, cli_parse(&replay_verb, count, arguments, &settings));
+    // The variable's new value takes the place of the recorded one.
+    if (settings.pasted && !settings.options.strategy)
+        settings.options.strategy = caching_strategy.name;
     struct error error;
     struct trace *trace;
-    if (!open_chosen(paths, &settings.options, &trace, &error))
+    if (!open_chosen(paths, &settings.options, &trace, &error)) {
+        free(settings.pasted);
         return cli_fail(&error);
+    }
     struct replay replay;
-    bool ok = replay_run(trace, &settings.options, &replay, &error);
+    bool ok = replay_run(trace, &settings.options, &replay, &error) && find_unknowns(trace, &replay, &error);
     if (ok)
         (settings.json ? render_replay_json : render_replay_text)(stdout, trace_catalog(trace), &replay);
+    unknowns_free(&replay.unknowns);
+    free(settings.pasted);
     trace_close(trace);
     if (!ok)
         return cli_fail(&error);
@@ -109,7 +149,7 @@ const struct verb replay_verb = {
         "recorded run. Of a job's several traces, it takes one rank's. Exits 1 where the replay ends in a failure.\n\n"
         "  --strategy=NAME         start from this strategy's defaults (default: the recorded allocator and settings)\n"
         "  --strategy=PLUGIN.so    a strategy of your own, or on a GPU a pluggable allocator for PyTorch\n"
-        "  --config=KEY:VALUE,...  its settings, written as in PYTORCH_CUDA_ALLOC_CONF\n"
+        "  --config=KEY:VALUE,...  its settings, written as in PYTORCH_CUDA_ALLOC_CONF; or the whole line that tune prints\n"
         "  --device=DEVICE         sim, cuda, cuda:N, or auto (the default): an idle GPU that is large enough, else sim\n"
         "  --capacity=SIZE         the size of the whole GPU, such as 24GiB (default: the recorded one)\n"
         "  --pool-limit=SIZE       a cap on the pool alone (default: the recorded one)\n"

@@ -48,8 +48,11 @@ static int run(int count, char **arguments)
     char **paths = cli_trace_operands(&tune_verb, cli_parse(&tune_verb, count, arguments, &settings));
     struct error error;
     struct trace **traces = NULL, *opened;
-    for (; *paths && cli_open_trace(*paths, &opened, &error); paths++)
+    for (; *paths && cli_open_trace(*paths, &opened, &error); paths++) {
+        if (traces)
+            trace_rest(arrlast(traces));
         arrput(traces, opened);
+    }
     int status = *paths ? cli_fail(&error) : tune(traces, &settings);
     FOR_EACH (trace, traces)
         trace_close(*trace);

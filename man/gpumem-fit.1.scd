@@ -82,8 +82,9 @@ tightest rank decides.
 	The *pool* that decides, with its *pid*, *rank*, *gpu*, *gpu_name*, *gpu_uuid*, *capacity_bytes* and
 	*pool_limit_bytes*.
 
-*leak*, *not_seen*
-	Null, or the leak that *gpumem-report*(1) finds; and what the answer does not cover.
+*leak*, *not_seen*, *warnings*
+	Null, or the leak that *gpumem-report*(1) finds; what the answer does not cover; and any release or setting of the
+	job's that the model of its pool does not know.
 
 # EXIT STATUS
 

@@ -31,7 +31,8 @@ rest of the job fits. See replay.md in the documentation.
 
 *--config*=_KEY_:_VALUE_,...
 	The strategy's settings, written as in PYTORCH_CUDA_ALLOC_CONF. PyTorch's keys that do not bear on a
-	replay are accepted and change nothing.
+	replay are accepted and change nothing. It also takes the whole line that *gpumem-tune*(1) prints, with the
+	variable's name in front; that replaces the recorded settings.
 
 *--device*=_DEVICE_
 	*sim* keeps accounts only. *cuda* or *cuda:*_N_ makes the real driver calls, and can fill that GPU. *auto*,
@@ -71,7 +72,8 @@ rest of the job fits. See replay.md in the documentation.
 *caching*, *expandable*
 	PyTorch's allocator, without and with expandable segments. Settings: *expandable_segments*,
 	*max_split_size_mb*, *max_non_split_rounding_mb*, *roundup_power2_divisions*,
-	*garbage_collection_threshold*, *large_segment_size_mb*, *per_process_memory_fraction* and *backend*.
+	*garbage_collection_threshold*, *large_segment_size_mb*, *expandable_segments_reserve*,
+	*per_process_memory_fraction* and *backend*.
 
 *cupy*
 	CuPy's memory pool.
@@ -138,6 +140,9 @@ rest of the job fits. See replay.md in the documentation.
 
 *recorded_failures_survived*, *trace_ended_early*
 	How many failures the job itself went on after; and whether *ok* only means that the trace ended before the job would have.
+
+*warnings*
+	A sentence for each release or setting of the recorded job that the strategy does not know.
 
 *silent_accesses*, *faults_under*
 	How many stale accesses passed without a fault, and the strategies under which one does fault.

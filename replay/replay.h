@@ -36,6 +36,7 @@ struct replay {
     bool on_gpu;
     char gpu_name[128];
     char why_simulated[1024]; // where the choice was left to us
+    char **unknowns;          // see unknowns.h; for the caller to find and free
     // Simulated under other address orders. Where the replay kept to the recording, the order is known.
     struct {
         bool weighed, matters;

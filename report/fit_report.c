@@ -5,6 +5,7 @@
 #include "lib/containers.h"
 #include "lib/text.h"
 #include "replay/tune/recipes.h"
+#include "replay/unknowns.h"
 #include "report/fit_shares.h"
 #include "report/remedies/table.h"
 #include "report/report.h"
@@ -206,6 +207,8 @@ static bool explain(struct builder *builder, uint64_t predict)
     report->pool_limit = next.result.limit < CAPACITY_UNLIMITED ? next.result.limit : 0;
     fit_describe_law(next.model, report->range.likely ? report->range.likely : next.size, report);
     list_unseen(builder, base);
+    if (!unknowns_find(base->trace, report->pool, &report->warnings, builder->error))
+        return false;
     if (bounded) {
         report->obstacle = describe_obstacle(builder, &next);
         fit_describe_next(next.model, report);
@@ -310,4 +313,5 @@ void fit_report_free(struct fit_report *report)
     FOR_EACH (sentence, report->unseen)
         free(*sentence);
     arrfree(report->unseen);
+    unknowns_free(&report->warnings);
 }

@@ -49,7 +49,7 @@ struct fit_report {
     uint64_t better; // the largest under a better setting, or 0
     char *better_lines;
     struct finding leak;
-    char **unseen; // sentences
+    char **unseen, **warnings; // sentences
 };
 
 // Takes a search that has ended; one over stored traces has no runs. `predict` is a size, or 0. The traces

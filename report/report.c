@@ -2,6 +2,7 @@
 
 #include "lib/containers.h"
 #include "lib/size.h"
+#include "replay/unknowns.h"
 #include "report/findings/findings.h"
 #include "trace/model/failures.h"
 
@@ -315,7 +316,8 @@ bool report_build(struct trace *trace, const struct report_options *options, str
     module_names_init(&report->module_names, catalog);
     for (row_id id = 0; id < arrlen(catalog->gpus); id++)
         arrput(report->gpus, ((struct gpu_report){id, report->tree->gpus[id].sites}));
-    return first_pass(trace, options, report, error) && second_pass(trace, report, error);
+    return first_pass(trace, options, report, error) && second_pass(trace, report, error) &&
+           unknowns_find(trace, 0, &report->unknowns, error);
 }
 
 static void failure_free(struct failure *failure)
@@ -353,6 +355,7 @@ void report_free(struct report *report)
     arrfree(report->pools);
     arrfree(report->gpus);
     arrfree(report->findings);
+    unknowns_free(&report->unknowns);
     usage_free(&report->usage);
     peaks_free(&report->peaks);
     call_tree_free(report->tree);

@@ -70,6 +70,7 @@ struct report {
     struct usage usage;
     struct trace_failures failures;
     struct finding *findings; // the gravest first
+    char **unknowns;          // see replay/unknowns.h
     // For renderers, once all of the job's traces have been read.
     const struct job *job;
     row_id first_gpu; // the one to look at first

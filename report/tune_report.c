@@ -3,6 +3,7 @@
 #include "lib/containers.h"
 #include "lib/text.h"
 #include "replay/tune/conflicts.h"
+#include "replay/unknowns.h"
 #include "report/remedies/table.h"
 #include "trace/model/lines.h"
 
@@ -394,7 +395,7 @@ static bool build(struct trace **traces, const struct replay_options *options, p
     warn_of_conflicts(report);
     warn_of_ranks(report);
     warn_of_validation(report);
-    return true;
+    return unknowns_find(tune->trace, tune->workload.pool, &report->warnings, error);
 }
 
 bool tune_report_build(struct trace **traces, const struct replay_options *options, progress_shower *progress,

@@ -1,12 +1,13 @@
 #include "replay/engine/allocator.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/heap.h"
+#include "lib/containers.h"
 #include "lib/text.h"
+#include "trace/model/pytorch_rules.h"
+#include "trace/model/settings_text.h"
 
 // Calls nest, since a strategy that waits for frees is given them at once. Returns the outer one.
 static const char *enter(struct call_watch *watch, const char *call)
@@ -65,63 +66,97 @@ static bool refuse_key(const struct gpumem_strategy *strategy, const char *key, 
                 keys);
 }
 
-static bool set(struct allocator *allocator, const char *key, const char *value, struct error *error)
+// These settings of PyTorch's change nothing that a replay repeats.
+static bool is_inert(const char *key)
 {
-    // A pasted PYTORCH_CUDA_ALLOC_CONF may hold these. They change nothing that a replay repeats.
-    static const char *const inert[] = {"pinned_",
-                                        "release_lock_on_",
-                                        "graph_capture_record_stream_reuse",
-                                        "throw_on_cudamalloc_oom",
-                                        "expandable_segments_reserve",
-                                        NULL};
-    if (!value)
-        return FAIL(error, "the setting '%s' has no value: write KEY:VALUE", key);
-    if (!has_setting(allocator->strategy, key))
-        return text_starts_any(key, inert) || refuse_key(allocator->strategy, key, error);
-    const char *wrong = NULL;
-    WATCHED(allocator, set, wrong = allocator->strategy->set(allocator->pool, key, value));
-    return !wrong || FAIL(error, "%s:%s: %s", key, value, wrong);
+    static const char *const inert[] = {"pinned_", "release_lock_on_", "graph_capture_record_stream_reuse",
+                                        "throw_on_cudamalloc_oom", NULL};
+    return text_starts_any(key, inert);
 }
 
-// Cuts off the next KEY:VALUE. Commas inside brackets belong to the value.
-static char *next_item(char **rest)
+// Null, or why the value is wrong.
+static const char *set(struct allocator *allocator, struct setting_item item)
 {
-    char *item = *rest, *end = item + strcspn(item, ",[");
-    if (*end == '[')
-        end += strcspn(end, "]");
-    end += strcspn(end, ",");
-    *rest = *end ? end + 1 : end;
-    *end = '\0';
-    return item;
+    const char *wrong = NULL;
+    WATCHED(allocator, set, wrong = allocator->strategy->set(allocator->pool, item.key, item.value));
+    return wrong;
+}
+
+// As PyTorch does, it reads the size of a large segment first: that is the least value of other settings.
+static struct settings_text split_in_order(const char *text)
+{
+    struct settings_text settings = settings_text_split(text);
+    for (ptrdiff_t i = 0, moved = 0; i < arrlen(settings.items); i++) {
+        struct setting_item item = settings.items[i];
+        if (text_equal(item.key, "large_segment_size_mb")) {
+            memmove(&settings.items[moved + 1], &settings.items[moved], (size_t)(i - moved) * sizeof item);
+            settings.items[moved++] = item;
+        }
+    }
+    return settings;
 }
 
 bool allocator_follow(struct allocator *allocator, const char *text, const char *passed_over,
                       struct error *error)
 {
-    if (!text)
-        return true;
-    bool async_backend = text_has(text, "cudaMallocAsync");
-    char *copy = heap_zeroed(strlen(text) + 1, 1);
-    for (char *out = copy; *text; text++)
-        if (!isspace((unsigned char)*text))
-            *out++ = *text;
+    struct settings_text settings = split_in_order(text);
     bool ok = true;
-    for (char *rest = copy; ok && *rest;) {
-        char *value = next_item(&rest);
-        const char *key = strsep(&value, ":");
-        bool known = has_setting(allocator->strategy, key);
-        // Beside that backend, PyTorch too takes the settings of its own allocator, to no effect.
-        bool idle = !known && async_backend && has_setting(&caching_strategy, key);
-        if (passed_over ? known && !text_equal(key, passed_over) : *key && !idle)
-            ok = set(allocator, key, value, error);
+    FOR_EACH (item, settings.items) {
+        if (!ok || text_equal(item->key, passed_over) || is_inert(item->key))
+            continue;
+        const char *wrong =
+            item->value && has_setting(allocator->strategy, item->key) ? set(allocator, *item) : "";
+        ok = !text_equal(wrong, SETTING_NEEDS_CAPACITY) ||
+             FAIL(error, "%s:%s: %s", item->key, item->value, wrong);
+        if (wrong)
+            text_append(allocator->not_followed, sizeof allocator->not_followed, "%s%s:%s",
+                        *allocator->not_followed ? "," : "", item->key, item->value ? item->value : "");
     }
-    free(copy);
+    settings_text_free(&settings);
     return ok;
 }
 
-bool allocator_configure(struct allocator *allocator, const char *text, struct error *error)
+void allocator_follow_one(struct allocator *allocator, const char *text, const char *key)
 {
-    return allocator_follow(allocator, text, NULL, error);
+    struct settings_text settings = settings_text_split(text);
+    FOR_EACH (item, settings.items)
+        if (text_equal(item->key, key) && item->value && has_setting(allocator->strategy, key))
+            set(allocator, *item);
+    settings_text_free(&settings);
+}
+
+// A pasted PYTORCH_CUDA_ALLOC_CONF may hold keys that the strategy lacks.
+static bool can_go_without(const char *key, const char *text, const char *recorded)
+{
+    bool is_pytorchs = has_setting(&caching_strategy, key);
+    // Beside that backend, PyTorch too takes the settings of its own allocator, to no effect.
+    bool idle = is_inert(key) || text_starts(key, PYTORCH_RESERVE_SETTING) ||
+                (is_pytorchs && text_has(text, "cudaMallocAsync"));
+    struct settings_text settings = settings_text_split(is_pytorchs ? NULL : recorded);
+    FOR_EACH (item, settings.items)
+        idle |= text_equal(item->key, key);
+    settings_text_free(&settings);
+    return idle;
+}
+
+bool allocator_configure(struct allocator *allocator, const char *text, const char *recorded,
+                         struct error *error)
+{
+    struct settings_text settings = split_in_order(text);
+    bool ok = true;
+    for (ptrdiff_t i = 0; ok && i < arrlen(settings.items); i++) {
+        const struct setting_item *item = &settings.items[i];
+        const char *wrong;
+        if (!item->value)
+            ok = FAIL(error, "the setting '%s' has no value: write KEY:VALUE", item->key);
+        else if (!has_setting(allocator->strategy, item->key))
+            ok = can_go_without(item->key, text, recorded) ||
+                 refuse_key(allocator->strategy, item->key, error);
+        else if ((wrong = set(allocator, *item)))
+            ok = FAIL(error, "%s:%s: %s", item->key, item->value, wrong);
+    }
+    settings_text_free(&settings);
+    return ok;
 }
 
 bool allocator_start(struct allocator *allocator)

@@ -16,6 +16,7 @@ struct allocator {
     struct device *device;
     struct call_watch *watch; // null for a strategy that is trusted
     void *pool;
+    char not_followed[256]; // the recorded settings that the strategy could not take
 };
 
 // Each leaves the device broken where the strategy broke a rule.
@@ -23,12 +24,15 @@ struct allocator {
 void allocator_create(struct allocator *allocator);
 void allocator_destroy(struct allocator *allocator);
 
-// Applies the user's KEY:VALUE,...
-CHECKED bool allocator_configure(struct allocator *allocator, const char *text, struct error *error);
-// The same for what a framework has accepted. It passes over one key, and all that the strategy does not
-// know.
+// Applies the user's KEY:VALUE,... A key that only the `recorded` settings vouch for is passed over.
+CHECKED bool allocator_configure(struct allocator *allocator, const char *text, const char *recorded,
+                                 struct error *error);
+// The same for what a framework has accepted. It passes over one key, and all that the strategy cannot take.
 CHECKED bool allocator_follow(struct allocator *allocator, const char *text, const char *passed_over,
                               struct error *error);
+
+// Of those, one key alone.
+void allocator_follow_one(struct allocator *allocator, const char *text, const char *key);
 
 // False is out of memory.
 CHECKED bool allocator_start(struct allocator *allocator);

@@ -100,6 +100,9 @@ static bool on_pool_event(struct engine *engine, const struct event *event)
         if (event->type == EVENT_EMPTY_CACHE || repeats_retries(engine))
             replayed_release_idle(replayed, site->private_pool);
         break;
+    case EVENT_PRIVATE_POOL:
+        recorded_private_pool(recorded, event);
+        break;
     case EVENT_LIMIT:
         if (!replayed->device.limit_fixed)
             replayed->device.limit = event->size ? event->size : SIZE_UNLIMITED;

@@ -2,10 +2,23 @@
 
 #include "lib/text.h"
 #include "replay/strategy/pytorch/pool.h"
+#include "trace/model/releases.h"
+
+static const struct pool *pool_of(const struct recorded_pool *recorded)
+{
+    return &recorded->replayed->catalog->pools[recorded->replayed->spec->pool];
+}
 
 static const struct framework *framework_of(const struct recorded_pool *recorded)
 {
-    return pool_framework(&recorded->replayed->catalog->pools[recorded->replayed->spec->pool]);
+    return pool_framework(pool_of(recorded));
+}
+
+// Null unless the strategy is PyTorch's allocator, which knows more than the plug-ins' interface can tell.
+static struct pytorch_pool *as_pytorch(const struct recorded_pool *recorded)
+{
+    const struct allocator *allocator = &recorded->replayed->allocator;
+    return allocator->strategy->settings == pytorch_setting_list ? allocator->pool : NULL;
 }
 
 // The recorded key that must give way to something else.
@@ -25,11 +38,15 @@ static bool configure(struct recorded_pool *recorded, const char *text)
 {
     struct replayed_pool *replayed = recorded->replayed;
     struct allocator *allocator = &replayed->allocator;
+    // Advice keeps this setting of the job's, so a replay with any others has it too.
+    const char *own = framework_of(recorded)->shared_settings ? pool_of(recorded)->settings : NULL;
+    if (!replayed->spec->recorded_settings)
+        allocator_follow_one(allocator, own, PYTORCH_RESERVE_SETTING);
     recorded->failed =
         !(allocator_follow(allocator, replayed->spec->recorded_settings ? text : NULL,
                            outdone_key(recorded, text), &recorded->error) ||
           FAIL_WITHIN(&recorded->error, "the recorded settings cannot be followed; name a --strategy")) ||
-        !allocator_configure(allocator, replayed->spec->config, &recorded->error);
+        !allocator_configure(allocator, replayed->spec->config, own, &recorded->error);
     return !recorded->failed;
 }
 
@@ -40,6 +57,9 @@ bool recorded_renew(struct recorded_pool *recorded, const struct gpumem_strategy
     device_clear(&replayed->device);
     replayed->allocator.strategy = strategy;
     allocator_create(&replayed->allocator);
+    row_id process = replayed->catalog->gpus[pool_of(recorded)->gpu].process;
+    if (as_pytorch(recorded))
+        as_pytorch(recorded)->release = release_number(replayed->catalog, process, FRAMEWORK_PYTORCH);
     return configure(recorded, recorded->settings);
 }
 
@@ -60,9 +80,15 @@ bool recorded_settings(struct recorded_pool *recorded, const struct event *event
         recorded->started = false;
         return !recorded->failed && recorded_renew(recorded, strategy);
     }
-    if (replayed->allocator.strategy->settings == pytorch_setting_list)
-        pytorch_reset_settings(replayed->allocator.pool);
+    if (as_pytorch(recorded))
+        pytorch_reset_settings(as_pytorch(recorded));
     return configure(recorded, event->text);
+}
+
+void recorded_private_pool(struct recorded_pool *recorded, const struct event *event)
+{
+    if (as_pytorch(recorded))
+        pytorch_follow_rule(as_pytorch(recorded), event->site->private_pool, event->text);
 }
 
 bool recorded_start(struct recorded_pool *recorded, const struct event *event)

@@ -24,3 +24,5 @@ bool recorded_start(struct recorded_pool *recorded, const struct event *event);
 bool recorded_settings(struct recorded_pool *recorded, const struct event *event);
 bool recorded_growth(struct recorded_pool *recorded, const struct event *event);
 bool recorded_release(struct recorded_pool *recorded, const struct event *event);
+
+void recorded_private_pool(struct recorded_pool *recorded, const struct event *event);

@@ -127,6 +127,7 @@ bool trimmed_passes_over(struct trimmed_history *history, const struct event *ev
         trimmed_end(history);
     if (!history->passing || event_allocation_site(event)->pool != replayed->spec->pool ||
         event->type == EVENT_SETTINGS || event->type == EVENT_LIMIT || event->type == EVENT_MEASUREMENT ||
+        event->type == EVENT_PRIVATE_POOL ||
         (event->allocation && event->allocation->site->kind != KIND_REQUEST))
         return false;
     if (event->allocation) {

@@ -39,8 +39,9 @@ struct arena {
     struct block_tree free;     // in the order of its fit
     struct block_tree unmapped; // by address
     enum fit fit;
-    uint64_t page;         // of its reservations
-    const uint64_t *clock; // may be null
+    uint64_t page;          // of its reservations
+    uint64_t most_reserved; // by each of them; 0 for what the device can hold, and some more
+    const uint64_t *clock;  // may be null
     struct block **slabs, *spare;
 };
 

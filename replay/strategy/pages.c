@@ -2,10 +2,15 @@
 
 #include "lib/size.h"
 
+static uint64_t reservation_size(const struct arena *arena, struct gpumem_device *device)
+{
+    uint64_t span = device->query(device, GPUMEM_SPAN), size = span + span / 8;
+    return round_up(arena->most_reserved ? MIN(size, arena->most_reserved) : size, arena->page);
+}
+
 struct block *arena_reserve(struct arena *arena, struct gpumem_device *device)
 {
-    uint64_t span = device->query(device, GPUMEM_SPAN), size = round_up(span + span / 8, arena->page),
-             address;
+    uint64_t size = reservation_size(arena, device), address;
     return device->reserve(device, size, &address) ? arena_add(arena, address, size, BLOCK_UNMAPPED) : NULL;
 }
 
@@ -52,7 +57,7 @@ static struct block *find_room(struct arena *arena, uint64_t size)
 struct block *arena_grow(struct arena *arena, struct gpumem_device *device, uint64_t size)
 {
     struct block *block = find_room(arena, size);
-    if (!block && size <= device->query(device, GPUMEM_SPAN))
+    if (!block && size <= MIN(device->query(device, GPUMEM_SPAN), reservation_size(arena, device)))
         block = arena_reserve(arena, device);
     if (block && block->state == BLOCK_UNMAPPED)
         block = block_map_pages(block, device, 0, size);

@@ -10,15 +10,19 @@ bool ranks_choose_trace(const struct tuner *tuner)
     struct nominee best = {0}, next;
     tune->trace = tuner->traces[0];
     FOR_EACH (trace, tune->many_traces ? tuner->traces : NULL) {
-        if (!replay_nominate(*trace, tuner->options, &next, tuner->error))
+        if (!trace_wake(*trace, tuner->error) ||
+            !replay_nominate(*trace, tuner->options, &next, tuner->error))
             return false;
+        trace_rest(*trace);
         if (nominee_comes_first(&next, &best)) {
             best = next;
             tune->trace = *trace;
         }
     }
-    return best.pool || !tune->many_traces ||
-           FAIL(tuner->error, "none of the %td traces has such a rank, GPU or pool", arrlen(tuner->traces));
+    if (!best.pool && tune->many_traces)
+        return FAIL(tuner->error, "none of the %td traces has such a rank, GPU or pool",
+                    arrlen(tuner->traces));
+    return trace_wake(tune->trace, tuner->error);
 }
 
 bool ranks_list(const struct tuner *tuner)
@@ -28,8 +32,10 @@ bool ranks_list(const struct tuner *tuner)
     FOR_EACH (trace, tuner->traces) {
         const struct catalog *catalog = trace_catalog(*trace);
         struct gpu_failures *failures;
-        if (!gpu_failures_find(*trace, &failures, tuner->error))
+        if (!trace_wake(*trace, tuner->error) || !gpu_failures_find(*trace, &failures, tuner->error))
             return false;
+        if (*trace != tune->trace)
+            trace_rest(*trace);
         for (row_id id = 1; id < arrlen(catalog->pools); id++) {
             const struct pool *pool = &catalog->pools[id];
             if (pool != chosen && catalog_pool_counts(catalog, id) && !pool->opaque &&

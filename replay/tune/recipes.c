@@ -1,11 +1,10 @@
 // A strategy's plainest recipe comes first, and among equals the earlier one wins.
 #include "replay/tune/recipes.h"
 
-#include "lib/containers.h"
-#include "lib/size.h"
 #include "lib/text.h"
 #include "replay/tune/conflicts.h"
 #include "replay/tune/frameworks.h"
+#include "trace/model/releases.h"
 
 // clang-format off
 const struct recipe recipes[] = {
@@ -48,12 +47,8 @@ const struct recipe recipes[] = {
 // Where the trace does not say, it is the oldest release that we record.
 static long framework_release(const struct workload *workload)
 {
-    const char *version = catalog_fact(workload->catalog, workload->process, FACT_PACKAGE,
-                                       frameworks[workload->framework].package);
-    char *end;
-    long major = version ? strtol(version, &end, 10) : 0;
-    return major > 0 && major < 100 && *end == '.' ? 100 * major + MIN(labs(strtol(end + 1, NULL, 10)), 99)
-                                                   : tunings[workload->framework].oldest_release;
+    long release = release_number(workload->catalog, workload->process, workload->framework);
+    return release ? release : tunings[workload->framework].oldest_release;
 }
 
 enum objection recipe_objection(const struct workload *workload, const struct recipe *recipe)

@@ -101,7 +101,7 @@ static void split_idle(const struct pass *pass, const struct segment *segments, 
         else if (segment)
             occupy(&occupied, segment->key.address, segment->size, block->size, block->site);
     }
-    state->stuck = sub_saturating(pass->private_reserved[state->pool], private_live);
+    state->stuck = state->set_apart = sub_saturating(pass->private_reserved[state->pool], private_live);
     for (ptrdiff_t i = 0; i < hmlen(occupied); i++) {
         uint64_t idle = sub_saturating(occupied[i].size, occupied[i].live);
         state->stuck += idle;
@@ -110,6 +110,7 @@ static void split_idle(const struct pass *pass, const struct segment *segments, 
     }
     uint64_t idle = sub_saturating(state->level.reserved, state->level.requested);
     state->stuck = MIN(state->stuck, idle);
+    state->set_apart = MIN(state->set_apart, idle);
     state->releasable = idle - state->stuck;
     held_lines_rank(&state->pins, pass->catalog);
     hmfree(occupied);

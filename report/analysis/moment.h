@@ -10,8 +10,9 @@ struct pool_state {
     struct level level;
     uint64_t waiting;    // of level.requested: freed, and not yet usable, since other streams have work on it
     uint64_t releasable; // idle, in segments or pages that nothing uses
-    uint64_t stuck;      // idle, in split segments and in the private pools of graphs
-    uint64_t in_graphs;  // reserved by their private pools
+    uint64_t stuck;      // idle, in split segments and in private pools: those of graphs, and MemPools
+    uint64_t in_graphs;  // reserved by private pools
+    uint64_t set_apart;  // of `stuck`, what is in private pools
     uint64_t unmapped;   // counted by the pool, with no memory behind it
     struct held_line *lines;
     // Lines whose small blocks keep mostly idle segments from being released, by the idle bytes that they

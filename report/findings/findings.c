@@ -244,15 +244,18 @@ void say_pool_state(const struct catalog *catalog, const struct pool_state *stat
                     size_text(state->releasable + state->stuck).text);
         return;
     }
-    char waiting[64] = "";
+    char waiting[64] = "", set_apart[96] = "";
+    if (state->set_apart)
+        text_append(set_apart, sizeof set_apart, ", %s idle in the private pools of CUDA graphs or MemPools",
+                    size_text(state->set_apart).text);
     if (state->waiting)
         text_append(waiting, sizeof waiting, " %s freed and waiting for a stream,",
                     size_text(state->waiting).text);
-    FINDING_SAY(finding->evidence,
-                "%s held %s: %s live,%s %s idle and releasable, %s stuck in split segments.",
-                pool_title(pool), size_text(state->level.reserved).text,
-                size_text(state->level.requested - state->waiting).text, waiting,
-                size_text(state->releasable).text, size_text(state->stuck).text);
+    FINDING_SAY(
+        finding->evidence, "%s held %s: %s live,%s %s idle and releasable, %s stuck in split segments%s.",
+        pool_title(pool), size_text(state->level.reserved).text,
+        size_text(state->level.requested - state->waiting).text, waiting, size_text(state->releasable).text,
+        size_text(state->stuck - state->set_apart).text, set_apart);
 }
 
 void say_held_lines(const struct catalog *catalog, const char *heading, const struct held_line *holders,

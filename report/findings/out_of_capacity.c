@@ -179,6 +179,12 @@ static void offer_room(const struct finding_context *context, const struct failu
         }
 }
 
+// No other request can use what is idle in a private pool, and no setting gives it back.
+static bool is_crowded_by_private_pools(const struct pool_state *state, const struct event *cause)
+{
+    return state && !cause->site->private_pool && state->set_apart > MAX(cause->size, state->level.requested);
+}
+
 static bool explain_request(struct finding_context *context, const struct failure *failure,
                             struct scaling *scaling)
 {
@@ -202,7 +208,11 @@ static bool explain_request(struct finding_context *context, const struct failur
     if (by_labels)
         filling.part.bytes = contents->roles[ROLE_ACTIVATION];
     char cause_text[1024] = "";
-    if (filling.words)
+    bool crowded = is_crowded_by_private_pools(own, cause);
+    if (crowded)
+        text_append(cause_text, sizeof cause_text, "private pools keep %s idle; ",
+                    size_text(own->set_apart).text);
+    else if (filling.words)
         text_append(
             cause_text, sizeof cause_text, "%s (%s%s%s); ", filling.words, size_text(filling.part.bytes).text,
             filling.part.largest->line && filling.part.largest->line != cause->site->line ? ", most from "
@@ -225,6 +235,10 @@ static bool explain_request(struct finding_context *context, const struct failur
     say_gpu(catalog, failure, cause->site->pool, finding);
     verdict_close(context, finding);
 
+    if (crowded)
+        FINDING_SAY(
+            finding->fixes,
+            "`del` each torch.cuda.MemPool or CUDA graph that is done with, or let them share one pool");
     if (larger)
         pool_size_offer(context, cause->site->pool, larger, finding);
     if (pool->opaque && pool_framework(pool)->requests_flag)

@@ -64,6 +64,8 @@ static void add_trace(struct job *job, const struct report *report)
                                 count_text(trace.lost_events).text));
     for (row_id id = 1; id < arrlen(catalog->notes); id++)
         job_add_note(job, catalog->notes[id].gap, catalog->notes[id].text);
+    FOR_EACH (unknown, report->unknowns)
+        job_add_note(job, false, *unknown);
 }
 
 static void add_rank(struct job *job, const struct report *report, const struct gpu_report *gpu)

@@ -1,8 +1,10 @@
 #include <string.h>
 
-#include "lib/heap.h"
+#include "lib/array.h"
+#include "lib/containers.h"
 #include "lib/text.h"
 #include "report/remedies/rmm.h"
+#include "trace/model/settings_text.h"
 
 #define USE_RMM                                                                                              \
     "\nfrom rmm.allocators.torch import rmm_torch_allocator"                                                 \
@@ -18,18 +20,30 @@ static const char *variable(const struct catalog *catalog, row_id process)
                : older;
 }
 
-// The user's settings that `tune` has no say in. They end up in a shell, so only plain words pass.
+// They end up in a shell, so only plain words pass.
+static bool is_plain(const char *text)
+{
+    return text &&
+           !text[strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_:.,+-[]")];
+}
+
+// All of the user's settings but those that `tune` chooses among.
 static void keep_other_settings(char *settings, const char *recorded)
 {
-    static const char *const kept[] = {
-        "pinned_", "release_lock_on_", "graph_capture_", "throw_on_", "per_process_memory_fraction", NULL};
-    for (const char *item = recorded; item; item = strchr(item, ',')) {
-        item += strspn(item, ", ");
-        size_t length = strspn(item, "abcdefghijklmnopqrstuvwxyzTF0123456789_:.");
-        if (text_starts_any(item, kept) && strchr(", ", item[length]) &&
-            strlen(settings) + length < WAY_LINES_SIZE / 2)
-            text_append(settings, WAY_LINES_SIZE, "%s%.*s", *settings ? "," : "", (int)length, item);
-    }
+    static const char *const tuned[] = {"backend",
+                                        "expandable_segments",
+                                        "garbage_collection_threshold",
+                                        "large_segment_size_mb",
+                                        "max_non_split_rounding_mb",
+                                        "max_split_size_mb",
+                                        "roundup_power2_divisions"};
+    struct settings_text own = settings_text_split(recorded);
+    FOR_EACH (item, own.items)
+        if (text_index(item->key, tuned, COUNT_OF(tuned)) == COUNT_OF(tuned) && is_plain(item->key) &&
+            is_plain(item->value) &&
+            strlen(settings) + strlen(item->key) + strlen(item->value) < WAY_LINES_SIZE / 2)
+            text_append(settings, WAY_LINES_SIZE, "%s%s:%s", *settings ? "," : "", item->key, item->value);
+    settings_text_free(&own);
 }
 
 static void write_settings(char *lines, const struct workload *workload, const struct candidate *candidate,
@@ -41,7 +55,8 @@ static void write_settings(char *lines, const struct workload *workload, const s
     text_append(settings, sizeof settings, "%s",
                 candidate_is_modelled(candidate) ? "backend:cudaMallocAsync" : candidate->config);
     keep_other_settings(settings, recorded ? recorded : workload_variable(workload, name));
-    text_append(lines, WAY_LINES_SIZE, *settings ? "export %s=%s" : "unset %s", name, settings);
+    text_append(lines, WAY_LINES_SIZE, *settings ? "export %s=%s" : "unset %s", name,
+                text_shell_word(settings).text);
     if (workload->pluggable)
         text_append(lines, WAY_LINES_SIZE,
                     "\n# and remove the call of torch.cuda.memory.change_current_allocator");

@@ -84,5 +84,6 @@ void render_fit_json(FILE *out, const struct fit_report *report)
         add_point(json_append_object(chart), point);
     json_text(document, "leak", report->leak.summary);
     json_texts(document, "not_seen", (const char *const *)report->unseen);
+    json_texts(document, "warnings", (const char *const *)report->warnings);
     json_finish(out, document);
 }

@@ -111,4 +111,6 @@ void render_fit_text(FILE *out, const struct fit_report *report)
     print_shares(out, report);
     FOR_EACH (sentence, report->unseen)
         fprintf(out, "%snot seen: %s\n", sentence == report->unseen ? "\n" : "", *sentence);
+    FOR_EACH (sentence, report->warnings)
+        fprintf(out, "warning: %s\n", *sentence);
 }

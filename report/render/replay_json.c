@@ -102,6 +102,7 @@ void render_replay_json(FILE *out, const struct catalog *catalog, const struct r
     json_gpu(cJSON_GetObjectItem(document, "recorded"), catalog, pool->gpu);
     json_text(cJSON_GetObjectItem(document, "recorded"), "fault", replay->recorded_fault);
     json_text(document, "why_simulated", *replay->why_simulated ? replay->why_simulated : NULL);
+    json_texts(document, "warnings", (const char *const *)replay->unknowns);
     json_notes(document, catalog);
     json_finish(out, document);
 }

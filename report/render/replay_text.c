@@ -1,3 +1,4 @@
+#include "lib/containers.h"
 #include "lib/text.h"
 #include "report/render/render.h"
 #include "report/render/text.h"
@@ -108,6 +109,8 @@ static struct line_text strategy_names(unsigned set)
 
 static void print_caveats(FILE *out, const struct replay *replay)
 {
+    FOR_EACH (unknown, replay->unknowns)
+        fprintf(out, "warning: %s\n", *unknown);
     if (replay->order.changes_outcome)
         fputs(
             "warning: the outcome depends on address order, which the driver chooses: a real run may go either way\n",

@@ -4,6 +4,7 @@ import lzma
 import os
 import pty
 import resource
+import shutil
 import subprocess
 
 from histories import SNAPSHOTS, SnapshotCase, frames, freed, fresh
@@ -348,6 +349,16 @@ class Recordings(TuneCase, StandinCase):
         self.assertEqual(self.tune("0.db", "1.db", "2.db", status=1)["rank"], 2)
         self.assert_refused("tune", "0.db", "1.db", "--rank=2", says="none of the 2 traces")
         self.assert_refused("tune", "0.db", "missing.db", says="missing.db")
+
+
+class ManyTraces(TuneCase, SnapshotCase):
+    def test_more_traces_than_open_files(self):
+        self.import_history(fresh(0, 100))
+        names = [f"{rank}.db" for rank in range(40)]
+        for name in names:
+            shutil.copy(self.folder / "trace.db", self.folder / name)
+        advice = self.tune(*names, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (20, 20)))
+        self.assertEqual([rank["peak_reserved_bytes"] for rank in advice["other_ranks"]], [100 * MIB] * 39)
 
 
 class ManyGpus(TuneCase):

@@ -1,5 +1,6 @@
 // Just enough of the CUDA runtime for a real PyTorch's allocator, when it is preloaded.
 #include <cuda.h>
+#include <dlfcn.h>
 #include <string.h>
 
 static int start(void)
@@ -83,10 +84,16 @@ int cudaGetLastError(void)
     return 0;
 }
 
-// PyTorch looks up driver calls before it reports that memory ran out, and makes none of them.
-int cudaGetDriverEntryPointByVersion(const char *name, int (**function)(void), unsigned version,
+static int no_attribute(int *value)
+{
+    return *value = 0;
+}
+
+// PyTorch looks up many driver calls that the stand-in lacks, and makes none of those.
+int cudaGetDriverEntryPointByVersion(const char *name, void **function, unsigned version,
                                      unsigned long long flags, int *status)
 {
-    *function = cudaGetLastError;
+    void *found = strcmp(name, "cuDeviceGetAttribute") ? dlsym(RTLD_DEFAULT, name) : no_attribute;
+    *function = found ? found : cudaGetLastError;
     return *status = 0;
 }

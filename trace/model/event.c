@@ -67,6 +67,7 @@ static const char *const event_type_names[EVENT_TYPE_COUNT] = {
     [EVENT_RESERVE] = "reserve",
     [EVENT_STARVED] = "starved",
     [EVENT_RESCUE] = "rescue",
+    [EVENT_PRIVATE_POOL] = "private-pool",
 };
 
 const char *kind_name(enum kind kind)

@@ -91,6 +91,7 @@ enum event_type {
     EVENT_RESERVE, // the process holds a reserve of `size` bytes from here on
     EVENT_STARVED, // the site's call found no memory. It is a failure only if it is not rescued
     EVENT_RESCUE,  // what became of it: `status` is an enum rescue_outcome, and `address` the bytes freed
+    EVENT_PRIVATE_POOL, // the rule in `text` holds for the site's private pool, or with none for all
     EVENT_TYPE_COUNT,
 };
 

@@ -28,6 +28,7 @@ struct framework {
     const char *title;      // "PyTorch"
     const char *pool_title; // "PyTorch's pool"
     const char *package;    // as Python imports it
+    int newest_release;     // that its strategy has been held to, as 216 for 2.16: see scripts/test-newest
 
     // The strategy that repeats its pool, and the ones that take over as the trace shows more.
     const char *strategy;

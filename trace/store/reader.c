@@ -93,6 +93,23 @@ void trace_close(struct trace *trace)
     free(trace);
 }
 
+void trace_rest(struct trace *trace)
+{
+    char *path = heap_copy(trace_path(trace));
+    database_close(&trace->database);
+    trace->database.path = path;
+}
+
+bool trace_wake(struct trace *trace, struct error *error)
+{
+    if (trace->database.connection)
+        return true;
+    char *path = trace->database.path;
+    bool ok = connect(trace, path, error);
+    free(path);
+    return ok;
+}
+
 const char *trace_path(const struct trace *trace)
 {
     return trace->database.path;

@@ -14,6 +14,10 @@ CHECKED bool trace_open_copy(const char *path, const char *name, struct trace **
 // first. The texts of its events are not the catalog's copies.
 CHECKED bool trace_reopen(const struct trace *original, struct trace **trace, struct error *error);
 void trace_close(struct trace *trace);
+// A job can have more traces than a process may have open files. One that rests holds none, and keeps its
+// catalog; wake it before a scan.
+void trace_rest(struct trace *trace);
+CHECKED bool trace_wake(struct trace *trace, struct error *error);
 
 // Whether a file that starts so is an SQLite file.
 bool trace_recognises(const uint8_t *start, size_t size);

@@ -7,16 +7,25 @@ static uint64_t reach(const struct block *block)
     return block->size + (block->above && block->above->state == BLOCK_UNMAPPED ? block->above->size : 0);
 }
 
-struct block *expandable_choose(const struct pytorch_pool *pool, struct block *best_fit)
+struct block *expandable_choose(bool expands, struct block *best_fit)
 {
     struct block *block = best_fit;
     while (block && block->expandable) {
         struct block *next = block_next(block);
-        if (pool->settings.expandable && (!next || reach(next) >= reach(block)))
+        if (expands && (!next || reach(next) >= reach(block)))
             break;
         block = next;
     }
     return block;
+}
+
+struct block *expandable_grow(struct pytorch_pool *pool, struct cache *cache, uint64_t size)
+{
+    const struct pytorch_settings *settings = &pool->settings;
+    uint64_t capacity = settings->reserve_share > 0 ? pool->device->query(pool->device, GPUMEM_CAPACITY) : 0;
+    cache->arena.most_reserved =
+        settings->reserve_bytes + (uint64_t)(settings->reserve_share * (double)capacity);
+    return arena_grow(&cache->arena, pool->device, size);
 }
 
 struct block *expandable_restore(struct pytorch_pool *pool, struct cache *cache,

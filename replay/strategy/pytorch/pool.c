@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lib/containers.h"
+#include "lib/text.h"
 
 static void *create_caching(struct gpumem_device *device)
 {
@@ -27,7 +28,7 @@ static void destroy(void *self)
         free(pool->caches[i].value);
     }
     hmfree(pool->caches);
-    hmfree(pool->closed_pools);
+    hmfree(pool->private_pools);
     free(pool);
 }
 
@@ -47,6 +48,20 @@ static struct cache *cache_for(struct pytorch_pool *pool, struct cache_key key)
     return cache;
 }
 
+static struct private_pool *private_pool_numbered(struct pytorch_pool *pool, uint64_t number)
+{
+    if (hmgeti(pool->private_pools, number) < 0)
+        hmputs(pool->private_pools, (struct private_pool){number});
+    return hmgetp(pool->private_pools, number);
+}
+
+// Expandable segments are off in a pool that takes its memory from the program's own allocator.
+static bool expands(struct pytorch_pool *pool, const struct cache *cache)
+{
+    uint64_t owner = cache->key.private_pool;
+    return pool->settings.expandable && !(owner && private_pool_numbered(pool, owner)->own_allocator);
+}
+
 static uint64_t rounded(const struct pytorch_settings *settings, uint64_t size)
 {
     if (size <= PYTORCH_BLOCK_STEP)
@@ -62,10 +77,11 @@ static struct block *find_cached(struct pytorch_pool *pool, struct cache *cache,
 {
     const struct pytorch_settings *settings = &pool->settings;
     pool->searches += !cache->key.small && !cache->key.private_pool;
-    struct block *block = expandable_choose(pool, arena_fit(&cache->arena, size));
+    struct block *block = expandable_choose(expands(pool, cache), arena_fit(&cache->arena, size));
     // An oversize block is never split, so it serves only a request of nearly its size.
-    uint64_t too_large =
-        size < settings->max_split ? settings->max_split : size + settings->max_non_split_rounding;
+    uint64_t spare =
+        settings->max_non_split_rounding ? settings->max_non_split_rounding : settings->large_segment;
+    uint64_t too_large = size < settings->max_split ? settings->max_split : size + spare;
     return block && block->size < too_large ? block : NULL;
 }
 
@@ -74,8 +90,8 @@ static struct block *grow(struct pytorch_pool *pool, struct cache *cache, uint64
     uint64_t segment = pytorch_segment_size(size, pool->settings.large_segment);
     if (!within_limit(pool->device, segment))
         return NULL;
-    if (pool->settings.expandable)
-        return arena_grow(&cache->arena, pool->device, size);
+    if (expands(pool, cache))
+        return expandable_grow(pool, cache, size);
     return segment_take(&cache->arena, pool->device, segment);
 }
 
@@ -89,21 +105,22 @@ static struct block *find_block(struct pytorch_pool *pool, struct cache *cache, 
     block = grow(pool, cache, size);
     if (!block && pytorch_release_oversize(pool, cache, size))
         block = grow(pool, cache, size);
-    // A private pool is in use while a graph is captured, when the allocator may not wait for the GPU.
-    if (block || cache->key.private_pool)
+    if (block || (cache->key.private_pool && !pool->private_may_release))
         return block;
     pytorch_trim(pool, 0);
     return grow(pool, cache, size);
 }
 
 // Hands out `size` bytes from `offset` on, with the rest of the block where that is not worth keeping.
-static struct gpumem_grant hand_out(const struct pytorch_pool *pool, const struct cache *cache,
-                                    struct block *block, uint64_t offset, uint64_t size)
+static struct gpumem_grant hand_out(struct pytorch_pool *pool, const struct cache *cache, struct block *block,
+                                    uint64_t offset, uint64_t size)
 {
     uint64_t rest = block->size - offset - size;
-    bool splits = cache->key.small || pool->settings.expandable
+    bool splits = cache->key.small || expands(pool, cache)
                       ? rest >= PYTORCH_BLOCK_STEP
                       : size < pool->settings.max_split && rest > PYTORCH_LARGEST_SMALL;
+    if (cache->key.private_pool && private_pool_numbered(pool, cache->key.private_pool)->no_split)
+        splits = false;
     return block_grant(block, offset, splits ? size : size + rest);
 }
 
@@ -114,7 +131,7 @@ static bool allocate(void *self, const struct gpumem_request *request, struct gp
     struct cache *cache = cache_for(
         pool, (struct cache_key){request->stream, request->private_pool, size <= PYTORCH_LARGEST_SMALL});
     if (request->private_pool)
-        (void)hmdel(pool->closed_pools, request->private_pool);
+        private_pool_numbered(pool, request->private_pool)->closed = false;
     struct block *block = find_block(pool, cache, size);
     if (block)
         *grant = hand_out(pool, cache, block, 0, size);
@@ -123,7 +140,17 @@ static bool allocate(void *self, const struct gpumem_request *request, struct gp
 
 static void close_private_pool(void *self, uint64_t private_pool)
 {
-    hmput(((struct pytorch_pool *)self)->closed_pools, private_pool, true);
+    private_pool_numbered(self, private_pool)->closed = true;
+}
+
+void pytorch_follow_rule(struct pytorch_pool *pool, uint64_t private_pool, const char *rule)
+{
+    if (text_equal(rule, PYTORCH_POOL_NO_SPLIT))
+        private_pool_numbered(pool, private_pool)->no_split = true;
+    else if (text_equal(rule, PYTORCH_POOL_OWN_ALLOCATOR))
+        private_pool_numbered(pool, private_pool)->own_allocator = true;
+    else
+        pool->private_may_release = text_equal(rule, PYTORCH_POOLS_MAY_RELEASE);
 }
 
 static uint64_t largest_free_block(void *self)

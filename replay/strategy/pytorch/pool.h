@@ -13,11 +13,20 @@ enum {
 
 struct pytorch_settings {
     bool expandable;
-    uint64_t max_split; // SIZE_UNLIMITED for none
-    uint64_t max_non_split_rounding;
+    uint64_t max_split;              // SIZE_UNLIMITED for none
+    uint64_t max_non_split_rounding; // 0 for as much as a large segment
     uint64_t large_segment;
     uint64_t divisions[DIVISION_INTERVALS];
     double collection_threshold;
+    // The addresses that an expandable segment reserves: bytes, or else a share of the GPU, or else the
+    // usual.
+    uint64_t reserve_bytes;
+    double reserve_share;
+};
+
+struct private_pool {
+    uint64_t key;
+    bool closed, no_split, own_allocator;
 };
 
 // Blocks never pass from one cache to another.
@@ -42,12 +51,15 @@ struct pytorch_pool {
         struct cache *value;
     } * caches;
     struct cache *last_cache;
-    struct {
-        uint64_t key;
-        bool value;
-    } * closed_pools;
+    struct private_pool *private_pools; // a hash map
+    bool private_may_release;
+    long release;      // 216 for 2.16; 0 for the newest
     uint64_t searches; // of the default large caches: the clock by which their blocks age
 };
+
+// pool.c
+// Takes the text of an EVENT_PRIVATE_POOL.
+void pytorch_follow_rule(struct pytorch_pool *pool, uint64_t private_pool, const char *rule);
 
 // settings.c
 extern const struct gpumem_setting pytorch_setting_list[];
@@ -64,6 +76,7 @@ void pytorch_trim(void *pool, uint64_t private_pool);
 
 // expandable.c
 // Of the blocks from the best fit on, the one to take.
-struct block *expandable_choose(const struct pytorch_pool *pool, struct block *best_fit);
+struct block *expandable_choose(bool expands, struct block *best_fit);
+struct block *expandable_grow(struct pytorch_pool *pool, struct cache *cache, uint64_t size);
 struct block *expandable_restore(struct pytorch_pool *pool, struct cache *cache,
                                  const struct gpumem_saved_segment *segment);

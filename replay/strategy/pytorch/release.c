@@ -71,7 +71,7 @@ void pytorch_trim(void *self, uint64_t private_pool)
     for (ptrdiff_t i = 0; i < hmlen(pool->caches); i++) {
         struct cache *cache = pool->caches[i].value;
         uint64_t owner = cache->key.private_pool;
-        if ((!owner || hmget(pool->closed_pools, owner)) && (!private_pool || owner == private_pool))
+        if ((!owner || hmgets(pool->private_pools, owner).closed) && (!private_pool || owner == private_pool))
             arena_release_idle(&cache->arena, pool->device);
     }
 }

@@ -5,8 +5,25 @@
 
 #include "pytorch.h"
 
+#ifndef OLD_PYTORCH
+bool c10::utils::check_env(const char *name)
+{
+    const char *value = std::getenv(name);
+    return value && std::string(value) == "1";
+}
+#endif
+
 namespace c10::cuda::CUDACachingAllocator
 {
+
+static bool is_uncached()
+{
+#ifdef OLD_PYTORCH
+    return std::getenv("PYTORCH_NO_CUDA_MEMORY_CACHING");
+#else
+    return utils::check_env("PYTORCH_NO_CUDA_MEMORY_CACHING");
+#endif
+}
 
 enum Action {
     ALLOC,
@@ -42,7 +59,7 @@ struct NativeCachingAllocator : CUDAAllocator {
     void tell(Action action, uint64_t address, size_t size);
     void release_idle();
 
-    bool initialised = false;
+    bool initialised = false, enabled = true;
     double fraction = 1;
     PoolId pool;
     std::vector<std::function<void(const TraceEntry &)>> trackers;
@@ -73,6 +90,10 @@ uint64_t NativeCachingAllocator::allocate(size_t size)
         tell(FREE_COMPLETED, address, sizes[address]);
     pending.clear();
     CUdeviceptr address = 0;
+    if (!enabled || is_uncached()) {
+        cuMemAlloc(&address, size);
+        return address;
+    }
     auto grows = [&] { return cuMemAlloc(&address, segment_for(size)) == CUDA_SUCCESS; };
     // STANDIN_RETRIES has it release its idle memory and try again, as the real one does.
     if (!grows() && !(std::getenv("STANDIN_RETRIES") && pool == PoolId{} && (release_idle(), grows()))) {
@@ -156,6 +177,24 @@ std::vector<char> NativeCachingAllocator::shareIpcHandle(void *)
     return {'h'};
 }
 
+bool NativeCachingAllocator::isEnabled() const
+{
+    return enabled;
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
+void NativeCachingAllocator::createOrIncrefPool(int8_t, PoolId, std::shared_ptr<CUDAAllocator>)
+{
+}
+
+void NativeCachingAllocator::setNoSplit(int8_t, PoolId)
+{
+}
+
+void NativeCachingAllocator::markCaptureBegin(int8_t)
+{
+}
+
 std::string NativeCachingAllocator::name()
 {
     return "native";
@@ -166,6 +205,11 @@ static NativeCachingAllocator instance;
 } // namespace Native
 
 CUDAAllocator *allocator = &Native::instance;
+
+void enable(bool caches)
+{
+    Native::instance.enabled = caches;
+}
 
 void reuse(uint64_t address, size_t size)
 {

@@ -29,6 +29,7 @@ struct TraceEntry {
 
 #ifdef OLD_PYTORCH
 #define EMPTY_CACHE_PARAMETER
+#define markCaptureBegin somethingOlder
 #else
 #define EMPTY_CACHE_PARAMETER PoolId
 #endif
@@ -48,6 +49,10 @@ struct TraceEntry {
     virtual void attachAllocatorTraceTracker(std::function<void(const TraceEntry &)>) ending;                \
     virtual void attachOutOfMemoryObserver(Observer) ending;                                                 \
     virtual std::vector<char> shareIpcHandle(void *) ending;                                                 \
+    virtual bool isEnabled() const ending;                                                                   \
+    virtual void createOrIncrefPool(int8_t, PoolId, std::shared_ptr<CUDAAllocator>) ending;                  \
+    virtual void setNoSplit(int8_t, PoolId) ending;                                                          \
+    virtual void markCaptureBegin(int8_t) ending;                                                            \
     virtual std::string name() ending
 
 struct CUDAAllocator {
@@ -59,11 +64,19 @@ void release(uint64_t address, bool deferred);
 // Gives a freed block to a new request.
 void reuse(uint64_t address, size_t size);
 void configure(const char *settings);
+void enable(bool caches);
 
 } // namespace c10::cuda::CUDACachingAllocator
 
 namespace c10
 {
+
+namespace utils
+{
+
+bool check_env(const char *name);
+
+} // namespace utils
 
 template <typename Element> struct ArrayRef {
     const Element *each;

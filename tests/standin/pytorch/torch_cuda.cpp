@@ -42,6 +42,10 @@ UNSUPPORTED(void, endAllocateToPool(int8_t, PoolId))
 UNSUPPORTED(void, attachAllocatorTraceTracker(std::function<void(const TraceEntry &)>))
 UNSUPPORTED(void, attachOutOfMemoryObserver(Observer))
 UNSUPPORTED(std::vector<char>, shareIpcHandle(void *))
+UNSUPPORTED(bool, isEnabled() const)
+UNSUPPORTED(void, createOrIncrefPool(int8_t, PoolId, std::shared_ptr<CUDAAllocator>))
+UNSUPPORTED(void, setNoSplit(int8_t, PoolId))
+UNSUPPORTED(void, markCaptureBegin(int8_t))
 UNSUPPORTED(std::string, name())
 // NOLINTEND(performance-unnecessary-value-param)
 
@@ -176,6 +180,19 @@ void torch_use_pool(long pool)
         allocator->beginAllocateToPool(0, {0, pool}, [](CUstream) { return true; });
     else
         allocator->endAllocateToPool(0, {});
+}
+
+void torch_make_pool(long pool, bool no_split, bool own_allocator)
+{
+    auto own = std::make_shared<torch::cuda::CUDAPluggableAllocator::CUDAPluggableAllocator>();
+    allocator->createOrIncrefPool(0, {0, pool}, own_allocator ? own : nullptr);
+    if (no_split)
+        allocator->setNoSplit(0, {0, pool});
+}
+
+void torch_enable_cache(bool caches)
+{
+    enable(caches);
 }
 
 long torch_forward()

@@ -10,6 +10,7 @@
 #include "lib/text.h"
 #include "trace/model/libraries.h"
 #include "trace/recorder/audit/binding.h"
+#include "trace/recorder/audit/profilers.h"
 #include "trace/recorder/audit/tls.h"
 #include "trace/recorder/entry.h"
 #include "trace/spool/injection.h"
@@ -22,7 +23,13 @@ const void *_Atomic audit_target = audit_first_call;
 static atomic_size_t bound;
 static bool started;
 
-static void *recorder_symbol(const char *name)
+// A module's cookie is its row in the table of libraries, or one of these.
+enum {
+    COOKIE_CUPTI = 1,
+    COOKIE_RECORDER,
+};
+
+void *audit_recorder_symbol(const char *name)
 {
     Dl_info own;
     char path[PATH_MAX];
@@ -36,7 +43,7 @@ static void *recorder_symbol(const char *name)
 
 void audit_load_recorder(void)
 {
-    const void *target = recorder_symbol("gpumem_library_call");
+    const void *target = audit_recorder_symbol("gpumem_library_call");
     audit_target = target ? target : audit_pass_through;
 }
 
@@ -54,7 +61,7 @@ EXPORTED void la_activity(uintptr_t *cookie, unsigned flag)
 // CUDA will never load a recorder that has lost its place, and only the recorder can say so.
 EXPORTED void la_preinit(uintptr_t *cookie)
 {
-    bool (*start)(void) = injection_rival() ? recorder_symbol("gpumem_start") : NULL;
+    bool (*start)(void) = injection_rival() ? audit_recorder_symbol("gpumem_start") : NULL;
     if (start)
         start();
 }
@@ -64,7 +71,10 @@ EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t lmid, uintptr_t *cooki
     if (!started && lmid == LM_ID_BASE)
         tls_admit(map);
     const struct library *library = lmid == LM_ID_BASE ? library_of_file(map->l_name) : NULL;
-    *cookie = (uintptr_t)library;
+    const char *name = path_name(map->l_name);
+    *cookie = text_starts(name, "libcupti.so")  ? COOKIE_CUPTI
+              : text_equal(name, RECORDER_FILE) ? COOKIE_RECORDER
+                                                : (uintptr_t)library;
     return LA_FLG_BINDFROM | (library ? LA_FLG_BINDTO : 0);
 }
 
@@ -101,6 +111,9 @@ EXPORTED uintptr_t la_symbind64(Elf64_Sym *sym, unsigned ndx, uintptr_t *refcook
     // For dlsym the loader asks about any library's symbols. A library's calls of itself are left alone.
     const struct library *library = *defcook && *defcook != *refcook ? library_of_symbol(symname) : NULL;
     *flags |= LA_SYMB_NOPLTENTER | LA_SYMB_NOPLTEXIT;
+    if (*defcook == COOKIE_CUPTI && *flags & LA_SYMB_DLSYM && *refcook != COOKIE_CUPTI &&
+        *refcook != COOKIE_RECORDER)
+        return profilers_bind(symname, sym->st_value);
     if ((uintptr_t)library != *defcook || !library || ELF64_ST_TYPE(sym->st_info) != STT_FUNC ||
         only_configures(symname))
         return sym->st_value;

@@ -3,7 +3,11 @@
 #include <dlfcn.h>
 #include <stdatomic.h>
 
+#include "lib/text.h"
 #include "trace/recorder/core/modules.h"
+#include "trace/recorder/driver/cupti_calls.h"
+#include "trace/recorder/entry.h"
+#include "trace/spool/injection.h"
 
 enum {
     MOST_DOMAINS = 16,
@@ -90,15 +94,34 @@ static CUptiResult on_finalize(void)
     return on_unsubscribe(cupti.subscriber);
 }
 
+#define REDIRECTION(name, replacement) {#name, replacement},
+static const struct redirection redirections[] = {SHARED_CUPTI_CALLS(REDIRECTION){0}};
+
 void cupti_forward_offer(void)
 {
-    static const struct redirection redirections[] = {
-        {"cuptiSubscribe", on_subscribe},        {"cuptiSubscribe_v2", on_subscribe},
-        {"cuptiUnsubscribe", on_unsubscribe},    {"cuptiEnableCallback", on_enable},
-        {"cuptiEnableDomain", on_enable_domain}, {"cuptiEnableAllDomains", on_enable_all},
-        {"cuptiFinalize", on_finalize},          {0}};
     if (cupti.enable)
         modules_redirect(redirections);
+}
+
+// The first to subscribe keeps CUPTI, and we do so as the driver starts.
+static void start_driver(void)
+{
+    void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
+    __typeof__(cuInit) *start = driver ? dlsym(driver, "cuInit") : NULL;
+    if (start)
+        start(0);
+}
+
+// For the audit library. Null where CUPTI itself is to be called.
+EXPORTED void *gpumem_cupti_replacement(const char *name)
+{
+    // A tool in our place subscribes from inside the driver's start.
+    if (!cupti.enable && text_starts(name, "cuptiSubscribe") && !injection_rival())
+        start_driver();
+    for (const struct redirection *each = redirections; cupti.enable && each->name; each++)
+        if (text_equal(each->name, name))
+            return each->replacement;
+    return NULL;
 }
 
 void cupti_forward_start(void *library, CUpti_SubscriberHandle subscriber)

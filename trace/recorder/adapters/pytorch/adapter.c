@@ -5,10 +5,12 @@
 #include "lib/size.h"
 #include "lib/text.h"
 #include "trace/recorder/adapters/pytorch/autograd.h"
+#include "trace/recorder/adapters/pytorch/bypass.h"
 #include "trace/recorder/adapters/pytorch/fallback.h"
 #include "trace/recorder/adapters/pytorch/labels.h"
 #include "trace/recorder/adapters/pytorch/layout.h"
 #include "trace/recorder/adapters/pytorch/pluggable.h"
+#include "trace/recorder/adapters/pytorch/private_pools.h"
 #include "trace/recorder/adapters/pytorch/settings.h"
 #include "trace/recorder/adapters/pytorch/tensors.h"
 #include "trace/recorder/adapters/table.h"
@@ -17,14 +19,8 @@
 #include "trace/recorder/driver/access.h"
 #include "trace/recorder/driver/cupti_forward.h"
 #include "trace/recorder/gpus.h"
-#include "trace/recorder/rescue/captures.h"
 #include "trace/recorder/rescue/flush.h"
-#include "trace/recorder/rescue/rescue.h"
 #include "trace/recorder/walks/schedule.h"
-
-struct pool_id {
-    uint64_t first, second;
-};
 
 // The start of PyTorch's TraceEntry.
 struct entry {
@@ -77,20 +73,10 @@ static struct {
     void (*empty_cache)(void *self, struct pool_id pool);
     void (*set_fraction)(void *self, double fraction, int8_t device);
     void (*cache_info)(void *self, int8_t device, size_t *largest);
-    void (*begin_pool)(void *self, int8_t device, struct pool_id pool, void *filter);
-    void (*end_pool)(void *self, int8_t device, struct pool_id pool);
     void *(*share)(void *result, void *self, uint64_t address);
 } original;
 
-static struct {
-    atomic_bool seen;
-    _Atomic uint64_t open_pool; // where entries do not name their pool
-} devices[MOST_GPUS];
-
-static uint64_t pool_number(struct pool_id pool)
-{
-    return pool.first << 32 | pool.second;
-}
+static atomic_bool greeted[MOST_GPUS];
 
 static struct spool_event pool_event(enum event_type type, int device)
 {
@@ -133,14 +119,17 @@ static enum event_type type_of(const struct entry *entry)
 
 static uint64_t private_pool_of(const struct entry *entry)
 {
-    return layout.has_pool_ids ? pool_number(entry->pool) : devices[entry->device].open_pool;
+    return layout.has_pool_ids ? pool_number(entry->pool) : private_pools_open(entry->device);
 }
 
-static void catch_up(int8_t device)
+static void catch_up(const struct entry *entry)
 {
-    if (!devices[device].seen && !atomic_exchange(&devices[device].seen, true))
+    int8_t device = entry->device;
+    if (!greeted[device] && !atomic_exchange(&greeted[device], true))
         greet(device);
     pytorch_settings_poll();
+    if (private_pool_of(entry) && (entry->action == ACTION_ALLOC || entry->action == ACTION_OOM))
+        private_pools_notice_request(device, entry->stream);
 }
 
 static COLD void on_segment_or_failure(const struct entry *entry)
@@ -157,7 +146,8 @@ static COLD void on_segment_or_failure(const struct entry *entry)
         struct origin origin = origin_here();
         event.label = label_of_request(&origin, 0, entry->size);
     }
-    catch_up(entry->device);
+    bypass_notice_segment();
+    catch_up(entry);
     if (entry->action == ACTION_SEGMENT_ALLOC || entry->action == ACTION_SEGMENT_MAP)
         pytorch_settings_poll_environment();
     origin_attach_whole(&event);
@@ -167,7 +157,7 @@ static COLD void on_segment_or_failure(const struct entry *entry)
 static void on_request(const struct entry *entry)
 {
     if (entry->action == ACTION_ALLOC)
-        catch_up(entry->device);
+        catch_up(entry);
     bool located =
         entry->action == ACTION_ALLOC || (access_is_on() && entry->action == ACTION_FREE_REQUESTED);
     struct origin origin = located ? origin_here() : (struct origin){0};
@@ -255,7 +245,7 @@ static void on_empty_cache(void *self, struct pool_id pool)
 static void on_set_fraction(void *self, double fraction, int8_t device)
 {
     original.set_fraction(self, fraction, device);
-    devices[device].seen = true;
+    greeted[device] = true;
     record_limit(device, fraction, 0);
 }
 
@@ -268,22 +258,6 @@ static void on_cache_info(void *self, int8_t device, size_t *largest)
     event.record.type = EVENT_ANSWER;
     event.size = *largest;
     spool_event(&event, NULL, QUERY_LARGEST_BLOCK);
-}
-
-static void on_begin_pool(void *self, int8_t device, struct pool_id pool, void *filter)
-{
-    original.begin_pool(self, device, pool, filter);
-    devices[device].open_pool = pool_number(pool);
-    if (rescue_is_on)
-        capture_begin();
-}
-
-static void on_end_pool(void *self, int8_t device, struct pool_id pool)
-{
-    original.end_pool(self, device, pool);
-    devices[device].open_pool = 0;
-    if (rescue_is_on)
-        capture_end();
 }
 
 static void *on_share(void *result, void *self, uint64_t address)
@@ -323,8 +297,7 @@ static enum state hook(void)
     cupti_forward_offer();
     // The program may yet swap it in.
     pluggable_watch(&layout);
-    const char *uncached = getenv("PYTORCH_NO_CUDA_MEMORY_CACHING");
-    if (verdict == PYTORCH_OTHER_BACKEND || (uncached && !text_equal(uncached, "0")))
+    if (verdict == PYTORCH_OTHER_BACKEND || bypass_is_forced(&layout))
         return REFUSED;
     if (verdict == PYTORCH_UNKNOWN)
         return fall_back(error.message);
@@ -336,9 +309,7 @@ static enum state hook(void)
         wrapped = WRAP(cache_info, on_cache_info);
     if (wrapped && layout.share)
         wrapped = WRAP(share, on_share);
-    if (wrapped && (!layout.has_pool_ids || rescue_is_on) && layout.begin_pool && layout.end_pool)
-        wrapped = WRAP(begin_pool, on_begin_pool) && WRAP(end_pool, on_end_pool);
-    if (!wrapped)
+    if (!wrapped || !private_pools_watch(&layout))
         spool_warn(
             true, "PyTorch's empty_cache calls and limits are not recorded: its allocator cannot be patched");
     return HOOKED;
@@ -362,7 +333,9 @@ static enum claim claims(enum kind kind, const struct native_stack *stack)
     if (now < HOOKED || now == REFUSED || !native_stack_enters(stack, &c10_cuda))
         return CLAIM_NONE;
     attach();
-    return now == FALLEN_BACK ? CLAIM_SEGMENT : CLAIM_TOLD_SEGMENT;
+    if (now == FALLEN_BACK)
+        return CLAIM_SEGMENT;
+    return bypass_takes(&layout, kind) ? CLAIM_NONE : CLAIM_TOLD_SEGMENT;
 }
 
 const struct adapter pytorch_adapter = {

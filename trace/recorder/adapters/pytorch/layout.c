@@ -5,8 +5,10 @@
 #include <stdio.h>
 
 #include "lib/text.h"
+#include "trace/recorder/adapters/jax/symbol_table.h"
 
 #define ALLOCATOR_POINTER "_ZN3c104cuda20CUDACachingAllocator9allocatorE"
+#define NATIVE "3c104cuda20CUDACachingAllocator6Native22NativeCachingAllocator"
 #define SIBLING "N5torch4cuda22CUDAPluggableAllocator22CUDAPluggableAllocator"
 
 enum {
@@ -32,20 +34,26 @@ static struct symbol method_symbol(const struct sibling *sibling, const char *me
     return module_symbol(&sibling->module, name);
 }
 
-void **pytorch_pluggable_slot(const struct pytorch_layout *layout, const char *method)
+static void **find_slot(void **methods, size_t count, const void *address)
 {
-    const struct sibling *sibling = &layout->sibling;
-    const void *address = sibling->count ? method_symbol(sibling, method).address : NULL;
     void **slot = NULL;
-    for (size_t i = 0; address && i < sibling->count; i++) {
-        if (sibling->methods[i] != address)
+    for (size_t i = 0; address && i < count; i++) {
+        if (methods[i] != address)
             continue;
         // A linker that folds identical functions leaves no way to tell them apart.
         if (slot)
             return NULL;
-        slot = sibling->methods + i;
+        slot = methods + i;
     }
     return slot;
+}
+
+void **pytorch_pluggable_slot(const struct pytorch_layout *layout, const char *method)
+{
+    const struct sibling *sibling = &layout->sibling;
+    return sibling->count
+               ? find_slot(sibling->methods, sibling->count, method_symbol(sibling, method).address)
+               : NULL;
 }
 
 // The same slot in the caching allocator's vtable.
@@ -59,6 +67,23 @@ static void **slot_of(const struct pytorch_layout *layout, const char *method)
 static void **exact_slot_of(const struct pytorch_layout *layout, const char *method)
 {
     return text_ends(method_symbol(&layout->sibling, method).name, method) ? slot_of(layout, method) : NULL;
+}
+
+// The sibling leaves these to the base class, so only the library's own symbol table names them.
+static void find_unshared(const struct module *c10_cuda, struct pytorch_layout *layout)
+{
+    struct symbol found[] = {
+        {"_ZNK" NATIVE "9isEnabledEv"},
+        {"_ZN" NATIVE "18createOrIncrefPoolEaSt4pairIyyESt10shared_ptrINS1_13CUDAAllocatorEE"},
+        {"_ZN" NATIVE "10setNoSplitEaSt4pairIyyE"},
+        {"_ZN" NATIVE "16markCaptureBeginEa"},
+        {0}};
+    symbol_table_find(c10_cuda, found);
+    void **methods = *(void ***)layout->allocator;
+    layout->is_enabled = find_slot(methods, layout->sibling.count, found[0].address);
+    layout->create_pool = find_slot(methods, layout->sibling.count, found[1].address);
+    layout->set_no_split = find_slot(methods, layout->sibling.count, found[2].address);
+    layout->tells_captures_apart = found[3].address;
 }
 
 enum pytorch_verdict pytorch_layout_find(const struct module *c10_cuda, struct pytorch_layout *layout,
@@ -76,7 +101,9 @@ enum pytorch_verdict pytorch_layout_find(const struct module *c10_cuda, struct p
     if (!*pointer)
         return PYTORCH_NOT_READY;
 
-    *layout = (struct pytorch_layout){.allocator = *pointer};
+    *layout = (struct pytorch_layout){.allocator = *pointer,
+                                      .checks_switches =
+                                          module_symbol(c10_cuda, "_ZN3c105utils9check_envEPKc").name};
     bool found = find_sibling("libtorch_cuda.so", &layout->sibling) ||
                  find_sibling("libtorch_python.so", &layout->sibling);
     const char *const *type_info = (*(void ***)*pointer)[-1];
@@ -98,6 +125,7 @@ enum pytorch_verdict pytorch_layout_find(const struct module *c10_cuda, struct p
     layout->observe_failures = exact_slot_of(layout, "25attachOutOfMemoryObserverESt8functionIFvlmmmEE");
     layout->share = exact_slot_of(layout, "14shareIpcHandleEPv");
     layout->new_strings = slot_of(layout, "4nameB5cxx11Ev");
+    find_unshared(c10_cuda, layout);
     layout->has_pool_ids = layout->empty_cache;
     if (!layout->empty_cache)
         layout->empty_cache = exact_slot_of(layout, "10emptyCacheEv");

@@ -15,8 +15,12 @@ struct pytorch_layout {
     // Slots in its vtable. Those that an older release lacks are null.
     void **attach, **init, **empty_cache, **set_fraction, **get_fraction, **begin_pool, **end_pool,
         **cache_info, **observe_failures, **share;
-    bool has_pool_ids; // in trace entries and as emptyCache's parameter, since 2.8
-    bool new_strings;  // built with the C++11 std::string
+    // These are null in a stripped library too.
+    void **is_enabled, **create_pool, **set_no_split;
+    bool has_pool_ids;         // in trace entries and as emptyCache's parameter, since 2.8
+    bool new_strings;          // built with the C++11 std::string
+    bool checks_switches;      // a variable that turns something on must be 1, where once any value did
+    bool tells_captures_apart; // from other uses of a private pool, in which it then may release its cache
 };
 
 enum pytorch_verdict {
