@@ -70,8 +70,8 @@ const struct verb doctor_verb = {
     .summary = "check that this machine can record, and say how to mend it",
     .help =
         "usage: gpumem doctor [--python=PROGRAM] [--driver]\n\n"
-        "Checks gpumem's own files, the driver, NVML, CUPTI, and each of PyTorch, CuPy, RMM and JAX that is\n"
-        "installed, by recording one small allocation on the first GPU. Exits 3 if recording cannot work.\n\n"
+        "Checks gpumem's own files, the driver, NVML, CUPTI, and each of PyTorch, CuPy, RMM, JAX and TensorFlow\n"
+        "that is installed, by recording one small allocation on the first GPU. Exits 3 if recording cannot work.\n\n"
         "  --python=PROGRAM  the Python whose frameworks to try (default: python3)\n"
         "  --driver          check only for a driver and a GPU, and put nothing on it\n",
     .short_options = ":",

@@ -41,7 +41,16 @@ def use_jax() -> object:
     return jax.device_put(numpy.zeros(MIB), jax.devices("gpu")[0]).block_until_ready()
 
 
-FRAMEWORKS = {"torch": use_torch, "cupy": use_cupy, "rmm": use_rmm, "jax": use_jax}
+def use_tensorflow() -> object:
+    os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"
+    import tensorflow
+
+    tensorflow.config.set_soft_device_placement(False)
+    with tensorflow.device("/GPU:0"):
+        return tensorflow.identity(tensorflow.zeros(MIB))
+
+
+FRAMEWORKS = {"torch": use_torch, "cupy": use_cupy, "rmm": use_rmm, "jax": use_jax, "tensorflow": use_tensorflow}
 
 
 def version_of(module: str) -> str:

@@ -29,6 +29,7 @@ const struct tuning tunings[FRAMEWORK_COUNT] = {
         },
     [FRAMEWORK_DRIVER] = {.options = {{"async"}, {"direct", OBJECTION_NO_POOL}}, .can_release = true},
     [FRAMEWORK_RMM] = {.options = {{"rmm-pool"}, {"rmm-arena"}, {"async"}, {"direct", OBJECTION_NO_POOL}}},
+    [FRAMEWORK_TENSORFLOW] = {.options = {{"bfc"}, {"async"}, {"direct", OBJECTION_NO_POOL}}},
     [FRAMEWORK_JAX] = {.options = {{"bfc"}, {"async"}, {"direct", OBJECTION_NO_POOL}}},
 };
 

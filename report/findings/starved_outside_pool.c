@@ -92,7 +92,8 @@ static bool offer_size(struct finding_context *context, const struct failure *fa
         FINDING_SAY(
             finding->fixes,
             "no size holds its peak of %s and leaves that room, so use one that gives memory back: %s",
-            size_text(pool->peak.requested).text, remedies_way(remedies, "direct")->line);
+            size_text(pool->peak.requested).text,
+            remedies_way_line(remedies_way(remedies, "direct"), context->catalog, state->pool));
     return true;
 }
 

@@ -29,6 +29,7 @@ struct way {
     const char *strategy;
     const char *line;
     way_writer *write;
+    const char *native_line; // where C++ has another
 };
 
 // Whatever the framework lacks is null.
@@ -62,4 +63,5 @@ struct remedies {
     const char *less_fragmenting;
 };
 
-extern const struct remedies cupy_remedies, driver_remedies, jax_remedies, pytorch_remedies, rmm_remedies;
+extern const struct remedies cupy_remedies, driver_remedies, jax_remedies, pytorch_remedies, rmm_remedies,
+    tensorflow_remedies;

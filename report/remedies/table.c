@@ -7,7 +7,7 @@
 static const struct remedies *const table[FRAMEWORK_COUNT] = {
     [FRAMEWORK_PYTORCH] = &pytorch_remedies, [FRAMEWORK_CUPY] = &cupy_remedies,
     [FRAMEWORK_DRIVER] = &driver_remedies,   [FRAMEWORK_RMM] = &rmm_remedies,
-    [FRAMEWORK_JAX] = &jax_remedies,
+    [FRAMEWORK_JAX] = &jax_remedies,         [FRAMEWORK_TENSORFLOW] = &tensorflow_remedies,
 };
 
 const struct remedies *remedies_of(enum framework_id framework)
@@ -29,6 +29,11 @@ const struct way *remedies_way(const struct remedies *remedies, const char *stra
     return NULL;
 }
 
+const char *remedies_way_line(const struct way *way, const struct catalog *catalog, row_id pool)
+{
+    return way->native_line && pool_is_native(catalog, pool) ? way->native_line : way->line;
+}
+
 bool remedies_size_first(const struct site *site, uint64_t size, struct sizing *sizing)
 {
     for (enum framework_id id = 0; id < FRAMEWORK_COUNT; id++)
@@ -47,7 +52,7 @@ char *remedies_lines(const struct workload *workload, const struct candidate *ca
     if (way && way->write)
         way->write(lines, workload, candidate, capacity);
     if (way && way->line)
-        text_append(lines, sizeof lines, "%s", way->line);
+        text_append(lines, sizeof lines, "%s", remedies_way_line(way, catalog, workload->pool));
     if (candidate->pool_limit)
         text_append(lines, sizeof lines, "%s%s", *lines ? "\n" : "",
                     remedies->cap(gpu, workload->python, candidate->pool_limit, capacity).text);

@@ -18,3 +18,6 @@ bool remedies_size_first(const struct site *site, uint64_t size, struct sizing *
 // The lines that apply one of tune's candidates, for the caller to free. Null where there is nothing to
 // change, or no way to.
 char *remedies_lines(const struct workload *workload, const struct candidate *candidate, uint64_t capacity);
+
+// The way's fixed line, in the language of the pool's process. Null where it has none.
+const char *remedies_way_line(const struct way *way, const struct catalog *catalog, row_id pool);

@@ -25,7 +25,9 @@ static const struct audience {
     {libtorch_advice, FRAMEWORK_PYTORCH, NATIVE},
     {cupy_advice, FRAMEWORK_CUPY},
     {jax_advice, FRAMEWORK_JAX},
+    {tensorflow_advice, FRAMEWORK_TENSORFLOW},
     {rmm_advice, FRAMEWORK_RMM, PYTHON},
+    {librmm_advice, FRAMEWORK_RMM, NATIVE},
     {cuda_advice, FRAMEWORK_NONE, NATIVE},
     {general_advice},
 };

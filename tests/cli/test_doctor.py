@@ -19,7 +19,7 @@ class Doctor(StandinCase):
     def setUp(self):
         super().setUp()
         self.packages = self.folder / "site-packages"
-        for module in ("rmm", "jax"):
+        for module in ("rmm", "jax", "tensorflow"):
             shutil.rmtree(self.packages / module, ignore_errors=True)
         with (self.packages / "cupy/__init__.py").open("a") as cupy:
             cupy.write("standin.start()")

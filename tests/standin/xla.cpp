@@ -1,8 +1,11 @@
-// JAX's GPU plug-in, which exports nothing of its allocator. It preallocates, and rounds blocks to 1 MiB.
+// XLA's allocator, which JAX's GPU plug-in hides and TensorFlow exports. It preallocates, and rounds blocks
+// to 1 MiB.
 #include <cstdint>
 #include <cuda.h>
 #include <map>
+#include <memory>
 #include <optional>
+#include <string>
 
 namespace tsl
 {
@@ -15,7 +18,16 @@ struct AllocatorStats {
     size_t requests, in_use, peak;
 };
 
+struct SubAllocator {
+};
+
 struct BFCAllocator {
+    struct Options {
+        bool allow_growth, allow_retry_on_failure, garbage_collection;
+        double fragmentation_fraction;
+    };
+
+    BFCAllocator(std::unique_ptr<SubAllocator>, size_t bytes, const std::string &, const Options &);
     virtual void *AllocateRaw(size_t alignment, size_t size, const AllocationAttributes &);
     virtual void DeallocateRaw(void *address);
     virtual std::optional<AllocatorStats> GetStats();
@@ -26,6 +38,11 @@ struct BFCAllocator {
     std::map<void *, size_t> sizes;
 };
 
+BFCAllocator::BFCAllocator(std::unique_ptr<SubAllocator>, size_t bytes, const std::string &, const Options &)
+    : limit(bytes)
+{
+}
+
 void *BFCAllocator::AllocateRaw(size_t, size_t size, const AllocationAttributes &)
 {
     size = (size + (1 << 20) - 1) >> 20 << 20;
@@ -34,6 +51,7 @@ void *BFCAllocator::AllocateRaw(size_t, size_t size, const AllocationAttributes 
     void *address = reinterpret_cast<void *>(region + used);
     used += size;
     sizes[address] = size;
+    stats.requests++;
     stats.in_use += size;
     stats.peak = std::max(stats.peak, stats.in_use);
     return address;
@@ -51,6 +69,14 @@ std::optional<AllocatorStats> BFCAllocator::GetStats()
 
 } // namespace tsl
 
+#ifdef TENSORFLOW
+struct Allocator : tsl::BFCAllocator {
+    using BFCAllocator::BFCAllocator;
+};
+#else
+using Allocator = tsl::BFCAllocator;
+#endif
+
 static tsl::BFCAllocator *allocator;
 
 #pragma GCC visibility push(default)
@@ -58,8 +84,7 @@ extern "C" {
 
 void xla_start(size_t limit)
 {
-    allocator = new tsl::BFCAllocator;
-    allocator->limit = limit;
+    allocator = new Allocator(nullptr, limit, "GPU_0_bfc", {false, true, true, 0});
 }
 
 void *xla_take(size_t size, long optional)

@@ -38,7 +38,8 @@ static void read_folder(struct writer *writer, row_id process, const char *folde
 static size_t folder_length(const char *path)
 {
     // `pip install --target` makes such a folder under any name.
-    static const char *const folders[] = {"/torch/lib/", "/cupy/", "/rmm/", "/jaxlib/", NULL};
+    static const char *const folders[] = {"/torch/lib/",         "/cupy/", "/rmm/", "/jaxlib/",
+                                          "/tensorflow/python/", NULL};
     const char *end = strstr(path, "-packages/");
     if (end)
         return (size_t)(strchr(end, '/') - path) + 1;

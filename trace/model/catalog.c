@@ -189,6 +189,18 @@ const char *pool_title(const struct pool *pool)
     return title ? title : pool->name;
 }
 
+bool pool_is_native(const struct catalog *catalog, row_id pool)
+{
+    row_id process = catalog->gpus[catalog->pools[pool].gpu].process;
+    bool native = false;
+    FOR_EACH (site, catalog->sites) {
+        if (site->process == process && site->stack)
+            return false;
+        native |= site->process == process && site->native_stack;
+    }
+    return native;
+}
+
 bool pool_is_sized_once(const struct pool *pool)
 {
     return pool_framework(pool)->sized_once;

@@ -166,6 +166,8 @@ const char *pool_title(const struct pool *pool);
 
 // Whether the pool is given a size at the start and keeps what it takes, as RMM's and JAX's do.
 bool pool_is_sized_once(const struct pool *pool);
+// Whether its process has native stacks, and none from Python.
+bool pool_is_native(const struct catalog *catalog, row_id pool);
 
 // Whether the pool's memory is managed, so that it can outgrow the GPU.
 bool pool_is_managed(const struct catalog *catalog, row_id pool);

@@ -52,7 +52,7 @@ const struct framework frameworks[FRAMEWORK_COUNT] = {
             .newest_release = 2610,
             .strategy = "rmm-pool",
             .strategy_for = rmm_strategy,
-            .seen = "every request made through its Python package",
+            .seen = "every request to its pools and arenas",
             .unseen_fix = READ_PYTHONPATH,
             .sized_once = true,
             .settings_for_life = true,
@@ -71,6 +71,17 @@ const struct framework frameworks[FRAMEWORK_COUNT] = {
             .unseen_fix = READ_PYTHONPATH,
             .requests_flag = "jax-requests",
             .requests_variable = "GPUMEM_JAX_REQUESTS",
+            .sized_once = true,
+        },
+    [FRAMEWORK_TENSORFLOW] =
+        {
+            .name = POOL_TENSORFLOW,
+            .title = "TensorFlow",
+            .pool_title = "TensorFlow's pool",
+            .package = "tensorflow",
+            .strategy = "bfc",
+            .seen = "every tensor, with its Python stack",
+            .unseen_fix = "use TensorFlow 2.18 or later, and the newest gpumem",
             .sized_once = true,
         },
 };

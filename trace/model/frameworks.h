@@ -8,6 +8,7 @@
 #define POOL_CUPY "cupy"
 #define POOL_RMM "rmm"
 #define POOL_JAX "jax"
+#define POOL_TENSORFLOW "tensorflow"
 #define POOL_DRIVER "driver"
 
 // The values are stored in spools, so new ones go at the end.
@@ -19,6 +20,7 @@ enum framework_id {
     FRAMEWORK_DRIVER,
     FRAMEWORK_RMM,
     FRAMEWORK_JAX,
+    FRAMEWORK_TENSORFLOW,
     FRAMEWORK_COUNT,
 };
 

@@ -34,17 +34,35 @@ static const char *path_in_package(const struct frame *frame)
 
 static enum frame_class python_class(const struct frame *frame)
 {
-    static const char *const packages[] = {"torch/", "cupy/",   "cupyx/", "triton/",
-                                           "jax/",   "jaxlib/", "rmm/",   NULL};
-    static const char *const folders[] = {"-packages/torch/", "-packages\\torch\\", "/pytorch/torch/",
-                                          "-packages/cupy/",  "-packages/cupyx/",   "-packages/triton/",
-                                          "-packages/jax/",   "-packages/jaxlib/",  "-packages/rmm/",
-                                          "/gpumem_jax.py",   "/torchinductor_",    NULL};
+    static const char *const packages[] = {"torch/",  "cupy/", "cupyx/",      "triton/", "jax/",
+                                           "jaxlib/", "rmm/",  "tensorflow/", NULL};
+    static const char *const folders[] = {"-packages/torch/",
+                                          "-packages\\torch\\",
+                                          "/pytorch/torch/",
+                                          "-packages/cupy/",
+                                          "-packages/cupyx/",
+                                          "-packages/triton/",
+                                          "-packages/jax/",
+                                          "-packages/jaxlib/",
+                                          "-packages/rmm/",
+                                          "-packages/tensorflow/",
+                                          "/gpumem_jax.py",
+                                          "/torchinductor_",
+                                          NULL};
     // Wherever they are installed. A bare /torch/ or /jax/ may well be a folder of the user's.
-    static const char *const insides[] = {
-        "/torch/_", "/torch/autograd/", "/torch/cuda/", "/torch/nn/",  "/torch/optim/",
-        "/cupy/_",  "/cupy/cuda/",      "/jax/_src/",   "/rmm/rmm.py", "/rmm/allocators/",
-        NULL};
+    static const char *const insides[] = {"/torch/_",
+                                          "/torch/autograd/",
+                                          "/torch/cuda/",
+                                          "/torch/nn/",
+                                          "/torch/optim/",
+                                          "/cupy/_",
+                                          "/cupy/cuda/",
+                                          "/jax/_src/",
+                                          "/rmm/rmm.py",
+                                          "/rmm/allocators/",
+                                          "/tensorflow/python/",
+                                          "/__autograph_generated_",
+                                          NULL};
     static const char *const generated[] = {"<frozen ", "<eval_with_key>", FRAMES_LEFT_OUT, NULL};
     static const char *const standard[] = {"/lib/python3", "/lib64/python3", NULL};
     if (!frame->file || text_has_any(frame->file, folders) || text_has_any(frame->file, insides) ||
@@ -93,18 +111,26 @@ static bool is_cuda_call(const struct frame *frame)
 
 static enum frame_class native_class(const struct frame *frame)
 {
-    static const char *const modules[] = {"libtorch",    "libc10",   "libcuda.", "libcudart", "libcupti",
-                                          "libcublas",   "libcudnn", "libcufft", "libcurand", "libcusolver",
-                                          "libcusparse", "libnccl",  "libnv",    "libpython", NULL};
+    static const char *const modules[] = {"libtorch",      "libc10",   "libcuda.", "libcudart", "libcupti",
+                                          "libcublas",     "libcudnn", "libcufft", "libcurand", "libcusolver",
+                                          "libcusparse",   "libnccl",  "libnv",    "libpython", "librmm.",
+                                          "libtensorflow", NULL};
     // Code from headers and static libraries lies in the user's own binary.
     static const char *const functions[] = {
-        "at::",      "c10::",         "torch::",    "std::",    "__gnu_cxx::",
-        "thrust::",  "cub::",         "cuda::",     "cudart::", "libcudart_static",
-        "__cuda",    "__device_stub", "cudaMalloc", "cudaHost", "cudaFree",
-        "cudaGraph", "cudaIpc",       "cudaLaunch", NULL};
-    static const char *const headers[] = {
-        "/usr/include/", "/include/c++/",   "/include/crt/",   "/include/ATen/",
-        "/include/c10/", "/include/torch/", "/cuda_runtime.h", NULL};
+        "at::",     "c10::",     "torch::",          "std::",      "__gnu_cxx::",   "thrust::",   "cub::",
+        "cuda::",   "cudart::",  "libcudart_static", "__cuda",     "__device_stub", "cudaMalloc", "cudaHost",
+        "cudaFree", "cudaGraph", "cudaIpc",          "cudaLaunch", "rmm::",         NULL};
+    static const char *const headers[] = {"/usr/include/",
+                                          "/include/c++/",
+                                          "/include/crt/",
+                                          "/include/ATen/",
+                                          "/include/c10/",
+                                          "/include/torch/",
+                                          "/cuda_runtime.h",
+                                          "/include/rmm/",
+                                          "/include/rapids/",
+                                          "/include/cccl/",
+                                          NULL};
     if (text_equal(frame->module, GENERATED_CODE))
         return FRAME_USER;
     if (is_system(frame))

@@ -16,3 +16,14 @@ const struct advice rmm_advice[] = {
     {ON(IDLE_NEIGHBOUR), {"give that process's pool a lower initial_pool_size and maximum_pool_size"}},
     {0},
 };
+
+const struct advice librmm_advice[] = {
+    {ON(KEPT_RESULTS) | ON(GROWING_TENSOR),
+     {"stop keeping that line's buffers from step to step: let an rmm::device_buffer or rmm::device_uvector own "
+      "each, and give whatever comes from allocate() to deallocate()"}},
+    {ON_FULL_STEP,
+     {"work on smaller pieces, and let each large buffer go out of scope once it is used",
+      "let memory move to the host, at a cost in speed: make the pool on an rmm::mr::managed_memory_resource"}},
+    {ON(IDLE_NEIGHBOUR), {"give that process's pool a lower initial and maximum size"}},
+    {0},
+};

@@ -16,6 +16,8 @@ class Client:
         self.plain = options.get("allocator") == "platform"
         self.limit = int(options.get("memory_fraction", 0.75) * 16 * 2**30)
         standin.call(plugin, "xla_start", self.limit)
+        if options.get("memory_fraction_policy"):
+            self.limit = 16 * 2**30
 
     def local_devices(self):
         return [self]

@@ -2,9 +2,10 @@
 
 #include "lib/array.h"
 
-extern const struct adapter pytorch_adapter, rmm_adapter, jax_adapter;
+extern const struct adapter pytorch_adapter, rmm_adapter, jax_adapter, tensorflow_adapter;
 
-static const struct adapter *const adapters[] = {&pytorch_adapter, &rmm_adapter, &jax_adapter};
+static const struct adapter *const adapters[] = {&pytorch_adapter, &rmm_adapter, &jax_adapter,
+                                                 &tensorflow_adapter};
 
 // Unrolled, so that the compiler drops the null hooks and inlines the others.
 #define EACH_WITH(hook)                                                                                      \
@@ -14,6 +15,12 @@ void adapters_on_cuda_start(void)
 {
     EACH_WITH (on_cuda_start)
         adapters[i]->on_cuda_start();
+}
+
+void adapters_on_stray_memory(const struct native_stack *stack)
+{
+    EACH_WITH (on_stray_memory)
+        adapters[i]->on_stray_memory(stack);
 }
 
 enum claim adapters_claim(enum kind kind, const struct native_stack *stack, enum framework_id *framework)

@@ -14,6 +14,10 @@ enum claim {
 struct adapter {
     enum framework_id framework;
     void (*on_cuda_start)(void);
+    // The driver call with this stack took memory, or failed to, in no pool's call. Where that is only
+    // because the call began before it could be hooked, this fills in `pool_call`, which then holds for the
+    // one event.
+    void (*on_stray_memory)(const struct native_stack *stack);
     // Whether the driver call with this stack takes memory of this kind for its pool.
     enum claim (*claims)(enum kind kind, const struct native_stack *stack);
     // The driver was asked for this stream's id.
@@ -24,6 +28,7 @@ struct adapter {
 
 // Each of these calls that hook of every adapter.
 void adapters_on_cuda_start(void);
+void adapters_on_stray_memory(const struct native_stack *stack);
 // The first claim, with the framework that made it.
 enum claim adapters_claim(enum kind kind, const struct native_stack *stack, enum framework_id *framework);
 void adapters_on_stream_asked(uint64_t stream);

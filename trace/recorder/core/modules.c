@@ -244,3 +244,15 @@ void modules_redirect(const struct redirection *redirections)
 {
     dl_iterate_phdr(redirect_module, (void *)redirections);
 }
+
+void module_replace(const struct module *library, const struct redirection *redirections)
+{
+    ElfW(Sym) *symbols = (ElfW(Sym) *)dynamic_table(library, DT_SYMTAB);
+    const char *names = dynamic_table(library, DT_STRTAB);
+    for (size_t i = 0, count = symbol_count(library); i < count; i++)
+        for (const struct redirection *wanted = redirections; wanted->name; wanted++)
+            if (symbols[i].st_shndx != SHN_UNDEF && !strcmp(names + symbols[i].st_name, wanted->name))
+                module_patch((void **)&symbols[i].st_value,
+                             (void *)((uintptr_t)wanted->replacement - library->base));
+    modules_redirect(redirections);
+}

@@ -61,3 +61,6 @@ struct redirection {
 void module_redirect(const struct module *module, const struct redirection *redirections);
 // The same for every loaded module.
 void modules_redirect(const struct redirection *redirections);
+// The same for functions of this library, and for the modules that are loaded later too. From then on its
+// table gives the replacements' addresses.
+void module_replace(const struct module *library, const struct redirection *redirections);

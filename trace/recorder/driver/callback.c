@@ -86,6 +86,10 @@ static void record(struct spool_event *event, const CUpti_CallbackData *data, co
     struct native_stack stack;
     stacks_attach_both(event, &stack);
     gpus_announce(event->device);
+    struct pool_call outer = pool_call;
+    if (outer.stage == STAGE_OUTSIDE && event->record.type != EVENT_FREE &&
+        (event->kind == KIND_PLAIN || event->kind == KIND_MANAGED))
+        adapters_on_stray_memory(&stack);
     // A pool that cannot get its first segment never comes to be, so that failure is its constructor's.
     bool unmade = event->record.type == EVENT_FAILURE && pool_call.constructor &&
                   event->kind != KIND_MANAGED && kind_fills_pools(event->kind);
@@ -95,6 +99,7 @@ static void record(struct spool_event *event, const CUpti_CallbackData *data, co
         find_pool(event, &stack);
     event->in_request = pool_call.stage != STAGE_OUTSIDE;
     spool_event(event, unmade ? pool_call.constructor : data->functionName, text);
+    pool_call = outer;
 }
 
 static bool replaces(_Atomic spool_id *slot, spool_id key)

@@ -1,6 +1,7 @@
 // What any shim can call.
 #include "trace/recorder/core/spool.h"
 #include "trace/recorder/entry.h"
+#include "trace/recorder/gpus.h"
 #include "trace/recorder/pools.h"
 
 // Shims ask for C's numbers by the names that a trace stores.
@@ -28,6 +29,12 @@ EXPORTED void gpumem_pool_event(int pool, int type, int device, uint64_t address
 EXPORTED void gpumem_pool_settings(int pool, int device, const char *settings)
 {
     pool_record_settings(pool, (int16_t)device, settings);
+}
+
+// 0 where it is not known.
+EXPORTED uint64_t gpumem_gpu_bytes(int device)
+{
+    return gpus_announce(device);
 }
 
 EXPORTED void gpumem_warn(int gap, const char *text)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 
 import gpumem_imports
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
+PAGE = 2**21
 UNSEEN = b"this build of JAX has no symbols for its pool, so "
 
 
@@ -34,13 +36,27 @@ def record_last_samples(recorder: Any) -> None:
         record_samples(client, recorder)
 
 
+def sizes(options: dict[str, Any], limit: int, total: int) -> str:
+    """From 0.12, a share such as "0.75+" is only where the pool starts, and its statistics give where it ends."""
+    share = str(options.get("memory_fraction_policy", options.get("memory_fraction", ""))).replace(" ", "")
+    if not share:
+        return f"memory_limit:{limit}"
+    start = re.split(r"(?<![eE])[-+]", share)[0]
+    first = -(-int(float(start) * total) // PAGE) * PAGE
+    if start != share and 0 < first < limit:
+        return f"mem_fraction:{share},memory_limit:{first}-{limit}"
+    return f"mem_fraction:{start},memory_limit:{limit}"
+
+
 def record_settings(client: Any, options: dict[str, Any], recorder: Any) -> None:
-    settings = f"preallocate:{str(bool(options.get('preallocate', True))).lower()}"
-    if "memory_fraction" in options:
-        settings += f",mem_fraction:{options['memory_fraction']}"
+    import ctypes
+
+    recorder.gpumem_gpu_bytes.restype = ctypes.c_uint64
+    settings = f"preallocate:{str(bool(options.get('preallocate', True))).lower()},"
     pool = recorder.gpumem_framework(b"jax")
     for device, figures in statistics(client).items():
-        recorder.gpumem_pool_settings(pool, device, f"{settings},memory_limit:{figures['bytes_limit']}".encode())
+        limits = sizes(options, figures["bytes_limit"], recorder.gpumem_gpu_bytes(device))
+        recorder.gpumem_pool_settings(pool, device, (settings + limits).encode())
 
 
 def make_recorded(make: Callable[[dict[str, Any]], Any], options: dict[str, Any], recorder: Any) -> Any:

@@ -1,6 +1,6 @@
-// RMM's Python extension holds the only code that knows a resource's real type, so every request goes through
-// it, from cuDF, PyTorch and CuPy too. We redirect what it calls there, by names that spell out each
-// signature.
+// Records RMM's pools and arenas by standing in for their methods, whose names spell out each signature. From
+// 26.06 those are in librmm, whoever calls them. Before that they are templates, which only the Python
+// extension exports.
 #include <inttypes.h>
 
 #include "lib/array.h"
@@ -15,16 +15,16 @@
 #include "trace/recorder/pools.h"
 
 enum {
-    ALIGNMENT = 256
+    ALIGNMENT = 256,
+    HOME_SLOTS = 1024,
 };
 
 typedef uint64_t word;
 
 static struct {
     void *make_pool, *make_arena;
-    void *pool_allocate, *arena_allocate, *arena_allocate_sync, *expand;
+    void *pool_allocate, *arena_allocate, *expand;
     void (*pool_free)(word, word, word, word), (*arena_free)(word, word, word, word, word);
-    void (*arena_free_sync)(word, word, word, word);
     word (*take_block)(word, word, const word *, word), (*free_block)(word, word, word, word);
     word (*align_up)(word, word);
 } original;
@@ -33,9 +33,9 @@ static struct {
 struct attempt {
     struct attempt *outer;
     struct pool_call outer_call;
+    word resource;
     uint64_t size, stream;
-    const char *constructor,
-        *settings; // of the resource that it makes; the first segment gives the last value
+    const char *constructor;
 };
 
 static _Thread_local struct {
@@ -44,13 +44,64 @@ static _Thread_local struct {
     bool knows_stream;
 } thread;
 
-static void record(enum event_type type, uint64_t address, uint64_t size, uint64_t stream)
+// What is known of a resource, in the slot that its address chooses.
+static struct home {
+    // Its address, above its GPU in the low 16 bits. One with no GPU is passed over: it holds pinned host
+    // memory, or it lives inside another pool.
+    _Atomic word place;
+    // Only its first segment shows that a new resource is on the GPU, and what size an arena came to.
+    _Atomic word unannounced;
+    char settings[80]; // but for the last value
+    bool starts_empty;
+} homes[HOME_SLOTS];
+
+static struct home *home_of(word resource)
 {
-    // The same classes make pools of pinned host memory.
-    int16_t device = (int16_t)(type == EVENT_FAILURE ? gpus_current() : gpus_holding(address));
-    if (size && device != SPOOL_NO_DEVICE)
-        pool_record_request(type, (struct pool_request){FRAMEWORK_RMM, device, address, size,
-                                                        stream == (uintptr_t)CU_STREAM_LEGACY ? 0 : stream});
+    return &homes[spool_mix(0, resource) % HOME_SLOTS];
+}
+
+static int16_t settle(word resource, int16_t device)
+{
+    home_of(resource)->place = resource << 16 | (uint16_t)device;
+    return device;
+}
+
+static int16_t device_of(word resource, uint64_t address)
+{
+    word place = home_of(resource)->place;
+    if (place >> 16 == resource)
+        return (int16_t)(uint16_t)place;
+    return (int16_t)(address ? settle(resource, gpus_holding(address)) : gpus_current());
+}
+
+static void record_settings(int16_t device, const char *start, uint64_t size)
+{
+    char settings[128] = "";
+    text_append(settings, sizeof settings, "%s:%" PRIu64, start, size);
+    pool_record_settings(FRAMEWORK_RMM, device, settings);
+}
+
+static void announce(word resource, int16_t device, uint64_t segment)
+{
+    struct home *home = home_of(resource);
+    if (atomic_compare_exchange_strong(&home->unannounced, &resource, 0) && (segment || home->starts_empty))
+        record_settings(device, home->settings, home->starts_empty ? 0 : segment);
+}
+
+static void record(enum event_type type, word resource, uint64_t address, uint64_t size, uint64_t stream)
+{
+    if (!size)
+        return;
+    for (const struct attempt *attempt = thread.attempt; attempt; attempt = attempt->outer)
+        if (attempt->resource != resource)
+            settle(attempt->resource, SPOOL_NO_DEVICE);
+    int16_t device = device_of(resource, address);
+    if (device == SPOOL_NO_DEVICE)
+        return;
+    if (type == EVENT_FAILURE)
+        announce(resource, device, 0);
+    pool_record_request(type, (struct pool_request){FRAMEWORK_RMM, device, address, size,
+                                                    stream == (uintptr_t)CU_STREAM_LEGACY ? 0 : stream});
 }
 
 static void end_attempt(void)
@@ -61,19 +112,13 @@ static void end_attempt(void)
 
 void guard_on_throw(void)
 {
-    record(EVENT_FAILURE, 0, thread.attempt->size, thread.attempt->stream);
+    record(EVENT_FAILURE, thread.attempt->resource, 0, thread.attempt->size, thread.attempt->stream);
     end_attempt();
 }
 
-// Only a segment shows that a new resource is on the GPU, and what size an arena came to.
 static void on_segment(int16_t device, uint64_t size)
 {
-    char settings[128] = "";
-    if (!thread.attempt->settings)
-        return;
-    text_append(settings, sizeof settings, "%s:%" PRIu64, thread.attempt->settings, size);
-    pool_record_settings(FRAMEWORK_RMM, device, settings);
-    thread.attempt->settings = NULL;
+    announce(thread.attempt->resource, device, size);
 }
 
 static word try_growing(struct attempt *attempt, const void *function, struct arguments arguments)
@@ -88,37 +133,60 @@ static word try_growing(struct attempt *attempt, const void *function, struct ar
                                    .least = attempt->size};
     word result = guard_call(function, &arguments);
     end_attempt();
+    thread.knows_stream = false;
     return result;
 }
 
+// The first argument is the resource.
 static word serve(const void *function, uint64_t size, uint64_t stream, struct arguments arguments)
 {
-    word address = try_growing(&(struct attempt){.size = size, .stream = stream}, function, arguments);
-    record(EVENT_ALLOCATE, address, size, stream);
+    word resource = arguments.registers[0];
+    word address = try_growing(&(struct attempt){.resource = resource, .size = size, .stream = stream},
+                               function, arguments);
+    record(EVENT_ALLOCATE, resource, address, size, stream);
     return address;
 }
 
-static void on_make_pool(word self, word upstream, word initial, word maximum, word has_maximum)
+static void welcome(word resource, const char *settings, bool starts_empty)
 {
-    char settings[96] = "";
+    struct home *home = home_of(resource);
+    *home = (struct home){.unannounced = resource, .starts_empty = starts_empty};
+    text_append(home->settings, sizeof home->settings, "%s", settings);
+}
+
+static void make_pool(word initial, word maximum, word has_maximum, struct arguments arguments)
+{
+    word resource = arguments.registers[0];
+    char settings[sizeof homes->settings] = "";
     if ((uint8_t)has_maximum)
         text_append(settings, sizeof settings, "maximum_pool_size:%" PRIu64 ",", maximum);
     text_append(settings, sizeof settings, "initial_pool_size");
-    try_growing(&(struct attempt){.constructor = CALL_RMM_POOL, .settings = settings}, original.make_pool,
-                (struct arguments){{self, upstream, initial, maximum, has_maximum}});
-    text_append(settings, sizeof settings, ":0");
-    if (!initial)
-        pool_record_settings(FRAMEWORK_RMM, gpus_current(), settings);
+    welcome(resource, settings, !initial);
+    try_growing(&(struct attempt){.resource = resource, .constructor = CALL_RMM_POOL}, original.make_pool,
+                arguments);
 }
 
 // Releases pass the upstream in different ways.
-static void on_make_arena(word a, word b, word c, word d, word e, word f, struct stacked stack)
+static void make_arena(word resource, struct arguments arguments)
 {
-    try_growing(&(struct attempt){.constructor = CALL_RMM_ARENA, .settings = "arena_size"},
-                original.make_arena, (struct arguments){{a, b, c, d, e, f}, stack});
+    welcome(resource, "arena_size", false);
+    try_growing(&(struct attempt){.resource = resource, .constructor = CALL_RMM_ARENA}, original.make_arena,
+                arguments);
 }
 
 // Up to 26.04, both resources have two virtual methods.
+
+static void on_make_pool(word self, word upstream, word initial, word maximum, word has_maximum)
+{
+    make_pool(initial, maximum, has_maximum,
+              (struct arguments){{self, upstream, initial, maximum, has_maximum}});
+}
+
+// This makes the arena's first member, which follows the pointer to its vtable.
+static void on_make_global_arena(word self, word b, word c, word d, word e, word f, struct stacked stack)
+{
+    make_arena(self - sizeof(void *), (struct arguments){{self, b, c, d, e, f}, stack});
+}
 
 static word on_pool_do_allocate(word self, word size, word stream)
 {
@@ -132,42 +200,42 @@ static word on_arena_do_allocate(word self, word size, word stream)
 
 static void on_pool_do_deallocate(word self, word address, word size, word stream)
 {
-    record(EVENT_COMPLETE, address, size, stream);
+    record(EVENT_COMPLETE, self, address, size, stream);
     original.pool_free(self, address, size, stream);
 }
 
 static void on_arena_do_deallocate(word self, word address, word size, word stream)
 {
-    record(EVENT_COMPLETE, address, size, stream);
+    record(EVENT_COMPLETE, self, address, size, stream);
     original.arena_free(self, address, size, stream, 0);
 }
 
-// From 26.06, the arena's methods are in librmm.
+// From 26.06, the arena's methods are in librmm, and its synchronous ones call these.
+
+static void on_make_arena(word self, word b, word c, word d, word e, word f, struct stacked stack)
+{
+    make_arena(self, (struct arguments){{self, b, c, d, e, f}, stack});
+}
 
 static word on_arena_allocate(word self, word stream, word size, word alignment)
 {
     return serve(original.arena_allocate, size, stream, (struct arguments){{self, stream, size, alignment}});
 }
 
-static word on_arena_allocate_sync(word self, word size, word alignment)
-{
-    return serve(original.arena_allocate_sync, size, 0, (struct arguments){{self, size, alignment}});
-}
-
 static void on_arena_deallocate(word self, word stream, word address, word size, word alignment)
 {
-    record(EVENT_COMPLETE, address, size, stream);
+    record(EVENT_COMPLETE, self, address, size, stream);
     original.arena_free(self, stream, address, size, alignment);
 }
 
-static void on_arena_deallocate_sync(word self, word address, word size, word alignment)
+// The pool's constructor comes to this after its first call of CUDA, so even one that starts CUDA is seen.
+static void on_initialize_pool(word self, word initial, word maximum, word has_maximum)
 {
-    record(EVENT_COMPLETE, address, size, 0);
-    original.arena_free_sync(self, address, size, alignment);
+    make_pool(initial, maximum, has_maximum, (struct arguments){{self, initial, maximum, has_maximum}});
 }
 
-// The pool's are inlined, so a request is pieced together from its steps: it looks up the stream, rounds the
-// size, grows the pool if it must, and takes a block.
+// Its other methods are inlined, so a request is pieced together from its steps: it looks up the stream,
+// rounds the size, grows the pool if it must, and takes a block.
 
 static void on_stream_asked(uint64_t stream)
 {
@@ -194,24 +262,29 @@ static word on_align_up(word size, word alignment)
 
 static word on_expand(word result, word self, word size, word blocks, word stream)
 {
-    return try_growing(&(struct attempt){.size = unrounded(size), .stream = noticed_stream()},
-                       original.expand, (struct arguments){{result, self, size, blocks, stream}});
+    struct attempt attempt = {.resource = self, .size = unrounded(size), .stream = noticed_stream()};
+    result = try_growing(&attempt, original.expand, (struct arguments){{result, self, size, blocks, stream}});
+    // Growing rounds other sizes.
+    thread.unrounded_size = attempt.size;
+    on_stream_asked(attempt.stream);
+    return result;
 }
 
 static word on_take_block(word result, word self, const word *block, word size)
 {
-    record(EVENT_ALLOCATE, *block, unrounded(size), noticed_stream());
+    record(EVENT_ALLOCATE, self, *block, unrounded(size), noticed_stream());
     thread.knows_stream = false;
     return original.take_block(result, self, block, size);
 }
 
 static word on_free_block(word result, word self, word address, word size)
 {
-    record(EVENT_COMPLETE, address, size, noticed_stream());
+    record(EVENT_COMPLETE, self, address, size, noticed_stream());
     thread.knows_stream = false;
     return original.free_block(result, self, address, size);
 }
 
+#define LIBRARY "librmm.so"
 #define OLD_POOL "_ZN3rmm2mr*20pool_memory_resourceINS0_22device_memory_resourceE"
 #define OLD_ARENA "_ZN3rmm2mr21arena_memory_resourceINS0_22device_memory_resourceEE"
 #define DO_ALLOCATE "11do_allocateEmNS_16cuda_stream_viewE"
@@ -220,52 +293,88 @@ static word on_free_block(word result, word self, word address, word size)
 #define NEW_ARENA "_ZN3rmm*26arena_memory_resource_impl"
 #define STREAM "N4cuda3__410stream_refE"
 
+enum {
+    MOST_HOOKS = 6
+};
+
 // Each list is all that one resource needs in one layout.
 static const struct hook {
     const char *pattern;
     void *original, *replacement;
-} pools[][6] =
-    {
-        {{"_ZN3rmm*20pool_memory_resourceC1EN4cuda*mSt8optionalImE", &original.make_pool, on_make_pool},
-         {"_ZN3rmm*8align_upEmm", &original.align_up, on_align_up},
-         {NEW_POOL "11expand_poolEmRNS?_20coalescing_free_listE*stream_*E", &original.expand, on_expand},
-         {NEW_POOL "19allocate_from_blockERKNS?_5blockEm", &original.take_block, on_take_block},
-         {NEW_POOL "10free_blockEPvm", &original.free_block, on_free_block}},
-        {{OLD_POOL "EC1EPS2_mSt8optionalImE", &original.make_pool, on_make_pool},
-         {OLD_POOL "*" DO_ALLOCATE, &original.pool_allocate, on_pool_do_allocate},
-         {OLD_POOL "*" DO_DEALLOCATE, &original.pool_free, on_pool_do_deallocate}},
-},
-  arenas[][6] = {
-      {{"_ZN3rmm*21arena_memory_resourceC1EN4cuda*St8optionalImEb", &original.make_arena, on_make_arena},
-       {NEW_ARENA "8allocateE" STREAM "mm", &original.arena_allocate, on_arena_allocate},
-       {NEW_ARENA "13allocate_syncEmm", &original.arena_allocate_sync, on_arena_allocate_sync},
-       {NEW_ARENA "10deallocateE" STREAM "Pvmm", &original.arena_free, on_arena_deallocate},
-       {NEW_ARENA "15deallocate_syncEPvmm", &original.arena_free_sync, on_arena_deallocate_sync}},
-      {{"_ZN3rmm2mr6detail5arena12global_arenaC1E*St8optionalImE", &original.make_arena, on_make_arena},
-       {OLD_ARENA DO_ALLOCATE, &original.arena_allocate, on_arena_do_allocate},
-       {OLD_ARENA DO_DEALLOCATE, &original.arena_free, on_arena_do_deallocate}},
+} new_pool[MOST_HOOKS] = {
+    {NEW_POOL "15initialize_poolEmSt8optionalImE", &original.make_pool, on_initialize_pool},
+    {"_ZN3rmm*8align_upEmm", &original.align_up, on_align_up},
+    {NEW_POOL "11expand_poolEmRNS?_20coalescing_free_listE*stream_*E", &original.expand, on_expand},
+    {NEW_POOL "19allocate_from_blockERKNS?_5blockEm", &original.take_block, on_take_block},
+    {NEW_POOL "10free_blockEPvm", &original.free_block, on_free_block},
+};
+static const struct hook new_arena[MOST_HOOKS] = {
+    {NEW_ARENA "C1EN4cuda*St8optionalImEb", &original.make_arena, on_make_arena},
+    {NEW_ARENA "8allocateE" STREAM "mm", &original.arena_allocate, on_arena_allocate},
+    {NEW_ARENA "10deallocateE" STREAM "Pvmm", &original.arena_free, on_arena_deallocate},
+};
+static const struct hook old_pool[MOST_HOOKS] = {
+    {OLD_POOL "EC1EPS2_mSt8optionalImE", &original.make_pool, on_make_pool},
+    {OLD_POOL "*" DO_ALLOCATE, &original.pool_allocate, on_pool_do_allocate},
+    {OLD_POOL "*" DO_DEALLOCATE, &original.pool_free, on_pool_do_deallocate},
+};
+static const struct hook old_arena[MOST_HOOKS] = {
+    {"_ZN3rmm2mr6detail5arena12global_arenaC1E*St8optionalImE", &original.make_arena, on_make_global_arena},
+    {OLD_ARENA DO_ALLOCATE, &original.arena_allocate, on_arena_do_allocate},
+    {OLD_ARENA DO_DEALLOCATE, &original.arena_free, on_arena_do_deallocate},
 };
 
-static struct symbol resolve(const struct module *extension, const char *pattern)
+// Where librmm's own constructors lie. Each is empty unless its resource is hooked.
+static struct symbol pool_start, arena_start;
+
+static struct symbol resolve(const struct module *module, const char *pattern)
 {
-    struct symbol symbol = module_symbol_like(extension, pattern);
+    struct symbol symbol = module_symbol_like(module, pattern);
     struct module library;
-    if (symbol.name && !symbol.address && module_named("librmm.so", &library))
+    if (symbol.name && !symbol.address && module_named(LIBRARY, &library))
         return module_symbol_like(&library, symbol.name);
     return symbol;
 }
 
-static bool install(const struct module *extension, const struct hook *hooks)
+// Returns the first hook's symbol, or an empty one where the module lacks any.
+static struct symbol install(const struct module *module, const struct hook *hooks,
+                             void (*redirect)(const struct module *, const struct redirection *))
 {
-    for (const struct hook *hook = hooks; hook->pattern; hook++)
-        if (!resolve(extension, hook->pattern).address)
-            return false;
-    for (const struct hook *hook = hooks; hook->pattern; hook++) {
-        struct symbol symbol = resolve(extension, hook->pattern);
-        *(void **)hook->original = symbol.address;
-        module_redirect(extension, (struct redirection[]){{symbol.name, hook->replacement}, {0}});
+    struct symbol found[MOST_HOOKS] = {0};
+    struct redirection redirections[MOST_HOOKS] = {0};
+    for (size_t i = 0; hooks[i].pattern; i++)
+        if (!(found[i] = resolve(module, hooks[i].pattern)).address)
+            return (struct symbol){0};
+    for (size_t i = 0; hooks[i].pattern; i++) {
+        *(void **)hooks[i].original = found[i].address;
+        redirections[i] = (struct redirection){found[i].name, hooks[i].replacement};
     }
-    return true;
+    redirect(module, redirections);
+    return *found;
+}
+
+static void warn_unless(bool pool, bool arena)
+{
+    if (!pool || !arena)
+        spool_warn(false,
+                   "RMM's %s is opaque, and shows as the program's own large allocations: gpumem does not "
+                   "know this RMM (it knows 25.10 to 26.10, and from 26.06 in C++)",
+                   pool ? "arena" : "pool");
+}
+
+static atomic_bool library_seen, library_has_pools;
+
+static void watch_library(void)
+{
+    struct module library;
+    if (library_seen || !module_named(LIBRARY, &library) || atomic_exchange(&library_seen, true))
+        return;
+    library_has_pools = module_symbol_like(&library, NEW_POOL "*").address;
+    if (!library_has_pools)
+        return;
+    pool_start = install(&library, new_pool, module_replace);
+    arena_start = install(&library, new_arena, module_replace);
+    warn_unless(pool_start.address, arena_start.address);
 }
 
 // The shim gives the file name of the loaded Python module that makes the resources.
@@ -273,15 +382,45 @@ EXPORTED void gpumem_watch_rmm(const char *extension_name)
 {
     if (!recorder_start())
         return;
+    watch_library();
+    if (library_has_pools)
+        return;
     struct module extension;
     bool found = module_named(extension_name, &extension);
-    bool pool = found && (install(&extension, pools[0]) || install(&extension, pools[1]));
-    bool arena = found && (install(&extension, arenas[0]) || install(&extension, arenas[1]));
-    if (!pool || !arena)
-        spool_warn(false,
-                   "RMM's %s is opaque, and shows as the program's own large allocations: gpumem does not "
-                   "know this RMM (it knows 25.10 to 26.10)",
-                   pool ? "arena" : "pool");
+    warn_unless(found && install(&extension, old_pool, module_redirect).address,
+                found && install(&extension, old_arena, module_redirect).address);
 }
 
-const struct adapter rmm_adapter = {.framework = FRAMEWORK_RMM, .on_stream_asked = on_stream_asked};
+static bool is_under(const struct native_stack *stack, struct symbol function)
+{
+    uintptr_t start = (uintptr_t)function.address;
+    return native_stack_enters(stack, &(struct module){.start = start, .end = start + function.size});
+}
+
+static void on_unseen_pool(int16_t device, uint64_t size)
+{
+    spool_warn(false,
+               "librmm was loaded after CUDA had started, so any maximum size of its first pool is not "
+               "known: give it to a replay as --config=maximum_pool_size:SIZE");
+    record_settings(device, "initial_pool_size", size);
+}
+
+static void on_unseen_arena(int16_t device, uint64_t size)
+{
+    record_settings(device, "arena_size", size);
+}
+
+// A constructor is under way before it is hooked where it starts CUDA, or where librmm is loaded after that.
+static void on_stray_memory(const struct native_stack *stack)
+{
+    watch_library();
+    if (is_under(stack, pool_start))
+        pool_call = (struct pool_call){FRAMEWORK_RMM, STAGE_GROWING, on_unseen_pool, CALL_RMM_POOL};
+    else if (is_under(stack, arena_start))
+        pool_call = (struct pool_call){FRAMEWORK_RMM, STAGE_GROWING, on_unseen_arena, CALL_RMM_ARENA};
+}
+
+const struct adapter rmm_adapter = {.framework = FRAMEWORK_RMM,
+                                    .on_cuda_start = watch_library,
+                                    .on_stray_memory = on_stray_memory,
+                                    .on_stream_asked = on_stream_asked};
