@@ -8,6 +8,7 @@ import os
 import unittest
 from pathlib import Path
 
+from pytorch_rules import Rules
 from recorded import STANDIN, StandinCase
 from support import MIB, main
 
@@ -28,36 +29,6 @@ JOB = """
     except torch.cuda.OutOfMemoryError:
         print(json.dumps({"version": torch.__version__, **torch.cuda.memory_stats()}))
 """
-# Under a limit that is tight enough for retries.
-CHURN = """
-    import contextlib, json, random, torch
-    random.seed(2)
-    torch.cuda.set_per_process_memory_fraction(0.04)
-    kept = []
-    def churn(steps):
-        for step in range(steps):
-            with contextlib.suppress(torch.cuda.OutOfMemoryError):
-                size = random.randrange(1, 2 ** random.randrange(19, 28))
-                kept.append(torch.empty(size, dtype=torch.uint8, device="cuda"))
-            if len(kept) > 14:
-                kept.pop(random.randrange(14))
-    {body}
-    print(json.dumps(torch.cuda.memory_stats()))
-"""
-MEM_POOLS = (
-    "churn(100); pools = torch.cuda.MemPool(), torch.cuda.MemPool(no_split=True); "
-    "[torch.cuda.use_mem_pool(pool)(churn)(40) for pool in pools]; kept.clear(); del pools; churn(50)"
-)
-# Each with the first release that takes it.
-SETTINGS = {
-    "roundup_power2_divisions:[4:1,16:2,32:16,>:1]": (2, 2),
-    "roundup_power2_divisions:[>:4]": (2, 2),
-    "max_split_size_mb:40,garbage_collection_threshold:0.5": (2, 2),
-    "max_split_size_mb:64,large_segment_size_mb:64": (2, 11),
-    "max_split_size_mb:32,max_non_split_rounding_mb:80,large_segment_size_mb:12": (2, 11),
-    "expandable_segments:True,large_segment_size_mb:12": (2, 16),
-    "expandable_segments:True,expandable_segments_reserve:0.15G": (2, 16),
-}
 # The stand-in runs no kernel, so the layers only make tensors.
 MODEL = """
     import functools, torch; from torch import nn
@@ -91,7 +62,10 @@ def release_in(folder):
 
 
 @unittest.skipUnless(FOLDERS, "needs GPU builds of PyTorch, in GPUMEM_PYTORCHES")
-class Releases(StandinCase):
+class Releases(Rules, StandinCase):
+    def releases(self):
+        return {folder: release_in(folder) for folder in FOLDERS}
+
     def run_release(self, folder, source, config="max_split_size_mb:64", env=None, **options):
         settings = {
             "PYTHONPATH": f"{self.env['PYTHONPATH']}:{folder}",
@@ -142,40 +116,6 @@ class Releases(StandinCase):
                 self.assertEqual(report["pools"][0]["config"], "max_split_size_mb:64")
                 self.finding("out-of-capacity", "error", "job.py:12")
                 self.assertEqual(self.replay(status=1)["peak_reserved_bytes"], theirs["reserved_bytes.all.peak"])
-
-    def assert_replay_repeats(self, folder, body, config):
-        theirs = json.loads(self.run_release(folder, CHURN.format(body=body), config).stdout)
-        replay = self.replay(status=None)
-        self.assertTrue(replay["repeats_recording"])
-        self.assertEqual(replay["peak_reserved_bytes"], theirs["reserved_bytes.all.peak"])
-        self.assertEqual([each for each in replay["warnings"] if "setting" in each], [])
-
-    def test_the_model_repeats_each_setting(self):
-        for folder in FOLDERS:
-            for config, since in SETTINGS.items():
-                if release_in(folder) >= since:
-                    with self.subTest(folder=folder, config=config):
-                        self.assert_replay_repeats(folder, "churn(400)", config)
-
-    def test_the_model_repeats_mem_pools(self):
-        for folder in FOLDERS:
-            if release_in(folder) >= (2, 11):
-                with self.subTest(folder):
-                    self.assert_replay_repeats(folder, MEM_POOLS, "")
-
-    def test_no_way_around_the_cache_loses_a_request(self):
-        source = """
-            import torch
-            kept = [torch.empty(1000, dtype=torch.uint8, device="cuda")]
-            getattr(torch.cuda.memory, "caching_allocator_enable", bool)(False)
-            kept.append(torch.empty(3000, dtype=torch.uint8, device="cuda"))
-        """
-        for folder in FOLDERS:
-            for value in ("false", "1"):
-                with self.subTest(folder=folder, value=value):
-                    self.run_release(folder, source, env={"PYTORCH_NO_CUDA_MEMORY_CACHING": value})
-                    lines = self.query("SELECT line FROM lifetimes WHERE size IN (1000, 3000)")
-                    self.assertEqual(lines, [(2,), (4,)])
 
 
 if __name__ == "__main__":
