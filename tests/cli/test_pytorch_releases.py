@@ -66,7 +66,7 @@ class Releases(Rules, StandinCase):
     def releases(self):
         return {folder: release_in(folder) for folder in FOLDERS}
 
-    def run_release(self, folder, source, config="max_split_size_mb:64", env=None, **options):
+    def run_release(self, folder, source, config="max_split_size_mb:64", env=None, flags=(), **options):
         settings = {
             "PYTHONPATH": f"{self.env['PYTHONPATH']}:{folder}",
             "PYTORCH_CUDA_ALLOC_CONF": config,
@@ -74,7 +74,7 @@ class Releases(Rules, StandinCase):
             **(env or {}),
         }
         preload = f"LD_PRELOAD={STANDIN}/driver/libruntime.so"
-        return self.record("env", preload, *self.program(source), env=settings, **options)
+        return self.gpumem("record", *flags, "--", "env", preload, *self.program(source), env=settings, **options)
 
     def test_each_release_gets_labels_and_holders(self):
         for folder in FOLDERS:
@@ -100,6 +100,22 @@ class Releases(Rules, StandinCase):
                     ),
                     [("model.1", "empty", "[512, 1024]", "float32", 1)],
                 )
+
+    def test_each_release_is_flushed_for_a_starved_call(self):
+        source = """
+            import torch
+            empty = lambda size: torch.empty(size, dtype=torch.uint8, device="cuda")
+            empty(1); empty(free_bytes() - 24 * MIB)
+            print(bool(handle("cublasCreate_v2")))
+            empty(4096 * MIB); print(empty(15900 * MIB).numel() // MIB)
+        """
+        for folder in FOLDERS:
+            with self.subTest(folder):
+                self.env["STANDIN_MACHINE"] = str(self.folder / f"machine{FOLDERS.index(folder)}")
+                done = self.run_release(folder, source, flags=["--rescue"])
+                self.assertEqual(done.stdout.split(), ["True", "15900"])
+                self.assertRegex(done.stderr, "PyTorch's pool released .*\n.*gave up its reserve")
+                self.assertEqual(self.replay()["outcome"], "ok")
 
     def test_each_release_matches_its_own_statistics(self):
         for folder in FOLDERS:

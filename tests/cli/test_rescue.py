@@ -8,6 +8,7 @@ from support import BUILD, GIB, MIB, main
 
 FULL_CACHE = "torch = Torch(); torch.init(); torch.free(torch.empty(free_bytes() - 24 * MIB), False)"
 PINNED_CACHE = "torch = Torch(); torch.init(); torch.empty(free_bytes() - 24 * MIB)"
+FULL_RMM = "import rmm.pylibrmm.memory_resource as rmm; start(); rmm.make(free_bytes() - 48 * MIB); rmm.take(MIB)"
 HANDLE = "print(bool(handle('cublasCreate_v2')))"
 CAPTURE = "stream = make('cuStreamCreate', 0); call(cuda, 'cuStreamBeginCapture_v2', stream, 0)"
 
@@ -52,6 +53,10 @@ class Rescues(RescueCase):
         self.assertNotIn("reserve", self.owners("--at=1000s"))
         self.assertEqual(self.report()["unexplained_bytes"], 0)
 
+    def test_rmm_gets_a_size(self):
+        self.assertEqual(self.run_job(FULL_RMM, HANDLE)[0], ["True"])
+        self.assertIn("initial_pool_size", self.finding("rescued", "warning", "gave up its reserve")["fixes"][0])
+
     def test_a_c_program(self):
         self.gpumem("record", "--rescue", BUILD / "tests" / "starves_now")
         self.finding("rescued", "warning", "cublasCreate at", "starves.c:")
@@ -80,6 +85,14 @@ class Rescues(RescueCase):
         self.assertRegex(lines[0], "^CuPy's pool at job.py:2, .*: PyTorch's pool released")
         self.assertRegex(lines[1], "^PyTorch's pool at job.py:3, .*: CuPy's pool released")
         self.assertEqual(self.findings(), [("rescued", "warning")] * 2)
+
+    def test_jax_settles_for_less_only_where_libraries_would_starve(self):
+        for share, size, rescues in ((0.94, 0.94, 1), (0.98, 0.98 * 0.9, 0)):
+            with self.subTest(share):
+                job = f"from jax._src.xla_bridge import backend; backend(memory_fraction={share}).take(MIB)"
+                printed, lines = self.run_job(job, HANDLE)
+                self.assertEqual((printed, len(lines)), (["True"], rescues))
+                self.assertAlmostEqual(self.report()["peak_reserved_bytes"] / (16 * GIB), size, 3)
 
     def test_the_reserve_comes_back_when_there_is_room(self):
         printed, lines = self.run_job(
@@ -209,6 +222,7 @@ class Afterwards(RescueCase):
         for option, *job in (
             ("--rescue", FULL_CACHE, HANDLE),
             ("--rescue", PINNED_CACHE, HANDLE),
+            ("--rescue", FULL_RMM, HANDLE),
             ("--rescue=3GiB", PINNED_CACHE, "print(bool(make('cuMemAlloc_v2', 1536 * MIB)))"),
         ):
             with self.subTest(job):

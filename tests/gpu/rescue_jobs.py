@@ -6,6 +6,7 @@ Each imports what it needs, says so, and waits for a line of input before it tou
 import collections
 import importlib
 import json
+import os
 import runpy
 import subprocess
 import sys
@@ -74,6 +75,16 @@ def two_pools():
     fill_cupy(cupy)
     second = torch.ones(2**30, dtype=torch.int32, device="cuda")[-8:].cpu().sum().item()  # PyTorch's turn
     print(first, second)
+
+
+def greedy_jax():
+    """Its share of the GPU leaves less than cuSOLVER needs."""
+    (jax, cupy), _ = await_turn("jax", "cupy")
+    identity = cupy.eye(64)
+    free, total = cupy.cuda.Device().mem_info
+    os.environ["XLA_PYTHON_CLIENT_MEM_FRACTION"] = str((free - 96 * MIB) / total)
+    _kept = jax.device_put(identity.get()).block_until_ready()
+    print(cupy.linalg.eigh(identity)[0].get()[0])
 
 
 def take(torch, given, left):

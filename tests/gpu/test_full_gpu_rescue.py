@@ -109,6 +109,10 @@ class Starved(RescueCase):
         says = [place("# CuPy's turn"), place("# PyTorch's turn")]
         self.assert_rescued("two_pools", fails="OutOfMemoryError", prints="8 8", says=says)
 
+    @needs("jax")
+    def test_rescued_beside_jax(self):
+        self.assert_rescued("greedy_jax", fails="CUSOLVER_STATUS|out of memory", prints="1.0", offered=False)
+
     @needs_toolkit
     def test_rescued_libtorch(self):
         """GPUMEM_STARVED_HANDLE may name the sample, already built."""

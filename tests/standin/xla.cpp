@@ -46,7 +46,9 @@ BFCAllocator::BFCAllocator(std::unique_ptr<SubAllocator>, size_t bytes, const st
 void *BFCAllocator::AllocateRaw(size_t, size_t size, const AllocationAttributes &)
 {
     size = (size + (1 << 20) - 1) >> 20 << 20;
-    if (size > limit - used || (!region && cuMemAlloc(&region, limit) != CUDA_SUCCESS))
+    while (!region && size <= limit && cuMemAlloc(&region, limit) != CUDA_SUCCESS)
+        limit = limit / 10 * 9;
+    if (size > limit - used)
         return nullptr;
     void *address = reinterpret_cast<void *>(region + used);
     used += size;

@@ -15,7 +15,7 @@ extern _Thread_local struct pool_call {
     enum pool_stage stage;
     void (*on_segment)(int16_t device, uint64_t size); // just before it is recorded; may be null
     const char *constructor;                           // where the pool is only now being made
-    uint64_t least;                                    // the request, where it would settle for that
+    uint64_t least;                                    // the request that it grows for, or 0
 } pool_call;
 
 // `type` is EVENT_ALLOCATE, EVENT_FAILURE or EVENT_COMPLETE.

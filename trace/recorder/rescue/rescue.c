@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
+#include "lib/clock.h"
 #include "trace/recorder/adapters/table.h"
 #include "trace/recorder/core/hot.h"
 #include "trace/recorder/driver/cupti.h"
@@ -27,6 +28,7 @@ static atomic_bool waited_in_vain;
 static _Thread_local struct {
     CUcontext new_context; // the driver is still making one when it tells of it, so its reserve waits
     bool pool_is_retrying; // it has been left a failure to deal with
+    uint64_t refused_size; // of the last segment that a pool was left to do without
 } thread;
 
 struct attempt {
@@ -134,13 +136,29 @@ static bool pool_will_retry(const struct spool_event *event)
     return true;
 }
 
-// A pool that is sized once asks for much and settles for less. What other pools gave it, they would never
-// get back, so they give only where it can settle for no less.
+// A pool that is sized once asks for much, and then for less and less until it reaches its request.
+static bool may_settle(const struct spool_event *event)
+{
+    return frameworks[event->pool].sized_once && !pool_call.constructor &&
+           event->size > pool_call.least + pool_call.least / 8 + 2 * MIB;
+}
+
+// It is left to do so where the reserve would not be enough, or so nearly all needed that libraries would
+// then starve. One that asks for the same again is not settling.
+static bool pool_will_settle(const struct spool_event *event)
+{
+    uint64_t free_bytes = gpus_free_bytes(event->device);
+    if (!may_settle(event) || !pool_call.least || free_bytes == UNKNOWN_BYTES ||
+        event->size <= free_bytes + reserve_size(event->device) / 2 || event->size == thread.refused_size)
+        return false;
+    thread.refused_size = event->size;
+    return true;
+}
+
+// What other pools gave to one that may settle, they would never get back.
 static bool may_flush_for(const struct starved_call *call)
 {
-    const struct spool_event *event = &call->event;
-    return call->data->context && (!frameworks[event->pool].sized_once || pool_call.constructor ||
-                                   event->size <= pool_call.least + pool_call.least / 8 + 2 * MIB);
+    return call->data->context && !may_settle(&call->event);
 }
 
 // The pool whose lock this thread may hold, or 0. No pool makes streams under its lock.
@@ -231,12 +249,13 @@ static struct attempt make_room(const struct starved_call *call)
     }
     for (int round = 0;; round++) {
         struct attempt attempt = {call, UNRESCUED};
+        int64_t since_us = clock_now_us();
         if ((may_flush_for(call) && try_pools(&attempt, round ? LAST_PATIENCE_US : FIRST_PATIENCE_US)) ||
             try_reserve(&attempt)) {
             waited_in_vain = false;
             return attempt;
         }
-        if (must_wait(&attempt) && round)
+        if (clock_now_us() - since_us >= LAST_PATIENCE_US)
             waited_in_vain = true;
         if (round == MOST_ROUNDS || (must_wait(&attempt) ? round || waited_in_vain : !attempt.progress))
             return attempt;
@@ -257,7 +276,8 @@ static void record(const struct attempt *attempt, enum event_type type)
 bool rescue(const struct starved_call *call)
 {
     uint64_t total = gpus_announce(call->event.device);
-    if ((total && call->event.size > total) || pool_will_retry(&call->event))
+    if ((total && call->event.size > total) || pool_will_retry(&call->event) ||
+        pool_will_settle(&call->event))
         return false;
     record(&(struct attempt){call}, EVENT_STARVED);
     struct attempt attempt = make_room(call);

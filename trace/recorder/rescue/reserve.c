@@ -52,7 +52,7 @@ void reserve_start(uint64_t bytes)
         wanted_bytes = round_up(bytes, PAGE);
 }
 
-static uint64_t size_on(int device)
+uint64_t reserve_size(int device)
 {
     return wanted_bytes == RESERVE_DEFAULT ? reserve_default(gpus_announce(device)) : wanted_bytes;
 }
@@ -129,7 +129,7 @@ static void *keep(void *argument)
     if (!closed_by_program)
         close(listener);
     if (asker >= 0) {
-        uint64_t bytes = size_on(device);
+        uint64_t bytes = reserve_size(device);
         send(asker, &bytes, sizeof bytes, MSG_NOSIGNAL);
         close(asker);
     }
@@ -145,7 +145,7 @@ static const char *take(int device)
         return errno == EADDRINUSE ? NULL : "no socket can be made to share it through";
     reserve->listener = listener;
     reserve->held = true;
-    bool taken = listen(listener, SOMAXCONN) == 0 && hold(device, size_on(device));
+    bool taken = listen(listener, SOMAXCONN) == 0 && hold(device, reserve_size(device));
     if (taken && thread_start(keep, reserve))
         return NULL;
     if (taken)
@@ -157,7 +157,7 @@ static const char *take(int device)
 
 static bool is_wanted(int device)
 {
-    return !reserves[device].held && clock_now_us() >= reserves[device].pause_end_us && size_on(device);
+    return !reserves[device].held && clock_now_us() >= reserves[device].pause_end_us && reserve_size(device);
 }
 
 void reserve_take(int device)
@@ -165,7 +165,7 @@ void reserve_take(int device)
     const char *cause = is_wanted(device) ? take(device) : NULL;
     if (cause)
         spool_warn(false, "--rescue starts with no reserve of %s on GPU %d: %s",
-                   size_text(size_on(device)).text, device, cause);
+                   size_text(reserve_size(device)).text, device, cause);
 }
 
 void reserve_retake(int device)
@@ -174,7 +174,7 @@ void reserve_retake(int device)
         return;
     reserves[device].pause_end_us = clock_now_us() + LOOK_INTERVAL_US;
     uint64_t free_bytes = gpus_free_bytes(device);
-    if (free_bytes != UNKNOWN_BYTES && free_bytes >= 2 * size_on(device))
+    if (free_bytes != UNKNOWN_BYTES && free_bytes >= 2 * reserve_size(device))
         take(device);
 }
 

@@ -6,6 +6,8 @@
 #include <stdint.h>
 
 void reserve_start(uint64_t bytes);
+// Whether or not it is held.
+uint64_t reserve_size(int device);
 
 // Takes the GPU's reserve, unless some process holds it.
 void reserve_take(int device);

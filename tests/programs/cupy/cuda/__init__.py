@@ -1,0 +1,2 @@
+def get_allocator():
+    return None

@@ -85,12 +85,19 @@ def watch_bad_fork(recorder: Any) -> None:
 
 
 def offer_flush(cupy: Any, recorder: Any) -> None:
-    """Lets `record --rescue` release the default pool's idle memory."""
+    """Lets `record --rescue` release the idle memory of the default pool, and of the one in use."""
     import atexit
     import ctypes
 
+    @ctypes.CFUNCTYPE(None)
+    def flush() -> None:
+        default = cupy.get_default_memory_pool()
+        default.free_all_blocks()
+        in_use = getattr(cupy.cuda.get_allocator(), "__self__", None)
+        if in_use is not default and isinstance(in_use, type(default)):
+            in_use.free_all_blocks()
+
     pool = recorder.gpumem_framework(b"cupy")
-    flush = ctypes.CFUNCTYPE(None)(lambda: cupy.get_default_memory_pool().free_all_blocks())
     recorder.gpumem_offer_flush(pool, flush)
     # This also keeps the callback alive.
     atexit.register(lambda kept: recorder.gpumem_offer_flush(pool, None), flush)

@@ -283,6 +283,8 @@ static enum state fall_back(const char *cause)
         "deferred frees, so replays are less exact (%s)",
         cause);
     autograd_start();
+    if (layout.empty_cache)
+        flush_offer(FRAMEWORK_PYTORCH, release_idle);
     return FALLEN_BACK;
 }
 
