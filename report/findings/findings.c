@@ -174,6 +174,9 @@ void context_close(struct finding_context *context, const struct failure *failur
     const struct event *refusal = rescues_refusal(&context->gpu->rescues, &failure->cause);
     if (refusal)
         FINDING_SAY(finding->evidence, "--rescue could not save it: %s.", rescue_means(refusal).text);
+    else if (context->gpu->rescues.asked && failure->cause.type == EVENT_LIBRARY_FAILURE)
+        FINDING_SAY(finding->evidence,
+                    "--rescue could not save it: no driver call failed that could be repeated.");
 }
 
 row_id context_settable_pool(const struct finding_context *context)

@@ -106,7 +106,7 @@ class Releases(Rules, StandinCase):
             import torch
             empty = lambda size: torch.empty(size, dtype=torch.uint8, device="cuda")
             empty(1); empty(free_bytes() - 24 * MIB)
-            print(bool(handle("cublasCreate_v2")))
+            print(bool(alloc(64 * MIB)))
             empty(4096 * MIB); print(empty(15900 * MIB).numel() // MIB)
         """
         for folder in FOLDERS:
