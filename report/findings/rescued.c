@@ -32,8 +32,13 @@ static bool describe(struct finding_context *context, const struct rescue_group 
                     rescue->site->call ? rescue->site->call : "It", size_text(failure.cause.free_bytes).text,
                     rescue->site->thread);
     const struct pool_state *idle = simulates ? starving_idle_pool(&failure) : NULL;
-    if (idle)
-        return starving_offer_room(context, &failure, idle, finding);
+    if (idle) {
+        bool ok = starving_offer_room(context, &failure, idle, finding);
+        // A replay repeats the rescue, so it would test nothing.
+        while (arrlen(finding->replays))
+            free(arrpop(finding->replays));
+        return ok;
+    }
     if (rescue->status == RESCUED_BY_POOL) {
         offer_release(group, finding);
     } else if (rescue->status != RESCUED_BY_REPEATING) {
