@@ -89,15 +89,14 @@ def offer_flush(cupy: Any, recorder: Any) -> None:
     import atexit
     import ctypes
 
-    @ctypes.CFUNCTYPE(None)
-    def flush() -> None:
+    def release_idle() -> None:
         default = cupy.get_default_memory_pool()
         default.free_all_blocks()
         in_use = getattr(cupy.cuda.get_allocator(), "__self__", None)
         if in_use is not default and isinstance(in_use, type(default)):
             in_use.free_all_blocks()
 
-    pool = recorder.gpumem_framework(b"cupy")
+    pool, flush = recorder.gpumem_framework(b"cupy"), ctypes.CFUNCTYPE(None)(release_idle)
     recorder.gpumem_offer_flush(pool, flush)
     # This also keeps the callback alive.
     atexit.register(lambda kept: recorder.gpumem_offer_flush(pool, None), flush)
