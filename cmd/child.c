@@ -5,27 +5,17 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cmd/relay.h"
 #include "lib/array.h"
 
-static const int passed_on[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,
-                                SIGUSR2, SIGALRM, SIGXCPU, SIGURG,  SIGWINCH};
-
-static volatile sig_atomic_t child; // 0 once it has ended
+static pid_t child; // 0 once it has ended
 static int wait_status;
-
-static void pass_on(int number, siginfo_t *info, void *context)
-{
-    // What a terminal sends reaches the whole process group, so the child has it already.
-    int saved_errno = errno;
-    bool from_terminal = info->si_code == SI_KERNEL && (number != SIGHUP || getsid(0) != getpid());
-    if (child && !from_terminal && info->si_pid != child)
-        kill(child, number);
-    errno = saved_errno;
-}
+static bool had_children; // from the shell that became us, as for `> >(tee log)`
 
 static void wake(int number)
 {
@@ -43,13 +33,6 @@ void child_prepare(void)
     for (size_t i = 0; i < COUNT_OF(endings); i++)
         if (sigaction(endings[i], NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
             sigaction(endings[i], &(struct sigaction){.sa_handler = wake, .sa_flags = SA_RESTART}, NULL);
-}
-
-static void take_signals(void)
-{
-    struct sigaction action = {.sa_sigaction = pass_on, .sa_flags = SA_SIGINFO | SA_RESTART};
-    for (size_t i = 0; i < COUNT_OF(passed_on); i++)
-        sigaction(passed_on[i], &action, NULL);
 }
 
 static _Noreturn void become(char *const *arguments, char *const *settings, int report)
@@ -87,6 +70,9 @@ bool child_start(char *const *arguments, char *const *settings, int *exit_status
     sigprocmask(SIG_BLOCK, &all, &mask);
     struct sigaction inherited;
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = wake, .sa_flags = SA_RESTART}, &inherited);
+    had_children = child_left_others();
+    // What the command leaves running comes to us, so that we can tell.
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
     pid_t pid = fork();
     int cause = errno;
     if (!pid) {
@@ -99,7 +85,7 @@ bool child_start(char *const *arguments, char *const *settings, int *exit_status
     close(report[0]);
     if (started) {
         child = pid;
-        take_signals();
+        relay_start(pid, arguments);
     } else if (pid > 0) {
         waitpid(pid, NULL, 0);
     }
@@ -113,12 +99,27 @@ bool child_start(char *const *arguments, char *const *settings, int *exit_status
 
 bool child_wait(int milliseconds)
 {
-    if (child && waitpid(child, &wait_status, milliseconds == WAIT_FOREVER ? 0 : WNOHANG) > 0)
-        child = 0;
+    int status;
+    for (pid_t ended;
+         child && (ended = waitpid(-1, &status, milliseconds == WAIT_FOREVER ? 0 : WNOHANG)) > 0;) {
+        relay_note_ending(ended);
+        if (ended == child) {
+            wait_status = status;
+            child = 0;
+        }
+    }
     // SIGCHLD cuts this short.
     if (child && milliseconds > 0)
         poll(NULL, 0, milliseconds);
     return !child;
+}
+
+bool child_left_others(void)
+{
+    pid_t ended;
+    while ((ended = waitpid(-1, NULL, WNOHANG)) > 0)
+        ;
+    return !ended && !had_children;
 }
 
 int child_exit_status(void)

@@ -22,6 +22,9 @@ int child_replace_us(char *const *arguments, struct error *error);
 // True once it has ended.
 bool child_wait(int milliseconds);
 
+// Whether it has left processes running. Call once it has ended.
+bool child_left_others(void);
+
 // As a shell shows it: 128 and the signal's number where a signal ended it.
 int child_exit_status(void);
 

@@ -13,6 +13,7 @@
 #include "lib/files.h"
 #include "lib/size.h"
 #include "lib/text.h"
+#include "trace/collector/older_trace.h"
 #include "trace/store/reader.h"
 
 static void say(const char *format, va_list arguments)
@@ -173,10 +174,11 @@ bool cli_write(const char *path, result_writer *write_result, const void *contex
     struct output output;
     if (!output_open(&output, path, error))
         return false;
-    bool replaces_trace = output.target && is_trace(output.target);
-    bool ok = write_result(output.file, context, error);
-    if (ok && replaces_trace && fflush(output.file) == 0 && !ferror(output.file))
-        ok = file_set_aside(output.target, error);
+    bool ok = (!output.target || older_trace_check(output.target, error)) &&
+              write_result(output.file, context, error);
+    if (ok && output.target && fflush(output.file) == 0 && !ferror(output.file))
+        ok = older_trace_make_way(output.target, error) &&
+             (!is_trace(output.target) || file_set_aside(output.target, error));
     if (ok)
         return output_finish(&output, error);
     output_abandon(&output);

@@ -11,6 +11,7 @@
 #include "lib/text.h"
 #include "trace/collector/collector.h"
 #include "trace/collector/launchers.h"
+#include "trace/collector/older_trace.h"
 #include "trace/model/rescues.h"
 #include "trace/spool/injection.h"
 
@@ -108,6 +109,8 @@ static bool collect(struct recording *recording, struct error *error)
     int64_t deadline = clock_now_us() + GRACE_US;
     for (bool idle; collector_has_running(recording->collector) && clock_now_us() < deadline;)
         poll(NULL, 0, collector_poll(recording->collector, &idle, error) && !idle ? 0 : POLL_MS);
+    if (arrlen(collector_catalog(recording->collector)->processes) == 1 && child_left_others())
+        collector_note_unseen_children(recording->collector);
     return collector_finish(recording->collector, child_exit_status(), error);
 }
 
@@ -141,7 +144,7 @@ static int run_unrecorded(char **command, const char *path, struct error *error)
 {
     cli_say("warning: the command runs unrecorded: %s", error->message);
     // An older trace must not pass for this run's.
-    if (access(path, F_OK) == 0 && !file_set_aside(path, error))
+    if (access(path, F_OK) == 0 && !(older_trace_make_way(path, error) && file_set_aside(path, error)))
         cli_say("warning: %s is from an earlier run", path);
     int status = child_replace_us(command, error);
     cli_say("%s", error->message);

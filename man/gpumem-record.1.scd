@@ -15,7 +15,8 @@ driver call that takes or returns memory, every handle of the driver and of CUDA
 request to the pool of PyTorch, CuPy or RMM, each with its stack. Of JAX's pool it has the bytes in use. See frameworks.md
 in the documentation.
 
-The command keeps its standard streams. Signals sent to *gpumem* are passed on, and *gpumem* ends with the
+The command keeps its standard streams. It gets each signal once, whether that is sent to *gpumem*, to the process
+group or to every process of the job. *gpumem* ends with the
 command's exit status or by its signal. A command that is killed, even by SIGKILL, loses no events.
 
 Events travel through the folder _TRACE_.spool, which is removed at the end. A CUDA process that outlives the
@@ -34,7 +35,8 @@ trace lacks that layer.
 # OPTIONS
 
 *-o*, *--output*=_TRACE_
-	Where to write. The default is trace.db. An older trace is kept as _TRACE_.old. Only you can read a trace.
+	Where to write. The default is trace.db. An older trace is kept as _TRACE_.old, but one with no events replaces no
+	earlier _TRACE_.old. Only you can read a trace.
 	In the name, *%h* is the host, *%p* the pid of *gpumem*, *%r* the rank, *%j* the job and its restart count, and *%%* is %.
 	Where two ranks would get the same name, the rank goes before its extension: trace.0.db, trace.1.db.
 

@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 from recorded import CHURN, StandinCase, finished_in, wait_until
-from support import BUILD, MIB, main
+from support import BUILD, DATA, MIB, main
 
 KILLS = 200
 # Makes state of every sort before a commit, and uses it after the next line.
@@ -109,6 +109,12 @@ class Recovery(StandinCase):
         self.record("true")
         self.assertEqual(self.files(), ["trace.db", "trace.db.old"])
         self.assert_recovered("trace.db.old")
+
+    def test_an_import_keeps_the_killed_one_whole(self):
+        self.record_killed()
+        self.gpumem("import", DATA / "files" / "plain.pickle.xz")
+        self.assert_recovered("trace.db.old")
+        self.assertEqual((self.files(), self.report()["requests"]), (["trace.db", "trace.db.old"], 83))
 
     def test_a_commit_that_was_cut_short_is_undone(self):
         self.record_killed(ACROSS_A_COMMIT, env={"KILL": "1"})

@@ -1,11 +1,12 @@
 import os
 import re
+import shutil
 import signal
 import subprocess
 import time
 
 from recorded import StandinCase
-from support import BUILD, GPUMEM, MIB, ROOT, main
+from support import BUILD, DATA, GPUMEM, MIB, ROOT, main
 
 
 class Command(StandinCase):
@@ -57,6 +58,46 @@ class Command(StandinCase):
         self.assertEqual((self.report()["requests"], self.report("trace.db.old")["requests"]), (0, 1))
         self.assertEqual(sorted(path.name for path in self.folder.glob("trace*")), ["trace.db", "trace.db.old"])
         self.assertEqual((self.folder / "trace.db").stat().st_mode & 0o077, 0)
+
+    def test_runs_that_never_use_cuda_push_no_good_trace_out(self):
+        self.record_source("start(); alloc(MIB)")
+        for command in (["true"], ["true"], self.program("start(); alloc(1); alloc(2)")):
+            self.record(*command)
+            self.assertEqual(self.report("trace.db.old")["requests"], 1)
+        self.assertEqual(self.report()["requests"], 2)
+
+    def test_no_verb_replaces_a_trace_that_is_being_recorded(self):
+        command = self.program("start(); alloc(1); print(flush=True); input(); alloc(2)")
+        recording = self.start_recording(*command, stdin=subprocess.PIPE)
+        recording.stdout.readline()
+        other = DATA / "files" / "plain.pickle.xz"
+        (self.folder / "link").symlink_to("trace.db")
+        for verb, name in [("import", "trace.db"), ("report", "link"), ("export --format=trace", "./trace.db")]:
+            self.assert_refused(*verb.split(), other, "-o", name, says="another gpumem is recording")
+        recording.communicate("\n")
+        self.assertEqual((self.report()["requests"], self.report()["complete"]), (2, True))
+        self.assertEqual([path.name for path in self.folder.glob("trace*")], ["trace.db"])
+
+    def test_children_that_are_left_running(self):
+        recording = self.start_recording("sh", "-c", "exec 3<&0; cat <&3 &", stdin=subprocess.PIPE)
+        self.assertEqual(recording.wait(), 0)
+        _, said = recording.communicate()
+        self.assertIn("its children are still running", said)
+        self.assertNotIn("never used CUDA", said)
+        self.assertFalse(self.report()["complete"])
+
+    def test_a_colon_in_the_install_path(self):
+        installed = self.folder / "a:b"
+        shutil.copytree(BUILD / "shims", installed / "shims")
+        for name in ("gpumem", "libgpumem-recorder.so", "libgpumem-audit.so"):
+            shutil.copy(BUILD / name, installed)
+        job = self.program("start(); handle('cublasCreate_v2'); import cupy; cupy.empty(MIB)")
+        done = self.run_program(installed / "gpumem", "record", *job)
+        self.assertRegex(done.stderr, r"\Agpumem: wrote .*\n\Z")
+        self.assertEqual(self.query("SELECT count(*) FROM handles WHERE kind = 'library-handle'"), [(1,)])
+        self.assertEqual(self.query("SELECT count(*) FROM requests WHERE pool = 'cupy'"), [(1,)])
+        done = self.run_program(installed / "gpumem", "record", "-o", installed / "trace.db", *job)
+        self.assertRegex(done.stderr, r"\Agpumem: warning: the command runs unrecorded: .* colon.*\n\Z")
 
     def test_a_mistaken_name_stops_before_the_command(self):
         self.assert_refused("record", "-o", "missing/trace.db", "echo", "ran", says="cannot write beside")

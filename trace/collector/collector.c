@@ -5,6 +5,7 @@
 #include "lib/clock.h"
 #include "lib/files.h"
 #include "lib/text.h"
+#include "trace/collector/older_trace.h"
 #include "trace/collector/readers.h"
 #include "trace/collector/source.h"
 #include "trace/collector/spool_lock.h"
@@ -121,8 +122,8 @@ bool collector_start(const char *trace_path, const char *command, struct recordi
     struct collector *collector = create(heap_format("%s" SPOOL_SUFFIX, absolute));
     collector->trace_path = absolute;
     collector->budget.most_bytes = most_bytes;
-    if (environment_for(collector->spool_path, modes, &collector->environment, error) &&
-        spool_lock_claim(absolute, collector->spool_path, &collector->owner, error) &&
+    if (spool_lock_claim(absolute, collector->spool_path, &collector->owner, error) &&
+        environment_for(collector->spool_path, modes, &collector->environment, error) &&
         (make_trace(collector, command, error) || FAIL_WITHIN(error, "cannot write %s", trace_path))) {
         collector->readers = readers_open(collector->spool_path);
         *started = collector;
@@ -165,6 +166,7 @@ char *const *collector_environment(const struct collector *collector)
 bool collector_publish(struct collector *collector, struct error *error)
 {
     collector->spool_needed = true;
+    older_trace_drop_if_empty(collector->trace_path);
     if (access(collector->trace_path, F_OK) == 0) {
         char *old = heap_format("%s" FILE_OLD SPOOL_SUFFIX, collector->trace_path);
         folder_remove(old);
@@ -255,6 +257,14 @@ bool collector_has_running(struct collector *collector)
         if (!source_has_gone(source, &collector->collection))
             return true;
     return false;
+}
+
+void collector_note_unseen_children(struct collector *collector)
+{
+    writer_note(
+        collector->collection.writer, 0, true,
+        "the command has ended, but its children are still running, and are not recorded. Make it wait for "
+        "them, as in: sh -c 'job & wait'");
 }
 
 // Commits drop the sources that have ended, so those go first.

@@ -30,6 +30,9 @@ CHECKED bool collector_poll(struct collector *collector, bool *idle, struct erro
 // Whether a process that used CUDA still runs.
 bool collector_has_running(struct collector *collector);
 
+// The command has left processes running that may yet use CUDA.
+void collector_note_unseen_children(struct collector *collector);
+
 // Takes and commits all that has been spooled until now.
 CHECKED bool collector_drain(struct collector *collector, struct error *error);
 

@@ -2,6 +2,10 @@
 
 #include <inttypes.h>
 
+#include <libgen.h>
+#include <string.h>
+#include <unistd.h>
+
 #include "lib/containers.h"
 #include "lib/files.h"
 #include "lib/text.h"
@@ -15,14 +19,37 @@ static void put_first(char ***settings, const char *name, const char *value)
     arrput(*settings, heap_format("%s=%s%s%s", name, value, old && *old ? ":" : "", old ? old : ""));
 }
 
-static bool put_shipped_first(char ***settings, const char *name, const char *file, struct error *error)
+// These lists have no way to quote a colon, so a path with one is reached through a link in the spool.
+static bool avoid_colon(const char *spool_path, char **path, struct error *error)
+{
+    if (!strchr(*path, ':'))
+        return true;
+    // The whole folder, since the audit library finds the recorder beside itself.
+    char *link = heap_format("%s/installed", spool_path),
+         *beyond = heap_format("%s/%s", link, path_name(*path));
+    unlink(link);
+    bool ok = !strchr(link, ':') && symlink(dirname(*path), link) == 0;
+    if (!ok)
+        error_set(
+            error, FAULT_MACHINE,
+            "the loader cannot take a path with a colon, such as %s: move gpumem, or give -o a local folder with no colon",
+            *path);
+    free(*path);
+    free(link);
+    *path = beyond;
+    return ok;
+}
+
+static bool put_shipped_first(char ***settings, const char *name, const char *file, const char *spool_path,
+                              struct error *error)
 {
     char *path;
     if (!file_shipped(file, &path, error))
         return false;
+    bool ok = avoid_colon(spool_path, &path, error);
     put_first(settings, name, path);
     free(path);
-    return true;
+    return ok;
 }
 
 bool environment_for(const char *spool_path, struct recording_modes modes, char ***settings,
@@ -48,10 +75,10 @@ bool environment_for(const char *spool_path, struct recording_modes modes, char 
             arrput(*settings, heap_format("%s=1", frameworks[id].requests_variable));
     if (modes.sync)
         arrput(*settings, heap_copy(SPOOL_SYNC_VARIABLE "=1"));
-    if (!put_shipped_first(settings, "PYTHONPATH", "shims", error))
+    if (!put_shipped_first(settings, "PYTHONPATH", "shims", spool_path, error))
         return false;
     if (!text_equal(getenv("GPUMEM_AUDIT"), "0") &&
-        !put_shipped_first(settings, "LD_AUDIT", "libgpumem-audit.so", error))
+        !put_shipped_first(settings, "LD_AUDIT", "libgpumem-audit.so", spool_path, error))
         return false;
     // The recorder's own thread-local variables come out of this room too.
     char room[64] = "";

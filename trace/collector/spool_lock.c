@@ -63,7 +63,7 @@ enum spool_lock_state spool_lock_probe(const char *spool_path, struct spool_owne
     return state == SPOOL_LOCK_DEAD ? judge_unlocked(spool_path, owner) : state;
 }
 
-static bool set_aside(const char *trace_path, const char *spool_path, struct error *error)
+bool spool_lock_set_aside(const char *trace_path, const char *spool_path, struct error *error)
 {
     char *old = heap_format("%s" FILE_OLD SPOOL_SUFFIX, trace_path);
     folder_remove(old);
@@ -107,7 +107,7 @@ bool spool_lock_claim(const char *trace_path, const char *spool_path, int *file,
 {
     struct spool_owner owner;
     enum spool_lock_state state = spool_lock_probe(spool_path, &owner);
-    if (state >= SPOOL_LOCK_QUIET && !set_aside(trace_path, spool_path, error))
+    if (state >= SPOOL_LOCK_QUIET && !spool_lock_set_aside(trace_path, spool_path, error))
         return false;
     if (state != SPOOL_LOCK_RUNS) {
         if (!open_private(trace_path, spool_path, file, error))

@@ -19,6 +19,9 @@ enum spool_lock_state {
 // May take a few seconds where the collector is on another host.
 enum spool_lock_state spool_lock_probe(const char *spool_path, struct spool_owner *owner);
 
+// Moves a dead collector's trace and spool to their names with .old.
+CHECKED bool spool_lock_set_aside(const char *trace_path, const char *spool_path, struct error *error);
+
 // Makes the trace's spool, and returns its owner file, locked. A dead collector's goes aside with its trace.
 CHECKED bool spool_lock_claim(const char *trace_path, const char *spool_path, int *file, struct error *error);
 

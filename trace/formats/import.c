@@ -3,6 +3,7 @@
 #include "lib/array.h"
 #include "lib/files.h"
 #include "lib/text.h"
+#include "trace/collector/older_trace.h"
 #include "trace/formats/other_files.h"
 
 static const struct importer own_traces = {.files = "its own traces", .recognises = trace_recognises};
@@ -64,7 +65,8 @@ static bool convert(const struct importer *importer, struct input *input, const 
     if (!importer->import(input, writer, error))
         return FAIL_WITHIN(error, "%s", path);
     catalog->run.finished = true;
-    return writer_commit(writer, error) && writer_publish(writer, error);
+    return writer_commit(writer, error) && older_trace_make_way(writer_path(writer), error) &&
+           writer_publish(writer, error);
 }
 
 bool import_input(const struct importer *importer, struct input *input, const char *path,
@@ -83,7 +85,7 @@ bool import_file(const char *path, const char *trace_path, struct writer **write
     if (file_same(path, trace_path))
         return FAIL(error, "%s would be both the input and the trace: choose another name with -o", path);
     struct input *input;
-    if (!input_open(path, &input, error))
+    if (!older_trace_check(trace_path, error) || !input_open(path, &input, error))
         return false;
     const struct importer *importer;
     bool ok =
