@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "cmd/cli.h"
+#include "cmd/live/examination.h"
 #include "lib/array.h"
 #include "lib/heap.h"
 #include "lib/text.h"
@@ -48,6 +49,8 @@ int main(int count, char **arguments)
         if (text_equal(word, "help") && text_equal(arguments[2], verbs[i]->name))
             return verbs[i]->run(2, (char *[]){arguments[2], "--help", NULL});
     }
+    if (text_equal(word, EXAMINATION_WORD))
+        return examination_run(count - 1, arguments + 1);
     if (text_equal(word, "--version")) {
         puts("gpumem " GPUMEM_VERSION);
         return EXIT_FINE;

@@ -3,6 +3,7 @@
 
 #include "cmd/child.h"
 #include "cmd/cli.h"
+#include "cmd/live/adviser.h"
 #include "cmd/resume.h"
 #include "lib/clock.h"
 #include "lib/containers.h"
@@ -31,6 +32,8 @@ struct recording {
     struct recording_modes modes;
     uint64_t most_bytes;
     struct collector *collector;
+    bool quiet;
+    struct adviser adviser;
     row_id last_note;
     bool warned; // of a failure that has not passed since
 };
@@ -41,6 +44,7 @@ static bool take(void *settings, int option, const char *value, struct error *er
     recording->modes.access |= option == 'a';
     recording->modes.sync |= option == 's';
     recording->modes.no_labels |= option == 'l';
+    recording->quiet |= option == 'q';
     if (option >= REQUESTS_OF)
         recording->modes.requests[option - REQUESTS_OF] = true;
     if (option == 'o')
@@ -92,6 +96,8 @@ static void follow_command(struct recording *recording)
     for (int pause = 0; !child_wait(pause);) {
         bool idle, ok = collector_poll(recording->collector, &idle, &error);
         say_new_notes(recording);
+        if (ok)
+            adviser_poll(&recording->adviser, idle);
         worked_us = ok ? clock_now_us() : worked_us;
         bool lasting = !ok && clock_now_us() - worked_us >= QUIET_US;
         if (lasting && !recording->warned)
@@ -117,6 +123,7 @@ static bool collect(struct recording *recording, struct error *error)
 static void say_result(struct recording *recording)
 {
     say_new_notes(recording);
+    adviser_conclude(&recording->adviser);
     const struct catalog *catalog = collector_catalog(recording->collector);
     if (arrlen(catalog->processes) > 1 || !catalog_complete(catalog))
         cli_say_written(recording->path, catalog);
@@ -182,10 +189,12 @@ static int run(int count, char **arguments)
         return status;
     }
     heap_on_exhaustion(out_of_memory);
+    recording.adviser = (struct adviser){recording.quiet ? NULL : path, recording.collector};
     if (collect(&recording, &error))
         say_result(&recording);
     else if (!recording.warned)
         say_unfinished(error.message);
+    adviser_free(&recording.adviser);
     await_command();
     collector_close(recording.collector);
     child_copy_signal();
@@ -197,7 +206,7 @@ const struct verb record_verb = {
     .summary = "run a command and record its GPU memory",
     .help =
         "usage: gpumem record [-o TRACE] [--access] [--sync] [--jax-requests] [--no-labels]\n"
-        "                     [--rescue[=SIZE]] [--max-size=SIZE] -- COMMAND...\n\n"
+        "                     [--rescue[=SIZE]] [--max-size=SIZE] [--quiet] -- COMMAND...\n\n"
         "Runs COMMAND unchanged and records it, with all its threads and child processes.\n"
         "Ends as COMMAND did.\n\n"
         "  -o, --output=TRACE  where to write (default: trace.db); an older trace is kept as TRACE.old\n"
@@ -209,8 +218,9 @@ const struct verb record_verb = {
         "  --no-labels         do not record what each tensor is, or what keeps it alive\n"
         "  --rescue[=SIZE]     retry a call that finds no GPU memory; it gets the pools' idle memory,\n"
         "                      and then a reserve of SIZE (default: 1GiB)\n"
-        "  --max-size=SIZE     keep the trace within SIZE by thinning its oldest history (default: 2GiB; 0: no limit)\n",
-    .short_options = "+:o:",
+        "  --max-size=SIZE     keep the trace within SIZE by thinning its oldest history (default: 2GiB; 0: no limit)\n"
+        "  -q, --quiet         do not print the cause of a failure, or warn of growth\n",
+    .short_options = "+:o:q",
     .options = (const struct option[]){{"output", required_argument, NULL, 'o'},
                                        {"access", no_argument, NULL, 'a'},
                                        {"no-labels", no_argument, NULL, 'l'},
@@ -218,6 +228,7 @@ const struct verb record_verb = {
                                        {"jax-requests", no_argument, NULL, REQUESTS_OF + FRAMEWORK_JAX},
                                        {"rescue", optional_argument, NULL, 'r'},
                                        {"max-size", required_argument, NULL, 'm'},
+                                       {"quiet", no_argument, NULL, 'q'},
                                        HELP_OPTION,
                                        {0}},
     .take = take,

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "lib/array.h"
+
 // The unit's worth in bytes, or 0 for no known unit.
 static uint64_t unit_worth(const char *unit)
 {
@@ -75,4 +77,21 @@ struct short_text count_text(uint64_t count)
         *out++ = digits[i];
     }
     return result;
+}
+
+struct short_text duration_text(double seconds)
+{
+    static const struct {
+        const char *name;
+        double seconds;
+    } spans[] = {{"day", 86400}, {"hour", 3600}, {"minute", 60}, {"second", 1}};
+    // Rounding to a whole number of at least three is off by no more than a sixth.
+    size_t at = 0;
+    while (at + 1 < COUNT_OF(spans) && seconds < 3 * spans[at].seconds)
+        at++;
+    uint64_t count = (uint64_t)(MIN(MAX(seconds, 0) / spans[at].seconds, 1e9) + 0.5);
+    struct short_text text;
+    snprintf(text.text, sizeof text.text, "%.16s %s%s", count_text(count).text, spans[at].name,
+             count == 1 ? "" : "s");
+    return text;
 }

@@ -28,6 +28,9 @@ struct short_text size_text(uint64_t bytes);
 // "11,836"
 struct short_text count_text(uint64_t count);
 
+// "40 minutes", to the precision of an estimate
+struct short_text duration_text(double seconds);
+
 static inline uint64_t round_up(uint64_t value, uint64_t step)
 {
     return (value + step - 1) / step * step;

@@ -6,7 +6,7 @@ gpumem-record - run a command and record its GPU memory
 
 # SYNOPSIS
 
-*gpumem record* [*-o* _TRACE_] [*--access*] [*--sync*] [*--jax-requests*] [*--no-labels*] [*--rescue*[=_SIZE_]] [*--max-size*=_SIZE_] *--* _COMMAND_...
+*gpumem record* [*-o* _TRACE_] [*--access*] [*--sync*] [*--jax-requests*] [*--no-labels*] [*--rescue*[=_SIZE_]] [*--max-size*=_SIZE_] [*--quiet*] *--* _COMMAND_...
 
 # DESCRIPTION
 
@@ -18,6 +18,9 @@ in the documentation.
 The command keeps its standard streams. It gets each signal once, whether that is sent to *gpumem*, to the process
 group or to every process of the job. *gpumem* ends with the
 command's exit status or by its signal. A command that is killed, even by SIGKILL, loses no events.
+
+When a failure has stood for three seconds, its cause and fix are printed on standard error, and again, briefly, at the end.
+Steady growth gets one warning, with the line, the variable and the time until the GPU is full.
 
 Events travel through the folder _TRACE_.spool, which is removed at the end. A CUDA process that outlives the
 command gets five seconds to end; after that the trace is marked incomplete. If *gpumem* itself is killed, the
@@ -66,6 +69,9 @@ trace lacks that layer.
 *--no-labels*
 	Do not record each tensor's role, module, operator and shape, and do not search the program for the variables that keep
 	tensors alive. See labels.md in the documentation.
+
+*-q*, *--quiet*
+	Do not print the cause of a failure, or warn of growth. Warnings about the recording itself are still printed.
 
 # ENVIRONMENT
 

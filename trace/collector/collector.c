@@ -319,6 +319,11 @@ const struct catalog *collector_catalog(struct collector *collector)
     return writer_catalog(collector->collection.writer);
 }
 
+struct pulse *collector_pulse(struct collector *collector)
+{
+    return writer_pulse(collector->collection.writer);
+}
+
 void collector_close(struct collector *collector)
 {
     FOR_EACH (source, collector->sources) {

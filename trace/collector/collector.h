@@ -3,7 +3,7 @@
 
 #include "lib/error.h"
 #include "trace/collector/environment.h"
-#include "trace/model/catalog.h"
+#include "trace/model/pulse.h"
 
 struct collector;
 struct spool_owner;
@@ -43,6 +43,7 @@ CHECKED bool collector_finish(struct collector *collector, int exit_status, stru
 char *collector_next_rescue(struct collector *collector);
 
 const struct catalog *collector_catalog(struct collector *collector);
+struct pulse *collector_pulse(struct collector *collector);
 
 // Removes the spool, unless it holds events that did not reach the trace.
 void collector_close(struct collector *collector);

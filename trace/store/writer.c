@@ -225,6 +225,7 @@ static void tally_life(struct writer *writer, enum event_type type, const struct
                           .size = life->size,
                           .allocation = &allocation};
     catalog_tally(&writer->catalog, &event);
+    pulse_follow(&writer->pulse, &writer->catalog, &event);
 }
 
 static bool same_thread(const struct site *a, const struct site *b)
@@ -376,12 +377,18 @@ void writer_event(struct writer *writer, row_id site, struct event event)
         event.text = catalog_text(catalog, event.text);
     }
     catalog_tally(catalog, &event);
+    pulse_follow(&writer->pulse, catalog, &event);
     // A program that fails without end must not slow us down. The oldest then stay as they are.
     if (arrlen(writer->open_failures) == MOST_OPEN_FAILURES)
         close_failure(writer, 0, false);
     if (event_out_of_memory(&event) || event.type == EVENT_LIBRARY_FAILURE)
         arrput(writer->open_failures, ((struct open_failure){.event = event.number, .site = site}));
     arrput(writer->events, ((struct event_row){event, site}));
+}
+
+struct pulse *writer_pulse(struct writer *writer)
+{
+    return &writer->pulse;
 }
 
 bool writer_full(const struct writer *writer)

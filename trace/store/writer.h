@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/error.h"
+#include "trace/model/pulse.h"
 #include "trace/store/resume_state.h"
 
 struct writer;
@@ -34,6 +35,7 @@ CHECKED bool writer_roll_back(const char *path, struct error *error);
 // The run, the processes and the descriptions of GPUs are edited in place, and walks, holders and source
 // lines are appended, with texts from catalog_text.
 struct catalog *writer_catalog(struct writer *writer);
+struct pulse *writer_pulse(struct writer *writer);
 
 // Each finds its row, or adds it.
 row_id writer_gpu(struct writer *writer, row_id process, int ordinal);

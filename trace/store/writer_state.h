@@ -29,6 +29,7 @@ struct writer {
     char *path, *draft;
     struct database database;
     struct catalog catalog;
+    struct pulse pulse;
     struct saved_rows saved;
     int64_t committed_event;
     struct {
