@@ -58,6 +58,7 @@ static void mark(struct moment *moment, const struct event *event)
 
 static void follow_phase(struct pass *pass, const struct event *event)
 {
+    pass->report->suite.has_tests |= event_bounds_test(event);
     FOR_EACH (gpu, pass->gpus_of[event->site->process])
         phases_follow(&pass->report->gpus[*gpu].phases, event, pass->report->peaks.gpus[*gpu].now);
 }
@@ -166,6 +167,8 @@ static void settle_failures(struct pass *pass, struct gpu_report *gpu)
     const struct failed_attempt *first = attempts_first_fatal(&gpu->attempts);
     const struct failure *last = fatal_failure(gpu);
     int64_t event = failures->fault ? failures->firsts[FAILED_KERNEL][0] : last ? last->cause.number : 0;
+    if (last && pass->options->unless_failed)
+        gpu->chosen = (struct moment){0};
     gpu->failure_phase = hmget(pass->failure_phases, event);
     gpu->stop_us = first ? first->cause.time_us : failures->fault ? failures->fault_us : gpu->stop_us;
 }
@@ -287,6 +290,7 @@ static bool second_pass(struct trace *trace, struct report *report, struct error
     followers_add(&followers, moments);
     struct follower contents = start_contents(report);
     followers_add(&followers, contents);
+    followers_add(&followers, suite_start(&report->suite, report->catalog));
     struct gpu_report *gpus = report->gpus + 1, *end = report->gpus + arrlen(report->gpus);
     for (struct gpu_report *gpu = gpus; gpu < end; gpu++) {
         followers_add(&followers, growths_start(&gpu->growths, &gpu->loops, &gpu->attempts, &gpu->lows));
@@ -296,6 +300,7 @@ static bool second_pass(struct trace *trace, struct report *report, struct error
     bool ok = followers_pass(&followers, trace, error);
     moments_finish(moments);
     contents_finish(contents);
+    suite_finish(&report->suite);
     arrfree(wanted);
     for (struct gpu_report *gpu = gpus; gpu < end; gpu++)
         project(gpu);
@@ -356,6 +361,7 @@ void report_free(struct report *report)
     arrfree(report->gpus);
     arrfree(report->findings);
     unknowns_free(&report->unknowns);
+    suite_free(&report->suite);
     usage_free(&report->usage);
     peaks_free(&report->peaks);
     call_tree_free(report->tree);

@@ -6,6 +6,7 @@
 #include "report/analysis/phases.h"
 #include "report/analysis/projection.h"
 #include "report/analysis/rescues.h"
+#include "report/analysis/suite.h"
 #include "report/analysis/timeline.h"
 #include "report/finding.h"
 #include "trace/follow/failures.h"
@@ -54,6 +55,7 @@ struct gpu_report {
 // The moment for the ledger, where the user names one: after an event, or a time from the start.
 struct report_options {
     int64_t at_event, at_us;
+    bool unless_failed; // a failure that the job did not survive goes before it
 };
 
 struct report {
@@ -69,6 +71,7 @@ struct report {
     struct peaks peaks;
     struct usage usage;
     struct trace_failures failures;
+    struct suite suite;
     struct finding *findings; // the gravest first
     char **unknowns;          // see replay/unknowns.h
     // For renderers, once all of the job's traces have been read.

@@ -4,6 +4,7 @@
 #include "lib/size.h"
 #include "lib/text.h"
 #include "report/job/ranks.h"
+#include "report/job/test_check.h"
 
 enum {
     MOST_CAUSES = 5, // of each aspect
@@ -125,6 +126,8 @@ static void explain_failure(const struct check_context *context, struct check *c
     // The growth may be spread over hundreds of lines.
     if (!check->causes)
         list_causes(check, before, 0);
+    if (now->peak_phase && check->metric != METRIC_OUTSIDE)
+        arrput(check->remarks, job_format(context->job, "the most was in use in %s", now->peak_phase));
     const char *obstacle = obstacle_between(before, now, ASPECT_LINE, context->job);
     if (obstacle)
         arrput(check->remarks, obstacle);
@@ -194,7 +197,7 @@ static void check_limit(const struct check_context *context, const char *name, e
     judge(context, check);
 }
 
-static uint64_t allowed_after(const struct check_options *options, uint64_t before)
+uint64_t checks_allowed_after(const struct check_options *options, uint64_t before)
 {
     return before + options->growth_bytes +
            (uint64_t)MIN((long double)before * options->growth_percent / 100, SIZE_LARGEST);
@@ -207,7 +210,7 @@ static ptrdiff_t find_furthest_over(const struct check_context *context, struct 
     FOR_EACH (rank, context->job->ranks) {
         const struct rank *before = rank_before(context->baseline, context->job, rank, check->metric);
         uint64_t bytes = rank->peaks[check->metric],
-                 limit = allowed_after(context->options, before->peaks[check->metric]);
+                 limit = checks_allowed_after(context->options, before->peaks[check->metric]);
         over += bytes > limit;
         if (!check->rank || (int64_t)(bytes - limit) > (int64_t)(check->bytes - check->limit_bytes)) {
             check->rank = rank;
@@ -224,7 +227,7 @@ static void remark_on_hidden_growth(const struct check_context *context, struct 
 {
     uint64_t old = check->before->peaks[METRIC_REQUESTED], new = check->rank->peaks[METRIC_REQUESTED];
     if (check->bytes <= check->before->peaks[check->metric] && !context->baseline->lacks[METRIC_REQUESTED] &&
-        new > allowed_after(context->options, old) + MIB)
+        new > checks_allowed_after(context->options, old) + MIB)
         arrput(
             check->remarks,
             job_format(context->job,
@@ -294,6 +297,13 @@ static void check_baseline(const struct check_context *context)
     judge(context, check);
     remark_on_hidden_growth(context, check);
     remark_on_differences(context, check);
+}
+
+static void check_tests(const struct check_context *context)
+{
+    struct check *check = add_check(context->job, "baseline-tests");
+    if (!is_ruled_out(context->job, check))
+        test_check_judge(check, context->job, context->options);
 }
 
 static const char *blind_spot(struct job *job, const char *kind)
@@ -373,6 +383,8 @@ void checks_run(struct job *job, const struct check_options *options)
         check_limit(&context, "max-outside", METRIC_OUTSIDE, options->max_outside);
     if (options->baseline_path)
         check_baseline(&context);
+    if (job->tests && context.baseline && context.baseline->tests)
+        check_tests(&context);
     FOR_EACH (kind, options->fail_on)
         check_findings(job, *kind);
 }

@@ -27,7 +27,7 @@ struct check_options {
 
 // Its texts are the job's or the baseline's.
 struct check {
-    const char *name; // "max-peak", "max-outside", "baseline" or "fail-on=KIND"
+    const char *name; // "max-peak", "max-outside", "baseline", "baseline-tests" or "fail-on=KIND"
     enum verdict verdict;
     const char *summary;
     const struct rank *rank; // the one that was measured: the highest, or the furthest over; else null
@@ -37,6 +37,9 @@ struct check {
     struct change *causes;     // of a failure: what grew since the baseline, else what holds the most
     const char **remarks;
 };
+
+// The most that a figure of the baseline may have grown to.
+uint64_t checks_allowed_after(const struct check_options *options, uint64_t before);
 
 // Fills in the job's checks.
 void checks_run(struct job *job, const struct check_options *options);

@@ -5,6 +5,7 @@
 #include "lib/text.h"
 #include "report/job/amounts.h"
 #include "report/job/ranks.h"
+#include "report/job/tests.h"
 
 #define VALUE_SEPARATOR " | "
 
@@ -134,6 +135,7 @@ void job_add(struct job *job, const struct report *report)
     row_id gpus_before = (row_id)arrlen(job->catalog.gpus) - 1;
     add_trace(job, report);
     add_facts(job, catalog);
+    tests_take(job, report);
     FOR_EACH (pool, report->pools) {
         add_pool(job, &catalog->pools[pool->pool]);
         if (pool->at_peak)
@@ -208,6 +210,7 @@ void job_finish(struct job *job)
     job->lacks[METRIC_PROCESS] |= !job_peak(job, METRIC_PROCESS);
     job->lacks[METRIC_OUTSIDE] = job->lacks[METRIC_PROCESS] || job->lacks[METRIC_RESERVED];
     merge_facts(job);
+    tests_finish(job);
     if (job->ranks)
         qsort_r(job->ranks, arrlenu(job->ranks), sizeof *job->ranks, by_rank, job);
     for (ptrdiff_t i = 1; i < arrlen(job->ranks); i++) {

@@ -90,6 +90,7 @@ void job_free(struct job *job)
         finding_free(finding);
     arrfree(job->ranks);
     arrfree(job->findings);
+    arrfree(job->tests);
     arrfree(job->traces);
     catalog_free(&job->catalog);
 }

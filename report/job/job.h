@@ -96,6 +96,7 @@ struct job {
     struct job_trace *traces;
     struct rank *ranks;         // by rank, and then highest first
     struct finding *findings;   // the gravest first, and then by rank
+    struct test_use *tests;     // by name
     bool lacks[METRIC_COUNT];   // some trace does not have that figure
     bool shared;                // the process's figure includes other processes
     const char *oversized_pool; // one that took its size in advance, and stayed mostly idle

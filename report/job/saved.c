@@ -7,6 +7,7 @@
 #include "lib/size.h"
 #include "lib/text.h"
 #include "report/job/amounts.h"
+#include "report/job/tests.h"
 
 #define LARGEST_REPORT (32 * MIB)
 
@@ -159,6 +160,21 @@ static void read_findings(struct reading *reading, const cJSON *document)
     }
 }
 
+static void read_tests(struct reading *reading, const cJSON *document)
+{
+    const cJSON *entry;
+    cJSON_ArrayForEach(entry, item(document, "tests"))
+    {
+        struct test_use test = {.name = text(reading, entry, "name"),
+                                .peak = (uint64_t)number(reading, entry, "peak_bytes", 0),
+                                .kept = (uint64_t)number(reading, entry, "kept_bytes", 0)};
+        require(reading, test.name, "tests");
+        if (test.name)
+            arrput(reading->job->tests, test);
+    }
+    tests_finish(reading->job);
+}
+
 static bool read_document(const char *path, const cJSON *document, struct job *job, struct error *error)
 {
     struct reading reading = {job};
@@ -179,6 +195,7 @@ static bool read_document(const char *path, const cJSON *document, struct job *j
     read_facts(&reading, document);
     read_notes(&reading, document);
     read_findings(&reading, document);
+    read_tests(&reading, document);
     return !reading.flaw ||
            FAIL(error, "%s is damaged: its '%s' has an impossible value", path, reading.flaw);
 }

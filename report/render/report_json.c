@@ -7,6 +7,7 @@
 #include "report/render/render.h"
 #include "report/render/sections.h"
 #include "report/render/steps.h"
+#include "report/render/tests.h"
 
 enum {
     MOST_LINES = 50,
@@ -163,6 +164,7 @@ cJSON *json_report(const struct report *report)
     json_contents(document, catalog, report->pools ? &report->pools->contents : &(struct contents){0});
     json_ranks(document, job);
     json_steps(document, report);
+    json_tests(document, job);
     cJSON *ledgers = cJSON_AddArrayToObject(document, "ledgers");
     FOR_EACH (gpu, report->gpus)
         if (gpu->gpu)

@@ -1,6 +1,7 @@
 #include "lib/containers.h"
 #include "report/render/render.h"
 #include "report/render/sections.h"
+#include "report/render/tests.h"
 #include "report/render/text.h"
 
 static const char *headline(const struct job *job)
@@ -32,6 +33,7 @@ void render_report_markdown(FILE *out, const struct report *report, enum aspect 
     const struct rank *rank = job->focus;
     if (!rank)
         return;
+    section_tests(&document, job);
     section_contents(&document, report);
     put_peaks(&document, job, rank);
     FOR_EACH (pool, report->pools)

@@ -4,6 +4,7 @@
 #include "report/render/render.h"
 #include "report/render/sections.h"
 #include "report/render/steps.h"
+#include "report/render/tests.h"
 #include "report/render/text.h"
 
 enum {
@@ -128,6 +129,7 @@ void render_report_text(FILE *out, const struct report *report, enum aspect by)
     struct document document = document_on_terminal(out);
     section_verdict(&document, report);
     section_failures(&document, report->catalog, &report->gpus[report->first_gpu]);
+    section_tests(&document, report->job);
     section_contents(&document, report);
     text_ledger(out, report->catalog, &report->gpus[report->first_gpu]);
     FOR_EACH (pool, report->pools)

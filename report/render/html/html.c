@@ -93,6 +93,7 @@ static void add_report(struct page *page)
     // The views have more of these.
     cJSON_DeleteItemFromObject(report, "ledgers");
     cJSON_DeleteItemFromObject(report, "pools");
+    cJSON_DeleteItemFromObject(report, "tests");
     cJSON *ranks = cJSON_GetObjectItem(report, "ranks"), *findings = cJSON_GetObjectItem(report, "findings");
     cJSON_ArrayForEach(rank, ranks) cJSON_DeleteItemFromObject(rank, "phases");
     json_count(page->data, "rank_count", (uint64_t)cJSON_GetArraySize(ranks));

@@ -2,10 +2,10 @@
 
 #include "lib/array.h"
 
-extern const struct adapter pytorch_adapter, rmm_adapter, jax_adapter, tensorflow_adapter;
+extern const struct adapter pytorch_adapter, rmm_adapter, jax_adapter, tensorflow_adapter, pytest_adapter;
 
 static const struct adapter *const adapters[] = {&pytorch_adapter, &rmm_adapter, &jax_adapter,
-                                                 &tensorflow_adapter};
+                                                 &tensorflow_adapter, &pytest_adapter};
 
 // Unrolled, so that the compiler drops the null hooks and inlines the others.
 #define EACH_WITH(hook)                                                                                      \
