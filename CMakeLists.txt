@@ -52,7 +52,7 @@ add_library(core STATIC ${core_sources})
 target_link_libraries(core PUBLIC dependencies)
 
 add_executable(gpumem ${command_sources})
-target_link_libraries(gpumem PRIVATE core)
+target_link_libraries(gpumem PRIVATE core dependency::curses)
 # As -fPIE code it would have its own copy of `environ`, which glibc never fills in after packaging/relink.
 target_compile_options(gpumem PRIVATE -fPIC)
 

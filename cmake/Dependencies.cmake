@@ -46,8 +46,15 @@ find_dependency_in(elf gelf.h libelf-dev elf)
 find_dependency_in(zlib zlib.h zlib1g-dev z)
 find_dependency_in(lzma lzma.h liblzma-dev lzma)
 find_dependency_in(zstd zstd.h libzstd-dev zstd)
+find_dependency_in(curses curses.h libncurses-dev ncursesw)
 find_dependency_in(stb stb/stb_ds.h libstb-dev)
 find_dependency_in(tree bsd/sys/tree.h libbsd-dev)
+
+# Some systems keep ncurses' lower half in a library of its own.
+find_library(GPUMEM_tinfo_LIBRARY NAMES tinfow tinfo)
+if(GPUMEM_tinfo_LIBRARY)
+    target_link_libraries(dependency::curses INTERFACE ${GPUMEM_tinfo_LIBRARY})
+endif()
 
 add_library(dependencies INTERFACE)
 target_link_libraries(dependencies INTERFACE cuda_headers Threads::Threads ${CMAKE_DL_LIBS} m)

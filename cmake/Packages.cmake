@@ -36,5 +36,5 @@ memory and the line behind each failure, and replays the trace under other alloc
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS
-    "libc6 (>= ${glibc}), libcjson1, libdw1, libelf1, liblzma5, libsqlite3-0, libunwind8, libzstd1, zlib1g")
+    "libc6 (>= ${glibc}), libcjson1, libdw1, libelf1, liblzma5, libncursesw6, libsqlite3-0, libtinfo6, libunwind8, libzstd1, zlib1g")
 include(CPack)

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "cmd/output.h"
+#include "cmd/progress_line.h"
 #include "lib/containers.h"
 #include "lib/files.h"
 #include "lib/size.h"
@@ -20,7 +21,9 @@ static void say(const char *format, va_list arguments)
 {
     char text[2048];
     vsnprintf(text, sizeof text, format, arguments);
+    progress_line_hide();
     fprintf(stderr, "gpumem: %s\n", text_clean(text));
+    progress_line_show();
 }
 
 void cli_say(const char *format, ...)
@@ -169,6 +172,7 @@ static bool is_trace(const char *path)
 
 bool cli_write(const char *path, result_writer *write_result, const void *context, struct error *error)
 {
+    progress_line_yield_to(path);
     if (!path)
         return write_result(stdout, context, error);
     struct output output;

@@ -28,7 +28,7 @@ struct verb {
 };
 
 extern const struct verb record_verb, report_verb, replay_verb, tune_verb, fit_verb, diff_verb, import_verb,
-    export_verb, doctor_verb;
+    export_verb, doctor_verb, watch_verb;
 
 #define HELP_OPTION                                                                                          \
     {                                                                                                        \

@@ -2,6 +2,7 @@
 
 #include "cmd/cli.h"
 #include "cmd/load.h"
+#include "cmd/progress_line.h"
 #include "report/render/render.h"
 
 enum {
@@ -36,6 +37,7 @@ static int run(int count, char **arguments)
     if (ok) {
         struct diff diff;
         diff_build(&diff, &old, &new, settings.by);
+        progress_line_stop();
         if (settings.format == FORMAT_JSON)
             render_diff_json(stdout, &diff);
         else

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "cmd/cli.h"
+#include "cmd/progress_line.h"
 #include "lib/files.h"
 
 struct visit {
@@ -26,10 +27,12 @@ static void print(const struct checkup *checkup)
 {
     static const char *const words[] = {
         [HEALTH_FINE] = "ok", [HEALTH_LIMITED] = "limited", [HEALTH_MISSING] = "missing"};
+    progress_line_hide();
     printf("%-8s %-8s %s\n", words[checkup->health], checkup->subject, checkup->text);
     if (checkup->fix)
         printf("%17s fix: %s\n", "", checkup->fix);
     fflush(stdout);
+    progress_line_show();
 }
 
 static void offer_sample(void)
@@ -56,6 +59,7 @@ static int run(int count, char **arguments)
         return doctor_finds_gpu(&visit.doctor) ? EXIT_FINE : FAULT_MACHINE;
     if (!doctor_examine(&visit.doctor, &error))
         return cli_fail(&error);
+    progress_line_stop();
     if (!visit.doctor.lacking) {
         puts("\nThis machine can record. Next: gpumem record -- python train.py");
         return EXIT_FINE;

@@ -5,6 +5,7 @@
 #include "cmd/cli.h"
 #include "cmd/fit/runs.h"
 #include "cmd/open.h"
+#include "cmd/progress_line.h"
 #include "lib/containers.h"
 #include "lib/text.h"
 #include "report/render/fit.h"
@@ -112,6 +113,7 @@ static int answer(const struct settings *settings)
     struct error error;
     struct fit_report report;
     bool ok = fit_report_build(&settings->search, settings->predict, &report, &error);
+    progress_line_stop();
     if (ok)
         (settings->json ? render_fit_json : render_fit_text)(stdout, &report);
     bool fits = report.verdict == FIT_FOUND || report.verdict == FIT_UNBOUNDED;

@@ -4,6 +4,7 @@
 
 #include "cmd/cli.h"
 #include "cmd/open.h"
+#include "cmd/progress_line.h"
 #include "cmd/resume.h"
 #include "lib/containers.h"
 #include "lib/cores.h"
@@ -65,6 +66,14 @@ static bool finish(struct reading *reading, struct opened_report *opened, struct
     return reading->ok;
 }
 
+static size_t count_of(char *const *paths)
+{
+    size_t count = 0;
+    while (paths[count])
+        count++;
+    return count;
+}
+
 // Adds the traces in order, and leaves the last one open. Returns the last that could be read, or -1.
 // Earlier ones from pipes cannot be opened again, so each stays open at its place in `piped`.
 static ptrdiff_t add_traces(char *const *paths, const struct report_options *options, struct job *job,
@@ -73,7 +82,9 @@ static ptrdiff_t add_traces(char *const *paths, const struct report_options *opt
     struct reading *readings = heap_zeroed(MOST_AT_ONCE, sizeof *readings);
     ptrdiff_t width = (ptrdiff_t)MIN(cores_usable(), MOST_AT_ONCE), begun = 0, readable = -1;
     struct error fatal = {0};
+    size_t count = count_of(paths);
     for (ptrdiff_t next = 0; paths[next]; next++) {
+        progress_line_stage(count > 1 ? "reading traces" : NULL, (size_t)next, count);
         for (; paths[begun] && begun < next + width; begun++) {
             readings[begun % width] = (struct reading){paths[begun], options};
             begin(&readings[begun % width], !paths[1]);
@@ -91,6 +102,7 @@ static ptrdiff_t add_traces(char *const *paths, const struct report_options *opt
             fatal = error->fault == FAULT_MACHINE ? *error : fatal;
         }
     }
+    progress_line_stage(NULL, 0, 0);
     free(readings);
     if (fatal.fault)
         *error = fatal;
@@ -124,9 +136,7 @@ static bool read_job(char *const *paths, const struct report_options *options, s
 bool cli_read_job(char *const *paths, const struct report_options *options, struct rank_choice choice,
                   struct job *job, struct opened_report *focus, struct error *error)
 {
-    size_t count = 0;
-    while (paths[count])
-        count++;
+    size_t count = count_of(paths);
     struct trace **piped = heap_zeroed(count, sizeof(struct trace *));
     job_init(job);
     bool ok = read_job(paths, options, choice, job, focus, piped, error);

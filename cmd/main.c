@@ -5,12 +5,14 @@
 
 #include "cmd/cli.h"
 #include "cmd/live/examination.h"
+#include "cmd/progress_line.h"
 #include "lib/array.h"
 #include "lib/heap.h"
 #include "lib/text.h"
 
-static const struct verb *const verbs[] = {&record_verb, &report_verb, &replay_verb, &tune_verb,  &fit_verb,
-                                           &diff_verb,   &import_verb, &export_verb, &doctor_verb};
+static const struct verb *const verbs[] = {&record_verb, &watch_verb, &report_verb, &replay_verb,
+                                           &tune_verb,   &fit_verb,   &diff_verb,   &import_verb,
+                                           &export_verb, &doctor_verb};
 
 static void print_usage(FILE *out)
 {
@@ -38,6 +40,14 @@ static void check_output(void)
     _exit(FAULT_MACHINE);
 }
 
+static int run(const struct verb *verb, int count, char **arguments)
+{
+    progress_line_start(verb->name, PROGRESS_DELAY_US);
+    int status = verb->run(count, arguments);
+    progress_line_stop();
+    return status;
+}
+
 int main(int count, char **arguments)
 {
     heap_on_exhaustion(out_of_memory);
@@ -45,7 +55,7 @@ int main(int count, char **arguments)
     const char *word = count > 1 ? arguments[1] : NULL;
     for (size_t i = 0; i < COUNT_OF(verbs); i++) {
         if (text_equal(word, verbs[i]->name))
-            return verbs[i]->run(count - 1, arguments + 1);
+            return run(verbs[i], count - 1, arguments + 1);
         if (text_equal(word, "help") && text_equal(arguments[2], verbs[i]->name))
             return verbs[i]->run(2, (char *[]){arguments[2], "--help", NULL});
     }

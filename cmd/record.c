@@ -4,6 +4,7 @@
 #include "cmd/child.h"
 #include "cmd/cli.h"
 #include "cmd/live/adviser.h"
+#include "cmd/progress_line.h"
 #include "cmd/resume.h"
 #include "lib/clock.h"
 #include "lib/containers.h"
@@ -112,6 +113,8 @@ static bool collect(struct recording *recording, struct error *error)
     if (!collector_publish(recording->collector, error))
         return false;
     follow_command(recording);
+    progress_line_start(record_verb.name, PROGRESS_DELAY_US);
+    progress_line_stage("finishing the trace", 0, 0);
     int64_t deadline = clock_now_us() + GRACE_US;
     for (bool idle; collector_has_running(recording->collector) && clock_now_us() < deadline;)
         poll(NULL, 0, collector_poll(recording->collector, &idle, error) && !idle ? 0 : POLL_MS);
@@ -179,6 +182,8 @@ static int run(int count, char **arguments)
     child_prepare();
     warn_of_obstacles(command);
     cli_resume(path, NULL);
+    // The terminal is the command's for as long as it runs.
+    progress_line_stop();
     if (!collector_start(recording.path, line, recording.modes, recording.most_bytes, &recording.collector,
                          &error))
         return error.fault == FAULT_MACHINE ? run_unrecorded(command, path, &error) : cli_fail(&error);
@@ -194,6 +199,7 @@ static int run(int count, char **arguments)
         say_result(&recording);
     else if (!recording.warned)
         say_unfinished(error.message);
+    progress_line_stop();
     adviser_free(&recording.adviser);
     await_command();
     collector_close(recording.collector);

@@ -5,6 +5,7 @@
 
 #include "cmd/conditions.h"
 #include "cmd/open.h"
+#include "cmd/progress_line.h"
 #include "lib/heap.h"
 #include "lib/text.h"
 #include "replay/plugin.h"
@@ -117,6 +118,7 @@ static int run(int count, char **arguments)
     }
     struct replay replay;
     bool ok = replay_run(trace, &settings.options, &replay, &error) && find_unknowns(trace, &replay, &error);
+    progress_line_stop();
     if (ok)
         (settings.json ? render_replay_json : render_replay_text)(stdout, trace_catalog(trace), &replay);
     unknowns_free(&replay.unknowns);

@@ -4,6 +4,7 @@
 
 #include "cmd/cli.h"
 #include "cmd/load.h"
+#include "cmd/progress_line.h"
 #include "lib/containers.h"
 #include "lib/files.h"
 #include "lib/size.h"
@@ -176,6 +177,7 @@ static int conclude(const struct job *job, const struct settings *settings)
     int status = checks_verdict(job) == VERDICT_UNJUDGED ? FAULT_INPUT
                  : checks_verdict(job) == VERDICT_FAILED ? EXIT_FAILED
                                                          : EXIT_FINE;
+    progress_line_stop();
     fflush(stdout);
     if (settings->output || (settings->format != FORMAT_TEXT && status != EXIT_FINE))
         render_checks_text(stderr, job);

@@ -1,11 +1,8 @@
-#include <unistd.h>
-
+#include "report/render/tune.h"
 #include "cmd/conditions.h"
 #include "cmd/open.h"
+#include "cmd/progress_line.h"
 #include "lib/containers.h"
-#include "report/render/tune.h"
-
-#define CLEAR_LINE "\r\033[K"
 
 struct settings {
     struct replay_options options;
@@ -19,22 +16,13 @@ static bool take(void *context, int option, const char *value, struct error *err
                          : cli_condition(&settings->options, option, value, error);
 }
 
-static void show_progress(const char *stage, size_t done, size_t count)
-{
-    static const char bar[] = "########################";
-    int width = sizeof bar - 1;
-    fprintf(stderr, CLEAR_LINE "[%-*.*s] %s, %zu of %zu", width, (int)(done * (size_t)width / count), bar,
-            stage, done, count);
-}
-
 static int tune(struct trace **traces, const struct settings *settings)
 {
-    progress_shower *progress = isatty(STDERR_FILENO) ? show_progress : NULL;
+    progress_line_start(tune_verb.name, 0);
     struct error error;
     struct tune_report report;
-    bool ok = tune_report_build(traces, &settings->options, progress, &report, &error);
-    if (progress)
-        fputs(CLEAR_LINE, stderr);
+    bool ok = tune_report_build(traces, &settings->options, progress_line_stage, &report, &error);
+    progress_line_stop();
     if (ok)
         (settings->json ? render_tune_json : render_tune_text)(stdout, &report);
     int status = !ok ? cli_fail(&error) : report.verdict == TUNE_NO_HELP ? EXIT_FAILED : EXIT_FINE;

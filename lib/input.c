@@ -10,6 +10,7 @@
 #include <zstd_errors.h>
 
 #include "lib/heap.h"
+#include "lib/progress.h"
 #include "lib/size.h"
 
 enum {
@@ -32,6 +33,7 @@ struct input {
     bool (*unpack)(struct input *input, struct error *error);
     bool may_end; // the packed data could end here
     unsigned most_expansion;
+    uint64_t file_size; // 0 for a pipe
     uint64_t packed_total, plain_total;
     z_stream gzip;
     lzma_stream xz;
@@ -113,6 +115,7 @@ static bool read_packed(struct input *input, struct error *error)
     input->packed.at = 0;
     input->packed.size = fread(input->packed.bytes, 1, BUFFER_SIZE, input->file);
     input->packed_total += input->packed.size;
+    progress_note("reading the file", input->packed_total, input->file_size);
     return !ferror(input->file) || FAIL_ERRNO(error, "cannot be read");
 }
 
@@ -154,6 +157,8 @@ bool input_adopt(FILE *file, struct input **input, struct error *error)
 {
     *input = HEAP_NEW(struct input);
     (*input)->file = file;
+    struct stat status;
+    (*input)->file_size = fstat(fileno(file), &status) == 0 ? (uint64_t)status.st_size : 0;
     (*input)->most_expansion = MOST_EXPANSION;
     if (read_packed(*input, error) && choose_unpacker(*input, error))
         return true;

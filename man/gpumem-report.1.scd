@@ -22,7 +22,8 @@ them by line, and says whether the job went on. The program's loops are listed l
 For each pool on that GPU, the report gives the requested and reserved peaks, the allocator that was in effect, a timeline that
 advances by requests, and the lines that hold the most at the peak. An opaque pool, as JAX's is by default, has only its
 own totals. Where the program has NVTX ranges, they name the phase of the peak and of a failure, and the highest phases
-are listed. Many ranges that differ only in a number are one phase.
+are listed. Many ranges that differ only in a number are one phase. Each test of a recorded *pytest* is a phase too: the
+tests are ranked by their peaks and by what they leave behind, and *--baseline* holds each to its own past.
 
 Several traces are read as the ranks of one job. Ranks, from one trace or from many, are shown side by side, with the one
 that failed first and the outlier; the ledger and pools are those of that rank, or else of the highest. A trace that is
@@ -149,13 +150,18 @@ keys. Sentences and names are for people, and their wording may change.
 	The worst outcome of the checks: passed, failed or unjudged. Null with no checks.
 
 *checks*
-	Each has *check* (its option's name), *outcome*, *summary*, *remarks* and *causes*; and where a peak was measured, the
+	Each has *check* (its option's name, or *baseline-tests* for a baseline's tests), *outcome*, *summary*, *remarks* and *causes*; and where a peak was measured, the
 	*metric*, *rank_index* (its place in *ranks*), *bytes*, *limit_bytes* and *baseline_bytes*. A cause has *aspect* (line,
 	owner, handle, role or module), *text*, and the keys of that aspect in *gpumem-diff*(1).
 
 *findings*
 	The gravest first. Each has *kind*, *severity* (error, warning or note), *summary*, *bytes*, a line, a GPU, *rank_index*, the
 	*phase* of an error, *evidence*, *fixes*, and *replays*, the commands that test them.
+
+*tests*
+	The tests of a recorded *pytest*, and the fixtures that they share, the highest first. Each has its *name*, its own
+	*peak_bytes*, the *left_bytes* that were live when it ended, the *kept_bytes* of those that outlived the last test, and the
+	*location* that made the most of what it left.
 
 *warnings*, *notes*
 	Sentences on what is missing from the traces, and on anything else that a reader should know.

@@ -16,12 +16,16 @@ gpumem records an unmodified CUDA program into a trace, names the owner of each 
 behind each failure, and replays the trace under other allocators.
 
 Only *record*, *fit* with a command, and a replay on *cuda* need a GPU. Results go to standard output, and messages to standard error.
-Colour and progress bars appear only on a terminal.
+Colour appears only on a terminal. So does the line that shows a verb's progress, once the verb has run for a second;
+*record* shows it only while its command is not running. TERM=dumb turns that line off.
 
 # VERBS
 
 *record*
 	Run a command and record its GPU memory. See *gpumem-record*(1).
+
+*watch*
+	Follow running recordings in the terminal. See *gpumem-watch*(1).
 
 *report*
 	Say where the memory went and why the job failed, or check it against limits and a baseline.

@@ -9,6 +9,7 @@
 #include "cmd/child.h"
 #include "cmd/cli.h"
 #include "cmd/fit/process_tree.h"
+#include "cmd/progress_line.h"
 #include "lib/clock.h"
 #include "lib/containers.h"
 #include "lib/files.h"
@@ -18,8 +19,6 @@
 #include "report/fit_steps.h"
 #include "trace/collector/collector.h"
 #include "trace/store/temporary.h"
-
-#define CLEAR_LINE "\r\033[K"
 
 enum {
     POLL_MS = 20,
@@ -76,9 +75,10 @@ static bool look(struct command_run *run, struct error *error)
         return false;
     bool ok = fit_steps_read(trace, &run->steps, error);
     trace_close(trace);
-    if (isatty(STDERR_FILENO))
-        fprintf(stderr, CLEAR_LINE "run %d, size %" PRIu64 ": %s steps, %s, %.0f s", run->number, run->size,
-                count_text(run->steps.turns).text, size_text(run->steps.peak).text, seconds_of(run));
+    char stage[128] = "";
+    text_append(stage, sizeof stage, "run %d, size %" PRIu64 ": %s steps, %s", run->number, run->size,
+                count_text(run->steps.turns).text, size_text(run->steps.peak).text);
+    progress_line_stage(stage, 0, 0);
     return ok;
 }
 
@@ -117,13 +117,13 @@ static bool record(struct command_run *run, struct error *error)
     process_tree_kill();
     ok = ok && collector_finish(run->collector, run->exit_status, error);
     collector_close(run->collector);
-    if (isatty(STDERR_FILENO))
-        fputs(CLEAR_LINE, stderr);
+    progress_line_stage(NULL, 0, 0);
     return ok;
 }
 
 static void show_output(FILE *output)
 {
+    progress_line_stop();
     if (fseek(output, -MOST_OUTPUT_SHOWN, SEEK_END) != 0)
         fseek(output, 0, SEEK_SET);
     int last = '\n';

@@ -16,69 +16,65 @@ enum {
     PAUSE_BESIDE_WORK = 40,
     PAUSE_BESIDE_REST = 2,
     LEAST_RISE = 16 * MIB,
-    // The collector has committed what it took so long ago.
-    COMMITTED_US = 600000,
     MOST_VERDICTS = 3,
     // A scheduler waits for us at the end.
     PATIENCE_US = 10000000,
     // With no failure in sight, only a trace that is read in about a second is worth that wait.
     MOST_EVENTS_ON_SUSPICION = 1000000,
-    KEY = 0,
-    SUMMARY,
-    FIX,
 };
 
-static void say_lines(const struct examination *examination, ptrdiff_t last)
+static const struct glance_finding *verdict_of(const struct glance *glance)
 {
-    for (ptrdiff_t i = SUMMARY; i <= last && i < arrlen(examination->lines); i++)
-        cli_say("%s", examination->lines[i]);
+    const struct glance_finding *news = glance ? glance_news(glance, &(const struct gpu_glance *){0}) : NULL;
+    return news && news->severity == SEVERITY_ERROR ? news : NULL;
 }
 
-static void keep_verdict(struct adviser *adviser)
+static void say_news(const struct glance *glance, int most_fixes)
 {
-    examination_free(&adviser->told);
-    adviser->told = adviser->running;
-    adviser->running = (struct examination){0};
+    const struct gpu_glance *gpu;
+    const struct glance_finding *news = glance_news(glance, &gpu);
+    bool named = glance->gpu_count > 1 || gpu->rank >= 0;
+    cli_say("%s: %s%s%s%s [%s]", severity_name(news->severity), named ? "on " : "", named ? gpu->name : "",
+            named ? ", " : "", news->summary, news->kind);
+    for (int i = 0; i < most_fixes && *news->fixes[i]; i++)
+        cli_say("  %s: %s", i ? " or" : "fix", news->fixes[i]);
 }
 
-static bool has_verdict(const struct examination *examination)
+// Takes the glance. One with no verdict takes back the last, unless it could not tell.
+static void update_verdict(struct adviser *adviser, struct glance *glance)
 {
-    return examination->outcome == EXAMINED_ERROR && examination->lines;
+    bool has_verdict = verdict_of(glance);
+    if (has_verdict || (!glance->error.fault && !glance_is_unsettled(glance))) {
+        if (!has_verdict && adviser->told && adviser->verdicts <= MOST_VERDICTS)
+            cli_say("the job has got over that failure");
+        free(adviser->told);
+        adviser->told = has_verdict ? glance : NULL;
+    }
+    if (!has_verdict)
+        free(glance);
 }
 
-static void retract(struct adviser *adviser)
+static void take_answer(struct adviser *adviser, struct glance *glance)
 {
-    if (adviser->told.lines && adviser->verdicts <= MOST_VERDICTS)
-        cli_say("the job has got over that failure");
-    examination_free(&adviser->told);
-}
-
-static void take_answer(struct adviser *adviser)
-{
-    const struct examination *answer = &adviser->running;
-    if (answer->outcome != EXAMINED_UNSETTLED)
+    const struct glance_finding *verdict = verdict_of(glance), *told = verdict_of(adviser->told);
+    if (verdict || (!glance->error.fault && !glance_is_unsettled(glance)))
         adviser->judged_failures = adviser->examined_failures;
-    if (answer->outcome == EXAMINED_FINE || answer->outcome == EXAMINED_GROWTH)
-        retract(adviser);
-    if (answer->outcome == EXAMINED_GROWTH && !adviser->warned) {
-        say_lines(answer, PTRDIFF_MAX);
+    bool is_new = verdict && (!told || !text_equal(verdict->kind, told->kind) || verdict->line != told->line);
+    if (is_new && ++adviser->verdicts <= MOST_VERDICTS) {
+        say_news(glance, GLANCE_FIXES);
+        cli_say("the command is still running. More: gpumem report %s", text_shell_word(adviser->path).text);
+    }
+    if (!verdict && !adviser->warned && !glance->error.fault &&
+        glance_news(glance, &(const struct gpu_glance *){0})) {
+        say_news(glance, 1);
         adviser->warned = true;
     }
-    if (has_verdict(answer)) {
-        bool is_new = !adviser->told.lines || !text_equal(answer->lines[KEY], adviser->told.lines[KEY]);
-        if (is_new && ++adviser->verdicts <= MOST_VERDICTS) {
-            say_lines(answer, PTRDIFF_MAX);
-            cli_say("the command is still running. More: gpumem report %s",
-                    text_shell_word(adviser->path).text);
-        }
-        keep_verdict(adviser);
-    }
-    examination_free(&adviser->running);
+    update_verdict(adviser, glance);
 }
 
 static int64_t pause_us(const struct adviser *adviser, int64_t times)
 {
-    return MAX(SHORTEST_PAUSE_US, times * adviser->cost_us);
+    return MAX(SHORTEST_PAUSE_US, times * adviser->running.cost_us);
 }
 
 // What comes and goes within a window leaves its floor alone.
@@ -116,9 +112,9 @@ static bool begin(struct adviser *adviser)
     adviser->examined_failures = adviser->failures;
     adviser->lowest = adviser->floor;
     adviser->rose = false;
-    int64_t started_us = collector_catalog(adviser->collector)->run.started_us;
-    return examination_start(&adviser->running, adviser->path,
-                             adviser->caught_up_us - COMMITTED_US - started_us);
+    struct error error;
+    return examination_start(&adviser->running, adviser->path, FOR_VERDICT,
+                             adviser->caught_up_us - COMMITTED_US, &error);
 }
 
 void adviser_poll(struct adviser *adviser, bool idle)
@@ -128,13 +124,12 @@ void adviser_poll(struct adviser *adviser, bool idle)
     int64_t now_us = clock_steady_us();
     adviser->caught_up_us = idle ? clock_now_us() : adviser->caught_up_us;
     feel_pulse(adviser, now_us);
-    if (!adviser->running.pid) {
-        if (is_due(adviser, now_us))
-            begin(adviser);
-    } else if (examination_ended(&adviser->running)) {
+    struct glance *glance = examination_answer(&adviser->running);
+    if (glance) {
         adviser->ended_us = now_us;
-        adviser->cost_us = adviser->running.cost_us;
-        take_answer(adviser);
+        take_answer(adviser, glance);
+    } else if (!adviser->running.pid && is_due(adviser, now_us)) {
+        begin(adviser);
     }
 }
 
@@ -144,24 +139,26 @@ void adviser_conclude(struct adviser *adviser)
         return;
     const struct run *run = &collector_catalog(adviser->collector)->run;
     uint64_t failures = collector_pulse(adviser->collector)->failures;
-    bool failed = adviser->told.lines || failures > (run->exit_status ? 0 : adviser->judged_failures);
+    bool failed = adviser->told || failures > (run->exit_status ? 0 : adviser->judged_failures);
     bool suspect = run->exit_status && run->last_event && run->last_event <= MOST_EVENTS_ON_SUSPICION;
-    examination_free(&adviser->running);
+    examination_cancel(&adviser->running);
     if ((!failed && !suspect) || !begin(adviser))
         return;
-    while (!examination_ended(&adviser->running) && clock_steady_us() - adviser->began_us < PATIENCE_US)
+    struct glance *glance;
+    while (!(glance = examination_answer(&adviser->running)) &&
+           clock_steady_us() - adviser->began_us < PATIENCE_US)
         poll(NULL, 0, 2);
-    if (adviser->running.outcome == EXAMINED_FINE)
-        retract(adviser);
-    else if (has_verdict(&adviser->running))
-        keep_verdict(adviser);
-    else if (adviser->running.pid && failed && !adviser->told.lines)
+    if (glance)
+        update_verdict(adviser, glance);
+    if (adviser->told)
+        say_news(adviser->told, 1);
+    else if (!glance && failed)
         cli_say("a request or a call failed on the GPU, and the trace is too long to find the cause now");
-    say_lines(&adviser->told, FIX);
 }
 
 void adviser_free(struct adviser *adviser)
 {
-    examination_free(&adviser->running);
-    examination_free(&adviser->told);
+    examination_cancel(&adviser->running);
+    free(adviser->told);
+    adviser->told = NULL;
 }

@@ -1,5 +1,6 @@
 #include "cmd/live/examination.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -7,26 +8,24 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cmd/live/onlooker.h"
 #include "cmd/load.h"
+#include "cmd/open.h"
 #include "lib/containers.h"
-#include "report/live/forecast.h"
-#include "report/live/standing.h"
+#include "lib/size.h"
+#include "report/job/gather.h"
 
 enum {
-    MOST_FIXES = 3
+    // Not the lowest priority: a commit waits for a reader that is in a page of rows.
+    NICENESS = 10
 };
 
-bool examination_start(struct examination *examination, const char *path, int64_t now_us)
+// Signals to the process group are for the job, and a reader that was suspended would block its commits.
+static int spawn(struct examination *examination, char *const *arguments)
 {
-    *examination = (struct examination){.answer_file = memfd_create("gpumem", MFD_CLOEXEC)};
-    char now[24];
-    snprintf(now, sizeof now, "%" PRId64, now_us);
-    char *const arguments[] = {"gpumem", EXAMINATION_WORD, (char *)path, now, NULL};
-    // Signals to the process group are for the job.
     sigset_t all;
     sigfillset(&all);
     posix_spawnattr_t attributes;
@@ -35,124 +34,106 @@ bool examination_start(struct examination *examination, const char *path, int64_
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
     posix_spawnattr_setsigmask(&attributes, &all);
     posix_spawn_file_actions_init(&files);
-    bool ok = !posix_spawn_file_actions_adddup2(&files, examination->answer_file, STDOUT_FILENO) &&
-              !posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0) &&
-              !posix_spawn(&examination->pid, "/proc/self/exe", &files, &attributes, arguments, environ);
+    int cause = posix_spawn_file_actions_adddup2(&files, examination->answer_file, STDOUT_FILENO);
+    cause = cause ? cause : posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+    cause = cause ? cause
+                  : posix_spawn(&examination->pid, "/proc/self/exe", &files, &attributes, arguments, environ);
     posix_spawn_file_actions_destroy(&files);
     posix_spawnattr_destroy(&attributes);
-    if (!ok) {
-        close(examination->answer_file);
-        *examination = (struct examination){0};
-    }
-    return ok;
+    return cause;
 }
 
-static void read_answer(struct examination *examination)
+bool examination_start(struct examination *examination, const char *path, enum examination_aim aim,
+                       int64_t known_us, struct error *error)
 {
-    char text[16384], *rest = text;
-    ssize_t size = pread(examination->answer_file, text, sizeof text - 1, 0);
-    text[size > 0 ? size : 0] = '\0';
-    for (const char *line; (line = strtok_r(rest, "\n", &rest));)
-        arrput(examination->lines, heap_copy(line));
+    char known[24];
+    snprintf(known, sizeof known, "%" PRId64, known_us);
+    char *const arguments[] = {
+        "gpumem", EXAMINATION_WORD, (char *)path, aim == FOR_PRESENT ? "present" : "verdict", known, NULL};
+    examination->answer_file = memfd_create("gpumem", MFD_CLOEXEC);
+    int cause = examination->answer_file < 0 ? errno : spawn(examination, arguments);
+    if (!cause)
+        return true;
+    if (examination->answer_file >= 0)
+        close(examination->answer_file);
+    examination->pid = 0;
+    return FAIL_MACHINE(error, "cannot start a process to read %s: %s", path, strerror(cause));
 }
 
-bool examination_ended(struct examination *examination)
+static struct glance *read_answer(int file, int status)
+{
+    struct glance head, *glance;
+    if (pread(file, &head, sizeof head, 0) == sizeof head) {
+        glance = heap_resize(NULL, glance_size(&head));
+        if (pread(file, glance, glance_size(&head), 0) == (ssize_t)glance_size(&head))
+            return glance;
+        free(glance);
+    }
+    glance = HEAP_NEW(struct glance);
+    error_set(&glance->error, FAULT_MACHINE, "the reading of the trace was cut short: %s",
+              WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "the host is out of memory");
+    return glance;
+}
+
+struct glance *examination_answer(struct examination *examination)
 {
     int status = 0;
-    if (!examination->pid)
-        return true;
     struct rusage used = {0};
-    if (!wait4(examination->pid, &status, WNOHANG, &used))
-        return false;
+    if (!examination->pid || !wait4(examination->pid, &status, WNOHANG, &used))
+        return NULL;
     examination->cost_us = (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000 + used.ru_utime.tv_usec +
                            used.ru_stime.tv_usec;
     examination->pid = 0;
-    read_answer(examination);
+    struct glance *glance = read_answer(examination->answer_file, status);
     close(examination->answer_file);
-    examination->outcome = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
-    return true;
+    return glance;
 }
 
-void examination_free(struct examination *examination)
+void examination_cancel(struct examination *examination)
 {
-    if (examination->pid) {
-        kill(examination->pid, SIGKILL);
-        waitpid(examination->pid, NULL, 0);
-        close(examination->answer_file);
+    if (!examination->pid)
+        return;
+    kill(examination->pid, SIGKILL);
+    waitpid(examination->pid, NULL, 0);
+    close(examination->answer_file);
+    examination->pid = 0;
+}
+
+static bool examine(const char *path, bool present, int64_t known_us, struct glance **glance,
+                    struct error *error)
+{
+    struct opened_report opened = {0};
+    if (!cli_open_trace(path, &opened.trace, error))
+        return false;
+    const struct run *run = &trace_catalog(opened.trace)->run;
+    struct report_options options = {.at_event = present && !run->finished ? INT64_MAX : 0,
+                                     .unless_failed = true};
+    bool ok = report_build(opened.trace, &options, &opened.report, error);
+    if (ok) {
+        struct job job;
+        job_init(&job);
+        job_add(&job, &opened.report);
+        job_finish(&job);
+        opened.report.first_gpu = job.focus ? job.focus->gpu_in_trace : 0;
+        *glance =
+            glance_take(opened.trace, &opened.report, known_us - MIN(MAX(run->started_us, 0), known_us));
+        job_free(&job);
     }
-    FOR_EACH (line, examination->lines)
-        free(*line);
-    arrfree(examination->lines);
-    *examination = (struct examination){0};
-}
-
-static void tell(const struct report *report, const struct finding *finding, const char *forecast)
-{
-    printf("%s %d\n%s: ", finding->kind, finding->line, severity_name(finding->severity));
-    FOR_EACH (rank, arrlen(report->job->ranks) > 1 ? report->job->ranks : NULL)
-        if (rank->gpu_in_trace == finding->gpu)
-            printf("on %s, ", rank->name);
-    if (forecast)
-        printf("at this rate %s: ", forecast);
-    printf("%s [%s]\n", finding->summary, finding->kind);
-    for (ptrdiff_t i = 0; i < arrlen(finding->fixes) && i < (forecast ? 1 : MOST_FIXES); i++)
-        printf("  %s: %s\n", i ? " or" : "fix", finding->fixes[i]);
-}
-
-// That of the rank which a report would be about, as another's may only follow from it.
-static const struct finding *verdict_of(const struct report *report)
-{
-    const struct finding *first = NULL;
-    FOR_EACH (finding, report->findings)
-        if (finding->severity == SEVERITY_ERROR &&
-            (!first || (finding->gpu == report->first_gpu && first->gpu != finding->gpu)))
-            first = finding;
-    return first;
-}
-
-static enum outcome_of_examination look_ahead(struct opened_report *opened, int64_t now_us)
-{
-    struct forecasts forecasts;
-    struct followers followers = {0};
-    struct error error;
-    followers_add(&followers, forecasts_start(&forecasts, &opened->report));
-    const struct forecast *pressing = NULL;
-    if (forecasts.all && followers_pass(&followers, opened->trace, &error)) {
-        forecasts_finish(&forecasts, now_us);
-        FOR_EACH (forecast, forecasts.all)
-            pressing = !pressing && forecast->is_pressing ? forecast : pressing;
-    }
-    if (pressing)
-        tell(&opened->report, pressing->finding, forecast_text(opened->report.catalog, pressing).text);
-    forecasts_free(&forecasts);
-    return pressing ? EXAMINED_GROWTH : EXAMINED_FINE;
-}
-
-static enum outcome_of_examination examine(struct opened_report *opened, int64_t now_us)
-{
-    const struct report *report = &opened->report;
-    const struct finding *verdict = verdict_of(report);
-    if (!verdict)
-        return report->catalog->run.finished ? EXAMINED_FINE : look_ahead(opened, now_us);
-    if (!error_stands(report, verdict->gpu, now_us))
-        return EXAMINED_UNSETTLED;
-    tell(report, verdict, NULL);
-    return EXAMINED_ERROR;
+    cli_close_report(&opened);
+    return ok;
 }
 
 int examination_run(int count, char **arguments)
 {
-    if (count != 3)
+    if (count != 4)
         return FAULT_INPUT;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    onlooker_give_way();
-    struct job job;
-    struct opened_report opened = {0};
-    struct error error;
-    bool ok = cli_read_job((char *[]){arguments[1], NULL}, &(struct report_options){0},
-                           (struct rank_choice){-1, -1}, &job, &opened, &error);
-    int status = ok ? (int)examine(&opened, strtoll(arguments[2], NULL, 10)) : (int)error.fault;
-    cli_close_report(&opened);
-    job_free(&job);
-    return status;
+    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + NICENESS);
+    struct glance failed = {0}, *glance = &failed;
+    bool ok = examine(arguments[1], !strcmp(arguments[2], "present"), strtoll(arguments[3], NULL, 10),
+                      &glance, &failed.error);
+    fwrite(glance, glance_size(glance), 1, stdout);
+    if (ok)
+        free(glance);
+    return 0;
 }

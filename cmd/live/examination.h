@@ -1,37 +1,36 @@
-// One look at a trace for `record`, in a process of its own, so that neither its time nor a crash in it can
-// hold up the collector.
+// One look at a running job's trace, in a process of its own. So neither its time nor a crash in it holds up
+// the collector or the screen, and its memory and its locks go when it ends.
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
 #include <sys/types.h>
+
+#include "report/live/glance.h"
 
 // gpumem's first argument in that process.
 #define EXAMINATION_WORD "--examine"
 
-// Its exit status. Any other means that it failed.
-enum outcome_of_examination {
-    EXAMINED_FINE = 10,
-    EXAMINED_GROWTH,
-    EXAMINED_UNSETTLED, // a failure that the job may yet get over
-    EXAMINED_ERROR,
+enum {
+    // The collector has committed what it took so long ago.
+    COMMITTED_US = 600000
+};
+
+enum examination_aim {
+    FOR_VERDICT, // as a report would give it
+    FOR_PRESENT, // the figures are the latest, unless the job has failed or ended
 };
 
 struct examination {
-    pid_t pid; // 0 once it has ended
+    pid_t pid; // 0 where none is going on
     int answer_file;
-    enum outcome_of_examination outcome;
-    int64_t cost_us; // of CPU time
-    // A growing array of lines: what tells this finding from others, its summary, a fix, and the rest.
-    char **lines;
+    int64_t cost_us; // the CPU time of the last one
 };
 
-// The trace has all events up to `now_us`, by its own clock.
-bool examination_start(struct examination *examination, const char *path, int64_t now_us);
-// True once it has ended. It never waits.
-bool examination_ended(struct examination *examination);
-// Ends it if it still runs.
-void examination_free(struct examination *examination);
+// The trace has all events up to `known_us`, which counts from 1970.
+CHECKED bool examination_start(struct examination *examination, const char *path, enum examination_aim aim,
+                               int64_t known_us, struct error *error);
+// Null while it goes on: it never waits. Free the answer with free().
+struct glance *examination_answer(struct examination *examination);
+void examination_cancel(struct examination *examination);
 
-// That process's work. The arguments are the word, the trace and the time.
+// That process's work. The arguments start with the word.
 int examination_run(int count, char **arguments);

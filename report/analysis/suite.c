@@ -116,7 +116,7 @@ struct follower suite_start(struct suite *suite, const struct catalog *catalog)
                                     heap_zeroed(arrlenu(catalog->processes), sizeof(struct test_process))};
     for (row_id pool = 1; pool < arrlen(catalog->pools); pool++)
         search->counts[pool] = catalog_pool_counts(catalog, pool);
-    return (struct follower){follow, suite};
+    return (struct follower){follow, suite, .skips = SKIPS_COMPLETIONS};
 }
 
 // A test that has not ended has left nothing yet.

@@ -7,8 +7,8 @@
 struct test_use {
     const char *name;
     uint64_t peak;
-    uint64_t left; // live when it ended
-    uint64_t kept; // of that, still live when the process's last test ended
+    uint64_t left;    // live when it ended
+    uint64_t kept;    // of that, still live when the process's last test ended
     const char *line; // that made the most of what it left
 };
 

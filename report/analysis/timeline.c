@@ -35,3 +35,13 @@ struct stretch timeline_column(const struct timeline *timeline, int column, int 
         whole = joined(whole, timeline->bins[bin]);
     return whole;
 }
+
+struct level timeline_between(const struct timeline *timeline, int64_t from_us, int64_t to_us)
+{
+    struct level high = to_us >= timeline->end_us ? timeline->last : (struct level){0};
+    int used = timeline->changes ? (int)((timeline->changes - 1) >> timeline->halvings) + 1 : 0;
+    for (int bin = 0; bin < used && timeline->bins[bin].time_us <= to_us; bin++)
+        if ((bin + 1 < used ? timeline->bins[bin + 1].time_us : timeline->end_us) >= from_us)
+            high = level_higher(high, timeline->bins[bin].high);
+    return high;
+}

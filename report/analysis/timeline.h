@@ -27,3 +27,5 @@ void timeline_add(struct timeline *timeline, int64_t time_us, struct level level
 
 // One of `columns` equal parts of the run.
 struct stretch timeline_column(const struct timeline *timeline, int column, int columns);
+// The highs from one time to another. After the last change the pool stays as it was.
+struct level timeline_between(const struct timeline *timeline, int64_t from_us, int64_t to_us);

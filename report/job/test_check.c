@@ -52,7 +52,8 @@ void test_check_judge(struct check *check, struct job *job, const struct check_o
     bool keeps_more = tests_kept(job) > tests_kept(options->baseline);
     FOR_EACH (test, job->tests) {
         const struct test_use *old = tests_find(options->baseline, test->name);
-        struct grown_test growth = old ? compare(job, options, old, test, keeps_more) : (struct grown_test){0};
+        struct grown_test growth =
+            old ? compare(job, options, old, test, keeps_more) : (struct grown_test){0};
         if (growth.text)
             arrput(grown, growth);
         if (!old && (!largest_new || test->peak > largest_new->peak))

@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 from recorded import CHURN, StandinCase, finished_in, wait_until
-from support import BUILD, DATA, MIB, main
+from support import BUILD, DATA, GPUMEM, MIB, main
 
 KILLS = 200
 # Makes state of every sort before a commit, and uses it after the next line.
@@ -163,8 +163,14 @@ class Recovery(StandinCase):
 
 
 class RandomKills(StandinCase):
+    def start_watch(self, folder):
+        wait_until((folder / "trace.db").exists)
+        command = [GPUMEM, "watch", "--interval=0.1"]
+        return subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True, start_new_session=True)
+
     def kill_once(self, seed):
-        """The moment is drawn from the program's progress. A slow job's kills meet more commits and trims."""
+        """The moment is drawn from the program's progress. A slow job's kills meet more commits and trims.
+        It is watched too, and half of the watchers are killed with it."""
         chance = random.Random(seed)
         victim = ("program", "collector", "group")[seed % 3]
         slow = seed % 10 == 0
@@ -179,13 +185,19 @@ class RandomKills(StandinCase):
                 f"--max-size={150000 * slow}", *command, cwd=folder, pass_fds=[lock.fileno()]
             )
         program, moment = int(recording.stdout.readline()), max(chance.randrange(-1000, requests), 0)
+        watch = self.start_watch(folder) if slow else None
         wait_until(lambda: finished_in(folder) >= moment)
         time.sleep(chance.random() * 0.01)
         with contextlib.suppress(ProcessLookupError):
             os.kill({"program": program, "collector": recording.pid, "group": -recording.pid}[victim], signal.SIGKILL)
+        if watch and seed % 20:
+            os.killpg(watch.pid, signal.SIGKILL)
         recording.communicate()
         with (folder / "lock").open() as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
+        if watch:
+            last_line = watch.communicate(timeout=200)[0].splitlines()[-1:]
+            self.assertTrue(seed % 20 or (watch.returncode == 0 and ": ended" in last_line[0]), (seed, last_line))
 
         report = json.loads(self.gpumem("report", "--format=json", folder / "trace.db").stdout)
         with contextlib.closing(sqlite3.connect(folder / "trace.db")) as trace:

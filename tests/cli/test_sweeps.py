@@ -71,10 +71,10 @@ class Sweep:
                 Path(name, file).write_bytes(content)
             yield Path(name)
 
-    def sweep(self, arguments, result, check):
+    def sweep(self, arguments, result, check, choose=list):
         """`result` reads what a good run made, and `check` gets that with the folder and the end of each run."""
         with self.new_folder() as folder:
-            faults = self.list_faults(folder, arguments)[:: 7 if SANITIZED else 1]
+            faults = choose(self.list_faults(folder, arguments))[:: 7 if SANITIZED else 1]
             expected = result(folder)
 
         def attempt(fault):
@@ -127,6 +127,17 @@ class Sweep:
 
         for source in ("trace.db", "packed"):
             self.sweep(["report", source, "-o", "out"], lambda f: (f / "out").read_bytes(), check)
+
+    def test_watch(self):
+        def check(folder, done, expected):
+            self.assert_holds(folder)
+            self.assertTrue(done.returncode or "100 MiB reserved" in done.stdout)
+
+        self.env["FAIL_IN_CHILDREN"] = "1"
+        # Most of them are in the making of a report, which has a sweep of its own.
+        self.sweep(
+            ["watch", "trace.db"], lambda folder: None, check, lambda all: all[:20] + all[20:-20:9] + all[20:][-20:]
+        )
 
     def test_record(self):
         sizes = "SELECT size FROM requests ORDER BY event"

@@ -20,7 +20,8 @@ class SlowedTrace:
             us = 1e6 / self.events_a_second
             database.execute("UPDATE events SET time_us = round(event * ?)", [us])
             database.execute("UPDATE allocations SET time_us = round(event * ?1), lifetime_us = freed_after * ?1", [us])
-            database.execute("UPDATE run SET finished = 0, exit_status = NULL")
+            # It starts in the future, so no time passes after its last event however long a test takes.
+            database.execute("UPDATE run SET finished = 0, exit_status = NULL, started_us = 1 << 60")
 
     def stop_at(self, seconds):
         """Go from later times to earlier ones: later walks are dropped."""

@@ -1,5 +1,6 @@
 // Preloaded into gpumem, it fails allocation number FAIL_ALLOCATION, from 1. It writes a letter for each one
 // to the file ALLOCATIONS, if that is set: S where SQLite asked, E for elfutils, and G for the rest.
+// With FAIL_IN_CHILDREN, the programs that gpumem starts get the same, and each counts its own.
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -17,7 +18,8 @@ __attribute__((constructor)) static void start(void)
     const char *number = getenv("FAIL_ALLOCATION"), *path = getenv("ALLOCATIONS");
     failing = number ? strtol(number, NULL, 10) : 0;
     letters = path ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600) : -1;
-    unsetenv("LD_PRELOAD");
+    if (!getenv("FAIL_IN_CHILDREN"))
+        unsetenv("LD_PRELOAD");
     subject = getpid();
 }
 

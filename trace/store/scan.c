@@ -1,4 +1,5 @@
 // Merges a trace's tables into one stream of events.
+#include "lib/progress.h"
 #include "lib/size.h"
 #include "trace/store/opened.h"
 
@@ -174,6 +175,8 @@ static bool read_page(struct page *page, struct error *error)
     sqlite3_limit(database->connection, SQLITE_LIMIT_LENGTH, LONGEST_ROW);
     sqlite3_reset(statement);
     page->last = !stopped;
+    if (page->table == &births_table)
+        progress_note("reading events", (uint64_t)page->after, (uint64_t)trace->catalog.run.last_event);
     return ok && (!page->damaged || FAIL_DAMAGED(database, error, page->table->name));
 }
 
