@@ -1,6 +1,7 @@
 import contextlib
 import gzip
 import io
+import itertools
 import lzma
 import os
 import pickle
@@ -220,12 +221,13 @@ class Refusals(SnapshotCase):
             self.assertNotRegex(done.stdout + done.stderr, "[\x1b\x9b]")
 
     def test_a_signal_leaves_nothing(self):
-        for verb in ("import", "report"):
+        starts = [b"\x80\x04" * MIB, b'{"traceEvents": [' + b" " * MIB, b"<script>local_files" + b" " * MIB]
+        for verb, start in itertools.product(("import", "report"), starts):
             with subprocess.Popen(
                 [GPUMEM, verb, "/dev/stdin"], cwd=self.folder, env=self.env, stdin=subprocess.PIPE
             ) as child:
                 # More than a pipe holds, so this returns only once the conversion is under way.
-                child.stdin.write(b"\x80\x04" * MIB)
+                child.stdin.write(start)
                 self.assertEqual(len(os.listdir(self.folder)), 3)
                 child.terminate()
                 self.assertEqual(child.wait(), -signal.SIGTERM)

@@ -1,8 +1,12 @@
 """`gpumem fit -- COMMAND`, on the stand-in driver."""
 
 import json
+import os
+import random
+import select
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 from recorded import StandinCase, wait_until
@@ -75,6 +79,29 @@ class Command(StandinCase):
             wait_until(lambda: (self.folder / "pids").exists() and (self.folder / "pids").read_text())
             fit.terminate()
         self.assertEqual(fit.returncode, -signal.SIGTERM)
+        self.assert_all_gone()
+
+    def test_ending_fit_at_any_moment_leaves_nothing(self):
+        command = [GPUMEM, "fit", "--", *self.job(before=SAVES)]
+        for seed in range(3):
+            (self.folder / "pids").write_text("")
+            with subprocess.Popen(command, cwd=self.folder, env=self.env, stderr=subprocess.DEVNULL) as fit:
+                wait_until((self.folder / "pids").read_text)
+                time.sleep(random.Random(seed).random() * 2)
+                fit.terminate()
+            self.assert_all_gone()
+
+    def test_killing_fit_kills_the_run(self):
+        os.mkfifo(self.folder / "alive")
+        job = self.job(before="alive = open('alive', 'w'); time.sleep(600)")
+        fit = subprocess.Popen([GPUMEM, "fit", "--", *job], cwd=self.folder, env=self.env, stderr=subprocess.DEVNULL)
+        with fit, (self.folder / "alive").open() as alive:
+            fit.kill()
+            self.assertEqual(select.select([alive], [], [], 100)[0], [alive])
+
+    def test_a_run_that_is_killed_is_no_want_of_memory(self):
+        done = self.gpumem("fit", "--", *self.job(before=SAVES + "os.kill(os.getpid(), 9)"), status=2)
+        self.assertIn("ended with status 137, and not for want of GPU memory", done.stderr)
         self.assert_all_gone()
 
     def test_a_failed_confirmation_is_refined(self):

@@ -19,8 +19,10 @@ import unittest
 from pathlib import Path
 
 from histories import frames, freed, fresh, oom
-from recorded import CHURN, StandinCase
+from profiles import call, chrome, memory, page
+from recorded import CHURN
 from support import BUILD, GIB, GPUMEM, main
+from test_labels import FAIL, LabelsCase
 from test_rmm_log import LOG
 
 SANITIZED = "GPUMEM_SANITIZER_RUNTIME" in os.environ
@@ -39,6 +41,11 @@ def rows_of(path, sql):
         assert database.execute("PRAGMA foreign_key_check").fetchall() == []
         assert database.execute("SELECT finished FROM run").fetchall() == [(1,)]
         return database.execute(sql).fetchall()
+
+
+def few(faults):
+    """At most 30, evenly spaced, unless all are asked for."""
+    return faults[:: 1 + len(faults) // 30 if STRIDE > 1 else 1]
 
 
 class Sweep:
@@ -118,8 +125,32 @@ class Sweep:
                 self.assert_replaced(folder)
                 self.assertEqual(rows_of(folder / "trace.db", REQUESTS), expected)
 
-        for source in ("snapshot", "log"):
-            self.sweep(["import", source], lambda folder: rows_of(folder / "trace.db", REQUESTS), check)
+        profile = [call("a.py(1): f", 0, 9), call("aten::mm", 1, 3), memory(2, 0, 20, 23, 42), memory(3, 0, -20, 3, 42)]
+        self.files["profile"] = chrome(profile).encode()
+        self.files["page"] = page(*[gzip.decompress(self.files["snapshot"])] * 2).encode()
+        for source, choose in ("snapshot", list), ("log", list), ("profile", few), ("page", few):
+            self.sweep(["import", source], lambda folder: rows_of(folder / "trace.db", REQUESTS), check, choose)
+
+    def test_labels_and_holders(self):
+        def check(folder, done, expected):
+            self.assert_holds(folder, **({} if done.returncode else {"out": expected}))
+
+        self.record(*self.job(FAIL), status=1)
+        self.files["trace.db"] = (self.folder / "trace.db").read_bytes()
+        self.sweep(
+            ["report", "--format=json", "--verbose", "-o", "out"], lambda f: (f / "out").read_bytes(), check, few
+        )
+
+    def test_fit(self):
+        def check(folder, done, expected):
+            self.assert_holds(folder)
+            self.assertTrue(done.returncode or done.stdout == expected)
+
+        for size in 2, 4:
+            step = fresh(0, 10 * size, frames=frames(("a.py", 1))) + freed(0, 10 * size)
+            self.files[str(size)] = pickle.dumps({"segments": [], "device_traces": [step + step[1:] * 3]})
+        arguments = ["fit", "--capacity=8GiB", "2=2", "4=4"]
+        self.sweep(arguments, lambda folder: self.start(folder, GPUMEM, *arguments).stdout, check, few)
 
     def test_report(self):
         def check(folder, done, expected):
@@ -165,7 +196,7 @@ class Sweep:
         self.sweep(["record", "--", *command], lambda folder: rows_of(folder / "trace.db", sizes), check)
 
 
-class Allocations(Sweep, StandinCase):
+class Allocations(Sweep, LabelsCase):
     LIBRARY = str(BUILD / "tests" / "libfailing_heap.so")
 
     def list_faults(self, folder, arguments):
@@ -179,7 +210,7 @@ class Allocations(Sweep, StandinCase):
 
 
 @unittest.skipUnless(shutil.which("strace"), "needs strace")
-class Writes(Sweep, StandinCase):
+class Writes(Sweep, LabelsCase):
     def list_faults(self, folder, arguments):
         """Each call fails once, and again with all later ones of its kind, as on a disk that stays full."""
         calls = self.folder / "calls"

@@ -14,13 +14,21 @@ void fuzz_write(const char *path, const void *data, size_t size)
         abort();
 }
 
-static int run(const struct verb *verb, char *file, char *option, char *more)
+int fuzz_run(const struct verb *verb, char **arguments)
 {
+    int count = 0;
+    while (arguments[count])
+        count++;
     optind = 0;
-    int status = verb->run(more ? 4 : 3, (char *[]){(char *)verb->name, file, option, more, NULL});
+    int status = verb->run(count, arguments);
     if (status == FAULT_MACHINE)
         abort();
     return status;
+}
+
+static int run(const struct verb *verb, char *file, char *option, char *more)
+{
+    return fuzz_run(verb, (char *[]){(char *)verb->name, file, option, more, NULL});
 }
 
 void fuzz_read(char *trace, const uint8_t *data, size_t size)
@@ -33,6 +41,7 @@ void fuzz_read(char *trace, const uint8_t *data, size_t size)
         {&report_verb, "--format=text"},
         {&report_verb, "--format=text", "--verbose"},
         {&report_verb, "--format=json", "--verbose"},
+        {&report_verb, "--format=text", "--by=module"},
         {&report_verb, "--format=html"},
         {&replay_verb, "--device=sim"},
         {&replay_verb, "--device=sim", "--format=json"},

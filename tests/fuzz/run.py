@@ -13,6 +13,7 @@ import os
 import pickle
 import re
 import resource
+import shlex
 import shutil
 import sqlite3
 import struct
@@ -27,7 +28,8 @@ sys.path[:0] = [str(TESTS), str(TESTS / "cli")]
 
 from histories import BASE, entry, frames, freed, fresh, oom  # noqa: E402
 from profiles import call, chrome, memory, page  # noqa: E402
-from support import BUILD, DATA, GPUMEM, MIB, ROOT  # noqa: E402
+from support import BUILD, DATA, MIB, ROOT  # noqa: E402
+from test_labels import FAIL, LabelsCase  # noqa: E402
 from test_rmm_log import LOG, log, with_sizes  # noqa: E402
 
 FUZZ = ROOT / "build" / "fuzz"
@@ -92,11 +94,28 @@ def size_seeds(scratch):
     return [b"1.5GiB", b"512 mib", b"4096", b"2TB"]
 
 
+def fit_seeds(scratch):
+    return [bytes([0x11, 0x8D, 3, 9, 0x22, 0x95, 0, 4, 0x01, 0, 0, 0, *more]) for more in ([], [0x33, 0x89, 1, 1, 0])]
+
+
+@contextlib.contextmanager
+def labelled_job():
+    """Gives a test's folder and environment, and the command of a job that has labels and holders."""
+    case = LabelsCase()
+    case.setUp()
+    yield case, case.job(FAIL)
+    case.doCleanups()
+
+
 def trace_seeds(scratch):
     """Real traces with a few of their rows, on small pages."""
-    for path in sorted((DATA / "traces").glob("*.db.xz")):
-        copy = scratch / path.stem
-        copy.write_bytes(lzma.decompress(path.read_bytes()))
+    with labelled_job() as (case, job):
+        case.record(*job, status=1)
+        labelled = (case.folder / "trace.db").read_bytes()
+    stored = [path for name in ("traces", "labelled") for path in sorted((DATA / name).glob("*.db.xz"))]
+    for number, content in enumerate([labelled, *(lzma.decompress(path.read_bytes()) for path in stored)]):
+        copy = scratch / f"{number}.db"
+        copy.write_bytes(content)
         with contextlib.closing(sqlite3.connect(copy)) as database:
             for table in ("allocations", "events"):
                 large = f"SELECT event FROM {table} ORDER BY size > 1e6 DESC, event DESC LIMIT 20"
@@ -114,11 +133,9 @@ def spool_seeds(scratch):
     """What programs spool on the stand-in driver. The collector is stopped meanwhile, so that it takes nothing."""
     programs = BUILD / "tests"
     jobs = "; ".join(f"'{programs}'/{job}" for job in ("allocations", "starves_lazy", "churn 1 20"))
-    script = f"kill -STOP $PPID; {jobs}; cp -r trace.db.spool kept; kill -CONT $PPID"
-    env = {**os.environ, "LD_LIBRARY_PATH": str(programs / "standin" / "driver")}
-    subprocess.run(
-        [GPUMEM, "record", "--access", "--", "sh", "-c", script], cwd=scratch, env=env, check=True, capture_output=True
-    )
+    with labelled_job() as (case, job):
+        script = f"kill -STOP $PPID; {jobs}; {shlex.join(job)}; cp -r trace.db.spool '{scratch}/kept'; kill -CONT $PPID"
+        case.gpumem("record", "--access", "--", "sh", "-c", script)
     for header in sorted(scratch.glob("kept/*/header")):
         ends = struct.unpack_from("8xQQ", header.read_bytes())
         names, events = (
@@ -135,6 +152,7 @@ TARGETS = {
     "pickle": (pickle_seeds, 4096, 5000),
     "page": (page_seeds, 4096, 1000),
     "profile": (profile_seeds, 4096, 1000),
+    "fit": (fit_seeds, 128, 60),
     "trace": (trace_seeds, 65536, 500),
     "spool": (spool_seeds, 65536, 300),
 }
