@@ -24,8 +24,8 @@ def await_turn(*names):
 
 
 def script(modules, *command):
-    await_turn(*modules.split(","))
-    sys.argv = list(command)
+    _, given = await_turn(*modules.split(","))
+    sys.argv = [*command, *given]
     runpy.run_path(command[0], run_name="__main__")
 
 

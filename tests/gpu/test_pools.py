@@ -1,9 +1,12 @@
 """RMM's, JAX's and CuPy's real pools, against their own statistics."""
 
+import importlib.util
 import json
+import re
+from pathlib import Path
 
-from gpu import HERE, GpuCase, needs
-from support import GIB, line_of, main
+from gpu import CUDA, HERE, GpuCase, needs, needs_toolkit
+from support import GIB, MIB, line_of, main
 
 JOBS = HERE / "pool_jobs.py"
 GROWING = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
@@ -81,6 +84,41 @@ class Rmm(PoolCase):
         self.record_python(JOBS, "rmm_serves_pytorch", status=1)
         self.finding("allocator-unsupported", "error", "cacheInfo", place("# asks"))
         self.assertEqual([pool["pool"] for pool in self.report()["pools"]], ["rmm"])
+
+
+@needs("librmm")
+@needs_toolkit
+class RmmFromCpp(PoolCase):
+    SOURCE = HERE / "rmm_job.cpp"
+
+    def setUp(self):
+        super().setUp()
+        site = Path(importlib.util.find_spec("librmm").origin).parents[1]
+        options = [f"-I{site}/librmm/include/rapids", "-lrmm", "-lrapids_logger", "-lcudart"]
+        for folder in (site / "librmm", site / "rapids_logger", CUDA):
+            options += [f"-I{folder}/include", f"-L{folder}/lib64", f"-Wl,-rpath,{folder}/lib64"]
+        self.run_program("c++", "-std=c++20", "-g", "-O2", self.SOURCE, "-Wl,--no-as-needed", *options, "-o", "program")
+
+    def assert_exact(self, strategy, *arguments):
+        done = self.record("./program", *arguments)
+        theirs, report = figures(done), self.report()
+        self.assertNotIn("gpumem: warning", done.stderr)
+        self.assert_matches(theirs, "rmm", strategy)
+        self.assertEqual((report["requests"], report["peak_requested_bytes"]), (theirs["requests"], theirs["in_use"]))
+        self.assertEqual(self.replay()["peak_reserved_bytes"], theirs["reserved"])
+        self.assertEqual(self.query("SELECT DISTINCT line FROM requests"), [(line_of(self.SOURCE, "// requests"),)])
+
+    def test_cpp_pool(self):
+        self.assert_exact("rmm-pool", "pool", 32)
+
+    def test_cpp_arena(self):
+        self.assert_exact("rmm-arena", "arena", 2048)
+
+    def test_cpp_pool_overflows(self):
+        self.record("./program", "capped", 256, status=1)
+        place = f"rmm_job.cpp:{line_of(self.SOURCE, '// requests')}"
+        fix = self.finding("out-of-capacity", "error", place, "may not grow")["fixes"][0]
+        self.assert_exact("rmm-pool", "capped", int(re.search(r"cuda_memory_resource{}, (\d+)", fix)[1]) // MIB)
 
 
 @needs("jax")

@@ -1,11 +1,25 @@
 // What real TensorFlow and JAX need beyond the stand-in driver, in order to start and to run operations that
 // compute nothing. Its definitions come before the stand-in's own, and it also goes by the names of the
 // runtime and of CUDA's libraries.
+#include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "standin.h"
+
+CUresult cuGetProcAddress(const char *symbol, void **pfn, int cudaVersion, cuuint64_t flags,
+                          CUdriverProcAddressQueryResult *symbolStatus)
+{
+    void *own = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    char newer[128];
+    snprintf(newer, sizeof newer, "%s_v2", symbol);
+    *pfn = dlsym(own, newer) ?: dlsym(own, symbol);
+    if (symbolStatus)
+        *symbolStatus = *pfn ? CU_GET_PROC_ADDRESS_SUCCESS : CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
+    return CUDA_SUCCESS;
+}
 
 CUresult cuDeviceGet(CUdevice *device, int ordinal)
 {
@@ -50,6 +64,17 @@ CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned Flags)
 {
     *pp = mmap(NULL, bytesize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     return *pp == MAP_FAILED ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS;
+}
+
+CUresult cuMemFreeHost(void *p)
+{
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult error, const char **pStr)
+{
+    *pStr = "an error of the stand-in";
+    return CUDA_SUCCESS;
 }
 
 CUresult cuPointerGetAttribute(void *data, CUpointer_attribute attribute, CUdeviceptr ptr)

@@ -79,6 +79,7 @@ const struct framework frameworks[FRAMEWORK_COUNT] = {
             .title = "TensorFlow",
             .pool_title = "TensorFlow's pool",
             .package = "tensorflow",
+            .newest_release = 222,
             .strategy = "bfc",
             .seen = "every tensor, with its Python stack",
             .unseen_fix = "use TensorFlow 2.18 or later, and the newest gpumem",
