@@ -1,5 +1,4 @@
 #include <poll.h>
-#include <signal.h>
 #include <unistd.h>
 
 #include "cmd/cli.h"
@@ -101,8 +100,6 @@ static int run(int count, char **arguments)
             cli_usage_error(&watch_verb, "%s is a pipe, which can be read only once: name the trace itself",
                             *path);
     bool on_terminal = isatty(STDOUT_FILENO) && isatty(STDIN_FILENO);
-    // A look's cost is known only to a parent that waits for it.
-    signal(SIGCHLD, SIG_DFL);
     struct watched watched;
     watched_start(&watched, paths,
                   interval_us && (on_terminal || interval_us < LOOK_INTERVAL_US) ? interval_us

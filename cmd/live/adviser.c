@@ -108,7 +108,7 @@ static bool is_due(const struct adviser *adviser, int64_t now_us)
 
 static bool begin(struct adviser *adviser)
 {
-    adviser->began_us = adviser->ended_us = clock_steady_us();
+    adviser->ended_us = clock_steady_us();
     adviser->examined_failures = adviser->failures;
     adviser->lowest = adviser->floor;
     adviser->rose = false;
@@ -146,7 +146,7 @@ void adviser_conclude(struct adviser *adviser)
         return;
     struct glance *glance;
     while (!(glance = examination_answer(&adviser->running)) &&
-           clock_steady_us() - adviser->began_us < PATIENCE_US)
+           clock_steady_us() - adviser->running.started_us < PATIENCE_US)
         poll(NULL, 0, 2);
     if (glance)
         update_verdict(adviser, glance);

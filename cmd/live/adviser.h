@@ -13,8 +13,8 @@ struct adviser {
     struct glance *told; // with the last verdict, if that still stands
     int verdicts;
     bool warned;
-    int64_t caught_up_us;       // when the collector last had all events
-    int64_t began_us, ended_us; // of the last examination
+    int64_t caught_up_us; // when the collector last had all events
+    int64_t ended_us;     // of the last examination
     // Failures: how many there are, were at the start of the examination, and have been judged.
     uint64_t failures, examined_failures, judged_failures;
     int64_t failed_us; // the first that has not been

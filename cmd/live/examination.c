@@ -14,6 +14,7 @@
 
 #include "cmd/load.h"
 #include "cmd/open.h"
+#include "lib/clock.h"
 #include "lib/containers.h"
 #include "lib/size.h"
 #include "report/job/gather.h"
@@ -50,25 +51,33 @@ bool examination_start(struct examination *examination, const char *path, enum e
     snprintf(known, sizeof known, "%" PRId64, known_us);
     char *const arguments[] = {
         "gpumem", EXAMINATION_WORD, (char *)path, aim == FOR_PRESENT ? "present" : "verdict", known, NULL};
+    examination->started_us = clock_steady_us();
     examination->answer_file = memfd_create("gpumem", MFD_CLOEXEC);
     int cause = examination->answer_file < 0 ? errno : spawn(examination, arguments);
-    if (!cause)
+    if (!cause) {
+        setpriority(PRIO_PROCESS, (id_t)examination->pid, getpriority(PRIO_PROCESS, 0) + NICENESS);
         return true;
+    }
     if (examination->answer_file >= 0)
         close(examination->answer_file);
     examination->pid = 0;
     return FAIL_MACHINE(error, "cannot start a process to read %s: %s", path, strerror(cause));
 }
 
-static struct glance *read_answer(int file, int status)
+// The answer is the glance and then the CPU time, since `record` reaps all its children and keeps no account.
+static struct glance *read_answer(struct examination *examination, int status)
 {
+    int file = examination->answer_file;
     struct glance head, *glance;
     if (pread(file, &head, sizeof head, 0) == sizeof head) {
-        glance = heap_resize(NULL, glance_size(&head));
-        if (pread(file, glance, glance_size(&head), 0) == (ssize_t)glance_size(&head))
+        size_t size = glance_size(&head);
+        glance = heap_resize(NULL, size);
+        if (pread(file, glance, size, 0) == (ssize_t)size &&
+            pread(file, &examination->cost_us, sizeof(int64_t), (off_t)size) == sizeof(int64_t))
             return glance;
         free(glance);
     }
+    examination->cost_us = clock_steady_us() - examination->started_us;
     glance = HEAP_NEW(struct glance);
     error_set(&glance->error, FAULT_MACHINE, "the reading of the trace was cut short: %s",
               WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "the host is out of memory");
@@ -78,13 +87,10 @@ static struct glance *read_answer(int file, int status)
 struct glance *examination_answer(struct examination *examination)
 {
     int status = 0;
-    struct rusage used = {0};
-    if (!examination->pid || !wait4(examination->pid, &status, WNOHANG, &used))
+    if (!examination->pid || !waitpid(examination->pid, &status, WNOHANG))
         return NULL;
-    examination->cost_us = (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000 + used.ru_utime.tv_usec +
-                           used.ru_stime.tv_usec;
     examination->pid = 0;
-    struct glance *glance = read_answer(examination->answer_file, status);
+    struct glance *glance = read_answer(examination, status);
     close(examination->answer_file);
     return glance;
 }
@@ -93,8 +99,8 @@ void examination_cancel(struct examination *examination)
 {
     if (!examination->pid)
         return;
-    kill(examination->pid, SIGKILL);
-    waitpid(examination->pid, NULL, 0);
+    if (!waitpid(examination->pid, NULL, WNOHANG) && kill(examination->pid, SIGKILL) == 0)
+        waitpid(examination->pid, NULL, 0);
     close(examination->answer_file);
     examination->pid = 0;
 }
@@ -128,11 +134,11 @@ int examination_run(int count, char **arguments)
     if (count != 4)
         return FAULT_INPUT;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + NICENESS);
     struct glance failed = {0}, *glance = &failed;
     bool ok = examine(arguments[1], !strcmp(arguments[2], "present"), strtoll(arguments[3], NULL, 10),
                       &glance, &failed.error);
     fwrite(glance, glance_size(glance), 1, stdout);
+    fwrite(&(int64_t){clock() / (CLOCKS_PER_SEC / 1000000)}, sizeof(int64_t), 1, stdout);
     if (ok)
         free(glance);
     return 0;

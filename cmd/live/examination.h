@@ -22,6 +22,7 @@ enum examination_aim {
 struct examination {
     pid_t pid; // 0 where none is going on
     int answer_file;
+    int64_t started_us;
     int64_t cost_us; // the CPU time of the last one
 };
 

@@ -150,6 +150,16 @@ static const struct forecast *pressing_forecast(const struct taking *taking, con
     return NULL;
 }
 
+static struct line_text phase_remark(const struct gpu_report *gpu, const struct finding *finding)
+{
+    struct line_text remark = {""};
+    const char *const *names = gpu->failure_phase.names;
+    for (size_t i = 0;
+         finding->severity == SEVERITY_ERROR && i < COUNT_OF(gpu->failure_phase.names) && names[i]; i++)
+        text_append(remark.text, sizeof remark.text, "%s%.150s", i ? " > " : "; it failed in ", names[i]);
+    return remark;
+}
+
 // Until a job ends, a list of its results looks like a leak. So a warning of one needs a forecast's grounds.
 static void take_finding(struct gpu_glance *glance, const struct taking *taking,
                          const struct finding *finding)
@@ -173,7 +183,7 @@ static void take_finding(struct gpu_glance *glance, const struct taking *taking,
         SET_TEXT(taken->summary, "at this rate %s: %s", forecast_text(catalog, forecast).text,
                  finding->summary);
     else
-        SET_TEXT(taken->summary, "%s", finding->summary);
+        SET_TEXT(taken->summary, "%s%s", finding->summary, phase_remark(taking->gpu, finding).text);
     for (ptrdiff_t i = 0; i < MIN(arrlen(finding->fixes), forecast ? 1 : GLANCE_FIXES); i++)
         SET_TEXT(taken->fixes[i], "%s", finding->fixes[i]);
 }

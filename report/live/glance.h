@@ -30,8 +30,8 @@ struct glance_finding {
     enum severity severity;
     char kind[32];
     row_id line;
-    bool foresees; // a warning of growth, with the time left
-    char summary[GLANCE_SENTENCE];
+    bool foresees;                             // a warning of growth, with the time left
+    char summary[GLANCE_SENTENCE];             // with the phase of an error
     char fixes[GLANCE_FIXES][GLANCE_SENTENCE]; // empty where there are no more
 };
 

@@ -49,6 +49,19 @@ class Log(StandinCase):
             self.assertRegex(line, "^gpumem: +(fix|or): ")
         self.assertEqual(recording.communicate("\n")[1].count(first), 1)
 
+    def recovers_late(self):
+        source = """
+            torch = Torch(); torch.init()
+            for size in [MIB] * 4 + [2**40] + [MIB] * 4:
+                if (block := torch.empty(size)) < 0:
+                    input()
+                else:
+                    torch.free(torch.empty(MIB), 0); torch.free(block, 0)
+        """
+        recording = self.start(source, name="late")
+        self.assertTrue(any("still running" in line for line in recording.stderr))
+        self.assertRegex(recording.communicate("\n")[1], r"\Agpumem: the job has got over that failure\ngpumem: wrote")
+
     def recovers(self):
         source = """
             import time
@@ -74,7 +87,9 @@ class Log(StandinCase):
 
     def test_jobs_that_go_on(self):
         with ThreadPoolExecutor() as pool:
-            runs = {job.__name__: pool.submit(job) for job in (self.hangs, self.recovers, self.leaks)}
+            runs = {
+                job.__name__: pool.submit(job) for job in (self.hangs, self.recovers, self.recovers_late, self.leaks)
+            }
         for name, run in runs.items():
             with self.subTest(name):
                 run.result()

@@ -119,6 +119,10 @@ class Suite(StandinCase):
         peaks = [test[:2] for test in self.ranking() if test[1]]
         self.assertEqual(peaks, [test[:2] for test in EXPECTED])
 
+    def test_the_log_names_the_test_that_failed(self):
+        log = self.pytest("-k", "leaks", LEAK=str(2**20)).stderr
+        self.assertRegex(log, r"gpumem: error: .*; it failed in test_suite.py::test_leaks \[")
+
     def test_it_can_be_left_out(self):
         self.pytest("-p", "no:gpumem")
         self.assertEqual(self.ranking(), [])

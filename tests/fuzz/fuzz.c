@@ -5,6 +5,7 @@
 #include <zlib.h>
 
 #include "cmd/cli.h"
+#include "cmd/live/examination.h"
 #include "lib/array.h"
 
 void fuzz_write(const char *path, const void *data, size_t size)
@@ -33,6 +34,8 @@ static int run(const struct verb *verb, char *file, char *option, char *more)
 
 void fuzz_read(char *trace, const uint8_t *data, size_t size)
 {
+    // What `watch` and `record` read a running job with.
+    static const struct verb examination = {EXAMINATION_WORD, .run = examination_run};
     // To run them all would leave time for few inputs, so each input picks one.
     static const struct {
         const struct verb *verb;
@@ -43,6 +46,8 @@ void fuzz_read(char *trace, const uint8_t *data, size_t size)
         {&report_verb, "--format=json", "--verbose"},
         {&report_verb, "--format=text", "--by=module"},
         {&report_verb, "--format=html"},
+        {&examination, "present", "1"},
+        {&examination, "verdict", "4000000000000000"},
         {&replay_verb, "--device=sim"},
         {&replay_verb, "--device=sim", "--format=json"},
         {&replay_verb, "--device=sim", "--strategy=expandable"},

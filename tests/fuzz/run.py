@@ -108,7 +108,7 @@ def labelled_job():
 
 
 def trace_seeds(scratch):
-    """Real traces with a few of their rows, on small pages."""
+    """Real traces with a few of their rows, on small pages. Some are still being recorded."""
     with labelled_job() as (case, job):
         case.record(*job, status=1)
         labelled = (case.folder / "trace.db").read_bytes()
@@ -121,6 +121,7 @@ def trace_seeds(scratch):
                 large = f"SELECT event FROM {table} ORDER BY size > 1e6 DESC, event DESC LIMIT 20"
                 last = f"SELECT event FROM {table} ORDER BY event DESC LIMIT 30"
                 database.execute(f"DELETE FROM {table} WHERE event NOT IN ({large}) AND event NOT IN ({last})")
+            database.execute("UPDATE run SET finished = ?", [number % 3 > 0])
             views = database.execute("SELECT name FROM sqlite_schema WHERE type = 'view'").fetchall()
             database.executescript(
                 "".join(f"DROP VIEW {name};" for (name,) in views) + "PRAGMA page_size = 512; VACUUM"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import signal
 import subprocess
 import sys
@@ -32,6 +33,21 @@ class InstalledCase(StandinCase):
         self.run_program(sys.executable, "-m", "venv", "venv")
         return self.folder / "venv"
 
+    def assert_watch_draws(self, trace):
+        ours, theirs = pty.openpty()
+        env = {**self.env, "TERM": "xterm", "LC_ALL": "C.UTF-8"}
+        with subprocess.Popen(
+            ["gpumem", "watch", trace], cwd=self.folder, env=env, stdin=theirs, stdout=theirs
+        ) as watch:
+            os.close(theirs)
+            with open(ours, "r+b", buffering=0) as terminal:
+                drawn = b""
+                while b"q quit" not in drawn:
+                    drawn += terminal.read(65536)
+                terminal.write(b"q")
+                self.assertEqual(watch.wait(60), 0)
+        self.assertIn(b"Timeline", drawn)
+
     def assert_works(self, prefix):
         """The main job, with each part of the recorder; the sample; and the ending of a recorded command."""
         self.use(prefix)
@@ -47,6 +63,7 @@ class InstalledCase(StandinCase):
 
         sample = prefix / "share/gpumem/samples/train.db"
         self.assertIn("train.py", self.gpumem("report", sample).stdout)
+        self.assert_watch_draws(sample)
         self.assertIn(f"gpumem report {sample}", self.gpumem("doctor", env={"STANDIN_GPUS": "0"}, status=3).stdout)
         for file in ("share/man/man1/gpumem.1*", "share/bash-completion/completions/gpumem", "lib/cmake/gpumem/*"):
             self.assertTrue(list(prefix.glob(file)), file)

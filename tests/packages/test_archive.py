@@ -59,6 +59,7 @@ class OldGlibc(InstalledCase):
         self.assert_sample_recorded(self.link("allocations", "allocations", "libcuda.so.1"))
         self.assertEqual(self.replay()["outcome"], "ok")
         self.assertEqual(self.replay(ROOT / "samples/train.db", "--strategy=expandable")["outcome"], "ok")
+        self.assert_watch_draws(ROOT / "samples/train.db")
 
     def test_a_log_in_utf16_needs_none_of_glibcs_modules(self):
         (self.folder / "log.csv").write_text(LOG, "utf-16")
