@@ -131,7 +131,7 @@ static int fitting(const wchar_t *text, int columns)
 static int put_wide(int y, int x, int width, enum ink ink, const wchar_t *text)
 {
     int count = fitting(text, MIN(width, canvas_width() - x));
-    wattr_set(page, inks[ink].look, coloured ? (short)ink : 0, NULL);
+    wattr_set(page, inks[ink].look, (short)(coloured ? ink : 0), NULL);
     if (count)
         mvwaddnwstr(page, y, x, text, count);
     return x + wcswidth(text, (size_t)count);

@@ -224,6 +224,8 @@ void view_press(struct view *view, enum key key)
 void view_draw(struct view *view, const struct watched *watched)
 {
     int count = (int)arrlen(watched->rows);
+    if (!count)
+        return;
     view->chosen = (view->chosen + count) % count;
     for (int i = 0; !view->chose && i < count; i++)
         view->chosen = urgency(&watched->rows[i]) > urgency(&watched->rows[view->chosen]) ? i : view->chosen;

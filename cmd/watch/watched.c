@@ -31,13 +31,13 @@ static void find_traces(struct watched *watched)
 {
     watched->searched_us = clock_steady_us();
     glob_t found;
-    if (access(DEFAULT_TRACE, F_OK) == 0) {
-        add(watched, DEFAULT_TRACE);
-    } else if (glob("trace.*.db", 0, NULL, &found) == 0) {
+    bool has_default = access(DEFAULT_TRACE, F_OK) == 0;
+    if (!has_default && glob("trace.*.db", 0, NULL, &found) == 0) {
         for (size_t i = 0; i < found.gl_pathc; i++)
             add(watched, found.gl_pathv[i]);
         globfree(&found);
-    } else if (!watched->traces && watched->searched_us - watched->started_us >= ARRIVAL_US) {
+    } else if (has_default ||
+               (!watched->traces && watched->searched_us - watched->started_us >= ARRIVAL_US)) {
         add(watched, DEFAULT_TRACE);
     }
 }
@@ -100,13 +100,18 @@ static void list_rows(struct watched *watched)
 // A look at a running job can fail by meeting a trim, so one failure is not the end.
 static bool has_ended(const struct watched_trace *trace)
 {
-    return trace->examined && (!trace->glance || trace->glance->finished || trace->failures >= MOST_FAILURES);
+    return trace->failures >= MOST_FAILURES || (trace->glance && trace->glance->finished);
+}
+
+static bool is_examined(const struct watched_trace *trace)
+{
+    return trace->glance || has_ended(trace);
 }
 
 // A job that is started again replaces its finished trace.
 static bool is_due(const struct watched *watched, struct watched_trace *trace, int64_t now_us)
 {
-    if (trace->examined && now_us - trace->asked_us < watched->interval_us)
+    if (is_examined(trace) && now_us - trace->asked_us < watched->interval_us)
         return false;
     struct stat file = {0}, before = trace->file;
     if (stat(trace->path, &file) != 0 && now_us - watched->started_us < ARRIVAL_US)
@@ -118,7 +123,6 @@ static bool is_due(const struct watched *watched, struct watched_trace *trace, i
 
 static void note_outcome(struct watched_trace *trace, struct error trouble)
 {
-    trace->examined = true;
     trace->trouble = trouble;
     trace->failures = trouble.fault ? trace->failures + 1 : 0;
     text_clean(trace->trouble.message);
@@ -130,7 +134,7 @@ static bool take_answer(struct watched *watched)
     struct glance *glance = examination_answer(&watched->examination);
     if (!glance)
         return false;
-    watched->rested_us = clock_steady_us() + (trace->examined ? REST * watched->examination.cost_us : 0);
+    watched->rested_us = clock_steady_us() + (is_examined(trace) ? REST * watched->examination.cost_us : 0);
     note_outcome(trace, glance->error);
     free(glance->error.fault ? glance : trace->glance);
     if (!trace->trouble.fault) {
@@ -182,7 +186,7 @@ size_t watched_examined(const struct watched *watched)
 {
     size_t count = 0;
     FOR_EACH (trace, watched->traces)
-        count += trace->examined;
+        count += is_examined(trace);
     return count;
 }
 

@@ -9,9 +9,8 @@
 
 struct watched_trace {
     char *path;
-    struct glance *glance; // the last that succeeded, or null
-    struct error trouble;  // of the last look; with no fault where that succeeded
-    bool examined;
+    struct glance *glance;      // the last that succeeded, or null
+    struct error trouble;       // of the last look; with no fault where that succeeded
     int failures;               // in a row
     int64_t asked_us, known_us; // when the last look began, and the last that succeeded
     struct stat file;           // as it was then
@@ -42,7 +41,7 @@ bool watched_poll(struct watched *watched);
 // How long to wait before the next poll.
 int watched_pause_ms(const struct watched *watched);
 
-// How many traces have had their first look.
+// How many traces have been read once, or given up.
 size_t watched_examined(const struct watched *watched);
 // Each has, and none is still being recorded.
 bool watched_all_ended(const struct watched *watched);

@@ -218,9 +218,9 @@ struct glance *glance_take(struct trace *trace, const struct report *report, int
         followers_add(&followers, forecasts_start(&forecasts, report));
     if (followers_pass(&followers, trace, &glance->error)) {
         forecasts_finish(&forecasts, now_us);
-        for (int i = 0; i < glance->gpu_count; i++)
-            take_gpu(&glance->gpus[i],
-                     &(struct taking){report, &report->gpus[i + 1], &forecasts, head.now_us});
+        FOR_EACH (gpu, report->gpus)
+            if (gpu->gpu)
+                take_gpu(&glance->gpus[gpu->gpu - 1], &(struct taking){report, gpu, &forecasts, head.now_us});
     }
     forecasts_free(&forecasts);
     return glance;
