@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from gpu import HERE, GpuCase, needs_toolkit
 from support import MIB, ROOT, line_of, main
 
@@ -17,6 +19,23 @@ class DriverLayer(GpuCase):
                 ("plain", 1000000, line_of(source, "// plain"), "main", 0, 1),
                 ("async", 2000000, line_of(source, "// ordered"), "main", 2, 1),
             ],
+        )
+
+    def test_a_library_after_a_dlclose_has_its_own_lines(self):
+        source, shifts = HERE / "runtime.cu", {"first": 0, "second": 100}
+        for name, shift in shifts.items():
+            (self.folder / f"{name}.cu").write_text("\n" * shift + source.read_text())
+            self.build_cuda(f"{name}.cu", "-shared", "-Xcompiler=-fPIC").rename(self.folder / f"{name}.so")
+        job = "library = ctypes.CDLL(f'./{name}.so'); assert not library.main(); _ctypes.dlclose(library._handle)"
+        self.record_python("-c", f"import _ctypes, ctypes\nfor name in {list(shifts)}: {job}")
+        lines = self.query("""
+            SELECT file, line FROM allocations JOIN sites ON sites.id = site
+                JOIN stack_frames ON stack_frames.stack = native_stack
+            WHERE kind = 'plain' AND function = 'main' AND file LIKE '%.cu' ORDER BY event
+        """)
+        plain = line_of(source, "// plain")
+        self.assertEqual(
+            [(Path(file).stem, line) for file, line in lines], [(name, plain + shift) for name, shift in shifts.items()]
         )
 
 
