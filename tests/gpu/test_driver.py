@@ -29,7 +29,7 @@ class DriverLayer(GpuCase):
         job = "library = ctypes.CDLL(f'./{name}.so'); assert not library.main(); _ctypes.dlclose(library._handle)"
         self.record_python("-c", f"import _ctypes, ctypes\nfor name in {list(shifts)}: {job}")
         lines = self.query("""
-            SELECT file, line FROM allocations JOIN sites ON sites.id = site
+            SELECT file, stack_frames.line FROM allocations JOIN sites ON sites.id = site
                 JOIN stack_frames ON stack_frames.stack = native_stack
             WHERE kind = 'plain' AND function = 'main' AND file LIKE '%.cu' ORDER BY event
         """)
