@@ -7,12 +7,14 @@ import os
 import signal
 import subprocess
 import tempfile
+import unittest
 from pathlib import Path
 
 from gpu import HERE, SAMPLES, WORKLOADS, GpuCase, needs, needs_toolkit
 from support import GPUMEM, MIB, line_of, main
 
 JOBS = HERE / "rescue_jobs.py"
+RAPIDS_PYTHON = os.environ.get("GPUMEM_RAPIDS_PYTHON")
 
 
 def place(marker):
@@ -124,8 +126,11 @@ class Starved(RescueCase):
         self.assert_finished(rescued, "", "cublasCreate", "starved_handle.cpp:")
 
 
-@needs("cuml")
+@unittest.skipUnless(RAPIDS_PYTHON, "needs cuML, in the interpreter that GPUMEM_RAPIDS_PYTHON names")
 class Rapids(RescueCase):
+    def python(self, *arguments):
+        return [RAPIDS_PYTHON, *arguments]
+
     def test_rescued_cuml(self):
         plain, rescued = self.ready("script", "cudf,cuml.linear_model", WORKLOADS / "rapids.py")
         with turn():
