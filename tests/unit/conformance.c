@@ -103,7 +103,8 @@ static struct score run(const struct gpumem_strategy *strategy, const char *conf
     device_init(&load.device, backend, seed % 3, CAPACITY);
     load.device.limit = seed % 2 ? 2 * GIB : SIZE_UNLIMITED;
     allocator_create(&load.allocator);
-    assert_true(allocator_configure(&load.allocator, config, &error) && allocator_start(&load.allocator));
+    assert_true(allocator_configure(&load.allocator, config, NULL, &error) &&
+                allocator_start(&load.allocator));
     for (int step = 0; step < STEPS; step++) {
         uint64_t choice = below(&load, 200);
         if (choice == 0)
