@@ -1,11 +1,9 @@
 """The files that PyTorch's tools write: each is read rightly, or is named for what it is."""
 
-import contextlib
 import gzip
 import json
 import lzma
 import pickle
-import sqlite3
 
 from histories import SNAPSHOTS, SnapshotCase, freed, fresh, load
 from profiles import call, chrome, memory, page, records_of
@@ -193,6 +191,10 @@ class OtherFiles(FileCase):
             ("memory_summary.txt", "memory_summary()", "_dump_snapshot"),
             ("memory_stats.pickle", "memory_stats()", "_dump_snapshot"),
             ("oom_message.txt", "out-of-memory message", "gpumem record"),
+            ("nsight.nsys-rep", "a report of Nsight Systems", "gpumem record"),
+            ("nsight.sqlite", "an SQLite export of Nsight Systems", "gpumem record"),
+            ("nsight.json", "an export of Nsight Systems", "gpumem record"),
+            ("nsight.csv", "Nsight Systems' statistics", "gpumem record"),
             ("jax_memory.prof", "JAX's save_device_memory_profile", "gpumem record --jax-requests"),
         ]:
             with self.subTest(name):
@@ -201,11 +203,11 @@ class OtherFiles(FileCase):
     def test_the_advice_for_json_works(self):
         self.assertEqual(figures(self.read(pickle.dumps(json.loads(stored("snapshot.json"))))), PLAIN)
 
-    def test_nsight(self):
-        with contextlib.closing(sqlite3.connect(self.folder / "export")) as database:
-            database.execute("CREATE TABLE StringIds (id INTEGER PRIMARY KEY, value TEXT)")
-        self.assert_named((self.folder / "export").read_bytes(), "SQLite export of Nsight Systems", "gpumem record")
-        self.assert_named(b"NVIDIA Tegra Profiler Report 2025", "a report of Nsight Systems", "gpumem record")
+    def test_what_gpumem_wrote(self):
+        self.import_history(fresh(0, 20))
+        for verb, form in ("export", "csv"), ("export", "perfetto"), ("report", "html"):
+            self.gpumem(verb, f"--format={form}", "-o", "out")
+            self.assert_refused("report", "out", says="give it the trace that")
 
     def test_a_users_own_words_do_not_make_a_file_another(self):
         words = "CUDA out of memory TARGET_INFO_ active.all.allocated local_files traceEvents"

@@ -17,6 +17,7 @@
     ", open(\"snapshot.pickle\", \"wb\"))"
 #define MEMORY_STATS "the result of torch.cuda.memory_stats(), which has totals alone"
 #define SQLITE "SQLite format 3"
+#define SQLITE_APPLICATION_AT 68
 #define ZIP "PK\3\4"
 
 // The first row that fits decides. A file must have all that its row gives.
@@ -31,10 +32,10 @@ static const struct signature {
     {{"a report of Nsight Compute", RECORD_IT}, "NVR"},
     {{"an SQLite export of Nsight Systems or nvprof", RECORD_IT},
      SQLITE,
-     .holds = {"TABLE CUPTI_ACTIVITY_KIND_", "TABLE StringIds", "TABLE TARGET_INFO_", "TABLE ENUM_CUDA_"}},
-    {{"a JSON export of Nsight Systems", RECORD_IT},
-     .starts = "{",
-     .holds = {"\"CudaEvent\"", "\"TraceProcessEvent\"", "\"globalTid\"", "{\"type\":\"String\",\"id\":"}},
+     .holds = {"CUPTI_ACTIVITY_KIND_", "StringIds", "TARGET_INFO_", "REFERENCES ENUM_"}},
+    // As JSON, text, HDF5 or Arrow, it starts with its table of strings.
+    {{"an export of Nsight Systems", RECORD_IT},
+     .holds = {"[Broken backtraces]", "repetitive string values"}},
     {{"a table of Nsight Systems' statistics", RECORD_IT},
      .holds = {"Time (%),Total Time (ns)", "Start (ns),Duration (ns)", "Time (%)  Total Time (ns)"}},
     {{"a memory snapshot that torch.save has wrapped", SNAPSHOT_AGAIN("torch.load(FILE)")},
@@ -70,6 +71,9 @@ static const struct signature {
      .holds = {"Memory Timeline HTML"}},
     {{"a table that gpumem exported", "give it the trace that the table was made from"},
      .starts = "event,time_us,type,pid,rank,"},
+    {{"a Perfetto trace that gpumem exported", "give it the trace that this was made from"},
+     "P\x01\xe2\x03",
+     4},
     {{"JSON"}, .starts = "{"},
     {{"a web page with no snapshot in it"}, .starts = "<"},
     {{"the table of torch.cuda.memory_summary(), which has totals alone", RECORD_OR_SNAPSHOT},
@@ -101,6 +105,9 @@ static bool fits(const struct signature *signature, const uint8_t *start, size_t
 const struct other_file *other_file_of(const uint8_t *start, size_t size)
 {
     struct text_start preview = decoder_preview(start, size);
+    // A trace names its application, and Nsight's exports do not.
+    if (text_starts(preview.text, SQLITE) && size > SQLITE_APPLICATION_AT && start[SQLITE_APPLICATION_AT])
+        return NULL;
     // What gpumem reads holds a user's own words, so no word alone can tell against it.
     bool structured = *start == 0x80 ||
                       text_starts_any(preview.text, (const char *const[]){SQLITE, "<", NULL}) ||
