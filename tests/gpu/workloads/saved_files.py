@@ -223,5 +223,5 @@ def save(name):
 
 if __name__ == "__main__":
     # Each case needs an allocator with no past.
-    with multiprocessing.get_context("fork").Pool(7, maxtasksperchild=1) as pool:
+    with multiprocessing.get_context("fork").Pool(5, maxtasksperchild=1) as pool:
         pool.map(save, sys.argv[1:] or CASES, chunksize=1)
