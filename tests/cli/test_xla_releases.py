@@ -81,6 +81,7 @@ class TensorFlow(HollowCase):
                     callers = "SELECT count(*) FROM requests WHERE file LIKE '%job.py' AND line = ? AND size <> 1028"
                     self.assertEqual(self.query(callers, 2), [(600,)])
                     self.assertEqual(self.query(f"{callers} AND size >= ?", 9, 12 * MIB), [(8,)])
+                    self.assertIn(("Empty_7",), self.query("SELECT DISTINCT operator FROM tensors"))
 
     def test_a_limit_that_is_too_low_gets_one_that_works(self):
         limit = "tf.config.set_logical_device_configuration(tf.config.list_physical_devices('GPU')[0], [{}])"

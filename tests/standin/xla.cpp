@@ -72,6 +72,19 @@ std::optional<AllocatorStats> BFCAllocator::GetStats()
 } // namespace tsl
 
 #ifdef TENSORFLOW
+namespace tsl::profiler
+{
+struct ScopedMemoryDebugAnnotation {
+    static std::string_view *ThreadMemoryDebugAnnotation();
+};
+
+std::string_view *ScopedMemoryDebugAnnotation::ThreadMemoryDebugAnnotation()
+{
+    static std::string_view operation("dense/MatMul and what follows it", 12);
+    return &operation;
+}
+} // namespace tsl::profiler
+
 struct Allocator : tsl::BFCAllocator {
     using BFCAllocator::BFCAllocator;
 };

@@ -103,9 +103,11 @@ uint64_t bfc_allocate(const struct bfc_class *class, void *self, size_t alignmen
         record_settings(allocator, class->framework, allocator->device);
     // It counts whole blocks, so with requests too it has something to add.
     sample(class, allocator, &now, !address);
+    struct pool_request request = {class->framework, allocator->device, address, size};
+    if (class->operation_here)
+        request.label.operation = class->operation_here();
     if (class->records_requests || !address)
-        pool_record_request(address ? EVENT_ALLOCATE : EVENT_FAILURE,
-                            (struct pool_request){class->framework, allocator->device, address, size});
+        pool_record_request(address ? EVENT_ALLOCATE : EVENT_FAILURE, request);
     return address;
 }
 

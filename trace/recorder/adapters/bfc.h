@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "trace/model/frameworks.h"
+#include "trace/spool/records.h"
 
 #define BFC_CLASS "N3tsl12BFCAllocator"
 #define BFC_ALLOCATE "_Z" BFC_CLASS "11AllocateRawEmmRKNS_20AllocationAttributesE"
@@ -19,6 +20,7 @@ struct bfc_class {
     uint64_t (*allocate)(void *self, size_t alignment, size_t size, const void *attributes);
     void (*free)(void *self, uint64_t address);
     void (*get_statistics)(void *result, void *self);
+    spool_id (*operation_here)(void); // labels this thread's request; may be null
 };
 
 // For a new allocator. They are recorded once it turns out to be for a GPU.

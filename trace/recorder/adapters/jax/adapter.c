@@ -3,8 +3,8 @@
 // The plug-in exports nothing of XLA's BFC allocator, but JAX's wheels keep their symbol table. That leads to
 // the allocator's vtable, where two methods are wrapped.
 #include "trace/recorder/adapters/bfc.h"
-#include "trace/recorder/adapters/jax/symbol_table.h"
 #include "trace/recorder/adapters/table.h"
+#include "trace/recorder/core/symbol_table.h"
 #include "trace/recorder/entry.h"
 
 static struct bfc_class class = {FRAMEWORK_JAX};

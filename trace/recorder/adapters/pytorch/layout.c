@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "lib/text.h"
-#include "trace/recorder/adapters/jax/symbol_table.h"
+#include "trace/recorder/core/symbol_table.h"
 
 #define ALLOCATOR_POINTER "_ZN3c104cuda20CUDACachingAllocator9allocatorE"
 #define NATIVE "3c104cuda20CUDACachingAllocator6Native22NativeCachingAllocator"

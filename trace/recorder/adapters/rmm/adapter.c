@@ -10,6 +10,7 @@
 #include "trace/recorder/adapters/table.h"
 #include "trace/recorder/core/modules.h"
 #include "trace/recorder/core/spool.h"
+#include "trace/recorder/core/symbol_table.h"
 #include "trace/recorder/entry.h"
 #include "trace/recorder/gpus.h"
 #include "trace/recorder/pools.h"
@@ -358,8 +359,22 @@ static void warn_unless(bool pool, bool arena)
     if (!pool || !arena)
         spool_warn(false,
                    "RMM's %s is opaque, and shows as the program's own large allocations: gpumem does not "
-                   "know this RMM (it knows 25.10 to 26.10, and from 26.06 in C++)",
+                   "know this RMM (it knows 25.10 to 26.10)",
                    pool ? "arena" : "pool");
+}
+
+// A program that is built on the templates calls its own copies directly, where nothing can stand in.
+static void warn_of_templates(void)
+{
+    struct module program = module_of_program();
+    struct symbol vtables[] = {
+        {"_ZTVN3rmm2mr20pool_memory_resourceI*"}, {"_ZTVN3rmm2mr21arena_memory_resourceI*"}, {0}};
+    symbol_table_find(&program, vtables);
+    if (vtables[0].address || vtables[1].address)
+        spool_warn(false,
+                   "RMM's pool is opaque, and shows as the program's own large allocations: in C++, gpumem "
+                   "needs RMM 26.06 or later. Or wrap the pool in a logging_resource_adaptor, and give "
+                   "its log to gpumem report");
 }
 
 static atomic_bool library_seen, library_has_pools;
@@ -370,8 +385,10 @@ static void watch_library(void)
     if (library_seen || !module_named(LIBRARY, &library) || atomic_exchange(&library_seen, true))
         return;
     library_has_pools = module_symbol_like(&library, NEW_POOL "*").address;
-    if (!library_has_pools)
+    if (!library_has_pools) {
+        warn_of_templates();
         return;
+    }
     pool_start = install(&library, new_pool, module_replace);
     arena_start = install(&library, new_arena, module_replace);
     warn_unless(pool_start.address, arena_start.address);

@@ -1,5 +1,9 @@
 // Records each request to TensorFlow's pool. Its library exports XLA's BFC allocator, and calls it through
 // the loader's tables.
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/size.h"
 #include "lib/text.h"
 #include "trace/recorder/adapters/bfc.h"
 #include "trace/recorder/adapters/table.h"
@@ -15,6 +19,20 @@ struct options {
 
 typedef uint64_t word;
 
+// MemoryDebugAnnotation starts with the name of the thread's operation: a C string, and later a string_view.
+union annotation {
+    const char *name;
+    struct {
+        size_t length;
+        const char *start;
+    } view;
+};
+
+enum {
+    LEAST_ADDRESS = 1 << 16
+};
+
+static const union annotation *(*annotation_here)(void);
 static struct bfc_class class = {FRAMEWORK_TENSORFLOW, .records_requests = true};
 static void (*construct)(void *self, word upstream, size_t limit, word name, const struct options *options);
 static void (*execute)(word operation, word results, word count, word status);
@@ -40,6 +58,21 @@ static void on_construct(void *self, word upstream, size_t limit, word name, con
                     options->fragmentation_fraction * 1e9);
     bfc_keep_settings(self, settings);
     construct(self, upstream, limit, name, options);
+}
+
+static spool_id operation_here(void)
+{
+    const union annotation *annotation = annotation_here();
+    bool is_view = annotation->view.length < LEAST_ADDRESS;
+    char name[192] = "";
+    if (annotation->view.length) {
+        const char *start = is_view ? annotation->view.start : annotation->name;
+        size_t length = is_view ? annotation->view.length : strlen(start);
+        // A long one loses its outer scopes.
+        size_t kept = MIN(length, sizeof name - 1);
+        memcpy(name, start + length - kept, kept);
+    }
+    return spool_label_part(SPOOL_OPERATION, ROLE_OTHER, name, NULL);
 }
 
 static uint64_t on_allocate(void *self, size_t alignment, size_t size, const void *attributes)
@@ -86,6 +119,12 @@ static void watch_allocator(void)
     class.allocate = module_symbol(&library, BFC_ALLOCATE).address;
     class.free = module_symbol(&library, BFC_FREE).address;
     class.get_statistics = module_symbol(&library, BFC_STATISTICS).address;
+    annotation_here =
+        module_symbol(&library,
+                      "_ZN3tsl8profiler27ScopedMemoryDebugAnnotation27ThreadMemoryDebugAnnotationEv")
+            .address;
+    if (annotation_here && !getenv(SPOOL_NO_LABELS_VARIABLE))
+        class.operation_here = operation_here;
     if (construct && class.allocate && class.free && class.get_statistics)
         module_redirect(&library, (struct redirection[]){{constructor.name, on_construct},
                                                          {BFC_FREE, on_free},

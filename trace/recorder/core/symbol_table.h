@@ -3,5 +3,6 @@
 
 #include "trace/recorder/core/modules.h"
 
-// Fills in each symbol that the table has by exactly its name. The list ends with a null name.
+// Fills in each symbol that the table has by exactly its name, or by the start of one that ends in *. The
+// list ends with a null name.
 void symbol_table_find(const struct module *module, struct symbol *wanted);

@@ -1,7 +1,6 @@
-#include "trace/recorder/adapters/jax/symbol_table.h"
+#include "trace/recorder/core/symbol_table.h"
 
 #include <fcntl.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -16,6 +15,14 @@ static const void *part(struct image image, uint64_t offset, uint64_t size)
     return offset <= image.size && size <= image.size - offset ? image.bytes + offset : NULL;
 }
 
+static bool matches(const char *wanted, const char *name, size_t room)
+{
+    size_t i = 0;
+    while (i < room && wanted[i] && wanted[i] == name[i])
+        i++;
+    return i < room && (wanted[i] == name[i] || wanted[i] == '*');
+}
+
 static void search_table(struct image image, const ElfW(Shdr) * table, const ElfW(Shdr) * strings,
                          uintptr_t base, struct symbol *wanted)
 {
@@ -25,7 +32,7 @@ static void search_table(struct image image, const ElfW(Shdr) * table, const Elf
         size_t at = symbols[i].st_name;
         for (struct symbol *symbol = wanted; symbol->name && at < strings->sh_size; symbol++) {
             if (symbols[i].st_shndx != SHN_UNDEF &&
-                !strncmp(symbol->name, names + at, strings->sh_size - at)) {
+                matches(symbol->name, names + at, strings->sh_size - at)) {
                 symbol->address = (void *)(base + symbols[i].st_value);
                 symbol->size = symbols[i].st_size;
             }
@@ -45,7 +52,7 @@ static void search(struct image image, uintptr_t base, struct symbol *wanted)
 
 void symbol_table_find(const struct module *module, struct symbol *wanted)
 {
-    int file = open(module->path, O_RDONLY | O_CLOEXEC);
+    int file = open(*module->path ? module->path : "/proc/self/exe", O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return;
     struct stat status;
