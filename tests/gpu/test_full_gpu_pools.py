@@ -4,7 +4,7 @@ import re
 
 from gpu import WORKLOADS, GpuCase, needs
 from support import MIB, line_of, main
-from test_full_gpu_rescue import RescueCase, turn
+from test_full_gpu_rescue import RapidsCase, turn
 from test_pools import JOBS, place
 
 
@@ -25,14 +25,13 @@ class Starved(GpuCase):
         self.run_program(*self.python(JOBS, "jax_starves_pytorch"), env={"XLA_PYTHON_CLIENT_MEM_FRACTION": fraction})
 
 
-@needs("cuml")
-class Cuml(RescueCase):
+class Cuml(RapidsCase):
     def test_cuml_is_blamed_on_its_fit(self):
         job = WORKLOADS / "rapids.py"
         starved, mended = self.ready("script", "cudf,cuml.linear_model", job, ways=([], ["-o", "plain.db"]))
         with turn():
             # It hangs after it fails.
-            self.assertNotIn("coefficients", self.finish(starved, timeout=8).stdout)
+            self.assertNotIn("coefficients", self.finish(starved, timeout=6).stdout)
             verdict = self.finding("starved-outside-pool", "error", f"rapids.py:{line_of(job, '.fit(')}")
             self.assertEqual(self.report()["findings"][0], verdict)
             size = int(re.search(r"initial_pool_size=(\d+)", verdict["fixes"][0])[1])

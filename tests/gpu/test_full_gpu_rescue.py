@@ -127,10 +127,12 @@ class Starved(RescueCase):
 
 
 @unittest.skipUnless(RAPIDS_PYTHON, "needs cuML, in the interpreter that GPUMEM_RAPIDS_PYTHON names")
-class Rapids(RescueCase):
+class RapidsCase(RescueCase):
     def python(self, *arguments):
         return [RAPIDS_PYTHON, *arguments]
 
+
+class Rapids(RapidsCase):
     def test_rescued_cuml(self):
         plain, rescued = self.ready("script", "cudf,cuml.linear_model", WORKLOADS / "rapids.py")
         with turn():
