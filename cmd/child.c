@@ -5,17 +5,16 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cmd/descendants.h"
 #include "cmd/relay.h"
-#include "lib/array.h"
+#include "lib/containers.h"
 
 static pid_t child; // 0 once it has ended
 static int wait_status;
-static bool had_children; // from the shell that became us, as for `> >(tee log)`
 
 static void wake(int number)
 {
@@ -60,6 +59,7 @@ int child_replace_us(char *const *arguments, struct error *error)
 
 bool child_start(char *const *arguments, char *const *settings, int *exit_status, struct error *error)
 {
+    descendants_keep();
     int report[2];
     if (pipe2(report, O_CLOEXEC) != 0) {
         *exit_status = cannot_run(*arguments, error);
@@ -70,9 +70,6 @@ bool child_start(char *const *arguments, char *const *settings, int *exit_status
     sigprocmask(SIG_BLOCK, &all, &mask);
     struct sigaction inherited;
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = wake, .sa_flags = SA_RESTART}, &inherited);
-    had_children = child_left_others();
-    // What the command leaves running comes to us, so that we can tell.
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
     pid_t pid = fork();
     int cause = errno;
     if (!pid) {
@@ -116,10 +113,12 @@ bool child_wait(int milliseconds)
 
 bool child_left_others(void)
 {
-    pid_t ended;
-    while ((ended = waitpid(-1, NULL, WNOHANG)) > 0)
+    while (waitpid(-1, NULL, WNOHANG) > 0)
         ;
-    return !ended && !had_children;
+    pid_t *others = descendants_list();
+    bool any = arrlen(others) > 0;
+    arrfree(others);
+    return any;
 }
 
 int child_exit_status(void)

@@ -2,14 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
 #include <signal.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cmd/descendants.h"
 #include "lib/containers.h"
 
 static _Noreturn void become(char *const *arguments, char *const *settings, int output, int report)
@@ -28,8 +26,7 @@ static _Noreturn void become(char *const *arguments, char *const *settings, int 
 bool process_tree_start(char *const *arguments, char *const *settings, int output, pid_t *pid,
                         struct error *error)
 {
-    // So a process whose parent ends stays beneath us, and can be found.
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    descendants_keep();
     signal(SIGCHLD, SIG_DFL);
     int report[2];
     if (pipe2(report, O_CLOEXEC) != 0)
@@ -54,50 +51,12 @@ bool process_tree_ended(pid_t pid, int *exit_status)
     return true;
 }
 
-struct process_link {
-    pid_t pid, parent;
-};
-
-static struct process_link *list_processes(void)
-{
-    struct process_link *links = NULL;
-    glob_t found = {0};
-    glob("/proc/[0-9]*/stat", GLOB_NOSORT, NULL, &found);
-    for (size_t i = 0; i < found.gl_pathc; i++) {
-        char text[512] = "";
-        FILE *file = fopen(found.gl_pathv[i], "re");
-        if (!file)
-            continue;
-        // "PID (NAME) STATE PARENT", where the name may hold anything.
-        const char *name_end = fread(text, 1, sizeof text - 1, file) ? strrchr(text, ')') : NULL;
-        if (name_end && strlen(name_end) > 4)
-            arrput(links, ((struct process_link){(pid_t)strtol(text, NULL, 10),
-                                                 (pid_t)strtol(name_end + 4, NULL, 10)}));
-        fclose(file);
-    }
-    globfree(&found);
-    return links;
-}
-
-// Parents come before their children.
-static pid_t *list_descendants(void)
-{
-    struct process_link *links = list_processes();
-    pid_t *tree = NULL;
-    for (ptrdiff_t i = -1; i < arrlen(tree) && i < arrlen(links); i++)
-        FOR_EACH (link, links)
-            if (link->parent == (i < 0 ? getpid() : tree[i]))
-                arrput(tree, link->pid);
-    arrfree(links);
-    return tree;
-}
-
 // Launchers give their workers sessions of their own, so one process group is not all. All are stopped first,
 // or one could see another die, and save its state.
 void process_tree_kill(void)
 {
     for (bool killed = true; killed;) {
-        pid_t *tree = list_descendants();
+        pid_t *tree = descendants_list();
         killed = false;
         FOR_EACH (pid, tree)
             kill(*pid, SIGSTOP);

@@ -13,5 +13,6 @@ CHECKED bool process_tree_start(char *const *arguments, char *const *settings, i
 // True once the command itself has ended, with its status as a shell shows it.
 bool process_tree_ended(pid_t pid, int *exit_status);
 
-// Kills every process beneath this one, with a signal that no handler sees, and waits until they are gone.
+// Kills every process that we have started, with a signal that no handler sees, and waits until they are
+// gone.
 void process_tree_kill(void);

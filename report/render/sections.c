@@ -152,7 +152,9 @@ static void say_if_blameless(struct document *document, const struct job *job)
         return;
     if (!job->ranks && arrlen(job->catalog.processes) == 1)
         document_line(document, NULL,
-                      finished ? "The command never used CUDA." : "The command has not used CUDA yet.");
+                      !finished           ? "The command has not used CUDA yet."
+                      : job_complete(job) ? "The command never used CUDA."
+                                          : "No use of CUDA was recorded.");
     else if (status > 0)
         document_line(document, NULL,
                       "The command failed with exit status %d, but no GPU failure was found.%s", status,

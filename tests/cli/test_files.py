@@ -199,6 +199,7 @@ class OtherFiles(FileCase):
         ]:
             with self.subTest(name):
                 self.assert_named(stored(name), *says)
+        self.assert_named(json.dumps(json.loads(stored("timeline.json")), indent=2), "export_memory_timeline")
 
     def test_the_advice_for_json_works(self):
         self.assertEqual(figures(self.read(pickle.dumps(json.loads(stored("snapshot.json"))))), PLAIN)

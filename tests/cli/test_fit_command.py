@@ -91,6 +91,11 @@ class Command(StandinCase):
                 fit.terminate()
             self.assert_all_gone()
 
+    def test_the_reader_of_the_output_is_not_killed(self):
+        fit = [GPUMEM, "fit", "--format=json", "--no-confirm", "--", *self.job()]
+        done = self.run_program("bash", "-c", 'exec "$@" > >(cat)', "-", *fit)
+        self.assertEqual(json.loads(done.stdout)["runs"], len(self.runs()))
+
     def test_killing_fit_kills_the_run(self):
         os.mkfifo(self.folder / "alive")
         job = self.job(before="alive = open('alive', 'w'); time.sleep(600)")

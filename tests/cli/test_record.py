@@ -83,8 +83,13 @@ class Command(StandinCase):
         self.assertEqual(recording.wait(), 0)
         _, said = recording.communicate()
         self.assertIn("its children are still running", said)
-        self.assertNotIn("never used CUDA", said)
+        self.assertNotIn("never used CUDA", said + self.gpumem("report").stdout)
         self.assertFalse(self.report()["complete"])
+
+    def test_the_reader_of_our_output_is_no_child_of_the_command(self):
+        for command, says in ("true", "never used CUDA"), ("sleep 5 >&- 2>&- &", "children are still running"):
+            done = self.run_program("bash", "-c", 'exec "$0" record sh -c "$1" 2> >(cat)', GPUMEM, command)
+            self.assertIn(says, done.stdout)
 
     def test_a_colon_in_the_install_path(self):
         installed = self.folder / "a:b"

@@ -25,7 +25,7 @@ static const struct signature {
     struct other_file file;
     const char *magic; // its bytes at `offset`
     size_t offset;
-    const char *starts;   // its text, after any byte-order mark and spaces
+    const char *starts;   // its text, but for a byte-order mark and spaces
     const char *holds[4]; // any of these, near its start
 } signatures[] = {
     {{"a report of Nsight Systems", RECORD_IT}, "NVIDIA Tegra Profiler Report"},
@@ -93,12 +93,20 @@ static bool holds_any(const struct signature *signature, const uint8_t *start, s
     return !*signature->holds;
 }
 
+static bool starts_with(const char *text, const char *marks)
+{
+    for (; *marks; marks++, text++)
+        if (*(text += strspn(text, " \t\r\n")) != *marks)
+            return false;
+    return true;
+}
+
 static bool fits(const struct signature *signature, const uint8_t *start, size_t size, const char *text)
 {
     size_t length = signature->magic ? strlen(signature->magic) : 0;
     return (!length || (size >= signature->offset + length &&
                         !memcmp(start + signature->offset, signature->magic, length))) &&
-           (!signature->starts || text_starts(text, signature->starts)) &&
+           (!signature->starts || starts_with(text, signature->starts)) &&
            holds_any(signature, start, size, text);
 }
 
