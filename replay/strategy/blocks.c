@@ -7,6 +7,7 @@
 #include "lib/size.h"
 
 enum {
+    FEW_BLOCKS = 4,
     SLAB_BLOCKS = 32,
     // The room of a block in a best-fit list.
     ROOM_IDLE_PAGES = 1,
@@ -43,9 +44,11 @@ RB_GENERATE_INTERNAL(block_tree, block, node, compare, __attribute__((unused)) s
 static struct block *new_block(struct arena *arena, struct block contents)
 {
     if (!arena->spare) {
-        struct block *slab = heap_zeroed(SLAB_BLOCKS, sizeof *slab);
+        // Most of a job's streams may have only a block or two.
+        int count = arrlen(arena->slabs) < FEW_BLOCKS ? FEW_BLOCKS : SLAB_BLOCKS;
+        struct block *slab = heap_zeroed((size_t)count, sizeof *slab);
         arrput(arena->slabs, slab);
-        for (int i = 1; i < SLAB_BLOCKS; i++)
+        for (int i = 1; i < count; i++)
             slab[i - 1].above = &slab[i];
         arena->spare = slab;
     }
@@ -83,6 +86,15 @@ struct block_part block_whole_pages(const struct block *block)
     return (struct block_part){start - from, round_down(from + block->size, page) - start};
 }
 
+static void offer(struct block *block)
+{
+    struct arena *arena = block->arena;
+    block_set_room(block, block->expandable ? ROOM_IDLE_PAGES : ROOM_IDLE_SEGMENT);
+    if (arena->queue && !arena->queued)
+        arrput(arena->queue->arenas, arena);
+    arena->queued = true;
+}
+
 // Blocks enter and leave a tree with no room, since the tree refreshes only some of their ancestors.
 static void list(struct block *block)
 {
@@ -96,7 +108,7 @@ static void list(struct block *block)
     else if (block->arena->fit == FIT_FIRST)
         block_set_room(block, block->size);
     else if (block->expandable ? block_whole_pages(block).size : block_is_whole(block))
-        block_set_room(block, block->expandable ? ROOM_IDLE_PAGES : ROOM_IDLE_SEGMENT);
+        offer(block);
 }
 
 static void unlist(struct block *block)
@@ -122,6 +134,16 @@ void arena_destroy(struct arena *arena)
     FOR_EACH (slab, arena->slabs)
         free(*slab);
     arrfree(arena->slabs);
+}
+
+struct arena **arena_queue_settle(struct arena_queue *queue)
+{
+    for (size_t i = arrlenu(queue->arenas); i--;) {
+        queue->arenas[i]->queued = arena_releasable(queue->arenas[i]);
+        if (!queue->arenas[i]->queued)
+            arrdelswap(queue->arenas, i);
+    }
+    return queue->arenas;
 }
 
 struct block *arena_add(struct arena *arena, uint64_t address, uint64_t size, enum block_state state)

@@ -34,6 +34,11 @@ enum fit {
     FIT_FIRST,  // the lowest
 };
 
+// The arenas that may have something to release, so that a pool with many need not ask them all.
+struct arena_queue {
+    struct arena **arenas;
+};
+
 // A set of blocks that can stand in for each other. Arenas that trade blocks must be destroyed together.
 struct arena {
     struct block_tree free;     // in the order of its fit
@@ -43,10 +48,15 @@ struct arena {
     uint64_t most_reserved; // by each of them; 0 for what the device can hold, and some more
     const uint64_t *clock;  // may be null
     struct block **slabs, *spare;
+    struct arena_queue *queue; // may be null; it joins that whenever it has something to release
+    bool queued;
 };
 
 // Frees the records of all its blocks.
 void arena_destroy(struct arena *arena);
+
+// Leaves just those that do, and returns them as a growing array.
+struct arena **arena_queue_settle(struct arena_queue *queue);
 
 // A new segment, as one block.
 struct block *arena_add(struct arena *arena, uint64_t address, uint64_t size, enum block_state state);

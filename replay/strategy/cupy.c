@@ -9,6 +9,7 @@
 struct cupy_pool {
     struct gpumem_device *device;
     struct stream_arena *arenas;
+    struct arena_queue idle;
 };
 
 static void *create(struct gpumem_device *device)
@@ -21,6 +22,7 @@ static void *create(struct gpumem_device *device)
 static void destroy(void *self)
 {
     stream_arenas_destroy(((struct cupy_pool *)self)->arenas);
+    arrfree(((struct cupy_pool *)self)->idle.arenas);
     free(self);
 }
 
@@ -28,14 +30,22 @@ static void trim(void *self, uint64_t private_pool)
 {
     struct cupy_pool *pool = self;
     pool->device->wait_for_frees(pool->device);
-    for (ptrdiff_t i = 0; i < hmlen(pool->arenas); i++)
-        arena_release_idle(pool->arenas[i].value, pool->device);
+    struct arena **idle = arena_queue_settle(&pool->idle);
+    FOR_EACH (arena, idle)
+        arena_release_idle(*arena, pool->device);
+}
+
+static struct arena *arena_of(struct cupy_pool *pool, uint64_t stream)
+{
+    struct arena *arena = arena_of_stream(&pool->arenas, stream, FIT_BEST);
+    arena->queue = &pool->idle;
+    return arena;
 }
 
 static bool allocate(void *self, const struct gpumem_request *request, struct gpumem_grant *grant)
 {
     struct cupy_pool *pool = self;
-    struct arena *arena = arena_of_stream(&pool->arenas, request->stream, FIT_BEST);
+    struct arena *arena = arena_of(pool, request->stream);
     uint64_t size = round_up(request->size, STEP);
     struct block *block = arena_fit(arena, size);
     if (!block)
@@ -53,7 +63,7 @@ static bool restore(void *self, struct gpumem_saved_segment *segment)
 {
     struct cupy_pool *pool = self;
     uint64_t stream = segment->block_count ? segment->blocks->stream : segment->stream;
-    return segment_restore(arena_of_stream(&pool->arenas, stream, FIT_BEST), pool->device, segment, STEP);
+    return segment_restore(arena_of(pool, stream), pool->device, segment, STEP);
 }
 
 const struct gpumem_strategy cupy_strategy = {

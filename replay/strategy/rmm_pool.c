@@ -13,18 +13,25 @@ struct rmm_pool {
     uint64_t initial, maximum;
     // RMM visits them in the order of its events' addresses, which no trace shows.
     struct stream_arena *lists;
+    // Finds the first list that may serve a size. Each list has a block here, with the list's place for its
+    // address, and at least the size of the list's largest block for its room.
+    struct arena index;
+    struct block **entries;
 };
 
 static void *create(struct gpumem_device *device)
 {
     struct rmm_pool *pool = HEAP_NEW(struct rmm_pool);
-    *pool = (struct rmm_pool){.device = device, .initial = UNSET, .maximum = UNSET};
+    *pool = (struct rmm_pool){.device = device, .initial = UNSET, .maximum = UNSET, .index.fit = FIT_FIRST};
     return pool;
 }
 
 static void destroy(void *self)
 {
-    stream_arenas_destroy(((struct rmm_pool *)self)->lists);
+    struct rmm_pool *pool = self;
+    stream_arenas_destroy(pool->lists);
+    arena_destroy(&pool->index);
+    arrfree(pool->entries);
     free(self);
 }
 
@@ -39,7 +46,33 @@ static const char *set(void *self, const char *key, const char *value)
 
 static struct arena *list_of(struct rmm_pool *pool, uint64_t stream)
 {
-    return arena_of_stream(&pool->lists, stream, FIT_BEST);
+    struct arena *list = arena_of_stream(&pool->lists, stream, FIT_BEST);
+    if (arrlen(pool->entries) < hmlen(pool->lists)) {
+        struct block *entry = arena_add(&pool->index, arrlenu(pool->entries), 0, BLOCK_FREE);
+        arrput(pool->entries, entry);
+    }
+    return list;
+}
+
+// For a list that may have gained blocks. It is measured when a search next comes to it.
+static void reopen(struct rmm_pool *pool, uint64_t stream)
+{
+    struct block *entry = pool->entries[hmgeti(pool->lists, stream)];
+    if (entry->room != UINT64_MAX)
+        block_set_room(entry, UINT64_MAX);
+}
+
+// Of the first list that has one.
+static struct block *fit_in_any(struct rmm_pool *pool, uint64_t size)
+{
+    for (struct block *entry; (entry = arena_fit(&pool->index, size));) {
+        struct arena *list = pool->lists[entry->address].value;
+        const struct block *largest = arena_largest(list);
+        block_set_room(entry, largest ? largest->size : 0);
+        if (entry->room >= size)
+            return arena_fit(list, size);
+    }
+    return NULL;
 }
 
 static bool start(void *self)
@@ -47,7 +80,11 @@ static bool start(void *self)
     struct rmm_pool *pool = self;
     uint64_t size = pool->initial == UNSET ? half_of_free(pool->device) : pool->initial;
     size = size == GPUMEM_UNLIMITED ? 0 : MIN(size, pool->maximum);
-    return !size || segment_take(list_of(pool, 0), pool->device, size);
+    if (!size)
+        return true;
+    bool taken = segment_take(list_of(pool, 0), pool->device, size);
+    reopen(pool, 0);
+    return taken;
 }
 
 static bool has_fewer(struct arena *list, struct arena *other)
@@ -73,17 +110,17 @@ static void absorb(struct stream_arena *own, struct stream_arena *other)
 static struct block *find_free(struct rmm_pool *pool, uint64_t stream, uint64_t size)
 {
     struct block *block = arena_fit(list_of(pool, stream), size);
-    for (ptrdiff_t i = 0; !block && i < hmlen(pool->lists); i++)
-        block = arena_fit(pool->lists[i].value, size);
-    if (block)
+    if (block || (block = fit_in_any(pool, size)))
         return block;
     // Neighbours on different lists merge only once they are on one.
     struct stream_arena *own = hmgetp(pool->lists, stream);
-    for (ptrdiff_t i = 0; !block && i < hmlen(pool->lists); i++) {
-        if (&pool->lists[i] != own)
-            absorb(own, &pool->lists[i]);
+    for (struct block *entry; !block && (entry = arena_fit(&pool->index, 1));) {
+        block_set_room(entry, 0);
+        if (&pool->lists[entry->address] != own)
+            absorb(own, &pool->lists[entry->address]);
         block = arena_fit(own->value, size);
     }
+    reopen(pool, stream);
     return block;
 }
 
@@ -144,12 +181,15 @@ static void free_request(void *self, const struct gpumem_request *request, struc
 {
     block_move(grant.handle, list_of(self, request->free_stream));
     block_free(self, request, grant);
+    reopen(self, request->free_stream);
 }
 
 static bool restore(void *self, struct gpumem_saved_segment *segment)
 {
     struct rmm_pool *pool = self;
-    return segment_restore(list_of(pool, segment->stream), pool->device, segment, GPUMEM_ALIGNMENT);
+    bool restored = segment_restore(list_of(pool, segment->stream), pool->device, segment, GPUMEM_ALIGNMENT);
+    reopen(pool, segment->stream);
+    return restored;
 }
 
 const struct gpumem_strategy rmm_pool_strategy = {

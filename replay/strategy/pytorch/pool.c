@@ -29,6 +29,8 @@ static void destroy(void *self)
     }
     hmfree(pool->caches);
     hmfree(pool->private_pools);
+    arrfree(pool->idle_large.arenas);
+    arrfree(pool->idle_others.arenas);
     free(pool);
 }
 
@@ -42,6 +44,7 @@ static struct cache *cache_for(struct pytorch_pool *pool, struct cache_key key)
         cache->key = key;
         cache->arena.page = key.small ? PYTORCH_SMALL_SEGMENT : pool->settings.large_segment;
         cache->arena.clock = &pool->searches;
+        cache->arena.queue = key.small || key.private_pool ? &pool->idle_others : &pool->idle_large;
         hmput(pool->caches, key, cache);
     }
     pool->last_cache = cache;

@@ -36,7 +36,7 @@ struct cache_key {
 };
 
 struct cache {
-    struct arena arena;
+    struct arena arena; // first, so that a queue's arenas are caches
     struct cache_key key;
     // While a checkpoint is restored: the unmapped end of its reservation, and where that was recorded.
     struct block *restored_end;
@@ -51,6 +51,7 @@ struct pytorch_pool {
         struct cache *value;
     } * caches;
     struct cache *last_cache;
+    struct arena_queue idle_large, idle_others; // the first has the default large caches
     struct private_pool *private_pools; // a hash map
     bool private_may_release;
     long release;      // 216 for 2.16; 0 for the newest

@@ -11,13 +11,10 @@ static bool releasable(const struct block *block)
 static struct block **idle_large_segments(struct pytorch_pool *pool)
 {
     struct block **idle = NULL;
-    for (ptrdiff_t i = 0; i < hmlen(pool->caches); i++) {
-        struct cache *cache = pool->caches[i].value;
-        if (cache->key.small || cache->key.private_pool)
-            continue;
-        for (struct block *block = NULL; (block = arena_next_idle(&cache->arena, block));)
+    struct arena **arenas = arena_queue_settle(&pool->idle_large);
+    FOR_EACH (arena, arenas)
+        for (struct block *block = NULL; (block = arena_next_idle(*arena, block));)
             arrput(idle, block);
-    }
     return idle;
 }
 
@@ -64,14 +61,21 @@ bool pytorch_release_oversize(struct pytorch_pool *pool, struct cache *cache, ui
     return released >= wanted;
 }
 
-void pytorch_trim(void *self, uint64_t private_pool)
+static void release_queue(struct pytorch_pool *pool, struct arena_queue *queue, uint64_t private_pool)
 {
-    struct pytorch_pool *pool = self;
-    pool->device->wait_for_frees(pool->device);
-    for (ptrdiff_t i = 0; i < hmlen(pool->caches); i++) {
-        struct cache *cache = pool->caches[i].value;
+    struct arena **arenas = arena_queue_settle(queue);
+    for (size_t i = 0; i < arrlenu(arenas); i++) {
+        struct cache *cache = (struct cache *)arenas[i];
         uint64_t owner = cache->key.private_pool;
         if ((!owner || hmgets(pool->private_pools, owner).closed) && (!private_pool || owner == private_pool))
             arena_release_idle(&cache->arena, pool->device);
     }
+}
+
+void pytorch_trim(void *self, uint64_t private_pool)
+{
+    struct pytorch_pool *pool = self;
+    pool->device->wait_for_frees(pool->device);
+    release_queue(pool, &pool->idle_large, private_pool);
+    release_queue(pool, &pool->idle_others, private_pool);
 }
