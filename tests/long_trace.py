@@ -15,13 +15,15 @@ SEGMENT = 20 * MIB
 def seed_snapshot(weights, activations, stacks):
     """The weights, and one step's activations."""
     chance = random.Random(1)
-    history = []
+    history, callers = [], []
+    for stack in range(stacks):
+        calls = [(f"/src/model/part{stack % 23}.py", stack % 7 + 1), ("/src/model/layers.py", stack + 1)]
+        calls.append(("/src/train.py", 9))
+        callers.append([{"filename": file, "line": line, "name": "forward"} for file, line in calls])
     for block in range(weights + activations):
         if block * ROOM % SEGMENT == 0:
             history.append({"action": "segment_alloc", "addr": BASE + block * ROOM, "size": SEGMENT, "stream": 0})
-        stack = block % stacks
-        calls = [(f"/src/model/part{stack % 23}.py", stack % 7 + 1), ("/src/model/layers.py", stack + 1)]
-        frames = [{"filename": file, "line": line, "name": "forward"} for file, line in [*calls, ("/src/train.py", 9)]]
+        frames = callers[block % stacks]
         size = chance.randrange(1, ROOM)
         history.append({"action": "alloc", "addr": BASE + block * ROOM, "size": size, "stream": 0, "frames": frames})
     return {"segments": [], "device_traces": [history]}
@@ -35,7 +37,7 @@ def make_long_trace(gpumem, path, events, weights=2000, activations=1500, stacks
     with contextlib.closing(sqlite3.connect(path)) as database, database:
         ((start,),) = database.execute("SELECT last_event FROM run")
         step = 2 * activations
-        steps = (events - start) // step + 1
+        steps = max(events - start, 0) // step + 1
         # Each step makes the activations anew, no larger than the first ones, and frees them in reverse.
         database.executescript(f"""
             CREATE TEMP TABLE one AS SELECT row_number() OVER (ORDER BY event) AS n, *

@@ -7,61 +7,81 @@
 // Blocks that have only a handle are laid end to end from here, above every real address.
 #define MADE_UP_ADDRESSES (UINT64_C(1) << 48)
 
+struct span_node {
+    RB_ENTRY(span_node) node;
+    struct span span;
+};
+
 static uint64_t end_of(const struct span *span)
 {
     return span->address + span->size;
 }
 
-// The first span that ends after the address.
-static size_t search(const struct block_map *map, uint64_t address)
+static int by_end(const struct span_node *a, const struct span_node *b)
 {
-    size_t low = 0, high = arrlenu(map->spans);
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (end_of(&map->spans[middle]) <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COMPARE(end_of(&a->span), end_of(&b->span));
 }
 
-static void insert(struct block_map *map, size_t at, struct span span)
+RB_GENERATE_INTERNAL(span_tree, span_node, node, by_end, __attribute__((unused)) static) // NOLINT
+
+// The first span that ends after the address.
+static struct span_node *search(struct block_map *map, uint64_t address)
 {
-    if (span.size)
-        arrins(map->spans, at, span);
+    struct span_node wanted = {.span = {address, 1}};
+    return address == UINT64_MAX ? NULL : RB_NFIND(span_tree, &map->spans, &wanted);
+}
+
+static void insert(struct block_map *map, struct span span)
+{
+    if (!span.size)
+        return;
+    map->recent = HEAP_NEW(struct span_node);
+    map->recent->span = span;
+    RB_INSERT(span_tree, &map->spans, map->recent);
+    map->span_count++;
     map->spanned += span.size;
 }
 
-static struct span take_out(struct block_map *map, size_t at)
+static struct span take_out(struct block_map *map, struct span_node *node)
 {
-    struct span span = map->spans[at];
-    arrdel(map->spans, at);
+    struct span span = node->span;
+    RB_REMOVE(span_tree, &map->spans, node);
+    free(node);
+    map->recent = NULL;
+    map->span_count--;
     map->spanned -= span.size;
     return span;
 }
 
 static void carve(struct block_map *map, uint64_t start, uint64_t end)
 {
-    size_t at;
-    while ((at = search(map, start)) < arrlenu(map->spans) && map->spans[at].address < end) {
-        struct span span = take_out(map, at);
-        insert(map, at, (struct span){end, sub_saturating(end_of(&span), end), span.site, span.paged});
+    for (struct span_node *node; (node = search(map, start)) && node->span.address < end;) {
+        struct span span = take_out(map, node);
+        insert(map, (struct span){end, sub_saturating(end_of(&span), end), span.site, span.paged});
         span.size = sub_saturating(start, span.address);
-        insert(map, at, span);
+        insert(map, span);
     }
 }
 
-static void join_if_one_run(struct block_map *map, size_t at)
+static bool is_one_run(const struct span *below, const struct span *above)
 {
-    if (!at || at >= arrlenu(map->spans))
-        return;
-    struct span *below = &map->spans[at - 1], *above = below + 1;
-    if (below->paged && above->paged && end_of(below) == above->address &&
-        below->site->stream == above->site->stream) {
-        below->size += above->size;
-        arrdel(map->spans, at);
+    return below->paged && above->paged && end_of(below) == above->address &&
+           below->site->stream == above->site->stream;
+}
+
+// Takes the pages on either side out of the map, and into the span.
+static struct span join_neighbours(struct block_map *map, struct span span)
+{
+    struct span_node *above = search(map, span.address);
+    if (above && is_one_run(&span, &above->span))
+        span.size += take_out(map, above).size;
+    struct span_node *below = search(map, span.address - 1);
+    if (below && is_one_run(&below->span, &span)) {
+        uint64_t size = span.size;
+        span = take_out(map, below);
+        span.size += size;
     }
+    return span;
 }
 
 static void follow_segment(struct block_map *map, const struct event *event)
@@ -72,10 +92,7 @@ static void follow_segment(struct block_map *map, const struct event *event)
     carve(map, span.address, end_of(&span));
     if (event_segment_change(event) < 0)
         return;
-    size_t at = search(map, span.address);
-    insert(map, at, span);
-    join_if_one_run(map, at + 1);
-    join_if_one_run(map, at);
+    insert(map, span.paged ? join_neighbours(map, span) : span);
 }
 
 static struct placed place(struct block_map *map, const struct allocation *allocation)
@@ -85,8 +102,9 @@ static struct placed place(struct block_map *map, const struct allocation *alloc
         block.address = MADE_UP_ADDRESSES + map->handles;
         map->handles += block.size;
     }
-    size_t at = search(map, block.address);
-    block.alone = at == arrlenu(map->spans) || map->spans[at].address > block.address;
+    if (!map->recent || block.address - map->recent->span.address >= map->recent->span.size)
+        map->recent = search(map, block.address);
+    block.alone = !map->recent || map->recent->span.address > block.address;
     return block;
 }
 
@@ -117,8 +135,18 @@ const struct placed *block_map_follow(struct block_map *map, const struct catalo
 
 void block_map_free(struct block_map *map)
 {
-    arrfree(map->spans);
+    for (struct span_node *node; (node = RB_ROOT(&map->spans));)
+        take_out(map, node);
     arrfree(map->slots);
+}
+
+struct span *block_map_spans(const struct block_map *map)
+{
+    struct span *spans = NULL;
+    struct span_node *node;
+    RB_FOREACH (node, span_tree, (struct span_tree *)&map->spans)
+        arrput(spans, node->span);
+    return spans;
 }
 
 static int by_address(const void *a, const void *b)

@@ -1,6 +1,8 @@
 // Where one pool's live requests lie in its segments.
 #pragma once
 
+#include <bsd/sys/tree.h>
+
 #include "trace/model/catalog.h"
 
 // A whole segment, or a run of mapped pages.
@@ -18,8 +20,10 @@ struct placed {
 };
 
 struct block_map {
-    struct span *spans; // by address
-    uint64_t spanned;   // by them and by the blocks that are alone
+    RB_HEAD(span_tree, span_node) spans; // by address
+    struct span_node *recent;            // that the last block went into; may be null
+    size_t span_count;
+    uint64_t spanned; // by them and by the blocks that are alone
     size_t live;
     struct placed *slots; // by slot; vacant ones have no site
     uint64_t handles;     // the bytes of all blocks so far that have a handle and no address
@@ -29,6 +33,9 @@ struct block_map {
 const struct placed *block_map_follow(struct block_map *map, const struct catalog *catalog,
                                       const struct event *event);
 void block_map_free(struct block_map *map);
+
+// The spans by address, as a growing array.
+struct span *block_map_spans(const struct block_map *map);
 
 // The live blocks by address, as a growing array.
 struct placed *block_map_blocks(const struct block_map *map);

@@ -52,7 +52,7 @@ struct pytorch_pool {
     } * caches;
     struct cache *last_cache;
     struct arena_queue idle_large, idle_others; // the first has the default large caches
-    struct private_pool *private_pools; // a hash map
+    struct private_pool *private_pools;         // a hash map
     bool private_may_release;
     long release;      // 216 for 2.16; 0 for the newest
     uint64_t searches; // of the default large caches: the clock by which their blocks age

@@ -23,12 +23,11 @@ static int idlest_first(const void *a, const void *b)
     return one->idle != two->idle ? COMPARE(two->idle, one->idle) : by_address(a, b);
 }
 
-static struct filled_span *fill_spans(const struct block_map *layout, const struct placed *blocks,
-                                      size_t most)
+static struct filled_span *fill_spans(const struct span *all, const struct placed *blocks, size_t most)
 {
     struct filled_span *spans = NULL;
     size_t next = 0;
-    FOR_EACH (span, layout->spans) {
+    FOR_EACH (span, all) {
         struct filled_span filled = {.span = span, .idle = span->size};
         filled.blocks = span_blocks(span, blocks, &next, &filled.count);
         for (size_t i = 0; i < filled.count; i++)
@@ -71,10 +70,11 @@ static void add_span(struct piece **segment_map, const struct page *page, row_id
 void segment_map_add(struct piece **segment_map, const struct page *page, row_id pool,
                      const struct block_map *layout, size_t most)
 {
-    if (!arrlen(layout->spans))
+    if (!layout->span_count)
         return;
     struct placed *blocks = block_map_blocks(layout);
-    struct filled_span *spans = fill_spans(layout, blocks, most / 4);
+    struct span *all = block_map_spans(layout);
+    struct filled_span *spans = fill_spans(all, blocks, most / 4);
     uint64_t shown = 0, count = 0;
     FOR_EACH (filled, spans) {
         shown += filled->span->size;
@@ -87,6 +87,7 @@ void segment_map_add(struct piece **segment_map, const struct page *page, row_id
     FOR_EACH (filled, spans)
         add_span(segment_map, page, pool, filled, grain);
     arrfree(spans);
+    arrfree(all);
     arrfree(blocks);
 }
 

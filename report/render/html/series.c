@@ -107,7 +107,7 @@ static void put_moment(struct series *series, const struct page *page)
     FOR_EACH (pool, series->pools) {
         segment_map_add(&segment_map, page, pool->id, &pool->layout,
                         MOST_PIECES / MAX(arrlenu(page->views), 1));
-        series->visited += arrlenu(pool->layout.slots) + arrlenu(pool->layout.spans);
+        series->visited += arrlenu(pool->layout.slots) + pool->layout.span_count;
     }
     segment_map_put_changes(&series->moments, series->segment_map, segment_map);
     arrfree(series->segment_map);

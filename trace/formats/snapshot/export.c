@@ -220,7 +220,8 @@ static void put_final_state(struct snapshot *snapshot)
     const struct device *device = snapshot->device;
     struct placed *blocks = block_map_blocks(&device->layout);
     size_t next = 0;
-    FOR_EACH (span, device->layout.spans) {
+    struct span *spans = block_map_spans(&device->layout);
+    FOR_EACH (span, spans) {
         size_t count;
         const struct placed *inside = span_blocks(span, blocks, &next, &count);
         put_segment(snapshot, *span, inside, count);
@@ -230,6 +231,7 @@ static void put_final_state(struct snapshot *snapshot)
             put_segment(snapshot, (struct span){block->address, block->size, block->site}, block, 1);
     if (device->idle)
         put_segment(snapshot, (struct span){IDLE_ADDRESS, device->idle, snapshot->catalog->sites}, NULL, 0);
+    arrfree(spans);
     arrfree(blocks);
 }
 
