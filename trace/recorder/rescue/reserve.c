@@ -86,7 +86,7 @@ static bool hold(int device, uint64_t bytes)
 {
     struct reserve *reserve = &reserves[device];
     CUmemAllocationProp place = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                 .location = {CU_MEM_LOCATION_TYPE_DEVICE, device}};
+                                 .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device}};
     meter_begin(device);
     CUstreamCaptureMode mode = gpus_relax();
     CUresult status = bytes ? gpus_driver.cuMemCreate(&reserve->memory, bytes, &place, 0)
