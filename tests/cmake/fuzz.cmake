@@ -5,7 +5,7 @@ option(GPUMEM_FUZZ "Build the libFuzzer targets; needs clang and GPUMEM_SANITIZE
 set(fuzz_verbs ${command_sources})
 list(FILTER fuzz_verbs EXCLUDE REGEX "/main\\.c$")
 add_library(fuzz_shared OBJECT fuzz/fuzz.c $<$<BOOL:${GPUMEM_FUZZ}>:${fuzz_verbs}>)
-target_link_libraries(fuzz_shared PUBLIC core)
+target_link_libraries(fuzz_shared PUBLIC core dependency::curses)
 foreach(name csv fit page pickle profile size spool trace)
     if(GPUMEM_FUZZ)
         add_executable(fuzz_${name} fuzz/${name}.c)
