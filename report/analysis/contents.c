@@ -78,6 +78,7 @@ static void add(const struct taker *taker, struct taking *taking, const struct j
     contents->roles[request->role] += tensor->size;
     contents->labelled |= tensor->label != 0;
     contents->inferred |= !tensor->label && request->role != ROLE_OTHER;
+    contents->of_ggml |= tensor->site->kind != KIND_REQUEST && !tensor->label && request->role != ROLE_OTHER;
     const char *module = taker->names->by_label[tensor->label];
     struct tensor_likeness key = {module, taker->catalog->labels[tensor->label].operation, request->role,
                                   tensor->shape, module ? 0 : tensor->site->line};

@@ -27,6 +27,7 @@ struct contents {
     int64_t event;
     uint64_t bytes;
     bool labelled, inferred;    // some request has a label; some request has a role without one
+    bool of_ggml;               // those roles are llama.cpp's buffers
     uint64_t roles[ROLE_COUNT]; // they sum to the pool's live bytes
     struct module_bytes *modules;
     struct tensor_group *groups;

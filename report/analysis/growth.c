@@ -34,6 +34,7 @@ struct growth_search {
     int64_t failure_event, last_birth;
     uint64_t *at_failure; // by source
     uint64_t births;
+    struct garbage *garbage; // null in a language with no collector
 };
 
 static int largest_source_first(const void *a, const void *b)
@@ -106,6 +107,8 @@ static void reach(struct growth_search *search, int64_t event)
 static bool follow(void *state, const struct event *event)
 {
     struct growth_search *search = state;
+    if (search->garbage)
+        garbage_follow(search->garbage, event);
     reach(search, event->number);
     for (ptrdiff_t i = 0; event->number == search->failure_event && i < arrlen(search->sources); i++)
         search->at_failure[i] = search->held[i].bytes;
@@ -130,7 +133,7 @@ static bool follow(void *state, const struct event *event)
         else if (!born)
             follow_release(search, &suspicion->growth, source);
     }
-    return search->watched || search->suspicions;
+    return search->watched || search->suspicions || search->garbage;
 }
 
 static void watch(struct growth_search *search, const struct loop *loop, uint64_t turns, int64_t end)
@@ -199,6 +202,7 @@ struct follower growths_start(struct growths *growths, const struct loops *loops
                                                                         : 0,
                                      .at_failure = heap_zeroed(count, sizeof(uint64_t))};
     *growths = (struct growths){.search = search};
+    search->garbage = garbage_start(&growths->garbage, tree, loops->gpu) ? &growths->garbage : NULL;
     FOR_EACH (site, tree->gpus[loops->gpu].sites)
         search->followed[call_site_of(tree, *site)->source] |= can_leak(tree, *site);
     const struct loop **busiest = NULL;
@@ -281,13 +285,30 @@ static bool is_told(const struct growth *told, const struct growth *growth)
     return false;
 }
 
+static struct uncollected take_uncollected(struct growth *growth, const struct garbage *garbage)
+{
+    struct uncollected taken = {0};
+    for (ptrdiff_t i = arrlen(growth->sources) - 1; i >= 0; i--) {
+        const struct growing_source *source = &growth->sources[i];
+        if (!source->by_size && garbage_explains(garbage, source->source, source->rate)) {
+            taken = (struct uncollected){taken.bytes + source->reached, source->site};
+            arrdel(growth->sources, i);
+        }
+    }
+    return taken;
+}
+
 void growths_finish(struct growths *growths)
 {
     struct growth_search *search = growths->search;
     reach(search, INT64_MAX);
+    garbage_finish(&growths->garbage);
     struct growth *found = NULL;
     FOR_EACH (suspicion, search->suspicions) {
         bool builds = builds_a_list(search, suspicion);
+        struct uncollected taken = take_uncollected(&suspicion->growth, &growths->garbage);
+        if (!builds && taken.bytes > growths->uncollected.bytes)
+            growths->uncollected = taken;
         sum_up(search, &suspicion->growth);
         if (!builds && arrlen(suspicion->growth.sources))
             arrput(found, suspicion->growth);
@@ -317,4 +338,5 @@ void growths_free(struct growths *growths)
     FOR_EACH (growth, growths->all)
         arrfree(growth->sources);
     arrfree(growths->all);
+    garbage_free(&growths->garbage);
 }

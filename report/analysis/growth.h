@@ -1,6 +1,7 @@
 // What the steps of a GPU's loops leave behind, in number or in size, without levelling off.
 #pragma once
 
+#include "report/analysis/garbage.h"
 #include "report/analysis/lows.h"
 #include "trace/follow/attempts.h"
 
@@ -28,8 +29,16 @@ struct growth {
     uint64_t bytes, rate, at_failure;
 };
 
+// What rose like growth, and may be only garbage that no collection came for.
+struct uncollected {
+    uint64_t bytes;
+    const struct site *largest;
+};
+
 struct growths {
     struct growth *all; // the largest first
+    struct garbage garbage;
+    struct uncollected uncollected;
     struct growth_search *search;
 };
 

@@ -2,6 +2,7 @@
 
 #include "lib/containers.h"
 #include "lib/text.h"
+#include "trace/model/ggml.h"
 #include "trace/model/pytorch_rules.h"
 
 // A whole segment, or the start of a run of pages. Pages count from there even after it is unmapped.
@@ -151,9 +152,12 @@ static struct pool_state take_pool(const struct pass *pass, struct moment *momen
     if (!pool_framework(&pass->catalog->pools[pool])->is_driver)
         find_unmapped(pass, segments, moment, &state);
     arrfree(segments);
-    FOR_EACH (block, pass->gpu->live)
-        if (block->site->pool == pool && site_requests(pass->catalog, block->site))
-            held_lines_add(&state.lines, block->site, (struct holding){block->size, 1});
+    FOR_EACH (block, pass->gpu->live) {
+        if (block->site->pool != pool || !site_requests(pass->catalog, block->site))
+            continue;
+        held_lines_add(&state.lines, block->site, (struct holding){block->size, 1});
+        state.ggml_bytes[ggml_role_of(pass->catalog, block->site)] += block->size;
+    }
     held_lines_rank(&state.lines, pass->catalog);
     return state;
 }

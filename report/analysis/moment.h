@@ -18,6 +18,7 @@ struct pool_state {
     // Lines whose small blocks keep mostly idle segments from being released, by the idle bytes that they
     // pin.
     struct held_line *pins;
+    uint64_t ggml_bytes[ROLE_COUNT]; // in each of llama.cpp's buffers
 };
 
 // The live handles of one sort on one thread.

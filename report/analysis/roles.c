@@ -3,6 +3,7 @@
 
 #include "lib/containers.h"
 #include "lib/size.h"
+#include "trace/model/ggml.h"
 
 struct request {
     struct judged_request judged;
@@ -31,6 +32,7 @@ struct judge {
     uint64_t births;
     struct request *live;  // by slot, with no site where it is vacant
     struct progress *gpus; // by row_id
+    uint8_t *ggml_roles;   // by site; null in a trace without ggml
     bool *saves;           // by site: it has made activations
 };
 
@@ -45,7 +47,7 @@ bool roles_are_inferred(const struct catalog *catalog)
     FOR_EACH (pool, catalog->pools)
         if (pool_framework(pool)->shows_training)
             return !catalog_has_labels(catalog);
-    return false;
+    return !catalog_has_labels(catalog) && catalog_has_ggml(catalog);
 }
 
 // Autograd lets go of what it saved as the first backward pass goes by. Where the step was cut short, the
@@ -105,6 +107,8 @@ static void settle(struct judge *judge, struct request *request, enum ending end
     const struct site *site = judged->allocation.site;
     judged->role = judge->infers ? infer(judge, &judge->gpus[site->gpu], request, ending)
                                  : (enum tensor_role)catalog->labels[judged->allocation.label].role;
+    if (judge->ggml_roles && judge->ggml_roles[site - catalog->sites])
+        judged->role = judge->ggml_roles[site - catalog->sites];
     judge->saves[site - catalog->sites] |= judged->role == ROLE_ACTIVATION;
     judge->listener(judge->context, judged);
 }
@@ -204,6 +208,9 @@ struct follower roles_start(const struct call_tree *tree, role_listener *listene
                             roles_are_inferred(catalog),
                             .gpus = heap_zeroed(arrlenu(catalog->gpus), sizeof *judge->gpus),
                             .saves = heap_zeroed(arrlenu(catalog->sites), sizeof *judge->saves)};
+    if (catalog_has_ggml(catalog))
+        FOR_EACH (site, catalog->sites)
+            arrput(judge->ggml_roles, (uint8_t)ggml_role_of(catalog, site));
     return (struct follower){follow, judge};
 }
 
@@ -223,5 +230,6 @@ void roles_finish(struct follower follower)
     arrfree(judge->live);
     free(judge->gpus);
     free(judge->saves);
+    arrfree(judge->ggml_roles);
     free(judge);
 }

@@ -17,5 +17,5 @@ typedef void role_listener(void *context, const struct judged_request *request);
 struct follower roles_start(const struct call_tree *tree, role_listener *listener, void *context);
 void roles_finish(struct follower follower);
 
-// Whether roles come from stacks and lifetimes. Those are known only for PyTorch.
+// Whether roles come from stacks and lifetimes. Those are known only for PyTorch and llama.cpp.
 bool roles_are_inferred(const struct catalog *catalog);

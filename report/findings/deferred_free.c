@@ -1,4 +1,6 @@
-// Much of a pool's peak had been freed, and only waited for work on another stream.
+// Much of a pool's peak had been freed, and only waited for work on another stream, or for a garbage
+// collector.
+#include "report/findings/garbage.h"
 #include "report/findings/verdict.h"
 
 #define WORTHWHILE (256 * MIB)
@@ -44,6 +46,7 @@ static void forget(void *evidence)
 static bool detect(struct finding_context *context, void *evidence)
 {
     const struct waiting *waiting = evidence;
+    garbage_explain(context);
     ptrdiff_t most = 0;
     for (ptrdiff_t i = 0; i < hmlen(waiting->by_site); i++)
         most = waiting->by_site[i].value > waiting->by_site[most].value ? i : most;

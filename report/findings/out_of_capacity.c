@@ -1,5 +1,6 @@
 // A failure that nothing else explains: an ordinary step does not fit, under any allocator.
 #include "report/findings/holders.h"
+#include "report/findings/llama.h"
 #include "report/findings/savings.h"
 #include "report/findings/shrink.h"
 #include "report/findings/verdict.h"
@@ -260,13 +261,14 @@ static bool explain_request(struct finding_context *context, const struct failur
 static bool detect(struct finding_context *context, void *evidence)
 {
     const struct failure *request = &context->gpu->failed_request, *call = &context->gpu->starved_call;
-    if (context_is_open(context, call)) {
+    if (context_is_open(context, call) && !llama_explain(context, call)) {
         struct finding *finding = describe(context, call, "", ", and no allocator setting makes room");
         context_close(context, call, finding);
         say_gpu(context->catalog, call, 0, finding);
         offer_room(context, call, (struct filling){TROUBLE_TOO_MUCH, {.largest = call->cause.site}}, finding);
     }
-    return !context_is_open(context, request) || explain_request(context, request, evidence);
+    return !context_is_open(context, request) || llama_explain(context, request) ||
+           explain_request(context, request, evidence);
 }
 
 const struct finding_kind out_of_capacity_finding = {

@@ -1,4 +1,5 @@
 // One request is beyond the GPU by itself, which nearly always means a wrong shape.
+#include "report/findings/llama.h"
 #include "report/findings/verdict.h"
 
 static bool detect(struct finding_context *context, void *evidence)
@@ -18,7 +19,7 @@ static bool detect(struct finding_context *context, void *evidence)
                                   cause->size > 16 * GIB;
     // Where earlier steps made the same request smaller, the cause is this step's input.
     bool beyond_limit = limit && cause->size > limit && !projection->from_earlier_step;
-    if ((!beyond_gpu && !beyond_limit) || site_makes_pool(cause->site))
+    if ((!beyond_gpu && !beyond_limit) || site_makes_pool(cause->site) || site_in_llama(catalog, cause->site))
         return true;
     char bound[64] = "";
     text_append(bound, sizeof bound,

@@ -2,6 +2,7 @@
 #include "report/findings/findings.h"
 #include "report/remedies/table.h"
 #include "trace/follow/bad_accesses.h"
+#include "trace/model/julia.h"
 
 enum {
     MOST_REPORTED = 4
@@ -76,13 +77,20 @@ static void describe(struct finding_context *context, const struct access *acces
         size_text(access->allocation.size).text,
         maker->kind == KIND_REQUEST ? "pool" : kind_name(maker->kind), site_text(catalog, maker).text, wrong);
     FINDING_SAY(finding->evidence, "%s", what[access->state]);
+    if (access->free_site && julia_free_of(catalog, access->free_site) == FREE_BY_COLLECTOR)
+        FINDING_SAY(
+            finding->evidence,
+            "That line only set off Julia's garbage collector, which found no reference to the array and ran its finalizer.");
     if (caused_fault)
         FINDING_SAY(finding->evidence, "The GPU faulted before that work was known to be done.");
+    const char *keep_alive = remedies_of(catalog->pools[maker->pool].framework)->keep_alive;
     FINDING_SAY(
         finding->fixes, "%s",
         access->state == ACCESS_OVERRUN ? "correct the copy's size or offset"
         : access->state == ACCESS_UNORDERED
             ? "record an event after the allocation, and cudaStreamWaitEvent on it"
+        : keep_alive
+            ? keep_alive
             : "keep the memory alive for as long as that work can run: a raw pointer or a graph does not");
     if (access->state != ACCESS_UNORDERED)
         finding_offer_replay(context, finding, maker->pool, "--strategy=guard");

@@ -1,6 +1,7 @@
 // A call failed for want of memory while a pool held some that it did not need.
 #include <inttypes.h>
 
+#include "report/findings/llama.h"
 #include "report/findings/starving.h"
 #include "report/findings/verdict.h"
 #include "report/remedies/table.h"
@@ -233,7 +234,11 @@ static void forget(void *evidence)
 static bool detect(struct finding_context *context, void *evidence)
 {
     const struct failure *call = &context->gpu->starved_call;
-    return diagnose(context, call, greedy_line_found(evidence)) &&
+    struct greedy_line greedy = greedy_line_found(evidence);
+    // llama.cpp's buffers are sized by its flags, not at a line.
+    if (greedy.site && site_in_llama(context->catalog, greedy.site))
+        greedy = (struct greedy_line){0};
+    return diagnose(context, call, greedy) &&
            diagnose(context, &context->gpu->failed_request, (struct greedy_line){0});
 }
 

@@ -112,8 +112,14 @@ bool verdict_offer_limit(struct finding_context *context, struct finding *findin
     const struct event *cause = &context->gpu->failed_request.cause;
     const struct remedies *remedies = remedies_of(failed_pool(context)->framework);
     const struct gpu *gpu = &context->catalog->gpus[context->gpu->gpu];
-    if (!is_limited(context) || !verdict_can_simulate(context) || cause->free_bytes == UNKNOWN_BYTES ||
-        cause->free_bytes <= cause->size)
+    if (!is_limited(context) || cause->free_bytes == UNKNOWN_BYTES || cause->free_bytes <= cause->size)
+        return true;
+    if (pool_framework(failed_pool(context))->is_driver && remedies->cap)
+        FINDING_SAY(
+            finding->fixes, "raise the pool's limit, since the GPU had %s free: %s",
+            size_text(cause->free_bytes).text,
+            remedies->cap(gpu, false, projection->room + cause->free_bytes / 10 * 9, gpu->total_bytes).text);
+    if (!verdict_can_simulate(context))
         return true;
     if (!projection->from_earlier_step || projection->inputs_rise || !remedies->cap || !gpu->total_bytes) {
         FINDING_SAY(

@@ -59,9 +59,11 @@ struct remedies {
     const char *other_stream;
     // What to keep in place of a tensor: a copy on the host, and one that is no view.
     const char *to_host, *copy;
+    // How to keep memory from being freed while work uses it.
+    const char *keep_alive;
     // Another strategy that it can use, where its own pool fragments and has no settings.
     const char *less_fragmenting;
 };
 
-extern const struct remedies cupy_remedies, driver_remedies, jax_remedies, pytorch_remedies, rmm_remedies,
-    tensorflow_remedies;
+extern const struct remedies cupy_remedies, driver_remedies, jax_remedies, julia_remedies, pytorch_remedies,
+    rmm_remedies, tensorflow_remedies;

@@ -8,6 +8,7 @@ static const struct remedies *const table[FRAMEWORK_COUNT] = {
     [FRAMEWORK_PYTORCH] = &pytorch_remedies, [FRAMEWORK_CUPY] = &cupy_remedies,
     [FRAMEWORK_DRIVER] = &driver_remedies,   [FRAMEWORK_RMM] = &rmm_remedies,
     [FRAMEWORK_JAX] = &jax_remedies,         [FRAMEWORK_TENSORFLOW] = &tensorflow_remedies,
+    [FRAMEWORK_JULIA] = &julia_remedies,
 };
 
 const struct remedies *remedies_of(enum framework_id framework)

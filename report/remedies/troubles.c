@@ -5,10 +5,12 @@
 #include "lib/containers.h"
 #include "lib/text.h"
 #include "report/remedies/troubles/advice.h"
+#include "trace/model/julia.h"
 
 enum language {
     ANY_LANGUAGE,
     PYTHON,
+    JULIA,
     NATIVE,
 };
 
@@ -28,6 +30,7 @@ static const struct audience {
     {tensorflow_advice, FRAMEWORK_TENSORFLOW},
     {rmm_advice, FRAMEWORK_RMM, PYTHON},
     {librmm_advice, FRAMEWORK_RMM, NATIVE},
+    {julia_advice, .language = JULIA},
     {cuda_advice, FRAMEWORK_NONE, NATIVE},
     {general_advice},
 };
@@ -79,6 +82,8 @@ static enum framework_id framework_of(const struct catalog *catalog, const struc
 static enum language language_of(const struct catalog *catalog, const struct site *culprit,
                                  enum framework_id framework)
 {
+    if (framework == FRAMEWORK_JULIA || (!culprit->pool && process_runs_julia(catalog, culprit->process)))
+        return JULIA;
     FOR_EACH (site, catalog->sites)
         if (site->process == culprit->process && site->stack)
             return PYTHON;

@@ -2,6 +2,7 @@
 #include "lib/text.h"
 #include "report/render/sections.h"
 #include "report/render/text.h"
+#include "trace/model/ggml.h"
 
 enum {
     BAR_COLUMNS = 12,
@@ -55,12 +56,13 @@ static void put_roles(struct document *document, const struct contents *contents
                    headed ? "largest modules" : "");
     FOR_EACH (role, roles) {
         // One more takes no more room than the rest would.
-        if (is_slight(role->bytes, contents->bytes) && (rest || role != &arrlast(roles))) {
+        if (!contents->of_ggml && is_slight(role->bytes, contents->bytes) &&
+            (rest || role != &arrlast(roles))) {
             rest += role->bytes;
             continue;
         }
-        put_role(document, role->name, role->bytes, contents->bytes,
-                 largest_modules(contents, role_named(role->name)).text);
+        put_role(document, contents->of_ggml ? ggml_role_title(role_named(role->name)) : role->name,
+                 role->bytes, contents->bytes, largest_modules(contents, role_named(role->name)).text);
     }
     if (rest)
         put_role(document, "the rest", rest, contents->bytes, "");
@@ -114,13 +116,14 @@ void section_contents(struct document *document, const struct report *report)
     FOR_EACH (pool, report->pools) {
         const struct contents *contents = &pool->contents;
         if (contents->gpu != report->first_gpu || !contents->bytes ||
-            !(contents->labelled || contents->holders))
+            !(contents->labelled || contents->holders || contents->of_ggml))
             continue;
         const char *moment;
         gpu_report_moment(&report->gpus[contents->gpu], &moment);
         document_heading(document, "Live in %s at the %s: %s",
-                         pool_title(&report->catalog->pools[pool->pool]), moment,
-                         size_text(contents->bytes).text);
+                         contents->of_ggml ? "llama.cpp's buffers"
+                                           : pool_title(&report->catalog->pools[pool->pool]),
+                         moment, size_text(contents->bytes).text);
         if (contents_has_roles(contents))
             put_roles(document, contents);
         document_table(document, "lrl", "", "", "");

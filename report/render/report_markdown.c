@@ -37,7 +37,7 @@ void render_report_markdown(FILE *out, const struct report *report, enum aspect 
     section_contents(&document, report);
     put_peaks(&document, job, rank);
     FOR_EACH (pool, report->pools)
-        if (pool->contents.gpu == report->first_gpu && pool->contents.inferred)
+        if (pool->contents.gpu == report->first_gpu && pool->contents.inferred && !pool->contents.of_ggml)
             document_line(&document, "roles", "%s", text_inferred_roles(report, &pool->contents).text);
     section_holders(&document, rank, ASPECT_OWNER);
     section_holders(&document, rank, by);

@@ -112,7 +112,7 @@ static void print_pool(FILE *out, const struct report *whole, const struct pool_
     if (!pool->opaque && report->own_peak)
         fprintf(out, "  in use     %9s at peak by its own count, with each block's unsplit tail\n",
                 size_text(report->own_peak).text);
-    if (report->contents.inferred)
+    if (report->contents.inferred && !report->contents.of_ggml)
         fprintf(out, "  roles      %s\n", text_inferred_roles(whole, &report->contents).text);
     if (by == ASPECT_LINE)
         print_holders(out, catalog, report);

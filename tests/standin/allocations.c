@@ -5,7 +5,7 @@
 #include "standin.h"
 
 // One pool stands for all the stream-ordered ones, and it holds just what is in use.
-static _Atomic uint64_t async_bytes;
+static _Atomic uint64_t async_bytes, async_limit;
 
 static uint64_t pages(uint64_t size)
 {
@@ -32,9 +32,17 @@ static bool is_capturing(CUstream stream)
 static CUresult take_async(CUdeviceptr *result, size_t size, CUstream stream)
 {
     uint64_t cost = is_capturing(stream) ? 0 : pages(size);
+    if (async_limit && async_bytes + cost > async_limit)
+        return CUDA_ERROR_OUT_OF_MEMORY;
     CUresult status = standin_take(result, size, cost);
     async_bytes += status == CUDA_SUCCESS ? cost : 0;
     return status;
+}
+
+static CUresult make_pool(CUmemoryPool *pool, const CUmemPoolProps *properties)
+{
+    async_limit = properties ? properties->maxSize : 0;
+    return standin_take(pool, 0, 0);
 }
 
 static CUresult give_async(CUdeviceptr address, CUstream stream)
@@ -103,7 +111,7 @@ TRACED(cuMemAllocPitch_v2, (CUdeviceptr *dptr, size_t *pPitch, size_t WidthInByt
 TRACED(cuMemAllocManaged, (CUdeviceptr *dptr, size_t bytesize, unsigned flags), standin_take(dptr, bytesize, 0), dptr, bytesize, flags)
 TRACED(cuMemFree_v2, (CUdeviceptr dptr), standin_give(dptr), dptr)
 
-TRACED(cuMemPoolCreate, (CUmemoryPool *pool, const CUmemPoolProps *poolProps), standin_take(pool, 0, 0), pool, poolProps)
+TRACED(cuMemPoolCreate, (CUmemoryPool *pool, const CUmemPoolProps *poolProps), make_pool(pool, poolProps), pool, poolProps)
 TRACED(cuMemPoolDestroy, (CUmemoryPool pool), GIVE(pool), pool)
 TRACED(cuMemAllocAsync, (CUdeviceptr *dptr, size_t bytesize, CUstream hStream), take_async(dptr, bytesize, hStream), dptr, bytesize, hStream)
 TRACED(cuMemAllocFromPoolAsync, (CUdeviceptr *dptr, size_t bytesize, CUmemoryPool pool, CUstream hStream),

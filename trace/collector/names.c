@@ -3,6 +3,7 @@
 #include "lib/containers.h"
 #include "lib/text.h"
 #include "trace/collector/log.h"
+#include "trace/model/julia.h"
 
 static bool define_frame(struct names *names, const struct spool_frame *defined)
 {
@@ -16,15 +17,36 @@ static bool define_frame(struct names *names, const struct spool_frame *defined)
     bool shown = file && !text_starts_any(path_name(file), own_files) && !text_has(file, "/shims/gpumem_");
     struct catalog *catalog = writer_catalog(names->writer);
     struct frame *frames = NULL;
+    bool julia = defined->record.type == SPOOL_JULIA_FRAME;
     if (shown && !defined->native)
         arrput(frames, ((struct frame){.file = catalog_text(catalog, file),
                                        .function = catalog_text(catalog, function),
+                                       .module = catalog_text(catalog, julia ? JULIA_CODE : NULL),
                                        .line = (int64_t)defined->position}));
     else if (shown)
         symbols_look_up(names->symbols, catalog, file, function, defined->position, &frames);
+    for (ptrdiff_t i = arrlen(frames) - 1; i >= 0; i--)
+        if (frame_is_julias_plumbing(&frames[i]))
+            arrdel(frames, i);
     if (names->installed)
         FOR_EACH (frame, frames)
             installed_files_mark(names->installed, catalog, frame);
+    hmput(names->frames, defined->id, frames);
+    return true;
+}
+
+static bool define_inlined(struct names *names, const struct spool_stack *defined)
+{
+    if (defined->record.size < sizeof *defined)
+        return false;
+    if (hmgeti(names->frames, defined->id) >= 0)
+        return true;
+    struct frame *frames = NULL;
+    for (size_t i = 0; i < (defined->record.size - sizeof *defined) / sizeof(spool_id); i++) {
+        const struct frame *one = hmget(names->frames, defined->frames[i]);
+        if (arrlen(one))
+            arrput(frames, *one);
+    }
     hmput(names->frames, defined->id, frames);
     return true;
 }
@@ -83,7 +105,9 @@ bool names_define(void *names, const struct spool_record *record)
         return define_part(names, (const struct spool_frame *)record);
     if (record->type == SPOOL_NAME)
         return define_kernel(names, (const struct spool_frame *)record);
-    if (record->type == SPOOL_FRAME)
+    if (record->type == SPOOL_INLINED)
+        return define_inlined(names, (const struct spool_stack *)record);
+    if (record->type == SPOOL_FRAME || record->type == SPOOL_JULIA_FRAME)
         return define_frame(names, (const struct spool_frame *)record);
     return record->type == SPOOL_STACK && define_stack(names, (const struct spool_stack *)record);
 }

@@ -7,6 +7,7 @@
 #include "lib/text.h"
 #include "trace/collector/log.h"
 #include "trace/collector/packages.h"
+#include "trace/model/julia.h"
 #include "trace/model/lines.h"
 
 #define RECENT_SITES 4096
@@ -75,6 +76,13 @@ static void find_library(struct translator *translator, const struct incoming *i
     site->entry = library && library_of_symbol(entry) ? call_name(catalog, entry) : NULL;
 }
 
+static enum framework_id own_framework(const struct translator *translator)
+{
+    return process_runs_julia(writer_catalog(translator->names.writer), translator->process)
+               ? FRAMEWORK_JULIA
+               : FRAMEWORK_DRIVER;
+}
+
 static struct site site_of(struct translator *translator, const struct incoming *incoming)
 {
     const struct spool_event *spooled = incoming->spooled;
@@ -99,7 +107,7 @@ static struct site site_of(struct translator *translator, const struct incoming 
     bool own =
         spooled->record.type == SPOOL_ASYNC_POOL || (takes && (!site.library || site.kind == KIND_ASYNC));
     if (site.gpu && (own || spooled->pool))
-        site.pool = pool_row(translator, site.gpu, spooled->pool ? spooled->pool : FRAMEWORK_DRIVER,
+        site.pool = pool_row(translator, site.gpu, spooled->pool ? spooled->pool : own_framework(translator),
                              incoming->time_us);
     return site;
 }

@@ -1,6 +1,7 @@
 #include "trace/follow/call_tree.h"
 
 #include "lib/containers.h"
+#include "trace/model/julia.h"
 #include "trace/model/lines.h"
 
 // Not so for segments, lazily loaded code, what a library makes for itself, or a framework's stock of
@@ -52,7 +53,9 @@ static void list_sites(struct call_tree *tree, struct call_gpu *gpu)
     FOR_EACH (each, gpu->sites) {
         const struct site *site = *each;
         struct call_site *known = call_site_of(tree, site);
-        known->node = python ? site->stack : site->native_stack;
+        // A request is the same one at whichever of CUDA.jl's tries it is served.
+        row_id asker = julia_try_of(tree->catalog, site).asker, native = asker ? asker : site->native_stack;
+        known->node = python ? site->stack : native;
         // A framework makes events and streams at a pace of its own, and a graph only on the way to an
         // executable one.
         bool incidental =
@@ -61,7 +64,7 @@ static void list_sites(struct call_tree *tree, struct call_gpu *gpu)
             known->follows_program && !incidental && (site->backward || known->node || !gpu->has_stacks);
         known->activity = site->backward ? ACTIVITY_BACKWARD : tree->nodes[known->node].activity;
         // Only some requests have a native stack beside their Python one.
-        row_id stack = site->stack || site->forward_stack ? site->stack : site->native_stack;
+        row_id stack = site->stack || site->forward_stack ? site->stack : native;
         struct source_key key = {site->library, stack,      site->forward_stack,
                                  site->pool,    site->kind, site->backward};
         if (hmgeti(sources, key) < 0) {

@@ -279,8 +279,9 @@ void level_apply(struct level *level, const struct catalog *catalog, const struc
 
 void waiting_apply(uint64_t *waiting, const struct catalog *catalog, const struct event *event)
 {
+    // Pages whose handle has been released are in use for as long as they are mapped.
     if ((event->type == EVENT_FREE || event->type == EVENT_COMPLETE) &&
-        site_requests(catalog, event->allocation->site))
+        event->allocation->site->kind != KIND_PHYSICAL && site_requests(catalog, event->allocation->site))
         *waiting += event->type == EVENT_FREE ? event->size : -event->size;
 }
 

@@ -78,6 +78,7 @@ struct note {
 #define FACT_LIBRARY "library"         // a loaded CUDA library, such as "cuBLAS", and its version
 #define FACT_PACKAGE "package"         // an installed Python package, and its version
 #define FACT_PROCESS "process"         // FACT_FORKED, and the pid of the process that had started CUDA
+#define FACT_JULIA "Julia"             // the library that shows a process to be Julia's
 #define FACT_FORKED "forked-after-init"
 
 // What a process ran with.

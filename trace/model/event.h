@@ -204,6 +204,9 @@ enum awaited {
 // The module of a frame that lies in none, as a JIT compiler's does.
 #define GENERATED_CODE "[generated code]"
 
+// The module of a frame in Julia, wherever its machine code lies.
+#define JULIA_CODE "[julia]"
+
 // The file of a frame that stands for the middle of a stack that was too deep to keep.
 #define FRAMES_LEFT_OUT "<frames left out>"
 

@@ -43,6 +43,13 @@ const struct framework frameworks[FRAMEWORK_COUNT] = {
             .strategy = "direct",
             .is_driver = true,
         },
+    [FRAMEWORK_JULIA] =
+        {
+            .name = POOL_JULIA,
+            .pool_title = "Julia's pool",
+            .strategy = "async",
+            .is_driver = true,
+        },
     [FRAMEWORK_RMM] =
         {
             .name = POOL_RMM,

@@ -9,6 +9,7 @@
 #define POOL_RMM "rmm"
 #define POOL_JAX "jax"
 #define POOL_TENSORFLOW "tensorflow"
+#define POOL_JULIA "julia"
 #define POOL_DRIVER "driver"
 
 // The values are stored in spools, so new ones go at the end.
@@ -21,6 +22,7 @@ enum framework_id {
     FRAMEWORK_RMM,
     FRAMEWORK_JAX,
     FRAMEWORK_TENSORFLOW,
+    FRAMEWORK_JULIA, // stands in for FRAMEWORK_DRIVER in a Julia program
     FRAMEWORK_COUNT,
 };
 

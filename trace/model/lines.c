@@ -8,6 +8,8 @@
 
 #include "lib/array.h"
 #include "lib/text.h"
+#include "trace/model/ggml.h"
+#include "trace/model/julia.h"
 
 // From the least telling to the most.
 enum frame_class {
@@ -133,13 +135,13 @@ static enum frame_class native_class(const struct frame *frame)
                                           NULL};
     if (text_equal(frame->module, GENERATED_CODE))
         return FRAME_USER;
-    if (is_system(frame))
+    if (is_system(frame) || frame_is_julias_core(frame))
         return FRAME_NOBODY;
-    if (text_starts_any(path_name(frame->module), modules) || is_cuda_call(frame) ||
+    if (text_starts_any(path_name(frame->module), modules) || is_cuda_call(frame) || frame_is_ggmls(frame) ||
         text_starts_any(frame->function, functions) || text_has_any(frame->file, headers) ||
         (!frame->file && !*frame->module))
         return FRAME_RUNTIME;
-    if (in_installed_binary(frame) || installed(frame->file))
+    if (in_installed_binary(frame) || installed(frame->file) || frame_is_llamas(frame))
         return FRAME_PACKAGE;
     // A nameless frame may be in the static CUDA runtime, so a named one further out wins.
     return frame->function || frame->file ? FRAME_USER : FRAME_PACKAGE;
@@ -147,6 +149,10 @@ static enum frame_class native_class(const struct frame *frame)
 
 static enum frame_class class_of(const struct frame *frame)
 {
+    if (frame_is_julia(frame))
+        return julia_frame_is_runtime(frame)   ? FRAME_RUNTIME
+               : julia_path_in_packages(frame) ? FRAME_PACKAGE
+                                               : FRAME_USER;
     return frame->module ? native_class(frame) : python_class(frame);
 }
 
@@ -163,7 +169,7 @@ bool frame_is_users(const struct frame *frame)
 bool frame_wants_lines(const struct frame *frame)
 {
     return frame->module && !frame->file && !frame_is_runtime(frame) && !in_installed_binary(frame) &&
-           !text_equal(frame->module, GENERATED_CODE);
+           !frame_is_llamas(frame) && !text_equal(frame->module, GENERATED_CODE);
 }
 
 static const struct library *library_of(const struct frame *frame)
@@ -269,6 +275,8 @@ static const char *shortened(const struct frame *frame)
     const char *path = frame->file;
     if (!frame->module && path_in_package(frame))
         return path_in_package(frame);
+    if (julia_path_in_packages(frame))
+        return julia_path_in_packages(frame);
     const char *package = strstr(path, "-packages/");
     if (package)
         return package + strlen("-packages/");

@@ -1,6 +1,7 @@
 #include "trace/model/recovery.h"
 
 #include "lib/text.h"
+#include "trace/model/julia.h"
 
 // A convolution that gets no workspace goes on with another algorithm, which may need none.
 static bool in_convolution(const struct catalog *catalog, const struct site *site)
@@ -17,6 +18,8 @@ bool failure_recovered(const struct catalog *catalog, const struct site *failed,
     // In an RMM log every request looks alike, and only its size can show a retry.
     if (!failed->stack && !failed->native_stack && site_framework(catalog, failed)->logs_requests)
         return false;
+    if (julia_try_of(catalog, failed).asker)
+        return julia_tries_again(catalog, failed, next);
     bool same_line = failed->line == next->line;
     bool same_call = failed->stack ? failed->stack == next->stack : failed->native_stack && same_line;
     // An exception frees tensors as it unwinds; a fallback inside one operation does not.
@@ -26,5 +29,6 @@ bool failure_recovered(const struct catalog *catalog, const struct site *failed,
 bool failure_has_fallback(const struct catalog *catalog, const struct event *failure)
 {
     return failure->recovered &&
-           (!site_requests(catalog, failure->site) || in_convolution(catalog, failure->site));
+           (!site_requests(catalog, failure->site) || in_convolution(catalog, failure->site) ||
+            julia_try_of(catalog, failure->site).asker);
 }

@@ -6,10 +6,12 @@
 
 #include "lib/array.h"
 #include "lib/text.h"
+#include "trace/model/catalog.h"
 #include "trace/recorder/core/hot.h"
 #include "trace/recorder/core/modules.h"
 #include "trace/recorder/core/spool.h"
 #include "trace/recorder/gpus.h"
+#include "trace/recorder/stacks/julia.h"
 
 // Each changes how GPU memory is used, and none holds a secret or a path. docs/recording.md has the list too.
 static const char *const variables[] = {
@@ -20,6 +22,9 @@ static const char *const variables[] = {
     "CUDF_PANDAS_RMM_MODE",
     "CUDF_SPILL",
     "CUPY_GPU_MEMORY_LIMIT",
+    "JULIA_CUDA_HARD_MEMORY_LIMIT",
+    "JULIA_CUDA_MEMORY_POOL",
+    "JULIA_CUDA_SOFT_MEMORY_LIMIT",
     "NCCL_BUFFSIZE",
     "NCCL_CUMEM_ENABLE",
     "NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK",
@@ -48,6 +53,7 @@ void facts_record_start(void)
 {
     for (size_t i = 0; i < COUNT_OF(variables); i++)
         record(SPOOL_FACT_ENVIRONMENT, variables[i], getenv(variables[i]));
+    record(SPOOL_FACT_LIBRARY, FACT_JULIA, julia_release());
     int number;
     char text[PATH_MAX] = "";
     if (gpus_driver.cuDriverGetVersion(&number) == CUDA_SUCCESS)

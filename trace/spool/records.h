@@ -44,6 +44,8 @@ enum spool_type {
     SPOOL_HELD,   // the next holder keeps the request at `address`, and shows `size` bytes of it
     SPOOL_HOLDER, // status: its kind, call: its name, text: its scope
     SPOOL_SOURCE, // line `size` of the file `call`, which is on no disk, is `text`
+    SPOOL_JULIA_FRAME, // a frame's record with its file and its function
+    SPOOL_INLINED,     // a stack's record: the frame `id` stands for all of these, or for none
     SPOOL_BRIEF = 256, // added to the type of a spool_brief
 };
 

@@ -34,7 +34,7 @@ CREATE TABLE gpus (               -- one process's use of one GPU
 CREATE TABLE pools (
     id                    INTEGER PRIMARY KEY,
     gpu                   INTEGER NOT NULL REFERENCES gpus,
-    name                  TEXT NOT NULL,    -- 'pytorch', 'cupy', 'rmm', 'jax', or 'driver' for the program's own allocations
+    name                  TEXT NOT NULL,    -- 'pytorch', 'cupy', 'rmm', 'jax', or 'driver' for the program's own allocations ('julia' in Julia)
     strategy              TEXT NOT NULL,    -- the allocator in effect, going by its segments
     settings              TEXT,
     limit_bytes           INTEGER,

@@ -7,6 +7,7 @@
 #include "lib/files.h"
 #include "lib/size.h"
 #include "lib/text.h"
+#include "trace/model/julia.h"
 #include "trace/model/lines.h"
 #include "trace/model/recovery.h"
 #include "trace/store/upgrade.h"
@@ -255,8 +256,20 @@ static void judge_failures(struct writer *writer, const struct site *next)
     for (ptrdiff_t i = arrlen(writer->open_failures) - 1; i >= 0; i--) {
         const struct open_failure *failure = &writer->open_failures[i];
         const struct site *failed = &writer->catalog.sites[failure->site];
-        if (same_asking(failed, next))
+        if (same_asking(failed, next) || julia_tries_again(&writer->catalog, failed, next))
             close_failure(writer, i, failure_recovered(&writer->catalog, failed, next, failure->freed_since));
+    }
+}
+
+// Of CUDA.jl's tries at one call, only the last can have failed for good.
+static void supersede_tries(struct writer *writer, const struct site *next)
+{
+    for (ptrdiff_t i = arrlen(writer->open_failures) - 1; i >= 0; i--) {
+        const struct site *failed = &writer->catalog.sites[writer->open_failures[i].site];
+        if (julia_tries_again(&writer->catalog, failed, next))
+            close_failure(writer, i, true);
+        else if (same_asking(failed, next))
+            close_failure(writer, i, false);
     }
 }
 
@@ -378,6 +391,8 @@ void writer_event(struct writer *writer, row_id site, struct event event)
     }
     catalog_tally(catalog, &event);
     pulse_follow(&writer->pulse, catalog, &event);
+    if (event_out_of_memory(&event) && julia_try_of(catalog, event.site).asker)
+        supersede_tries(writer, event.site);
     // A program that fails without end must not slow us down. The oldest then stay as they are.
     if (arrlen(writer->open_failures) == MOST_OPEN_FAILURES)
         close_failure(writer, 0, false);

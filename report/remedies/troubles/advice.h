@@ -32,5 +32,5 @@ struct advice {
 
 // Each ends with a row that has no troubles.
 extern const struct advice cuda_advice[], cupy_advice[], general_advice[], hugging_face_advice[],
-    jax_advice[], libtorch_advice[], lightning_advice[], pytorch_advice[], rmm_advice[], librmm_advice[],
-    tensorflow_advice[], vllm_advice[];
+    jax_advice[], julia_advice[], libtorch_advice[], lightning_advice[], pytorch_advice[], rmm_advice[],
+    librmm_advice[], tensorflow_advice[], vllm_advice[];

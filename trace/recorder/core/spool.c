@@ -282,9 +282,24 @@ COLD spool_id spool_name(const char *name)
     return named.id;
 }
 
+spool_id spool_julia_frame(const char *file, int line, const char *function)
+{
+    return spool_label_part(SPOOL_JULIA_FRAME, (uint64_t)line, file, function);
+}
+
+static void define_list(enum spool_type type, spool_id id, const spool_id *frames, size_t count)
+{
+    struct spool_stack stack = {.record.type = type, .id = id};
+    append(LOG_NAMES, &stack.record, sizeof stack, &(struct part){frames, count * sizeof *frames}, 1);
+    remember(id);
+}
+
+void spool_inlined(spool_id id, const spool_id *frames, size_t count)
+{
+    define_list(SPOOL_INLINED, id, frames, count);
+}
+
 void spool_stack(spool_id id, const spool_id *frames, size_t depth)
 {
-    struct spool_stack stack = {.record.type = SPOOL_STACK, .id = id};
-    append(LOG_NAMES, &stack.record, sizeof stack, &(struct part){frames, depth * sizeof *frames}, 1);
-    remember(id);
+    define_list(SPOOL_STACK, id, frames, depth);
 }

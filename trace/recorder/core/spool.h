@@ -51,6 +51,8 @@ void spool_frame(spool_id id, bool native, uint64_t position, const char *file, 
 spool_id spool_name(const char *name);
 // Defines a part of a label. Either string may be null.
 spool_id spool_label_part(enum spool_type type, uint64_t number, const char *first, const char *second);
+spool_id spool_julia_frame(const char *file, int line, const char *function);
+void spool_inlined(spool_id id, const spool_id *frames, size_t count);
 void spool_stack(spool_id id, const spool_id *frames, size_t depth);
 
 static inline spool_id spool_mix(spool_id hash, uint64_t value)

@@ -15,6 +15,7 @@
 #include "trace/recorder/driver/launches.h"
 #include "trace/recorder/driver/meter.h"
 #include "trace/recorder/driver/places.h"
+#include "trace/recorder/driver/pool_limit.h"
 #include "trace/recorder/gpus.h"
 #include "trace/recorder/libraries/library_calls.h"
 #include "trace/recorder/pools.h"
@@ -268,6 +269,8 @@ static COLD void on_success(const struct call *call, const CUpti_CallbackData *d
     }
     record(&event, data, NULL);
     end_measuring(data);
+    if (event.kind == KIND_MEMORY_POOL)
+        pool_limit_record(data->functionParams);
 }
 
 static COLD void on_overcome(const CUpti_CallbackData *data)

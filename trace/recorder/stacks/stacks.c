@@ -9,6 +9,7 @@
 
 #include "trace/recorder/core/hot.h"
 #include "trace/recorder/core/spool.h"
+#include "trace/recorder/stacks/julia.h"
 #include "trace/recorder/stacks/python.h"
 #include "trace/recorder/stacks/unloads.h"
 #include "trace/recorder/stacks/unwinder.h"
@@ -31,6 +32,7 @@ void stacks_start(void)
     native_stack_capture(&stack);
     backtrace(stack.addresses, 1);
     python_start();
+    julia_start();
 }
 
 void stacks_stop_unwinding(void)
@@ -91,7 +93,10 @@ static spool_id define_frame(uintptr_t address, uint64_t era)
     int saved_errno = errno;
     struct module module;
     char path[PATH_MAX];
-    if (module_at(address, &module)) {
+    bool loaded = module_at(address, &module);
+    if (julia_compiled(loaded ? &module : NULL)) {
+        julia_define_frame(id, address);
+    } else if (loaded) {
         unloads_watch(address);
         const char *name = *module.path ? module.path : program_invocation_name;
         if (realpath(*module.path ? module.path : "/proc/self/exe", path))
@@ -108,7 +113,8 @@ spool_id native_stack_id(const struct native_stack *stack)
 {
     if (stack->depth <= 0)
         return 0;
-    spool_id id = spool_mix(NATIVE_SEED, stack->era);
+    struct julia_statement statement = julia_statement_of(stack);
+    spool_id id = spool_mix(NATIVE_SEED ^ statement.frame, stack->era);
     for (int i = 0; i < stack->depth; i++)
         id = spool_mix(id, (uintptr_t)stack->addresses[i]);
     if (spool_knows(id))
@@ -118,6 +124,8 @@ spool_id native_stack_id(const struct native_stack *stack)
     for (int i = 0; i < stack->depth; i++)
         frames[i] = stack->addresses[i] ? define_frame((uintptr_t)stack->addresses[i] - 1, stack->era)
                                         : frames_left_out();
+    if (statement.frame)
+        frames[statement.place] = statement.frame;
     spool_stack(id, frames, (size_t)stack->depth);
     return id;
 }

@@ -1,0 +1,38 @@
+// What Julia's garbage collector frees on one GPU. An array that the program has dropped keeps its memory
+// until a collection, so only what outlives one is known to be kept.
+#pragma once
+
+#include "trace/follow/call_tree.h"
+#include "trace/follow/holdings.h"
+
+struct garbage_source {
+    struct holding held;
+    struct holding survivors; // of the last collection
+    uint64_t collected;       // by the collection that is going on
+    bool finalized;           // its allocations wait for finalizers
+};
+
+struct collection {
+    uint64_t freed, left;
+    const struct site *largest; // of the sites whose memory it freed
+};
+
+struct garbage {
+    const struct call_tree *tree;
+    const struct site **sites;      // by source
+    struct garbage_source *sources; // null in any other language
+    uint8_t *frees;                 // by site: its enum julia_free
+    bool collecting;
+    uint64_t retried_requests;
+    struct collection now, largest;
+};
+
+// False where the GPU's process is not Julia's, and there is nothing to follow.
+bool garbage_start(struct garbage *garbage, const struct call_tree *tree, row_id gpu);
+void garbage_follow(struct garbage *garbage, const struct event *event);
+// After the last event.
+void garbage_finish(struct garbage *garbage);
+void garbage_free(struct garbage *garbage);
+
+// Whether what a source gains, at `rate` bytes a step, may be nothing but arrays that wait for a collection.
+bool garbage_explains(const struct garbage *garbage, int32_t source, uint64_t rate);
