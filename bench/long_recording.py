@@ -1,8 +1,9 @@
 """Records a hundred million events at a million a second, on the stand-in driver. No GPU is needed.
 
-python bench/long_recording.py BUILD [EVENTS [EVENTS_A_SECOND [OPTION...]]]
+python bench/long_recording.py BUILD [EVENTS [EVENTS_A_SECOND [--leak] [OPTION...]]]
 
 A rate of 0 is as fast as the program can go. The options go to `gpumem record`. TMPDIR chooses the disk.
+With --leak the program's memory grows, so that the collector has the trace examined for a warning.
 """
 
 import contextlib
@@ -17,13 +18,15 @@ from pathlib import Path
 
 EVENTS_A_REQUEST = 3
 MIB = 2**20
+LEAKED = 2**17
 
 
-def usage_of(pid: int) -> tuple[int, float]:
-    """A process's resident bytes apart from mapped files, and its seconds of CPU."""
+def usage_of(pid: int) -> tuple[int, float, float]:
+    """A process's resident bytes apart from mapped files, its seconds of CPU, and those of its ended children."""
     private = re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
-    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return int(private[1]) * 1024 if private else 0, sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]
+    seconds = [int(count) / os.sysconf("SC_CLK_TCK") for count in ticks]
+    return int(private[1]) * 1024 if private else 0, sum(seconds[:2]), sum(seconds[2:])
 
 
 def watch(recording: subprocess.Popen[str], folder: Path) -> dict[str, float]:
@@ -32,10 +35,11 @@ def watch(recording: subprocess.Popen[str], folder: Path) -> dict[str, float]:
     while recording.poll() is None:
         now: dict[str, float] = {}
         with contextlib.suppress(OSError, IndexError):
-            now["collector"], now["collector's CPU"] = usage_of(recording.pid)
+            now["collector"], now["collector's CPU"], children = usage_of(recording.pid)
             now["spool"] = sum(path.stat().st_size for path in folder.glob("trace.db.spool/*/*"))
             (program,) = folder.glob("trace.db.spool/*-*") if now["spool"] else [Path("0")]
-            now["program"], now["program's CPU"] = usage_of(int(program.name.split("-")[0]))
+            now["program"], now["program's CPU"], _ = usage_of(int(program.name.split("-")[0]))
+            now["examinations' CPU"] = children
         highest.update({name: max(value, highest.get(name, 0)) for name, value in now.items()})
         time.sleep(0.1)
     return highest
@@ -43,7 +47,8 @@ def watch(recording: subprocess.Popen[str], folder: Path) -> dict[str, float]:
 
 def main(build: Path, events: int, rate: int, options: list[str]) -> int:
     requests = events // EVENTS_A_REQUEST
-    command = [f"{build}/gpumem", "record", *options, "--", f"{build}/tests/churn", "1", str(requests), str(rate)]
+    program = [f"{build}/tests/churn", "1", str(requests), str(rate), str(LEAKED if "--leak" in options else 0)]
+    command = [f"{build}/gpumem", "record", *(option for option in options if option != "--leak"), "--", *program]
     environment = {**os.environ, "LD_LIBRARY_PATH": f"{build}/tests/standin/driver"}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

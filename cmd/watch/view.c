@@ -88,7 +88,7 @@ static int draw_rows(int y, const struct watched *watched, int chosen)
     x = canvas_put(y, x, WHOLE, INK_OUTSIDE, "%*s", FIGURE, "process");
     const struct gpu_glance *gpu = watched->rows[chosen].gpu;
     if (gpu && (gpu->limit || gpu->total))
-        canvas_put(y, x + 2, WHOLE, INK_FAINT, gpu->limit ? "the pool's limit is %s" : "of %s",
+        canvas_put(y, x + 2, WHOLE, INK_FAINT, gpu->limit ? "pool limit %s" : "of %s",
                    size_text(gpu->limit ? gpu->limit : gpu->total).text);
     int first = MIN(MAX(chosen - shown / 2, 0), count - shown);
     for (int i = first; i < first + shown; i++)

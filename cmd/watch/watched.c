@@ -74,6 +74,19 @@ static int by_rank(const void *a, const void *b)
     return order ? order : COMPARE(one->gpu, two->gpu);
 }
 
+// The length of the folder that all traces are in, which tells none from another.
+static size_t shared_folder(const struct watched *watched)
+{
+    size_t length = SIZE_MAX;
+    FOR_EACH (trace, watched->traces) {
+        size_t folder = 0;
+        for (size_t i = 0; trace->path[i] && trace->path[i] == watched->traces->path[i]; i++)
+            folder = trace->path[i] == '/' && trace->path[i + 1] ? i + 1 : folder;
+        length = MIN(length, folder);
+    }
+    return length;
+}
+
 // Ranks tell the traces of one job apart, and only paths those of several.
 static void list_rows(struct watched *watched)
 {
@@ -87,10 +100,11 @@ static void list_rows(struct watched *watched)
     bool ranks_repeat = false;
     for (struct watched_row *row = watched->rows; row && row < &arrlast(watched->rows); row++)
         ranks_repeat |= rank_of(row) >= 0 && rank_of(row) == rank_of(row + 1) && row->trace != row[1].trace;
+    size_t folder = shared_folder(watched);
     FOR_EACH (row, watched->rows) {
         bool by_path = !row->gpu || (arrlen(watched->traces) > 1 && (ranks_repeat || rank_of(row) < 0));
         if (by_path)
-            text_append(row->name, sizeof row->name, "%.100s", row->trace->path);
+            text_append(row->name, sizeof row->name, "%.100s", row->trace->path + folder);
         if (row->gpu && (!by_path || row->trace->glance->gpu_count > 1))
             text_append(row->name, sizeof row->name, "%s%s", by_path ? ", " : "", row->gpu->name);
         text_clean(row->name);

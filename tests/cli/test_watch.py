@@ -154,7 +154,7 @@ class Screen(WatchCase):
         stored = [DATA / "labelled" / f"{name}.db.xz" for name in ("features_fixed", "trainer_too_large")]
         for path, name in zip(stored, "ab"):
             shutil.copy(path, self.folder / name)
-        self.open("a", "b", env="LC_ALL=C TERM=unheard-of")
+        self.open(str(self.folder / "a"), str(self.folder / "b"), env="LC_ALL=C TERM=unheard-of")
         self.shows("^>b .*###.* out-of-capacity", "6.45 GiB  activation #", r"\A[ -~\n]*\Z")
         self.tmux("send-keys", "k")
         self.shows("^>a ", "By role, at the peak")

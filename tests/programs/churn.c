@@ -1,9 +1,9 @@
 // Makes requests as fast as it can, through the entry point that the shims use.
 //
-//     churn THREADS REQUESTS [fork | exit | EVENTS_A_SECOND]
+//     churn THREADS REQUESTS [fork | exit | EVENTS_A_SECOND [LEAKED_BYTES]]
 //
 // A thread's Nth request is for N bytes, and is freed a few requests later. The file `finished` holds how
-// many requests have returned, whenever the program dies.
+// many requests have returned, whenever the program dies. LEAKED_BYTES are lost every thousand requests.
 #include <cuda.h>
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -26,7 +26,7 @@ static void (*pool_event)(int pool, int type, int device, uint64_t address, uint
 static CUcontext context;
 static _Atomic uint64_t *finished;
 static _Atomic uint64_t workers;
-static uint64_t requests, rate;
+static uint64_t requests, rate, leaked;
 static int64_t started_us;
 
 static void require(bool ok, const char *what)
@@ -41,6 +41,7 @@ static void call_driver(void)
 {
     CUdeviceptr address;
     require(cuMemAlloc(&address, 4096) == CUDA_SUCCESS && cuMemFree(address) == CUDA_SUCCESS, "cuMemAlloc");
+    require(!leaked || cuMemAlloc(&address, leaked) == CUDA_SUCCESS, "leak");
     int64_t early_us =
         rate ? started_us + (int64_t)(*finished * EVENTS_A_REQUEST * 1000000 / rate) - clock_now_us() : 0;
     if (early_us > 0)
@@ -98,6 +99,7 @@ int main(int count, char **arguments)
     require(threads <= MOST_THREADS, "usage");
     requests = strtoull(arguments[2], NULL, 10);
     rate = strtoull(way, NULL, 10);
+    leaked = count > 4 ? strtoull(arguments[4], NULL, 10) : 0;
     start();
     pthread_t ids[MOST_THREADS];
     for (int i = 0; i < threads; i++)
