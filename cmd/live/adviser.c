@@ -1,6 +1,7 @@
 #include "cmd/live/adviser.h"
 
 #include <poll.h>
+#include <stdio.h>
 
 #include "cmd/cli.h"
 #include "lib/clock.h"
@@ -29,6 +30,12 @@ static const struct glance_finding *verdict_of(const struct glance *glance)
     return news && news->severity == SEVERITY_ERROR ? news : NULL;
 }
 
+// A progress bar, or pytest's dots, may have left the line unfinished.
+static void interrupt_log(void)
+{
+    fputc('\n', stderr);
+}
+
 static void say_news(const struct glance *glance, int most_fixes)
 {
     const struct gpu_glance *gpu;
@@ -45,8 +52,10 @@ static void update_verdict(struct adviser *adviser, struct glance *glance)
 {
     bool has_verdict = verdict_of(glance);
     if (has_verdict || (!glance->error.fault && !glance_is_unsettled(glance))) {
-        if (!has_verdict && adviser->told && adviser->verdicts <= MOST_VERDICTS)
+        if (!has_verdict && adviser->told && adviser->verdicts <= MOST_VERDICTS) {
+            interrupt_log();
             cli_say("the job has got over that failure");
+        }
         free(adviser->told);
         adviser->told = has_verdict ? glance : NULL;
     }
@@ -61,11 +70,13 @@ static void take_answer(struct adviser *adviser, struct glance *glance)
         adviser->judged_failures = adviser->examined_failures;
     bool is_new = verdict && (!told || !text_equal(verdict->kind, told->kind) || verdict->line != told->line);
     if (is_new && ++adviser->verdicts <= MOST_VERDICTS) {
+        interrupt_log();
         say_news(glance, GLANCE_FIXES);
         cli_say("the command is still running. More: gpumem report %s", text_shell_word(adviser->path).text);
     }
     if (!verdict && !adviser->warned && !glance->error.fault &&
         glance_news(glance, &(const struct gpu_glance *){0})) {
+        interrupt_log();
         say_news(glance, 1);
         adviser->warned = true;
     }

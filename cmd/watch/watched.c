@@ -8,6 +8,7 @@
 #include "lib/containers.h"
 #include "lib/size.h"
 #include "lib/text.h"
+#include "trace/collector/spool_lock.h"
 
 enum {
     // The rest after a look is this many times its CPU time.
@@ -122,6 +123,21 @@ static bool is_examined(const struct watched_trace *trace)
     return trace->glance || has_ended(trace);
 }
 
+static bool has_spool(const struct watched_trace *trace)
+{
+    char *spool = heap_format("%s" SPOOL_SUFFIX, trace->path);
+    bool found = access(spool, F_OK) == 0;
+    free(spool);
+    return found;
+}
+
+// The rest is for the job's sake, so it ends with the job.
+static bool has_rested(const struct watched *watched, int64_t now_us)
+{
+    return now_us >= watched->rested_us ||
+           (watched->saw_spool && !has_spool(&watched->traces[watched->turn]));
+}
+
 // A job that is started again replaces its finished trace.
 static bool is_due(const struct watched *watched, struct watched_trace *trace, int64_t now_us)
 {
@@ -167,6 +183,7 @@ static bool ask_next(struct watched *watched, int64_t now_us)
         struct error error;
         if (!is_due(watched, trace, now_us))
             continue;
+        watched->saw_spool = has_spool(trace);
         if (examination_start(&watched->examination, trace->path, FOR_PRESENT, clock_now_us() - COMMITTED_US,
                               &error))
             return false;
@@ -184,7 +201,7 @@ bool watched_poll(struct watched *watched)
     if (watched->searches && (!known || now_us - watched->searched_us >= watched->interval_us))
         find_traces(watched);
     changed |= arrlen(watched->traces) != known;
-    if (!watched->examination.pid && now_us >= watched->rested_us)
+    if (!watched->examination.pid && has_rested(watched, now_us))
         changed |= ask_next(watched, now_us);
     if (changed)
         list_rows(watched);

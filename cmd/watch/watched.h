@@ -27,6 +27,7 @@ struct watched {
     struct watched_trace *traces;
     struct watched_row *rows;
     int64_t interval_us, started_us, rested_us, searched_us;
+    bool saw_spool; // as the last look began
     bool searches;
     struct examination examination;
     size_t turn;

@@ -42,7 +42,8 @@ class Log(StandinCase):
         self.assertRegex(done.stderr, r"\Agpumem: wrote .*\n\Z")
 
     def hangs(self):
-        recording = self.start(FAILS + "    input()", name="hangs")
+        recording = self.start(FAILS + "    os.write(2, b'epoch 1:  40%'); input()", name="hangs")
+        self.assertEqual(recording.stderr.readline(), "epoch 1:  40%\n")
         first = recording.stderr.readline()
         self.assertRegex(first, r"^gpumem: error: .*hangs.py:2.*\[oversized-request\]")
         while "still running" not in (line := recording.stderr.readline()):
@@ -60,7 +61,7 @@ class Log(StandinCase):
         """
         recording = self.start(source, name="late")
         self.assertTrue(any("still running" in line for line in recording.stderr))
-        self.assertRegex(recording.communicate("\n")[1], r"\Agpumem: the job has got over that failure\ngpumem: wrote")
+        self.assertRegex(recording.communicate("\n")[1], r"\A\ngpumem: the job has got over .*\ngpumem: wrote")
 
     def recovers(self):
         source = """
@@ -74,7 +75,7 @@ class Log(StandinCase):
 
     def leaks(self):
         recording = self.start(LEAKS, name="leaks")
-        warning = recording.stderr.readline()
+        warning = next(line for line in recording.stderr if line != "\n")
         printed, rest = recording.communicate("\n")
         warned_at, full_at = map(float, printed.split())
         told = re.match(
