@@ -43,9 +43,9 @@ def rows_of(path, sql):
         return database.execute(sql).fetchall()
 
 
-def few(faults):
-    """At most 30, evenly spaced, unless all are asked for."""
-    return faults[:: 1 + len(faults) // 30 if STRIDE > 1 else 1]
+def few(faults, most=30):
+    """Evenly spaced, unless all are asked for."""
+    return faults[:: 1 + len(faults) // most if STRIDE > 1 else 1]
 
 
 class Sweep:
@@ -171,8 +171,15 @@ class Sweep:
         )
 
     def test_record(self):
-        sizes = "SELECT size FROM requests ORDER BY event"
+        self.sweep_recording([CHURN, 1, 20], "SELECT size FROM requests ORDER BY event")
 
+    def test_record_with_labels_and_holders(self):
+        job = self.job(FAIL)
+        self.files["job.py"] = (self.folder / "job.py").read_bytes()
+        rows = "SELECT size, role, module_path, shape, (SELECT count(*) FROM holders) FROM tensors ORDER BY event"
+        self.sweep_recording(job, rows, lambda faults: few(faults, 10))
+
+    def sweep_recording(self, job, rows, choose=list):
         def check(folder, done, expected):
             ran = (folder / "finished").exists()
             (folder / "finished").unlink(missing_ok=True)
@@ -182,7 +189,7 @@ class Sweep:
                 if spool.exists():
                     self.assertEqual(self.start(folder, GPUMEM, "report").returncode, 0)
                 self.assert_replaced(folder)
-                self.assertEqual(rows_of(folder / "trace.db", sizes), expected)
+                self.assertEqual(rows_of(folder / "trace.db", rows), expected)
                 return
             if not ran:
                 # It holds no events, and the next recording clears it.
@@ -192,8 +199,8 @@ class Sweep:
                 older.rename(folder / "trace.db")
             self.assert_holds(folder)
 
-        command = ["sh", "-c", f"'{CHURN}' 1 20; : > finished"]
-        self.sweep(["record", "--", *command], lambda folder: rows_of(folder / "trace.db", sizes), check)
+        command = ["sh", "-c", '"$@"; : > finished', "-", *map(str, job)]
+        self.sweep(["record", "--", *command], lambda folder: rows_of(folder / "trace.db", rows), check, choose)
 
 
 class Allocations(Sweep, LabelsCase):

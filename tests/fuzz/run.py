@@ -30,6 +30,7 @@ from histories import BASE, entry, frames, freed, fresh, oom  # noqa: E402
 from profiles import call, chrome, memory, page  # noqa: E402
 from support import BUILD, DATA, MIB, ROOT  # noqa: E402
 from test_labels import FAIL, LabelsCase  # noqa: E402
+from test_rescue import FULL_CACHE, HANDLE, RescueCase  # noqa: E402
 from test_rmm_log import LOG, log, with_sizes  # noqa: E402
 
 FUZZ = ROOT / "build" / "fuzz"
@@ -99,21 +100,23 @@ def fit_seeds(scratch):
 
 
 @contextlib.contextmanager
-def labelled_job():
-    """Gives a test's folder and environment, and the command of a job that has labels and holders."""
-    case = LabelsCase()
+def set_up(case):
+    """Gives a test's folder and environment."""
     case.setUp()
-    yield case, case.job(FAIL)
+    yield case
     case.doCleanups()
 
 
 def trace_seeds(scratch):
     """Real traces with a few of their rows, on small pages. Some are still being recorded."""
-    with labelled_job() as (case, job):
-        case.record(*job, status=1)
+    with set_up(LabelsCase()) as case:
+        case.record(*case.job(FAIL), status=1)
         labelled = (case.folder / "trace.db").read_bytes()
+    with set_up(RescueCase()) as case:
+        case.run_job(FULL_CACHE, HANDLE)
+        rescued = (case.folder / "trace.db").read_bytes()
     stored = [path for name in ("traces", "labelled") for path in sorted((DATA / name).glob("*.db.xz"))]
-    for number, content in enumerate([labelled, *(lzma.decompress(path.read_bytes()) for path in stored)]):
+    for number, content in enumerate([labelled, rescued, *(lzma.decompress(path.read_bytes()) for path in stored)]):
         copy = scratch / f"{number}.db"
         copy.write_bytes(content)
         with contextlib.closing(sqlite3.connect(copy)) as database:
@@ -122,11 +125,12 @@ def trace_seeds(scratch):
                 last = f"SELECT event FROM {table} ORDER BY event DESC LIMIT 30"
                 database.execute(f"DELETE FROM {table} WHERE event NOT IN ({large}) AND event NOT IN ({last})")
             database.execute("UPDATE run SET finished = ?", [number % 3 > 0])
+            (has_labels,) = database.execute("SELECT count(*) FROM sqlite_schema WHERE name = 'labels'").fetchone()
             views = database.execute("SELECT name FROM sqlite_schema WHERE type = 'view'").fetchall()
             database.executescript(
                 "".join(f"DROP VIEW {name};" for (name,) in views) + "PRAGMA page_size = 512; VACUUM"
             )
-        if copy.stat().st_size <= 60_000:
+        if copy.stat().st_size <= (100_000 if has_labels else 60_000):
             yield copy.read_bytes()
 
 
@@ -134,10 +138,16 @@ def spool_seeds(scratch):
     """What programs spool on the stand-in driver. The collector is stopped meanwhile, so that it takes nothing."""
     programs = BUILD / "tests"
     jobs = "; ".join(f"'{programs}'/{job}" for job in ("allocations", "starves_lazy", "churn 1 20"))
-    with labelled_job() as (case, job):
-        script = f"kill -STOP $PPID; {jobs}; {shlex.join(job)}; cp -r trace.db.spool '{scratch}/kept'; kill -CONT $PPID"
-        case.gpumem("record", "--access", "--", "sh", "-c", script)
-    for header in sorted(scratch.glob("kept/*/header")):
+
+    def keep(case, option, jobs):
+        script = f"kill -STOP $PPID; {jobs}; cp -r trace.db.spool '{scratch}/kept{option}'; kill -CONT $PPID"
+        case.gpumem("record", option, "--", "sh", "-c", script)
+
+    with set_up(LabelsCase()) as case:
+        keep(case, "--access", f"{jobs}; {shlex.join(case.job(FAIL))}")
+    with set_up(RescueCase()) as case:
+        keep(case, "--rescue", shlex.join(case.program(f"{FULL_CACHE}; {HANDLE}")))
+    for header in sorted(scratch.glob("kept*/*/header")):
         ends = struct.unpack_from("8xQQ", header.read_bytes())
         names, events = (
             (header.parent / f"{name}.0").read_bytes()[:end] for name, end in zip(("names", "events"), ends)
@@ -154,8 +164,8 @@ TARGETS = {
     "page": (page_seeds, 4096, 1000),
     "profile": (profile_seeds, 4096, 1000),
     "fit": (fit_seeds, 128, 60),
-    "trace": (trace_seeds, 65536, 500),
-    "spool": (spool_seeds, 65536, 300),
+    "trace": (trace_seeds, 131072, 500),
+    "spool": (spool_seeds, 131072, 300),
 }
 
 
@@ -184,6 +194,7 @@ def fuzz(name, seconds):
     scratch.mkdir(parents=True)
     corpus.mkdir(exist_ok=True)
     for number, seed in enumerate(make_seeds(scratch)):
+        assert len(seed) <= longest, f"libFuzzer would cut seed {number} short"
         (corpus / f"seed-{number}").write_bytes(seed)
     length = [f"-max_total_time={seconds}"] if seconds else [f"-runs={runs}", "-seed=1"]
     limits = [f"-max_len={longest}", "-timeout=60", "-rss_limit_mb=2048"]
