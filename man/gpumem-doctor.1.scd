@@ -26,7 +26,7 @@ and sees less; or with *missing*, where it does not work. A *fix:* line follows 
 *NVML*
 	Without it, or in a container where it does not list the process, memory is measured for the whole GPU.
 
-*Python*, *PyTorch*, *CuPy*, *RMM*, *JAX*
+*Python*, *PyTorch*, *CuPy*, *RMM*, *JAX*, *TensorFlow*
 	Each framework that is installed makes one allocation under *gpumem record*, and its line says what was seen. With
 	no GPU they are only listed.
 

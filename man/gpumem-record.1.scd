@@ -12,7 +12,7 @@ gpumem-record - run a command and record its GPU memory
 
 Runs _COMMAND_ unchanged and writes one trace of all its threads and child processes. The trace has every
 driver call that takes or returns memory, every handle of the driver and of CUDA's libraries, and every
-request to the pool of PyTorch, CuPy or RMM, each with its stack. Of JAX's pool it has the bytes in use. See frameworks.md
+request to the pool of PyTorch, CuPy, RMM or TensorFlow, each with its stack. Of JAX's pool it has the bytes in use. See frameworks.md
 in the documentation.
 
 The command keeps its standard streams. It gets each signal once, whether that is sent to *gpumem*, to the process
