@@ -36,6 +36,15 @@ static const struct finding *leak_of(const struct report *report, row_id gpu, co
     return NULL;
 }
 
+static void count_request(struct forecast *forecast, const struct catalog *catalog, const struct event *event)
+{
+    if (event->type != EVENT_ALLOCATE || !site_requests(catalog, event->site))
+        return;
+    row_id label = event->allocation->label;
+    forecast->requests++;
+    forecast->copies += label && text_equal(catalog->labels[label].operation, OPERATION_COPY);
+}
+
 static bool follow(void *state, const struct event *event)
 {
     struct forecasts *forecasts = state;
@@ -47,8 +56,10 @@ static bool follow(void *state, const struct event *event)
         for (struct forecast_mark *mark = forecast->marks; mark <= &forecast->marks[LAST]; mark++)
             if (event->number <= mark->event)
                 *mark = (struct forecast_mark){mark->turn, mark->event, event->time_us, *level};
-        if (event->number > forecast->marks[MIDDLE].event)
+        if (event->number > forecast->marks[MIDDLE].event) {
             forecast->highest = MAX(forecast->highest, level->requested);
+            count_request(forecast, forecasts->report->catalog, event);
+        }
     }
     if (forecasts->report->peaks.pools[site->pool].counts)
         level_apply(level, forecasts->report->catalog, event);
@@ -117,6 +128,12 @@ static bool has_grounds(const struct forecast *forecast, double seconds)
     return false;
 }
 
+// A report knows weights and data sets by their later use. While they are loaded, there is only the copying.
+static bool is_loading(const struct forecast *forecast)
+{
+    return !loop_runs_model(forecast->growth->loop) && 2 * forecast->copies > forecast->requests;
+}
+
 // False where the growth has ended.
 static bool extend(const struct forecasts *forecasts, struct forecast *forecast, int64_t now_us)
 {
@@ -137,7 +154,7 @@ static bool extend(const struct forecasts *forecasts, struct forecast *forecast,
     double filling = forecast->bytes_a_second * packing * (growth->sources->by_size ? 2 : 1);
     double needed = (double)forecast->highest + (packing - 1) * (double)growth->bytes;
     forecast->seconds_left = MAX(((double)forecast->room - needed) / filling - rested_us / 1e6, 0);
-    forecast->is_pressing = forecast->finding && forecast->room &&
+    forecast->is_pressing = forecast->finding && forecast->room && !is_loading(forecast) &&
                             has_grounds(forecast, (double)(marks[LAST].time_us - marks[FIRST].time_us) / 1e6);
     return true;
 }

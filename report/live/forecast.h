@@ -13,8 +13,9 @@ struct forecast {
         uint64_t turn;
         int64_t event, time_us;
         struct level level;
-    } marks[3];       // the first turn, the middle one and the last
-    uint64_t highest; // in use since the middle one
+    } marks[3]; // the first turn, the middle one and the last
+    // Since the middle one: the most in use, the requests, and those of them that are copies.
+    uint64_t highest, requests, copies;
     // Known after the pass.
     double bytes_a_second, seconds_left;
     uint64_t room;

@@ -26,6 +26,8 @@ enum tensor_role {
 
 // The operation of a workspace that PyTorch keeps for cuBLAS, one for each thread and stream.
 #define OPERATION_CUBLAS "cuBLAS"
+// That of a copy to the GPU, or to another type.
+#define OPERATION_COPY "to"
 
 // Hashed whole, so it has no padding. What is not known is null.
 struct label {
