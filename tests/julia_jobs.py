@@ -49,7 +49,20 @@ class JuliaReports:
 
     def assert_uncollected(self):
         self.assertEqual(self.findings(), [])
-        self.assertIn("GC.gc()", self.finding("deferred-free", "note", "2.50 GiB", "no collection")["fixes"][0])
+        self.assertIn("GC.gc()", self.finding("deferred-free", "note", "2.50 GiB", "no full collection")["fixes"][0])
+
+    def assert_collected_early(self):
+        self.assertEqual(self.findings(), [])
+        self.finding("deferred-free", "note", "768 MiB of dropped arrays", "waited for Julia's garbage collector")
+
+    def assert_old_garbage(self):
+        self.assertEqual(self.findings(), [])
+        notes = [finding["summary"] for finding in self.report()["findings"]]
+        self.assertRegex("\n".join(notes), r"no full collection")
+
+    def assert_snapshots(self):
+        self.assertEqual(self.findings(), [("leak", "warning")])
+        self.finding("leak", "warning", place("steps.jl", "# saved at times"))
 
     def assert_leak(self):
         self.assertEqual(self.findings(), [("leak", "error")])
@@ -79,11 +92,12 @@ class JuliaJobs(JuliaReports):
         cls.addClassCleanup(depot.cleanup)
         cls.depot = depot.name
 
-    def record_julia(self, program, *arguments, options=(), limit="1024MiB", status=0):
+    def record_julia(self, program, *arguments, options=(), limit="1024MiB", soft_limit="0", status=0):
         env = {
             "JULIA_DEPOT_PATH": self.depot,
             "JULIA_LOAD_PATH": os.pathsep.join(map(str, PROGRAMS.glob("packages/*/*/src"))),
             "JULIA_CUDA_HARD_MEMORY_LIMIT": limit,
+            "JULIA_CUDA_SOFT_MEMORY_LIMIT": soft_limit,
         }
         self.gpumem("record", *options, "--", JULIA, "-t2", PROGRAMS / program, *arguments, env=env, status=status)
 
@@ -102,6 +116,18 @@ class JuliaJobs(JuliaReports):
     def test_julia_uncollected(self):
         self.record_julia("steps.jl", "garbage", 20, limit="0")
         self.assert_uncollected()
+
+    def test_julia_collected_early(self):
+        self.record_julia("steps.jl", "garbage", 120, limit="0", soft_limit="1000MiB")
+        self.assert_collected_early()
+
+    def test_julia_old_garbage(self):
+        self.record_julia("steps.jl", "window", 24, limit="0", soft_limit="512MiB")
+        self.assert_old_garbage()
+
+    def test_julia_snapshots(self):
+        self.record_julia("steps.jl", "snapshots", 18)
+        self.assert_snapshots()
 
     def test_julia_tidy(self):
         self.record_julia("steps.jl", "tidy", 20)

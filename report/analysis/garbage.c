@@ -17,14 +17,16 @@ static void end_collection(struct garbage *garbage)
             most = source->collected;
             garbage->now.largest = garbage->sites[i];
         }
-        garbage->now.left += kind_fills_pools(garbage->sites[i]->kind) ? source->held.bytes : 0;
+        garbage->now.left += kind_fills_pools(garbage->sites[i]->kind) ? source->held : 0;
         source->survivors = source->held;
+        source->kept = garbage->in_full ? source->held : source->kept;
+        source->dropped |= source->collected > 0;
         source->collected = 0;
     }
     if (garbage->now.freed > garbage->largest.freed)
         garbage->largest = garbage->now;
     garbage->now = (struct collection){0};
-    garbage->collecting = false;
+    garbage->collecting = garbage->in_full = false;
 }
 
 static void follow_free(struct garbage *garbage, struct garbage_source *source, const struct event *event)
@@ -33,10 +35,11 @@ static void follow_free(struct garbage *garbage, struct garbage_source *source, 
     // With the exit's finalizers, even what was kept goes.
     if (how == FREE_AT_EXIT && garbage->collecting)
         end_collection(garbage);
-    source->held = (struct holding){source->held.bytes - event->size, source->held.count - 1};
+    source->held -= event->size;
     source->finalized |= how != FREE_BY_PROGRAM;
-    garbage->collecting |= how == FREE_BY_COLLECTOR;
-    if (how == FREE_BY_COLLECTOR && kind_fills_pools(event->allocation->site->kind)) {
+    garbage->collecting |= julia_collected(how);
+    garbage->in_full |= how == FREE_BY_GC_CALL;
+    if (julia_collected(how) && kind_fills_pools(event->allocation->site->kind)) {
         source->collected += event->size;
         garbage->now.freed += event->size;
     }
@@ -52,12 +55,13 @@ void garbage_follow(struct garbage *garbage, const struct event *event)
     } else if (event->type == EVENT_ALLOCATE) {
         if (garbage->collecting)
             end_collection(garbage);
-        source->held = (struct holding){source->held.bytes + event->size, source->held.count + 1};
+        source->held += event->size;
     } else if (event_out_of_memory(event)) {
         struct julia_try try = julia_try_of(catalog, event->site);
         garbage->retried_requests += try.asker && !try.again;
         // CUDA.jl gives up only after a full collection, though that may have freed nothing.
-        if (garbage->collecting || (try.asker && !event->recovered))
+        garbage->in_full |= try.asker && !event->recovered;
+        if (garbage->collecting || garbage->in_full)
             end_collection(garbage);
     }
 }
@@ -93,5 +97,5 @@ void garbage_free(struct garbage *garbage)
 bool garbage_explains(const struct garbage *garbage, int32_t source, uint64_t rate)
 {
     const struct garbage_source *own = garbage->sources ? &garbage->sources[source] : NULL;
-    return own && own->finalized && own->survivors.bytes <= STEPS_IN_USE * rate;
+    return own && own->finalized && (own->dropped ? own->kept : own->survivors) <= STEPS_IN_USE * rate;
 }

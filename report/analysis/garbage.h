@@ -1,15 +1,16 @@
 // What Julia's garbage collector frees on one GPU. An array that the program has dropped keeps its memory
-// until a collection, so only what outlives one is known to be kept.
+// until a collection, and one that has grown old until a full collection.
 #pragma once
 
 #include "trace/follow/call_tree.h"
-#include "trace/follow/holdings.h"
 
 struct garbage_source {
-    struct holding held;
-    struct holding survivors; // of the last collection
-    uint64_t collected;       // by the collection that is going on
-    bool finalized;           // its allocations wait for finalizers
+    uint64_t held;
+    uint64_t survivors; // of the last collection
+    uint64_t kept;      // of the last one that is known to have been full
+    uint64_t collected; // by the collection that is going on
+    bool finalized;     // its allocations wait for finalizers
+    bool dropped;       // a collection has freed some of them
 };
 
 struct collection {
@@ -22,7 +23,7 @@ struct garbage {
     const struct site **sites;      // by source
     struct garbage_source *sources; // null in any other language
     uint8_t *frees;                 // by site: its enum julia_free
-    bool collecting;
+    bool collecting, in_full;
     uint64_t retried_requests;
     struct collection now, largest;
 };

@@ -212,7 +212,8 @@ struct follower growths_start(struct growths *growths, const struct loops *loops
     for (ptrdiff_t i = 0; i < MIN(arrlen(busiest), MOST_WATCHED_LOOPS); i++)
         watch_loop(search, busiest[i], attempts);
     arrfree(busiest);
-    return (struct follower){search->watched ? follow : NULL, search, loops->gpu, SKIPS_COMPLETIONS};
+    return (struct follower){search->watched || search->garbage ? follow : NULL, search, loops->gpu,
+                             SKIPS_COMPLETIONS};
 }
 
 // A loop that does little but make what it keeps fills a list: weights, a cache for each layer, a data set.

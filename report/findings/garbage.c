@@ -26,7 +26,7 @@ static void say_uncollected(struct finding_context *context, const struct uncoll
 {
     struct finding *finding = finding_add(
         context, SEVERITY_NOTE, uncollected->largest, uncollected->bytes,
-        "%s of arrays, most made%s, piled up with no collection to show whether they were dropped or kept",
+        "%s of arrays, most made%s, piled up with no full collection to show whether they were dropped or kept",
         size_text(uncollected->bytes).text, site_suffix(context->catalog, uncollected->largest).text);
     FINDING_SAY(finding->evidence, "Julia frees a dropped array only when its garbage collector runs.");
     FINDING_SAY(finding->fixes, "to tell garbage from a leak, call GC.gc() after each step and record again");
@@ -42,6 +42,6 @@ void garbage_explain(struct finding_context *context)
         return;
     if (garbage->largest.freed >= MAX(WORTHWHILE, garbage->largest.left / 2))
         say_collected(context, garbage);
-    else if (uncollected->bytes >= WORTHWHILE)
+    if (uncollected->bytes >= WORTHWHILE)
         say_uncollected(context, uncollected);
 }

@@ -77,7 +77,7 @@ static void describe(struct finding_context *context, const struct access *acces
         size_text(access->allocation.size).text,
         maker->kind == KIND_REQUEST ? "pool" : kind_name(maker->kind), site_text(catalog, maker).text, wrong);
     FINDING_SAY(finding->evidence, "%s", what[access->state]);
-    if (access->free_site && julia_free_of(catalog, access->free_site) == FREE_BY_COLLECTOR)
+    if (access->free_site && julia_collected(julia_free_of(catalog, access->free_site)))
         FINDING_SAY(
             finding->evidence,
             "That line only set off Julia's garbage collector, which found no reference to the array and ran its finalizer.");

@@ -15,6 +15,18 @@ function collected_leak(step)
     GC.gc()
 end
 
+function window(step)
+    push!(history, batch())
+    length(history) > 4 && popfirst!(history)
+    batch()
+end
+
+function snapshots(step)
+    output = CuArray{Float32}(undef, 64 << 18) # saved at times
+    step % 3 == 0 && push!(history, output)
+    GC.gc()
+end
+
 function tidy(step)
     input = batch()
     output = Layers.dense(input)

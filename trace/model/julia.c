@@ -104,6 +104,10 @@ enum julia_free julia_free_of(const struct catalog *catalog, const struct site *
             return FREE_BY_PROGRAM;
         if (in_core && text_has(frame->function, "jl_atexit_hook"))
             return FREE_AT_EXIT;
+        const struct frame *caller = &catalog->frames[catalog->stacks[catalog->stacks[stack].caller].frame];
+        if (found && text_equal(frame->function, "gc") && frame_is_julia(caller) &&
+            !julia_frame_is_runtime(caller))
+            return FREE_BY_GC_CALL;
         // In newer releases of CUDA.jl a finalizer only retires the memory, and a later call frees it.
         if (in_core || (text_equal(frame->function, "drain_retired") && frame_is_julia(frame)))
             found = FREE_BY_COLLECTOR;

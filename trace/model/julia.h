@@ -30,9 +30,15 @@ struct julia_try julia_try_of(const struct catalog *catalog, const struct site *
 bool julia_tries_again(const struct catalog *catalog, const struct site *failed, const struct site *next);
 
 enum julia_free {
-    FREE_BY_PROGRAM, // also in any other language
-    FREE_BY_COLLECTOR,
-    FREE_AT_EXIT, // where every finalizer runs, whether its object is reachable or not
+    FREE_BY_PROGRAM,   // also in any other language
+    FREE_BY_COLLECTOR, // which may have passed over the older garbage
+    FREE_BY_GC_CALL,   // the program's own GC.gc()
+    FREE_AT_EXIT,      // where every finalizer runs, whether its object is reachable or not
 };
 
 enum julia_free julia_free_of(const struct catalog *catalog, const struct site *site);
+
+static inline bool julia_collected(enum julia_free how)
+{
+    return how == FREE_BY_COLLECTOR || how == FREE_BY_GC_CALL;
+}

@@ -20,7 +20,7 @@ end
 "The status of a driver call, during which another thread may collect."
 macro driver(call)
     call.args[1] = Expr(:., "libcuda.so.1", QuoteNode(call.args[1]))
-    return esc(:(@ccall gc_safe = true $call::Cint))
+    return esc(VERSION >= v"1.12" ? :(@ccall gc_safe = true $call::Cint) : :(@ccall $call::Cint))
 end
 
 macro checked(call)
@@ -31,12 +31,14 @@ check(call, status) = status == 0 ? nothing : throw(CuError(call, status))
 
 const context, stream, pool = Ref(C_NULL), Ref(C_NULL), Ref(C_NULL)
 
+limit_named(variable) = parse(Int, chopsuffix(get(ENV, variable, "0"), "MiB")) << 20
+
 function start()
     @checked cuInit(0::Cuint)
     @checked cuDevicePrimaryCtxRetain(context::Ptr{Ptr{Cvoid}}, 0::Cint)
     @checked cuCtxSetCurrent(context[]::Ptr{Cvoid})
     @checked cuStreamCreate(stream::Ptr{Ptr{Cvoid}}, 0::Cuint)
-    limit = parse(Int, chopsuffix(get(ENV, "JULIA_CUDA_HARD_MEMORY_LIMIT", "0"), "MiB")) << 20
+    limit = limit_named("JULIA_CUDA_HARD_MEMORY_LIMIT")
     # CUmemPoolProps, for pinned memory on device 0.
     properties = UInt64[1, 1, 0, limit, 0, 0, 0, 0, 0, 0, 0]
     @checked cuMemPoolCreate(pool::Ptr{Ptr{Cvoid}}, properties::Ptr{UInt64})
@@ -71,14 +73,24 @@ end
     return Cint(OUT_OF_MEMORY)
 end
 
+const live = Threads.Atomic{Int}(0)
+
+"Under pressure it collects early, but only what is young."
+function maybe_collect()
+    limit = limit_named("JULIA_CUDA_SOFT_MEMORY_LIMIT")
+    0 < limit * 0.75 < live[] && GC.gc(false)
+end
+
 function pool_alloc(bytes)
     activate()
+    maybe_collect()
     address = Ref(UInt64(0))
     status = retry_reclaim() do
         @driver cuMemAllocFromPoolAsync(address::Ptr{UInt64}, bytes::Csize_t, pool[]::Ptr{Cvoid}, stream[]::Ptr{Cvoid})
     end
     status == OUT_OF_MEMORY && throw(OutOfGPUMemoryError(bytes))
     check(:cuMemAllocFromPoolAsync, status)
+    Threads.atomic_add!(live, bytes)
     return address[]
 end
 
@@ -93,9 +105,11 @@ end
 Base.similar(array::CuArray{T}) where {T} = CuArray{T}(undef, array.length)
 
 # A finalizer must not throw.
-function unsafe_free!(array::CuArray)
+function unsafe_free!(array::CuArray{T}) where {T}
+    array.address == 0 && return
     @driver cuCtxSetCurrent(context[]::Ptr{Cvoid})
-    array.address == 0 || @driver cuMemFreeAsync(array.address::UInt64, stream[]::Ptr{Cvoid})
+    @driver cuMemFreeAsync(array.address::UInt64, stream[]::Ptr{Cvoid})
+    Threads.atomic_sub!(live, array.length * sizeof(T))
     array.address = 0
     return
 end
