@@ -133,6 +133,11 @@ class JuliaJobs(JuliaReports):
         self.record_julia("steps.jl", "tidy", 20)
         self.assertEqual([f for f in self.report()["findings"] if f["kind"] != "other-process"], [])
 
+    def test_julia_handles_wait_for_finalizers_too(self):
+        self.record_julia("steps.jl", "killed", 40, status=None)
+        self.assertEqual(self.query("SELECT count(*) FROM handles WHERE kind = 'stream'"), [(41,)])
+        self.assertNotIn("leak", [finding["kind"] for finding in self.report()["findings"]])
+
     def test_julia_leak(self):
         self.record_julia("steps.jl", "leak", 40, status=1)
         self.assert_leak()

@@ -17,10 +17,9 @@ static void end_collection(struct garbage *garbage)
             most = source->collected;
             garbage->now.largest = garbage->sites[i];
         }
-        garbage->now.left += kind_fills_pools(garbage->sites[i]->kind) ? source->held : 0;
-        source->survivors = source->held;
-        source->kept = garbage->in_full ? source->held : source->kept;
-        source->dropped |= source->collected > 0;
+        garbage->now.left += kind_fills_pools(garbage->sites[i]->kind) ? source->held.bytes : 0;
+        source->survivors = source->held.count;
+        source->kept = garbage->in_full ? source->held.count : source->kept;
         source->collected = 0;
     }
     if (garbage->now.freed > garbage->largest.freed)
@@ -35,8 +34,9 @@ static void follow_free(struct garbage *garbage, struct garbage_source *source, 
     // With the exit's finalizers, even what was kept goes.
     if (how == FREE_AT_EXIT && garbage->collecting)
         end_collection(garbage);
-    source->held -= event->size;
+    source->held = (struct holding){source->held.bytes - event->size, source->held.count - 1};
     source->finalized |= how != FREE_BY_PROGRAM;
+    source->dropped |= julia_collected(how);
     garbage->collecting |= julia_collected(how);
     garbage->in_full |= how == FREE_BY_GC_CALL;
     if (julia_collected(how) && kind_fills_pools(event->allocation->site->kind)) {
@@ -55,7 +55,7 @@ void garbage_follow(struct garbage *garbage, const struct event *event)
     } else if (event->type == EVENT_ALLOCATE) {
         if (garbage->collecting)
             end_collection(garbage);
-        source->held += event->size;
+        source->held = (struct holding){source->held.bytes + event->size, source->held.count + 1};
     } else if (event_out_of_memory(event)) {
         struct julia_try try = julia_try_of(catalog, event->site);
         garbage->retried_requests += try.asker && !try.again;
@@ -78,7 +78,7 @@ bool garbage_start(struct garbage *garbage, const struct call_tree *tree, row_id
         if (site->process == catalog->gpus[gpu].process)
             garbage->frees[site - catalog->sites] = (uint8_t)julia_free_of(catalog, site);
     for (ptrdiff_t i = 0; i < arrlen(garbage->sites); i++)
-        garbage->sources[i].finalized = julia_try_of(catalog, garbage->sites[i]).asker;
+        garbage->sources[i].finalized = site_in_cuda_jl(catalog, garbage->sites[i]);
     return true;
 }
 
@@ -94,8 +94,8 @@ void garbage_free(struct garbage *garbage)
     free(garbage->frees);
 }
 
-bool garbage_explains(const struct garbage *garbage, int32_t source, uint64_t rate)
+bool garbage_explains(const struct garbage *garbage, int32_t source, uint64_t count)
 {
     const struct garbage_source *own = garbage->sources ? &garbage->sources[source] : NULL;
-    return own && own->finalized && (own->dropped ? own->kept : own->survivors) <= STEPS_IN_USE * rate;
+    return own && own->finalized && (own->dropped ? own->kept : own->survivors) <= STEPS_IN_USE * count;
 }

@@ -3,11 +3,12 @@
 #pragma once
 
 #include "trace/follow/call_tree.h"
+#include "trace/follow/holdings.h"
 
 struct garbage_source {
-    uint64_t held;
-    uint64_t survivors; // of the last collection
-    uint64_t kept;      // of the last one that is known to have been full
+    struct holding held;
+    uint64_t survivors; // how many outlived the last collection
+    uint64_t kept;      // and the last one that is known to have been full
     uint64_t collected; // by the collection that is going on
     bool finalized;     // its allocations wait for finalizers
     bool dropped;       // a collection has freed some of them
@@ -35,5 +36,6 @@ void garbage_follow(struct garbage *garbage, const struct event *event);
 void garbage_finish(struct garbage *garbage);
 void garbage_free(struct garbage *garbage);
 
-// Whether what a source gains, at `rate` bytes a step, may be nothing but arrays that wait for a collection.
-bool garbage_explains(const struct garbage *garbage, int32_t source, uint64_t rate);
+// Whether what a source gains, at `count` allocations a step, may be nothing but arrays that wait for a
+// collection.
+bool garbage_explains(const struct garbage *garbage, int32_t source, uint64_t count);

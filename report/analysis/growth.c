@@ -291,7 +291,8 @@ static struct uncollected take_uncollected(struct growth *growth, const struct g
     struct uncollected taken = {0};
     for (ptrdiff_t i = arrlen(growth->sources) - 1; i >= 0; i--) {
         const struct growing_source *source = &growth->sources[i];
-        if (!source->by_size && garbage_explains(garbage, source->source, source->rate)) {
+        uint64_t count = 1 + sub_saturating(source->last.count, source->first.count) / MAX(growth->turns, 1);
+        if (!source->by_size && garbage_explains(garbage, source->source, count)) {
             taken = (struct uncollected){taken.bytes + source->reached, source->site};
             arrdel(growth->sources, i);
         }

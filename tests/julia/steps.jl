@@ -34,6 +34,12 @@ function tidy(step)
     CUDA.unsafe_free!(output)
 end
 
+function killed(step)
+    tidy(step)
+    CuStream()
+    step == 40 && @ccall raise(9::Cint)::Cint
+end
+
 function leak(step)
     output = Layers.dense(batch()) # kept
     push!(history, output)

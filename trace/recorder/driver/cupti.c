@@ -1,9 +1,11 @@
 #include "trace/recorder/driver/cupti.h"
 
 #include <dlfcn.h>
+#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "lib/array.h"
 #include "lib/size.h"
@@ -12,6 +14,7 @@
 #include "trace/recorder/core/spool.h"
 #include "trace/recorder/driver/cupti_forward.h"
 #include "trace/recorder/driver/newer_calls.h"
+#include "trace/recorder/stacks/julia.h"
 
 // Called several times for each kernel launch, and they neither take memory nor are first to fail.
 static const CUpti_CallbackId ignored_calls[] = {
@@ -109,6 +112,29 @@ static void try_near(struct attempt *attempt, const char *folder, int length)
     }
 }
 
+// CUDA.jl installs a toolkit of its own among a depot's artifacts.
+static void try_depot(struct attempt *attempt, const char *depot, int length)
+{
+    char pattern[PATH_MAX];
+    glob_t found;
+    if (snprintf(pattern, sizeof pattern, "%.*s/artifacts/*/lib/libcupti.so.1[23]", length, depot) >=
+            PATH_MAX ||
+        glob(pattern, GLOB_TILDE, NULL, &found))
+        return;
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        try_file(attempt, found.gl_pathv[i]);
+    globfree(&found);
+}
+
+static void try_julia(struct attempt *attempt)
+{
+    const char *depot = getenv("JULIA_DEPOT_PATH");
+    for (int length; depot && *depot; depot += length + (depot[length] == ':'))
+        if ((length = (int)strcspn(depot, ":")))
+            try_depot(attempt, depot, length);
+    try_depot(attempt, "~/.julia", PATH_MAX);
+}
+
 static void search(struct attempt *attempt)
 {
     static const char *const neighbours[] = {"libcudart.so", "libcublas.so", "libnvrtc.so"};
@@ -123,6 +149,8 @@ static void search(struct attempt *attempt)
     try_near(attempt, getenv("CUDA_HOME"), PATH_MAX);
     try_near(attempt, getenv("CUDA_PATH"), PATH_MAX);
     try_near(attempt, "/usr/local/cuda", PATH_MAX);
+    if (!attempt->over && julia_release())
+        try_julia(attempt);
 }
 
 void cupti_start(CUpti_CallbackFunc callback)

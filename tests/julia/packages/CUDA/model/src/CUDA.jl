@@ -4,7 +4,7 @@ free, and failed calls that are made again after a collection. The functions tha
 """
 module CUDA
 
-export CuArray, OutOfGPUMemoryError, @cuda, synchronize
+export CuArray, CuStream, OutOfGPUMemoryError, @cuda, synchronize
 
 const OUT_OF_MEMORY = 2
 
@@ -112,6 +112,16 @@ function unsafe_free!(array::CuArray{T}) where {T}
     Threads.atomic_sub!(live, array.length * sizeof(T))
     array.address = 0
     return
+end
+
+mutable struct CuStream
+    handle::Ptr{Cvoid}
+
+    function CuStream()
+        handle = Ref(C_NULL)
+        @checked cuStreamCreate(handle::Ptr{Ptr{Cvoid}}, 0::Cuint)
+        return finalizer(made -> @driver(cuStreamDestroy_v2(made.handle::Ptr{Cvoid})), new(handle[]))
+    end
 end
 
 "What a kernel gets in place of an array. It keeps nothing alive."
