@@ -160,7 +160,7 @@ const struct verb replay_verb = {
         "  --one-stream            as if every request came on one stream\n"
         "  --rank=N, --gpu=N       which process and GPU (default: the one that failed first, or peaked highest);\n"
         "                          a GPU may also be named by the start of its UUID\n"
-        "  --pool=NAME             which of several pools there: pytorch, cupy, rmm, jax or tensorflow\n"
+        "  --pool=NAME             which of several pools there: pytorch, cupy, rmm, jax, tensorflow or julia\n"
         "  --format=FORMAT         text (the default) or json\n",
     .more_help = list_strategies,
     .short_options = ":",

@@ -59,7 +59,7 @@ const struct verb tune_verb = {
         "  --capacity=SIZE    the size of the whole GPU, such as 24GiB (default: the recorded one)\n"
         "  --device=DEVICE    where to check the winner: auto (the default) for any idle GPU, cuda, cuda:N, or sim\n"
         "  --rank=N, --gpu=N  which process and GPU (default: the one that failed first, or peaked highest)\n"
-        "  --pool=NAME        which of several pools there: pytorch, cupy, rmm, jax or tensorflow\n"
+        "  --pool=NAME        which of several pools there: pytorch, cupy, rmm, jax, tensorflow or julia\n"
         "  --format=FORMAT    text (the default) or json\n",
     .short_options = ":",
     .options =

@@ -60,7 +60,7 @@ rest of the job fits. See replay.md in the documentation.
 	the start of its UUID.
 
 *--pool*=_NAME_
-	Which of several pools there: *pytorch*, *cupy*, *rmm*, *jax* or *tensorflow*.
+	Which of several pools there: *pytorch*, *cupy*, *rmm*, *jax*, *tensorflow* or *julia*.
 
 *--format*=_FORMAT_
 	*text* (the default) or *json*.
