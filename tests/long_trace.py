@@ -12,8 +12,8 @@ ROOM = 2 * MIB  # for each block
 SEGMENT = 20 * MIB
 
 
-def seed_snapshot(weights, activations, stacks):
-    """The weights, and one step's activations."""
+def seed_snapshot(weights, activations, stacks, downward):
+    """The weights, and one step's activations. The driver mostly puts each segment below the last."""
     chance = random.Random(1)
     history, callers = [], []
     for stack in range(stacks):
@@ -21,17 +21,19 @@ def seed_snapshot(weights, activations, stacks):
         calls.append(("/src/train.py", 9))
         callers.append([{"filename": file, "line": line, "name": "forward"} for file, line in calls])
     for block in range(weights + activations):
-        if block * ROOM % SEGMENT == 0:
-            history.append({"action": "segment_alloc", "addr": BASE + block * ROOM, "size": SEGMENT, "stream": 0})
+        segment, offset = divmod(block * ROOM, SEGMENT)
+        address = BASE + (-segment if downward else segment) * SEGMENT + offset
+        if not offset:
+            history.append({"action": "segment_alloc", "addr": address, "size": SEGMENT, "stream": 0})
         frames = callers[block % stacks]
         size = chance.randrange(1, ROOM)
-        history.append({"action": "alloc", "addr": BASE + block * ROOM, "size": size, "stream": 0, "frames": frames})
+        history.append({"action": "alloc", "addr": address, "size": size, "stream": 0, "frames": frames})
     return {"segments": [], "device_traces": [history]}
 
 
-def make_long_trace(gpumem, path, events, weights=2000, activations=1500, stacks=1000):
+def make_long_trace(gpumem, path, events, weights=2000, activations=1500, stacks=1000, downward=False):
     seed = path.with_suffix(".pickle")
-    seed.write_bytes(pickle.dumps(seed_snapshot(weights, activations, stacks)))
+    seed.write_bytes(pickle.dumps(seed_snapshot(weights, activations, stacks, downward)))
     subprocess.run([gpumem, "import", seed, "-o", path], check=True, capture_output=True)
     seed.unlink()
     with contextlib.closing(sqlite3.connect(path)) as database, database:

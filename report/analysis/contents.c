@@ -12,6 +12,10 @@ enum {
 struct taking {
     struct contents *contents;
     struct tensor_group *groups; // a hash map
+    struct {
+        const char *key; // the catalog has one copy of each text
+        ptrdiff_t value;
+    } * module_places;
 };
 
 struct taker {
@@ -22,9 +26,8 @@ struct taker {
     int64_t last_event; // that can tell anything
 };
 
-static int compare_tensors(const void *left, const void *right)
+static int compare_tensors(const struct allocation *a, const struct allocation *b)
 {
-    const struct allocation *a = left, *b = right;
     return a->size != b->size ? COMPARE(b->size, a->size) : COMPARE(a->event, b->event);
 }
 
@@ -47,33 +50,36 @@ static int compare_groups(const void *left, const void *right)
     return a->bytes != b->bytes ? COMPARE(b->bytes, a->bytes) : COMPARE(a->site, b->site);
 }
 
-static void sum_modules(struct contents *contents, const struct catalog *catalog)
+static void add_to_module(struct taking *taking, const struct label *label, uint64_t size)
 {
-    struct {
-        const char *key; // the catalog has one copy of each text
-        ptrdiff_t value;
-    } *places = NULL;
-    FOR_EACH (tensor, contents->tensors) {
-        const struct label *label = &catalog->labels[tensor->label];
-        if (!label->module)
-            continue;
-        if (hmgeti(places, label->module) < 0) {
-            hmput(places, label->module, arrlen(contents->modules));
-            arrput(contents->modules, ((struct module_bytes){label->module, label->module_class}));
-        }
-        struct module_bytes *module = &contents->modules[hmget(places, label->module)];
-        module->bytes += tensor->size;
-        module->roles[label->role] += tensor->size;
+    struct contents *contents = taking->contents;
+    if (hmgeti(taking->module_places, label->module) < 0) {
+        hmput(taking->module_places, label->module, arrlen(contents->modules));
+        arrput(contents->modules, ((struct module_bytes){label->module, label->module_class}));
     }
-    hmfree(places);
-    ARRAY_SORT(contents->modules, compare_modules);
+    struct module_bytes *module = &contents->modules[hmget(taking->module_places, label->module)];
+    module->bytes += size;
+    module->roles[label->role] += size;
+}
+
+static void keep_if_large(struct contents *contents, const struct allocation *tensor)
+{
+    size_t at = arrlenu(contents->tensors);
+    while (at && compare_tensors(tensor, &contents->tensors[at - 1]) < 0)
+        at--;
+    if (at < MOST_TENSORS)
+        arrins(contents->tensors, at, *tensor);
+    if (arrlen(contents->tensors) > MOST_TENSORS)
+        arrsetlen(contents->tensors, MOST_TENSORS);
 }
 
 static void add(const struct taker *taker, struct taking *taking, const struct judged_request *request)
 {
     struct contents *contents = taking->contents;
     const struct allocation *tensor = &request->allocation;
-    arrput(contents->tensors, *tensor);
+    keep_if_large(contents, tensor);
+    if (taker->catalog->labels[tensor->label].module)
+        add_to_module(taking, &taker->catalog->labels[tensor->label], tensor->size);
     contents->bytes += tensor->size;
     contents->roles[request->role] += tensor->size;
     contents->labelled |= tensor->label != 0;
@@ -108,10 +114,8 @@ static void finish(const struct catalog *catalog, struct taking *taking)
         arrput(contents->groups, taking->groups[i]);
     hmfree(taking->groups);
     ARRAY_SORT(contents->groups, compare_groups);
-    sum_modules(contents, catalog);
-    ARRAY_SORT(contents->tensors, compare_tensors);
-    if (arrlen(contents->tensors) > MOST_TENSORS)
-        arrsetlen(contents->tensors, MOST_TENSORS);
+    hmfree(taking->module_places);
+    ARRAY_SORT(contents->modules, compare_modules);
     row_id walk = catalog_walk_near(catalog, catalog->gpus[contents->gpu].process, contents->event);
     FOR_EACH (holder, catalog->holders)
         if (holder->walk == walk && holder->pool == contents->pool)

@@ -144,6 +144,18 @@ class Reading(PageCase):
         self.open(width=390)
         self.assertEqual(browser.evaluate("document.documentElement.scrollWidth"), 390)
 
+    def test_the_word_before_a_piece_of_advice_stays_on_one_line(self):
+        self.unpack("gpt2_capped")
+        lines = """Object.fromEntries([...document.querySelectorAll('.card[open] .advice b')].map(word => {
+            const range = new Range();
+            range.selectNodeContents(word);
+            return [word.textContent, range.getClientRects().length];
+        }))"""
+        for width in (390, 1280):
+            self.open(width=width)
+            browser.evaluate("document.body.style.fontSize = '20px'")
+            self.assertEqual([browser.evaluate(lines)[word] for word in ("fix", "try")], [1, 1])
+
     def test_each_kind_of_verdict(self):
         for name, headline in (
             ("access_sticky_error", "CUDA_ERROR_ILLEGAL_ADDRESS in kernel scale at failures.py:76"),
@@ -201,6 +213,12 @@ class Reading(PageCase):
         self.assertIn("Each point is the highest of", browser.text("#timeline-hint"))
         self.assert_shows(browser.text(".flame"), self.report()["peak_requested_bytes"])
         browser.click("#chart", 0.77)
+        self.assert_shows(browser.text(".flame"), self.live_at(self.chosen_event()))
+
+    def test_a_great_many_live_blocks_leave_the_strategies_to_tune(self):
+        make_long_trace(GPUMEM, self.folder / "trace.db", 0, weights=150_000, activations=10, stacks=3, downward=True)
+        self.open()
+        self.assertRegex(browser.text("#strategies"), "150,010 blocks were alive at once.*gpumem tune")
         self.assert_shows(browser.text(".flame"), self.live_at(self.chosen_event()))
 
 

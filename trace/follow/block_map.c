@@ -97,7 +97,8 @@ static void follow_segment(struct block_map *map, const struct event *event)
 
 static struct placed place(struct block_map *map, const struct allocation *allocation)
 {
-    struct placed block = {allocation->address, allocation->size, allocation->site};
+    struct placed block = {allocation->address, allocation->size, allocation->site,
+                           .slot = (uint32_t)allocation->slot};
     if (block.site->kind == KIND_ARRAY || block.site->kind == KIND_PHYSICAL) {
         block.address = MADE_UP_ADDRESSES + map->handles;
         map->handles += block.size;
@@ -138,6 +139,7 @@ void block_map_free(struct block_map *map)
     for (struct span_node *node; (node = RB_ROOT(&map->spans));)
         take_out(map, node);
     arrfree(map->slots);
+    arrfree(map->sorted);
 }
 
 struct span *block_map_spans(const struct block_map *map)
@@ -154,14 +156,27 @@ static int by_address(const void *a, const void *b)
     return COMPARE(((const struct placed *)a)->address, ((const struct placed *)b)->address);
 }
 
-struct placed *block_map_blocks(const struct block_map *map)
+const struct placed *block_map_blocks(struct block_map *map)
 {
-    struct placed *blocks = NULL;
-    FOR_EACH (block, map->slots)
-        if (block->site && block->size)
-            arrput(blocks, *block);
-    ARRAY_SORT(blocks, by_address);
-    return blocks;
+    size_t kept = 0;
+    FOR_EACH (block, map->sorted)
+        if (map->slots[block->slot].site && map->slots[block->slot].sorted)
+            map->sorted[kept++] = map->slots[block->slot];
+    struct placed *born = NULL;
+    FOR_EACH (block, map->slots) {
+        if (block->site && block->size && !block->sorted) {
+            block->sorted = true;
+            arrput(born, *block);
+        }
+    }
+    ARRAY_SORT(born, by_address);
+    size_t left = arrlenu(born);
+    arrsetlen(map->sorted, kept + left);
+    for (struct placed *to = map->sorted + kept + left; left;)
+        *--to = kept && by_address(&map->sorted[kept - 1], &born[left - 1]) > 0 ? map->sorted[--kept]
+                                                                                : born[--left];
+    arrfree(born);
+    return map->sorted;
 }
 
 const struct placed *span_blocks(const struct span *span, const struct placed *blocks, size_t *next,

@@ -48,9 +48,10 @@ static row_id pool_to_compare(const struct report *report)
 bool page_compare(struct page *page, struct error *error)
 {
     row_id pool = pool_to_compare(page->report);
+    size_t blocks = pool ? page->views[0].most_blocks : 0;
     struct comparison *comparisons = NULL;
     bool ok = true;
-    for (size_t i = 0; ok && pool && strategies[i]; i++) {
+    for (size_t i = 0; ok && pool && blocks <= MOST_COMPARED_BLOCKS && strategies[i]; i++) {
         struct comparison comparison = {.spec = {.pool = pool, .strategy = strategies[i]}};
         // It is for finding faults, and no way to run a job.
         if (strategies[i] == &guard_strategy)
@@ -62,6 +63,7 @@ bool page_compare(struct page *page, struct error *error)
     FOR_EACH (comparison, comparisons)
         comparison->threaded = pthread_create(&comparison->thread, NULL, simulate, comparison) == 0;
     json_count(page->data, "compared_pool", (uint64_t)pool);
+    json_count(page->data, "compared_blocks", blocks);
     cJSON *rows = cJSON_AddArrayToObject(page->data, "strategies");
     FOR_EACH (comparison, comparisons) {
         if (comparison->threaded)

@@ -171,7 +171,7 @@ bool render_report_html(FILE *out, struct trace *trace, const struct report *rep
     add_source_lines(&page);
     struct tags tags;
     page.tags = &tags;
-    bool ok = tags_choose(&tags, &page, error) && page_select(&page, error) && page_compare(&page, error);
+    bool ok = page_select(&page, error) && page_compare(&page, error);
     measure_room(&page);
     ok = ok && page_series(&page, error);
     if (ok)

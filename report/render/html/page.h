@@ -29,6 +29,7 @@ enum {
     MOST_UNPACKED_BYTES =
         12000000, // bounds the browser's memory, and the time that it takes to pick a moment
     MOST_PIECES_VISITED = 12000000,
+    MOST_COMPARED_BLOCKS = 150000, // alive at once, since each strategy's simulation holds them all
 };
 
 struct point {
@@ -39,6 +40,7 @@ struct point {
 struct view {
     row_id gpu;
     struct point *points; // in order
+    size_t most_blocks;   // alive at once
 };
 
 // What a site's memory counts towards.
@@ -55,7 +57,7 @@ struct page {
     int *view_of;         // by GPU; -1 for none
     struct share *shares; // by site
     size_t sources;
-    const struct tags *tags;
+    struct tags *tags;
     cJSON *data;
     cJSON *texts;
     struct {
@@ -74,8 +76,8 @@ int page_text(struct page *page, const char *text);
     page_row(array, (const int64_t[]){__VA_ARGS__}, sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
 void page_row(cJSON *array, const int64_t *numbers, size_t count);
 
-// The first pass chooses the points and the shares, and adds "failures", "phases", "lines", "frames", "nodes"
-// and "sources".
+// The first pass chooses the points, the tags and the shares, and adds "failures", "phases", "lines",
+// "frames", "nodes" and "sources".
 CHECKED bool page_select(struct page *page, struct error *error);
 // The second adds "views".
 CHECKED bool page_series(struct page *page, struct error *error);

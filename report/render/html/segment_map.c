@@ -68,11 +68,11 @@ static void add_span(struct piece **segment_map, const struct page *page, row_id
 }
 
 void segment_map_add(struct piece **segment_map, const struct page *page, row_id pool,
-                     const struct block_map *layout, size_t most)
+                     struct block_map *layout, size_t most)
 {
     if (!layout->span_count)
         return;
-    struct placed *blocks = block_map_blocks(layout);
+    const struct placed *blocks = block_map_blocks(layout);
     struct span *all = block_map_spans(layout);
     struct filled_span *spans = fill_spans(all, blocks, most / 4);
     uint64_t shown = 0, count = 0;
@@ -88,7 +88,6 @@ void segment_map_add(struct piece **segment_map, const struct page *page, row_id
         add_span(segment_map, page, pool, filled, grain);
     arrfree(spans);
     arrfree(all);
-    arrfree(blocks);
 }
 
 static int order(const struct piece *a, const struct piece *b)

@@ -21,7 +21,7 @@ struct piece {
 
 // Appends about `most` pieces at most: small blocks are joined, and the fullest segments left out.
 void segment_map_add(struct piece **segment_map, const struct page *page, row_id pool,
-                     const struct block_map *layout, size_t most);
+                     struct block_map *layout, size_t most);
 
 // Writes edits, each as the numbers of old pieces to keep and to drop, and of new ones that follow.
 // Three zeros end them.

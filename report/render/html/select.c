@@ -3,6 +3,7 @@
 #include "lib/size.h"
 #include "lib/text.h"
 #include "report/render/html/sources.h"
+#include "report/render/html/tags.h"
 #include "trace/model/lines.h"
 
 // Of each run of `stride` events, a view keeps the one after which its memory stood highest.
@@ -12,6 +13,7 @@ struct climb {
     int64_t stretch;
     uint64_t highest;
     int64_t last_event;
+    size_t blocks;
 };
 
 struct phase {
@@ -67,6 +69,9 @@ static void climb_on(struct selection *selection, int number, const struct event
     climb->requested -= level->requested;
     level_apply(level, catalog, event);
     climb->requested += level->requested;
+    climb->blocks += event->type == EVENT_ALLOCATE;
+    climb->blocks -= event->type == EVENT_COMPLETE;
+    view->most_blocks = MAX(view->most_blocks, climb->blocks);
     if (!moves_memory(event))
         return;
     uint64_t height = climb->requested;
@@ -200,7 +205,11 @@ bool page_select(struct page *page, struct error *error)
     json_count(page->data, "stride", (uint64_t)selection.stride);
     json_count(page->data, "trimmed_event", (uint64_t)run->trimmed_event);
     sources_init(&selection.sources, page->catalog);
-    bool ok = trace_scan(page->trace, 0, visit, &selection, error);
+    struct followers followers = {0};
+    followers_add(&followers, tags_start(page->tags, page));
+    followers_add(&followers, (struct follower){visit, &selection});
+    bool ok = followers_pass(&followers, page->trace, error);
+    tags_choose(page->tags, page);
     sources_choose(&selection.sources, page);
     add_phases(&selection);
     for (size_t i = 0; i < arrlenu(page->views); i++) {

@@ -9,11 +9,6 @@ struct module_use {
     int32_t number; // in "modules"
 };
 
-struct census {
-    const struct page *page;
-    struct module_use *modules; // a hash map
-};
-
 static void hear_role(void *state, const struct judged_request *request)
 {
     struct tags *tags = state;
@@ -23,24 +18,16 @@ static void hear_role(void *state, const struct judged_request *request)
     tags->known |= request->role != ROLE_OTHER;
 }
 
-static bool infer_roles(struct tags *tags, const struct page *page, struct error *error)
-{
-    struct follower roles = roles_start(page->report->tree, hear_role, tags);
-    bool ok = trace_scan(page->trace, 0, roles.follow, roles.state, error);
-    roles_finish(roles);
-    return ok;
-}
-
 static bool weigh_module(void *state, const struct event *event)
 {
-    struct census *census = state;
+    struct tags *tags = state;
     const struct allocation *request = event->allocation;
-    const char *name = request ? census->page->report->module_names.by_label[request->label] : NULL;
-    if (!name || event->type == EVENT_FREE || census->page->view_of[request->site->gpu] < 0)
+    const char *name = request ? tags->page->report->module_names.by_label[request->label] : NULL;
+    if (!name || event->type == EVENT_FREE || tags->page->view_of[request->site->gpu] < 0)
         return true;
-    if (hmgeti(census->modules, name) < 0)
-        hmputs(census->modules, (struct module_use){name});
-    struct module_use *module = hmgetp(census->modules, name);
+    if (hmgeti(tags->modules, name) < 0)
+        hmputs(tags->modules, (struct module_use){name});
+    struct module_use *module = hmgetp(tags->modules, name);
     module->bytes += event->type == EVENT_ALLOCATE ? event->size : -event->size;
     module->peak_bytes = MAX(module->peak_bytes, module->bytes);
     return true;
@@ -94,19 +81,23 @@ static void list_tags(struct tags *tags, struct page *page, struct module_use *m
     }
 }
 
-bool tags_choose(struct tags *tags, struct page *page, struct error *error)
+struct follower tags_start(struct tags *tags, const struct page *page)
 {
-    *tags = (struct tags){.known = catalog_has_labels(page->catalog)};
-    struct census census = {page};
-    hmdefaults(census.modules, (struct module_use){0});
-    bool inferred = roles_are_inferred(page->catalog);
-    bool ok = inferred ? infer_roles(tags, page, error)
-                       : !tags->known || trace_scan(page->trace, 0, weigh_module, &census, error);
-    cJSON_AddBoolToObject(page->data, "roles_inferred", inferred);
-    number_modules(census.modules, page);
-    list_tags(tags, page, census.modules);
-    hmfree(census.modules);
-    return ok;
+    *tags = (struct tags){.page = page, .known = catalog_has_labels(page->catalog)};
+    hmdefaults(tags->modules, (struct module_use){0});
+    if (roles_are_inferred(page->catalog))
+        return tags->roles = roles_start(page->report->tree, hear_role, tags);
+    return (struct follower){tags->known ? weigh_module : NULL, tags};
+}
+
+void tags_choose(struct tags *tags, struct page *page)
+{
+    if (tags->roles.follow)
+        roles_finish(tags->roles);
+    cJSON_AddBoolToObject(page->data, "roles_inferred", tags->roles.follow != NULL);
+    number_modules(tags->modules, page);
+    list_tags(tags, page, tags->modules);
+    hmfree(tags->modules);
 }
 
 int32_t tag_of(const struct tags *tags, const struct allocation *request, uint64_t ordinal)

@@ -9,14 +9,18 @@ struct tag {
 };
 
 struct tags {
-    struct tag *all;   // the first are the roles, with no module
-    int32_t *by_label; // its place in `all`
-    uint8_t *inferred; // the role of each request in the order of their births, where roles are inferred
-    bool known;        // some request has a role or a label
+    struct tag *all;       // the first are the roles, with no module
+    int32_t *by_label;     // its place in `all`
+    uint8_t *inferred;     // the role of each request in the order of their births, where roles are inferred
+    struct follower roles; // where they are inferred
+    struct module_use *modules; // a hash map
+    const struct page *page;
+    bool known; // some request has a role or a label
 };
 
-// Makes a pass of its own where there is something to learn, and adds "tags", "modules" and "roles".
-CHECKED bool tags_choose(struct tags *tags, struct page *page, struct error *error);
+struct follower tags_start(struct tags *tags, const struct page *page);
+// After that follower's pass. Adds "tags", "modules" and "roles".
+void tags_choose(struct tags *tags, struct page *page);
 // `ordinal` counts the requests that were born before this one.
 int32_t tag_of(const struct tags *tags, const struct allocation *request, uint64_t ordinal);
 void tags_free(struct tags *tags);

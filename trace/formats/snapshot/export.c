@@ -217,8 +217,8 @@ static void put_segment(struct snapshot *snapshot, struct span span, const struc
 
 static void put_final_state(struct snapshot *snapshot)
 {
-    const struct device *device = snapshot->device;
-    struct placed *blocks = block_map_blocks(&device->layout);
+    struct device *device = snapshot->device;
+    const struct placed *blocks = block_map_blocks(&device->layout);
     size_t next = 0;
     struct span *spans = block_map_spans(&device->layout);
     FOR_EACH (span, spans) {
@@ -232,7 +232,6 @@ static void put_final_state(struct snapshot *snapshot)
     if (device->idle)
         put_segment(snapshot, (struct span){IDLE_ADDRESS, device->idle, snapshot->catalog->sites}, NULL, 0);
     arrfree(spans);
-    arrfree(blocks);
 }
 
 struct claim {

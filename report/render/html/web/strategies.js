@@ -21,6 +21,15 @@ function changeText(row, recorded) {
 function showStrategies() {
     const pool = data.views[0]?.pools.find(pool => pool.id === data.compared_pool);
     if (!pool) return;
+    byId('strategies').hidden = false;
+    if (!data.strategies.length)
+        return byId('strategies')
+            .append(element(
+                'p.hint',
+                `${
+                    countText(data.compared_blocks,
+                              'block')} were alive at once, which is too many to simulate for a page. `,
+                element('code', 'gpumem tune'), ' compares the strategies.'));
     const floor = pool.peak_requested_bytes, recorded = pool.peak_reserved_bytes;
     const failed = data.views[0].ran_out;
     const rows = data.strategies.toSorted((a, b) => (b.outcome === 'ok') - (a.outcome === 'ok') ||
@@ -57,5 +66,4 @@ function showStrategies() {
                 `The dashed line is the floor: the ${sizeText(floor)} of requests that were live at once. `,
                 failed && 'The trace shows only as much of the job as ran, so the whole job may need more. ',
                 element('code', 'gpumem tune'), ' searches the settings too.'));
-    byId('strategies').hidden = false;
 }
