@@ -82,6 +82,8 @@ class JuliaReports:
     def assert_too_much(self):
         finding = self.finding("out-of-capacity", "error", "900 MiB", place("steps.jl", "# does not fit"))
         self.assertIn("JULIA_CUDA_HARD_MEMORY_LIMIT", " ".join(finding["fixes"]))
+        self.assertEqual(self.replay(status=1)["outcome"], "oom")
+        self.assertEqual(self.replay("--pool-limit=2GiB")["outcome"], "ok")
 
 
 @unittest.skipUnless(JULIA, "GPUMEM_JULIA names no Julia; conda-forge has one")

@@ -181,8 +181,11 @@ static bool follow_failure(struct outside_memory *outside, const struct event *e
             measure(outside, event->free_bytes, outside->pool_held);
         return !crowded_out || follow_starving(outside, event);
     }
-    // The driver cannot hand out quite all that it calls free.
-    if (event_out_of_memory(event) && event->size && event->free_bytes != UNKNOWN_BYTES &&
+    // The driver cannot hand out quite all that it calls free. Its pool's limit is another matter.
+    uint64_t limit =
+        event->site->kind == KIND_ASYNC ? outside->replayed->catalog->pools[event->site->pool].limit : 0;
+    bool capped = limit && recorded + event->size > limit;
+    if (event_out_of_memory(event) && !capped && event->size && event->free_bytes != UNKNOWN_BYTES &&
         kind_fills_pools(event->site->kind))
         measure(outside, MIN(event->free_bytes, driver_footprint(event->size) - 1), outside->pool_held);
     // A library's own failure only reports the driver's, where there was one.
