@@ -24,12 +24,18 @@ from typing import Any, NamedTuple
 
 SNAPSHOTS = Path(__file__).resolve().parent.parent / "tests" / "data" / "snapshots"
 MILLION = 1_000_000
-# It prints the time of the call alone: not of starting Python, reading the file or freeing the result.
-LOADS = (
-    "import os, pickle, sys, time; data = open(sys.argv[1], 'rb').read();"
-    "start, cpu = time.perf_counter(), time.process_time(); snapshot = pickle.loads(data);"
-    "print(time.perf_counter() - start, time.process_time() - cpu, flush=True); os._exit(0)"
-)
+# It prints the best of three calls alone: not starting Python, reading the file or freeing the result.
+LOADS = """
+import os, pickle, sys, time
+data, times = open(sys.argv[1], "rb").read(), []
+for _ in range(3):
+    snapshot = None
+    start, cpu = time.perf_counter(), time.process_time()
+    snapshot = pickle.loads(data)
+    times.append((time.perf_counter() - start, time.process_time() - cpu))
+print(*map(min, zip(*times)), flush=True)
+os._exit(0)
+"""
 
 Entry = dict[str, Any]
 

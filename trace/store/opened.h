@@ -19,6 +19,7 @@ struct trace {
     struct rows_by_gpu births, events;
     struct image image; // of a temporary copy
     bool owns_image;
+    bool plain_births;    // their table is laid out as gpumem made it
     struct page *filling; // the page of a scan that SQLite is handing rows to
 };
 

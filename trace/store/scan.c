@@ -1,6 +1,7 @@
 // Merges a trace's tables into one stream of events.
 #include "lib/progress.h"
 #include "lib/size.h"
+#include "trace/store/leaves.h"
 #include "trace/store/opened.h"
 
 enum {
@@ -33,6 +34,7 @@ struct page {
     int room;      // for rows, those of other GPUs included
     int64_t after; // the last row read
     bool last, damaged;
+    bool from_leaves;    // and not by a query
     uint64_t text_bytes; // of this page and all before it
 };
 
@@ -49,14 +51,18 @@ struct table {
     const char *name, *sql;
     int longest_row;
     size_t row_size, site_offset; // in a page
-    // Gets the columns after the event and the site. False where the row is impossible.
-    bool (*take)(struct page *page, const struct site *site, sqlite3_value **row);
+    // True where no more rows are wanted for now.
+    bool (*take)(struct page *page, int columns, sqlite3_value **row);
 };
 
-static const struct site *site_at(const struct scan *scan, sqlite3_value *value)
+#define BIRTH_COLUMNS                                                                                        \
+    "event, site, time_us, address, size, freed_after, lifetime_us, free_site, completed_after, label, shape"
+static const struct leaf_table birth_leaves = {"allocations", BIRTH_COLUMNS,
+                                               (const int64_t[MOST_LEAF_COLUMNS]){[5] = -1, [8] = -1}};
+
+static const struct site *site_at(const struct scan *scan, int64_t id)
 {
     const struct site *sites = scan->trace->catalog.sites;
-    int64_t id = sqlite3_value_int64(value);
     return id > 0 && id < arrlen(sites) ? &sites[id] : NULL;
 }
 
@@ -66,104 +72,125 @@ static int64_t number_or(sqlite3_value *value, int64_t otherwise)
     return number || sqlite3_value_type(value) != SQLITE_NULL ? number : otherwise;
 }
 
-// The event that comes a column's worth after `from`; null or nonsense gives never.
-static int64_t event_after(int64_t from, sqlite3_value *value)
+// Null or nonsense gives never.
+static int64_t event_after(int64_t from, int64_t delta)
 {
-    int64_t delta = number_or(value, -1);
     return delta < 0 || delta > LAST_POSSIBLE_EVENT || from > LAST_POSSIBLE_EVENT ? INT64_MAX : from + delta;
 }
 
-static int64_t time_of(sqlite3_value *value)
+static int64_t time_of(int64_t time_us)
 {
-    int64_t time_us = sqlite3_value_int64(value);
     return MIN(MAX(time_us, 0), LAST_POSSIBLE_EVENT);
 }
 
-static bool take_birth(struct page *page, const struct site *site, sqlite3_value **row)
+// The row's site; null where the row is another GPU's, or impossible.
+static const struct site *admit(struct page *page, int64_t number, int64_t id)
 {
-    struct lifetime *life = (struct lifetime *)page->rows + page->count++;
-    life->allocation = (struct allocation){.event = page->after,
-                                           .site = site,
-                                           .time_us = time_of(row[0]),
-                                           .address = (uint64_t)sqlite3_value_int64(row[1]),
-                                           .size = (uint64_t)sqlite3_value_int64(row[2])};
-    life->freed = event_after(page->after, row[3]);
-    life->freed_us = life->allocation.time_us + time_of(row[4]);
-    life->free_site = site_at(page->scan, row[5]);
-    life->completed = event_after(life->freed, row[6]);
-    life->allocation.label = sqlite3_value_int(row[7]);
-    life->allocation.shape = sqlite3_value_int(row[8]);
-    return life->allocation.size <= SIZE_LARGEST &&
-           catalog_describes(&page->scan->trace->catalog, life->allocation.label, life->allocation.shape);
+    const struct site *site = site_at(page->scan, id);
+    page->damaged |= number <= page->after || !site;
+    page->after = number;
+    page->room--;
+    return !page->damaged && (!page->scan->gpu || site->gpu == page->scan->gpu) ? site : NULL;
 }
 
-static bool take_event(struct page *page, const struct site *site, sqlite3_value **row)
+static bool take_birth(void *context, const int64_t *row)
 {
-    struct event *event = (struct event *)page->rows + page->count++;
-    *event = (struct event){
-        .number = page->after,
-        .site = site,
-        .time_us = time_of(row[0]),
-        .type = event_type_named((const char *)sqlite3_value_text(row[1])),
-        .address = (uint64_t)sqlite3_value_int64(row[2]),
-        .size = (uint64_t)sqlite3_value_int64(row[3]),
-        .free_bytes = (uint64_t)number_or(row[4], -1),
-        .status = sqlite3_value_int(row[5]),
-        .recovered = sqlite3_value_int(row[6]),
-        .text = catalog_text(&page->scan->trace->catalog, (const char *)sqlite3_value_text(row[7])),
-        .label = sqlite3_value_int(row[8]),
-        .shape = sqlite3_value_int(row[9]),
-    };
-    return event->type > EVENT_COMPLETE && event->type < EVENT_TYPE_COUNT && event->size <= SIZE_LARGEST &&
-           catalog_describes(&page->scan->trace->catalog, event->label, event->shape);
+    struct page *page = context;
+    const struct catalog *catalog = &page->scan->trace->catalog;
+    // A recording has gone on since its catalog was read.
+    if (row[0] > catalog->run.last_event)
+        return true;
+    const struct site *site = admit(page, row[0], row[1]);
+    if (site) {
+        struct lifetime *life = (struct lifetime *)page->rows + page->count++;
+        life->allocation = (struct allocation){.event = row[0],
+                                               .site = site,
+                                               .time_us = time_of(row[2]),
+                                               .address = (uint64_t)row[3],
+                                               .size = (uint64_t)row[4],
+                                               .label = (row_id)row[9],
+                                               .shape = (row_id)row[10]};
+        life->freed = event_after(row[0], row[5]);
+        life->freed_us = life->allocation.time_us + time_of(row[6]);
+        life->free_site = site_at(page->scan, row[7]);
+        life->completed = event_after(life->freed, row[8]);
+        page->damaged = life->allocation.size > SIZE_LARGEST ||
+                        !catalog_describes(catalog, life->allocation.label, life->allocation.shape);
+    }
+    return page->damaged || !page->room;
+}
+
+static bool take_queried_birth(struct page *page, int columns, sqlite3_value **row)
+{
+    int64_t numbers[MOST_LEAF_COLUMNS] = {0};
+    for (int i = 0; i < columns; i++)
+        numbers[i] = number_or(row[i], birth_leaves.nulls[i]);
+    return take_birth(page, numbers);
+}
+
+static bool take_event(struct page *page, int columns, sqlite3_value **row)
+{
+    struct trace *trace = page->scan->trace;
+    for (int i = 0; i < columns; i++)
+        page->text_bytes += database_text_size(row[i]);
+    page->damaged = page->text_bytes > trace->database.most_text_bytes;
+    const struct site *site = admit(page, sqlite3_value_int64(row[0]), sqlite3_value_int64(row[1]));
+    if (site) {
+        struct event *event = (struct event *)page->rows + page->count++;
+        *event = (struct event){
+            .number = page->after,
+            .site = site,
+            .time_us = time_of(sqlite3_value_int64(row[2])),
+            .type = event_type_named((const char *)sqlite3_value_text(row[3])),
+            .address = (uint64_t)sqlite3_value_int64(row[4]),
+            .size = (uint64_t)sqlite3_value_int64(row[5]),
+            .free_bytes = (uint64_t)number_or(row[6], -1),
+            .status = sqlite3_value_int(row[7]),
+            .recovered = sqlite3_value_int(row[8]),
+            .text = catalog_text(&trace->catalog, (const char *)sqlite3_value_text(row[9])),
+            .label = sqlite3_value_int(row[10]),
+            .shape = sqlite3_value_int(row[11]),
+        };
+        page->damaged = event->type <= EVENT_COMPLETE || event->type >= EVENT_TYPE_COUNT ||
+                        event->size > SIZE_LARGEST ||
+                        !catalog_describes(&trace->catalog, event->label, event->shape);
+    }
+    return page->damaged || !page->room;
 }
 
 // A function in the WHERE clause gets its values for less than it costs to step through rows.
 #define PAGED(name, columns)                                                                                 \
-    name, "SELECT 1 FROM " name                                                                              \
-          " NOT INDEXED WHERE event > ? AND event <= ? AND fills_page(event, site, time_us, " columns        \
+    name, "SELECT 1 FROM " name " NOT INDEXED WHERE event > ? AND event <= ? AND fills_page(" columns        \
           ") ORDER BY event LIMIT 1"
 
-static const struct table
-    births_table = {PAGED(
-                        "allocations",
-                        "address, size, freed_after, lifetime_us, free_site, completed_after, label, shape"),
-                    LONGEST_ALLOCATION_ROW, sizeof(struct lifetime),
-                    offsetof(struct lifetime, allocation.site), take_birth},
-    events_table = {PAGED("events", "type, address, size, free_bytes, status, recovered, text, label, shape"),
-                    LONGEST_ROW, sizeof(struct event), offsetof(struct event, site), take_event};
+static const struct table births_table = {PAGED("allocations", BIRTH_COLUMNS), LONGEST_ALLOCATION_ROW,
+                                          sizeof(struct lifetime), offsetof(struct lifetime, allocation.site),
+                                          take_queried_birth};
+static const struct table events_table = {
+    PAGED("events",
+          "event, site, time_us, type, address, size, free_bytes, status, recovered, text, label, shape"),
+    LONGEST_ROW, sizeof(struct event), offsetof(struct event, site), take_event};
 
-// Takes one row, and is true where no more are wanted for now.
 static void fills_page(sqlite3_context *call, int count, sqlite3_value **row)
 {
     struct trace *trace = sqlite3_user_data(call);
-    struct page *page = trace->filling;
-    int64_t number = sqlite3_value_int64(row[0]);
-    const struct site *site = site_at(page->scan, row[1]);
-    for (int i = 0; page->table->longest_row == LONGEST_ROW && i < count; i++)
-        page->text_bytes += database_text_size(row[i]);
-    page->damaged = number <= page->after || !site || page->text_bytes > trace->database.most_text_bytes;
-    page->after = number;
-    if (!page->damaged && (!page->scan->gpu || site->gpu == page->scan->gpu))
-        page->damaged = !page->table->take(page, site, row + 2);
-    sqlite3_result_int(call, page->damaged || !--page->room);
+    sqlite3_result_int(call, trace->filling->table->take(trace->filling, count, row));
 }
 
 bool scan_prepare(struct trace *trace, struct error *error)
 {
+    trace->plain_births = leaves_match(&trace->database, &birth_leaves);
     return sqlite3_create_function(trace->database.connection, "fills_page", -1,
                                    SQLITE_UTF8 | SQLITE_DIRECTONLY, trace, fills_page, NULL,
                                    NULL) == SQLITE_OK ||
            FAIL_MACHINE(error, "%s: out of memory", trace_path(trace));
 }
 
-static bool read_page(struct page *page, struct error *error)
+static bool query_page(struct page *page, struct error *error)
 {
     struct trace *trace = page->scan->trace;
     struct database *database = &trace->database;
     trace->filling = page;
-    page->at = page->count = 0;
-    page->room = PAGE_ROWS;
     sqlite3_stmt *statement;
     bool stopped;
     if (!database_start(database, page->table->sql,
@@ -174,10 +201,21 @@ static bool read_page(struct page *page, struct error *error)
     bool ok = database_step(database, statement, &stopped, error);
     sqlite3_limit(database->connection, SQLITE_LIMIT_LENGTH, LONGEST_ROW);
     sqlite3_reset(statement);
-    page->last = !stopped;
+    return ok;
+}
+
+static bool read_page(struct page *page, struct error *error)
+{
+    struct trace *trace = page->scan->trace;
+    page->at = page->count = 0;
+    page->room = PAGE_ROWS;
+    page->from_leaves =
+        page->from_leaves && leaves_read(&trace->database, &birth_leaves, page->after, take_birth, page);
+    bool ok = page->from_leaves || query_page(page, error);
+    page->last = page->room > 0;
     if (page->table == &births_table)
         progress_note("reading events", (uint64_t)page->after, (uint64_t)trace->catalog.run.last_event);
-    return ok && (!page->damaged || FAIL_DAMAGED(database, error, page->table->name));
+    return ok && (!page->damaged || FAIL_DAMAGED(&trace->database, error, page->table->name));
 }
 
 static bool read_block(struct page *page, struct error *error)
@@ -200,7 +238,8 @@ static bool refill(struct page *page, struct error *error)
 
 static struct page open_page(struct scan *scan, const struct table *table)
 {
-    return (struct page){scan, table, heap_resize(NULL, PAGE_ROWS * table->row_size)};
+    return (struct page){scan, table, heap_resize(NULL, PAGE_ROWS * table->row_size),
+                         .from_leaves = table == &births_table && scan->trace->plain_births};
 }
 
 // Null where there is no room for it, or the table is damaged. Scans then read the table, and report what
