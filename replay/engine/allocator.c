@@ -199,7 +199,7 @@ bool allocator_allocate(struct allocator *allocator, const struct gpumem_request
 void allocator_free(struct allocator *allocator, const struct gpumem_request *request,
                     struct gpumem_grant grant)
 {
-    struct range *live = ranges_find(&allocator->device->granted, grant.address, 1);
+    struct range *live = allocator->watch ? ranges_find(&allocator->device->granted, grant.address, 1) : NULL;
     if (live)
         ranges_remove(&allocator->device->granted, live);
     WATCHED(allocator, free, allocator->strategy->free(allocator->pool, request, grant));

@@ -26,8 +26,6 @@ void probes_free(struct probes *probes)
 
 void probes_note_grant(struct probes *probes, struct gpumem_grant grant)
 {
-    if (!probes->tracker)
-        return;
     arrput(probes->targets,
            ((struct probe_target){grant.address,
                                   device_real_address(&probes->replayed->device, grant.address)}));

@@ -83,29 +83,38 @@ static void let_go(struct replayed_pool *replayed, struct served *served)
     }
     served->held = false;
     replayed->live -= served->request.size;
-    arrput(replayed->due, *served);
 }
 
 // A strategy may wait for frees while it is given one. Those then join this loop.
-void replayed_return_due(struct replayed_pool *replayed)
+static void give_back(struct replayed_pool *replayed, const struct served *first)
 {
-    if (replayed->returning || !arrlen(replayed->due))
-        return;
     replayed->returning = true;
+    if (first)
+        allocator_free(&replayed->allocator, &first->request, first->grant);
     for (size_t i = 0; i < arrlenu(replayed->due); i++) {
         struct served served = replayed->due[i];
         allocator_free(&replayed->allocator, &served.request, served.grant);
     }
-    ARRAY_CLEAR(replayed->due);
+    if (replayed->due)
+        ARRAY_CLEAR(replayed->due);
     replayed->returning = false;
+}
+
+void replayed_return_due(struct replayed_pool *replayed)
+{
+    if (arrlen(replayed->due) && !replayed->returning)
+        give_back(replayed, NULL);
 }
 
 // The strategy waits for the GPU, so frees complete sooner than they did in the recording.
 static void complete_frees(void *context)
 {
     struct replayed_pool *replayed = context;
-    while (arrlen(replayed->pending))
-        let_go(replayed, &replayed->served[arrlast(replayed->pending)]);
+    while (arrlen(replayed->pending)) {
+        struct served *served = &replayed->served[arrlast(replayed->pending)];
+        let_go(replayed, served);
+        arrput(replayed->due, *served);
+    }
     replayed_return_due(replayed);
 }
 
@@ -128,8 +137,11 @@ void replayed_complete(struct replayed_pool *replayed, const struct event *event
         return;
     let_go(replayed, served);
     // One that waited on other streams may be part of a retry: see ask().
-    if (event->number - served->freed_event <= 1)
-        replayed_return_due(replayed);
+    bool prompt = event->number - served->freed_event <= 1, waits = !prompt || arrlen(replayed->due);
+    if (waits)
+        arrput(replayed->due, *served);
+    if (prompt)
+        give_back(replayed, waits ? NULL : served);
 }
 
 static bool ask(struct replayed_pool *replayed, const struct event *event, struct gpumem_grant *grant)

@@ -15,11 +15,11 @@ enum {
 };
 
 // The blocks of one tree all have the same state.
-static int compare(const struct block *a, const struct block *b)
+static inline int compare(const struct block *a, const struct block *b)
 {
     enum fit fit = a->state == BLOCK_FREE ? a->arena->fit : FIT_FIRST;
     if (fit != FIT_FIRST && a->size != b->size)
-        return COMPARE(a->size, b->size);
+        return a->size < b->size ? -1 : 1;
     if (fit == FIT_OLDEST && a->freed_at != b->freed_at)
         return COMPARE(a->freed_at, b->freed_at);
     return COMPARE(a->address, b->address);
@@ -86,21 +86,9 @@ struct block_part block_whole_pages(const struct block *block)
     return (struct block_part){start - from, round_down(from + block->size, page) - start};
 }
 
-static void offer(struct block *block)
-{
-    struct arena *arena = block->arena;
-    block_set_room(block, block->expandable ? ROOM_IDLE_PAGES : ROOM_IDLE_SEGMENT);
-    if (arena->queue && !arena->queued)
-        arrput(arena->queue->arenas, arena);
-    arena->queued = true;
-}
-
 // Blocks enter and leave a tree with no room, since the tree refreshes only some of their ancestors.
-static void list(struct block *block)
+static void insert(struct block *block)
 {
-    block->freed_at = block->arena->clock ? *block->arena->clock : 0;
-    if (block->state == BLOCK_USED)
-        return;
     block->room = block->most_room = 0;
     RB_INSERT(block_tree, tree_of(block), block);
     if (block->state == BLOCK_UNMAPPED)
@@ -108,16 +96,47 @@ static void list(struct block *block)
     else if (block->arena->fit == FIT_FIRST)
         block_set_room(block, block->size);
     else if (block->expandable ? block_whole_pages(block).size : block_is_whole(block))
-        offer(block);
+        block_set_room(block, block->expandable ? ROOM_IDLE_PAGES : ROOM_IDLE_SEGMENT);
+}
+
+// The tree of all the arena's free blocks, the latest included.
+static struct block_tree *all_free(struct arena *arena)
+{
+    if (arena->latest)
+        insert(arena->latest);
+    arena->latest = NULL;
+    return &arena->free;
+}
+
+static void list(struct block *block)
+{
+    struct arena *arena = block->arena;
+    block->freed_at = arena->clock ? *arena->clock : 0;
+    if (block->state == BLOCK_FREE && arena->fit != FIT_FIRST) {
+        all_free(arena);
+        arena->latest = block;
+        if (arena->queue && !arena->queued)
+            arrput(arena->queue->arenas, arena);
+        arena->queued = true;
+    } else if (block->state != BLOCK_USED) {
+        insert(block);
+    }
 }
 
 static void unlist(struct block *block)
 {
-    if (block->state == BLOCK_USED)
-        return;
-    if (block->room)
-        block_set_room(block, 0);
-    RB_REMOVE(block_tree, tree_of(block), block);
+    if (block == block->arena->latest) {
+        block->arena->latest = NULL;
+    } else if (block->state != BLOCK_USED) {
+        if (block->room)
+            block_set_room(block, 0);
+        RB_REMOVE(block_tree, tree_of(block), block);
+    }
+}
+
+static struct block *earlier(struct block *one, struct block *other)
+{
+    return one && (!other || compare(one, other) < 0) ? one : other;
 }
 
 static struct block *first_with_room(struct block *block, uint64_t room)
@@ -162,19 +181,24 @@ struct block *arena_fit(struct arena *arena, uint64_t size)
 {
     if (arena->fit == FIT_FIRST)
         return first_with_room(RB_ROOT(&arena->free), size);
-    struct block wanted = {.size = size, .arena = arena, .state = BLOCK_FREE};
-    return RB_NFIND(block_tree, &arena->free, &wanted);
+    struct block *best = NULL;
+    for (struct block *block = RB_ROOT(&arena->free); block;) {
+        bool fits = block->size >= size;
+        best = fits ? block : best;
+        block = fits ? RB_LEFT(block, node) : RB_RIGHT(block, node);
+    }
+    return arena->latest && arena->latest->size >= size ? earlier(arena->latest, best) : best;
 }
 
 struct block *arena_largest(struct arena *arena)
 {
-    return RB_MAX(block_tree, &arena->free);
+    return RB_MAX(block_tree, all_free(arena));
 }
 
 struct block *arena_next_idle(struct arena *arena, struct block *after)
 {
-    struct block *found =
-        first_with_room(after ? RB_RIGHT(after, node) : RB_ROOT(&arena->free), ROOM_IDLE_SEGMENT);
+    struct block_tree *tree = all_free(arena);
+    struct block *found = first_with_room(after ? RB_RIGHT(after, node) : RB_ROOT(tree), ROOM_IDLE_SEGMENT);
     for (struct block *parent; !found && after && (parent = RB_PARENT(after, node)); after = parent)
         if (after == RB_LEFT(parent, node))
             found = parent->room == ROOM_IDLE_SEGMENT
@@ -185,7 +209,7 @@ struct block *arena_next_idle(struct arena *arena, struct block *after)
 
 struct block *arena_releasable(struct arena *arena)
 {
-    return first_with_room(RB_ROOT(&arena->free), ROOM_IDLE_PAGES);
+    return first_with_room(RB_ROOT(all_free(arena)), ROOM_IDLE_PAGES);
 }
 
 struct block *arena_unmapped_with(struct arena *arena, uint64_t room)
@@ -195,11 +219,16 @@ struct block *arena_unmapped_with(struct arena *arena, uint64_t room)
 
 struct block *block_next(struct block *block)
 {
-    return RB_NEXT(block_tree, tree_of(block), block);
+    struct block *latest = block->state == BLOCK_FREE ? block->arena->latest : NULL;
+    if (block == latest)
+        return RB_NFIND(block_tree, tree_of(block), block);
+    struct block *next = RB_NEXT(block_tree, tree_of(block), block);
+    return latest && compare(latest, block) > 0 ? earlier(latest, next) : next;
 }
 
 struct block *block_previous(struct block *block)
 {
+    all_free(block->arena);
     return RB_PREV(block_tree, tree_of(block), block);
 }
 

@@ -41,14 +41,16 @@ struct arena_queue {
 
 // A set of blocks that can stand in for each other. Arenas that trade blocks must be destroyed together.
 struct arena {
-    struct block_tree free;     // in the order of its fit
+    struct block_tree free; // in the order of its fit
+    // The latest free block waits outside that tree, since the next request or free often takes it again.
+    struct block *latest;
     struct block_tree unmapped; // by address
     enum fit fit;
     uint64_t page;          // of its reservations
     uint64_t most_reserved; // by each of them; 0 for what the device can hold, and some more
     const uint64_t *clock;  // may be null
     struct block **slabs, *spare;
-    struct arena_queue *queue; // may be null; it joins that whenever it has something to release
+    struct arena_queue *queue; // may be null; it joins that whenever it gains a free block
     bool queued;
 };
 

@@ -1,7 +1,5 @@
 #include "replay/strategy/pytorch/pool.h"
 
-#include <string.h>
-
 #include "lib/containers.h"
 #include "lib/text.h"
 
@@ -36,8 +34,9 @@ static void destroy(void *self)
 
 static struct cache *cache_for(struct pytorch_pool *pool, struct cache_key key)
 {
-    if (pool->last_cache && !memcmp(&pool->last_cache->key, &key, sizeof key))
-        return pool->last_cache;
+    struct cache **last = &pool->last_caches[key.small];
+    if (*last && (*last)->key.stream == key.stream && (*last)->key.private_pool == key.private_pool)
+        return *last;
     struct cache *cache = hmget(pool->caches, key);
     if (!cache) {
         cache = HEAP_NEW(struct cache);
@@ -47,8 +46,7 @@ static struct cache *cache_for(struct pytorch_pool *pool, struct cache_key key)
         cache->arena.queue = key.small || key.private_pool ? &pool->idle_others : &pool->idle_large;
         hmput(pool->caches, key, cache);
     }
-    pool->last_cache = cache;
-    return cache;
+    return *last = cache;
 }
 
 static struct private_pool *private_pool_numbered(struct pytorch_pool *pool, uint64_t number)

@@ -50,7 +50,7 @@ struct pytorch_pool {
         struct cache_key key;
         struct cache *value;
     } * caches;
-    struct cache *last_cache;
+    struct cache *last_caches[2];               // large and small
     struct arena_queue idle_large, idle_others; // the first has the default large caches
     struct private_pool *private_pools;         // a hash map
     bool private_may_release;
