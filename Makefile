@@ -4,9 +4,10 @@ CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
 FUZZ_FLAGS ?=
 JOBS ?= $(shell nproc)
+NEWEST ?=
 WITH_DEPS = scripts/with-deps
 
-.PHONY: all setup configure test test-packages fuzz demo dist wheel deb lint clean
+.PHONY: all setup configure test test-packages test-newest fuzz demo dist wheel deb lint clean
 
 all: configure
 	$(WITH_DEPS) cmake --build $(BUILD) -j $(JOBS)
@@ -32,6 +33,9 @@ deb: all
 
 test-packages: dist wheel deb
 	$(WITH_DEPS) ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure -C packages -R ^packages/
+
+test-newest: all
+	$(WITH_DEPS) scripts/test-newest $(BUILD) $(NEWEST)
 
 fuzz: setup
 	@scripts/setup ci
