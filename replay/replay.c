@@ -11,7 +11,6 @@
 
 // So many show how the recorded pool broke ties, well enough for a replay of another.
 #define TELLING_REQUESTS 30000
-#define SHORT_REPLAY_REQUESTS 100000
 
 static bool simulate(struct trace *trace, const struct replay_spec *spec, enum placement placement,
                      struct run_result *result, struct error *error)
@@ -38,14 +37,6 @@ static bool breaks_ties_by_age(struct trace *trace, row_id id, uint64_t first_re
         repeats_recording(trace, spec, PLACE_RECORDED))
         return false;
     return repeats_recording(trace, spec, PLACE_ASCENDING);
-}
-
-// Each other order takes as long as the replay itself, so a long one pays that only where it may not fit.
-static bool order_is_worth_weighing(const struct run_result *result)
-{
-    uint64_t room = MIN(result->limit, result->capacity);
-    return result->takes > 1 && (result->requests <= SHORT_REPLAY_REQUESTS || result->outcome != OUTCOME_OK ||
-                                 result->peak.reserved > room / 4 * 3);
 }
 
 static bool weigh_order(struct trace *trace, struct replay *replay, enum placement used, struct error *error)

@@ -26,6 +26,7 @@ static const struct {
     [OBJECTION_MODEL] = {"model-error", "within its model's error"},
     [OBJECTION_ADDRESS_ORDER] = {"address-order", "fits only by luck of addresses"},
     [OBJECTION_OTHER_RANK] = {"other-rank", "another rank runs out"},
+    [OBJECTION_BEHIND] = {"behind", "fell behind"},
 };
 
 const char *objection_name(enum objection objection)

@@ -18,6 +18,7 @@ struct engine {
     } stage;
     size_t unused_slot;
     bool faulted;
+    bool cruising; // a request or its free concerns nothing but the two pools
     struct replayed_pool replayed;
     struct recorded_pool recorded;
     struct checkpoint checkpoint;
@@ -61,8 +62,11 @@ static bool on_request(struct engine *engine, const struct event *event)
     struct gpumem_grant grant;
     if (!replayed_request(&engine->replayed, event, engine->recorded.level.reserved, &grant))
         return false;
-    probes_note_grant(&engine->probes, grant);
-    return true;
+    if (engine->probes.tracker)
+        probes_note_grant(&engine->probes, grant);
+    engine->result.stopped = engine->spec.ceiling && engine->result.requests >= SHORT_REPLAY_REQUESTS / 2 &&
+                             engine->replayed.device.peak_reserved > engine->spec.ceiling;
+    return !engine->result.stopped;
 }
 
 static bool on_pool_event(struct engine *engine, const struct event *event)
@@ -113,6 +117,18 @@ static bool on_pool_event(struct engine *engine, const struct event *event)
     return true;
 }
 
+static bool is_past_the_end(const struct engine *engine, const struct event *event)
+{
+    const struct replay_spec *spec = &engine->spec;
+    return (spec->until && event->number > spec->until) ||
+           (spec->first_requests && engine->result.requests >= spec->first_requests);
+}
+
+static bool goes_on(const struct engine *engine)
+{
+    return !engine->replayed.device.broken && (engine->result.exact || !engine->spec.until_inexact);
+}
+
 // False where the replay has ended.
 static bool replay_event(struct engine *engine, const struct event *event)
 {
@@ -121,8 +137,7 @@ static bool replay_event(struct engine *engine, const struct event *event)
     // PyTorch with a pluggable allocator has no pool of its own, so its queries go to the one that serves it.
     bool ours = site->pool == spec->pool ||
                 (event->type == EVENT_QUERY && !catalog_pool_counts(engine->catalog, site->pool));
-    if ((spec->until && event->number > spec->until) ||
-        (spec->first_requests && engine->result.requests >= spec->first_requests))
+    if (is_past_the_end(engine, event))
         return false;
     engine->replayed.now_us = (uint64_t)event->time_us;
     if (ours) {
@@ -138,7 +153,7 @@ static bool replay_event(struct engine *engine, const struct event *event)
            outside_follow(&engine->outside, event, engine->recorded.level.reserved) &&
            (!ours || (restored && checkpoint_gather(&engine->checkpoint, &engine->replayed, event)) ||
             on_pool_event(engine, event)) &&
-           !engine->replayed.device.broken && (engine->result.exact || !spec->until_inexact);
+           goes_on(engine);
 }
 
 static bool failed_in_library(const struct engine *engine)
@@ -148,11 +163,34 @@ static bool failed_in_library(const struct engine *engine)
            engine->catalog->sites[result->failure.site].entry;
 }
 
-bool engine_follow(void *state, const struct event *event)
+static bool can_cruise(const struct engine *engine)
 {
-    struct engine *engine = state;
-    if (event->allocation)
-        engine->unused_slot = MAX(engine->unused_slot, event->allocation->slot + 1);
+    return engine->stage == STAGE_REPLAYING && engine->recorded.started && !engine->recorded.announced &&
+           !engine->spec.retry_outside && !engine->probes.tracker && !engine->trimmed.passing &&
+           !engine->checkpoint.segments && !engine->checkpoint.blocks;
+}
+
+// What replay_event comes to for nearly all events of a trace.
+static bool cruise(struct engine *engine, const struct event *event)
+{
+    struct replayed_pool *replayed = &engine->replayed;
+    replayed->now_us = (uint64_t)event->time_us;
+    if (event->type == EVENT_FREE) {
+        replayed_free(replayed, event);
+        return true;
+    }
+    if (event->type == EVENT_COMPLETE) {
+        engine->recorded.level.requested -= event->size;
+        replayed_complete(replayed, event);
+        return !replayed->device.broken;
+    }
+    engine->recorded.level.requested += event->size;
+    return on_request(engine, event) && goes_on(engine);
+}
+
+// Not inlined, so that the usual way through engine_follow needs no frame for it.
+__attribute__((noinline)) static bool follow_any(struct engine *engine, const struct event *event)
+{
     // Neither what the job got over, nor what only follows from a kernel's fault, ends a replay.
     struct event passed;
     engine->faulted |= event_is_fatal(event);
@@ -170,7 +208,24 @@ bool engine_follow(void *state, const struct event *event)
         replayed_take_status(&engine->replayed, event);
         engine->stage = STAGE_ENDED;
     }
+    engine->cruising = can_cruise(engine);
     return engine->stage != STAGE_ENDED;
+}
+
+bool engine_follow(void *state, const struct event *event)
+{
+    struct engine *engine = state;
+    if (!event->allocation)
+        return follow_any(engine, event);
+    const struct site *site = event->allocation->site;
+    engine->unused_slot = MAX(engine->unused_slot, event->allocation->slot + 1);
+    if (!engine->cruising || site->kind != KIND_REQUEST || site->pool != engine->spec.pool ||
+        site->restored || is_past_the_end(engine, event))
+        return follow_any(engine, event);
+    if (cruise(engine, event))
+        return true;
+    engine->stage = STAGE_ENDED;
+    return engine->cruising = false;
 }
 
 struct follower engine_follower(struct engine *engine)

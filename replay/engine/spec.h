@@ -5,6 +5,9 @@
 #include "replay/engine/script.h"
 #include "trace/model/catalog.h"
 
+// A replay of more requests than this is long, and is spared what only refines its answer.
+#define SHORT_REPLAY_REQUESTS 100000
+
 // What to replay, and under which conditions. A size of 0 is the recorded one.
 struct replay_spec {
     row_id pool;
@@ -21,6 +24,7 @@ struct replay_spec {
     const struct script *script; // null for the trace as it is
     int64_t survived_until;      // a recorded failure before this event does not end the replay
     uint64_t first_requests;     // stop after so many; 0 for all
+    uint64_t ceiling;            // a long replay stops once its peak is above this; 0 for none
     int64_t until;               // only whether it gets past this event matters; 0 for the whole trace
     bool until_inexact;          // stop where it first parts from the recording
 };
@@ -47,6 +51,7 @@ struct run_result {
     uint64_t retries;      // requests for which the pool had to wait for the GPU
     uint64_t capacity, limit;
     bool exact;                 // at every request the pool was as it was in the recording
+    bool stopped;               // at the ceiling, so its figures are lower bounds
     bool from_cut;              // trimmed history was passed over
     bool approximate;           // a checkpoint's blocks were asked for anew
     bool capacity_missed;       // the strategy would have sized itself by the GPU
@@ -78,3 +83,7 @@ struct run_result {
         row_id allocated_at, freed_at;
     } failure;
 };
+
+// Each other address order takes as long as the replay itself, so a long one pays that only where it may not
+// fit.
+bool order_is_worth_weighing(const struct run_result *result);

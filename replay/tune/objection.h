@@ -13,4 +13,5 @@ enum objection {
     OBJECTION_MODEL,         // it leads by less than its model can be off
     OBJECTION_ADDRESS_ORDER, // it fits only where the driver places segments well
     OBJECTION_OTHER_RANK,    // runs out with it
+    OBJECTION_BEHIND,        // early in a long trace it already took more than another does in all
 };

@@ -52,15 +52,21 @@ static bool is_simpler(const struct candidate *simpler, const struct candidate *
             (!simpler->recipe->variant || text_has(candidate->config, simpler->config)));
 }
 
-static bool repeats(const struct workload *workload, const struct candidate *simpler,
+bool ranking_is_as_recorded(const struct tune *tune, const struct candidate *candidate)
+{
+    const struct candidate *recorded = tune_recorded(tune);
+    const char *settings = tune->workload.catalog->pools[tune->workload.pool].settings;
+    return recorded && recorded->strategy == candidate->strategy &&
+           (settings && *settings ? text_equal(settings, candidate->config)
+                                  : !candidate->recipe->variant && !candidate->recipe->size_key);
+}
+
+static bool repeats(const struct tune *tune, const struct candidate *simpler,
                     const struct candidate *candidate)
 {
-    const char *settings = workload->catalog->pools[workload->pool].settings;
-    bool as_recorded =
-        !simpler->recipe && (settings && *settings ? text_equal(settings, candidate->config)
-                                                   : !candidate->recipe->variant && !candidate->size);
     return simpler->strategy == candidate->strategy &&
-           (as_recorded || same_result(&simpler->result, &candidate->result));
+           ((!simpler->recipe && ranking_is_as_recorded(tune, candidate)) ||
+            same_result(&simpler->result, &candidate->result));
 }
 
 void ranking_drop_repeats(struct tune *tune)
@@ -69,12 +75,18 @@ void ranking_drop_repeats(struct tune *tune)
     FOR_EACH (candidate, tune->candidates) {
         bool repeat = false;
         FOR_EACH (other, tune->candidates)
-            repeat |= is_simpler(other, candidate) && repeats(&tune->workload, other, candidate);
+            repeat |= is_simpler(other, candidate) && repeats(tune, other, candidate);
         if (!repeat)
             arrput(kept, *candidate);
     }
     arrfree(tune->candidates);
     tune->candidates = kept;
+}
+
+// What is within a percent on one recording may be no gain on the next.
+static uint64_t small_gain(uint64_t peak)
+{
+    return peak / 100;
 }
 
 enum objection ranking_doubt_lead(const struct tune *tune)
@@ -87,8 +99,8 @@ enum objection ranking_doubt_lead(const struct tune *tune)
         uint64_t lead = other->result.peak.reserved - peak;
         if (leader->recipe && candidate_is_modelled(leader) && lead <= model_allowance(peak))
             return OBJECTION_MODEL;
-        // What is within a percent on one recording may be no gain on the next.
-        if (is_simpler(other, leader) && lead < peak / 100 && other->result.retries <= leader->result.retries)
+        if (is_simpler(other, leader) && lead < small_gain(peak) &&
+            other->result.retries <= leader->result.retries)
             return OBJECTION_SMALL_GAIN;
     }
     return OBJECTION_NONE;
@@ -104,4 +116,27 @@ void ranking_readmit(struct tune *tune, enum objection objection)
         }
     }
     ranking_settle(tune);
+}
+
+uint64_t ranking_ceiling(const struct tune *tune)
+{
+    uint64_t lowest = 0;
+    FOR_EACH (candidate, tune->candidates)
+        if (candidate_fits(candidate) && !candidate_is_modelled(candidate) && !candidate->objection &&
+            (!lowest || candidate->result.peak.reserved < lowest))
+            lowest = candidate->result.peak.reserved;
+    // The lead can pass to something simpler, and then once more.
+    return lowest + small_gain(lowest) + small_gain(lowest + small_gain(lowest));
+}
+
+bool ranking_stands(const struct tune *tune, uint64_t ceiling)
+{
+    const struct candidate *leader = tune->candidates;
+    uint64_t peak = leader->result.peak.reserved;
+    bool fits = candidate_fits(leader) && !tune->order_decides;
+    FOR_EACH (rank, tune->ranks)
+        fits &= rank->result.outcome == OUTCOME_OK;
+    uint64_t doubt =
+        leader->recipe && candidate_is_modelled(leader) ? model_allowance(peak) : small_gain(peak);
+    return fits && (leader->favoured || peak + doubt <= ceiling);
 }

@@ -70,6 +70,8 @@ static bool run_and_add(const struct tuner *tuner, const char *stage, struct tri
 {
     bool ok = tuner_run(tuner, stage, trials);
     FOR_EACH (trial, trials) {
+        if (trial->candidate.result.stopped && !trial->candidate.objection)
+            trial->candidate.objection = OBJECTION_BEHIND;
         trial->candidate.order = (int)arrlen(tuner->tune->candidates);
         arrput(tuner->tune->candidates, trial->candidate);
     }
@@ -77,7 +79,19 @@ static bool run_and_add(const struct tuner *tuner, const char *stage, struct tri
     return ok;
 }
 
-static bool try_recipes(const struct tuner *tuner)
+// The framework's own pools, as they come. One of them is nearly always close to the best.
+static bool sets_the_pace(const struct candidate *candidate)
+{
+    return !candidate->recipe->variant && !candidate->objection && !candidate_is_modelled(candidate);
+}
+
+enum round {
+    ROUND_ALL,
+    ROUND_PACE,
+    ROUND_REST,
+};
+
+static bool try_recipes(const struct tuner *tuner, enum round round, uint64_t ceiling)
 {
     const struct workload *workload = &tuner->tune->workload;
     struct trial *trials = NULL;
@@ -91,7 +105,12 @@ static bool try_recipes(const struct tuner *tuner)
             return false;
         }
         snprintf(candidate.config, sizeof candidate.config, "%s", recipe->config ? recipe->config : "");
+        if (ranking_is_as_recorded(tuner->tune, &candidate) ||
+            round == (sets_the_pace(&candidate) ? ROUND_REST : ROUND_PACE))
+            continue;
         arrput(trials, tuner_trial(tuner, trial_simulate, &candidate));
+        // What is set aside anyway is wanted only where nothing else fits.
+        arrlast(trials).spec.ceiling = candidate.objection ? MIN(ceiling, 1) : ceiling;
     }
     return run_and_add(tuner, "trying settings", trials);
 }
@@ -115,6 +134,39 @@ static bool try_limits(const struct tuner *tuner)
     return run_and_add(tuner, "trying limits", trials);
 }
 
+static bool find_leader(const struct tuner *tuner)
+{
+    if (!try_limits(tuner))
+        return false;
+    ranking_drop_repeats(tuner->tune);
+    ranking_settle(tuner->tune);
+    return validate_find_leader(tuner);
+}
+
+static bool search_all(const struct tuner *tuner)
+{
+    return try_recipes(tuner, ROUND_ALL, 0) && find_leader(tuner);
+}
+
+// The same leader for less: a peak only grows, so a candidate that has fallen behind need not go on.
+static bool race(const struct tuner *tuner)
+{
+    struct tune *tune = tuner->tune;
+    bool has_recorded = arrlen(tune->candidates);
+    struct candidate recorded = has_recorded ? *tune->candidates : (struct candidate){0};
+    if (!try_recipes(tuner, ROUND_PACE, 0))
+        return false;
+    uint64_t ceiling = ranking_ceiling(tune);
+    if (!try_recipes(tuner, ROUND_REST, ceiling) || !find_leader(tuner))
+        return false;
+    if (!ceiling || ranking_stands(tune, ceiling))
+        return true;
+    tune_free(tune);
+    if (has_recorded)
+        arrput(tune->candidates, recorded);
+    return search_all(tuner);
+}
+
 bool tune_choose(struct trace **traces, const struct replay_options *options, struct tune *tune,
                  struct error *error)
 {
@@ -132,9 +184,6 @@ bool tune_run(struct trace **traces, const struct replay_options *options, progr
               struct tune *tune, struct error *error)
 {
     struct tuner tuner = {traces, options, progress, tune, error};
-    if (!start(&tuner) || !try_recipes(&tuner) || !try_limits(&tuner))
-        return false;
-    ranking_drop_repeats(tune);
-    ranking_settle(tune);
-    return validate_find_leader(&tuner) && validate_measure(&tuner) && validate_on_gpu(&tuner);
+    return start(&tuner) && (workload_is_long(&tune->workload) ? race : search_all)(&tuner) &&
+           validate_measure(&tuner) && validate_on_gpu(&tuner);
 }

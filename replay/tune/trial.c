@@ -76,12 +76,12 @@ static bool find_least(struct trace *trace, struct trial *trial, setter *set, ui
 
 bool trial_least_capacity(struct trace *trace, struct trial *trial, struct error *error)
 {
-    return find_least(trace, trial, set_capacity, PAGE, error);
+    return find_least(trace, trial, set_capacity, trial->step, error);
 }
 
 bool trial_least_limit(struct trace *trace, struct trial *trial, struct error *error)
 {
-    return find_least(trace, trial, set_limit, PAGE, error);
+    return find_least(trace, trial, set_limit, trial->step, error);
 }
 
 bool trial_simulate(struct trace *trace, struct trial *trial, struct error *error)

@@ -15,6 +15,7 @@ struct trial {
     struct replay_spec spec; // the conditions; the candidate gives the rest
     enum placement placement;
     uint64_t floor; // where a search for a size starts
+    uint64_t step;  // how near it must come to the least capacity or limit
     uint64_t least; // what it found; 0 where nothing is enough
 };
 

@@ -13,7 +13,8 @@ struct trial tuner_trial(const struct tuner *tuner, trial_method *method, const 
                  .capacity = tuner->options->capacity,
                  .alone = tuner->options->capacity},
         .placement = candidate->recipe ? tuner->placement : tuner->recorded_placement,
-        .floor = workload->floor};
+        .floor = workload->floor,
+        .step = round_up(workload_is_long(workload) ? workload->floor / 200 + 1 : 1, GPUMEM_PAGE)};
 }
 
 bool tuner_run(const struct tuner *tuner, const char *stage, struct trial *trials)

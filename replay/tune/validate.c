@@ -22,7 +22,7 @@ static void add_adversities(const struct tuner *tuner, struct trial **trials)
         if (result->limit != SIZE_UNLIMITED)
             trial.spec.pool_limit = MAX(sub_saturating(result->limit, trial.spec.headroom), 1);
         arrput(*trials, trial);
-    } else if (tuner->placement != PLACE_ASCENDING) {
+    } else if (tuner->placement != PLACE_ASCENDING && order_is_worth_weighing(result)) {
         for (trial.placement = PLACE_ASCENDING; trial.placement <= PLACE_SCATTERED; trial.placement++)
             arrput(*trials, trial);
     }

@@ -3,6 +3,7 @@
 #include "lib/containers.h"
 #include "lib/size.h"
 #include "lib/text.h"
+#include "replay/engine/spec.h"
 #include "replay/tune/frameworks.h"
 #include "trace/follow/other_processes.h"
 #include "trace/model/failures.h"
@@ -56,6 +57,11 @@ static bool follow(void *context, const struct event *event)
         workload->others = MAX(workload->others,
                                others_at_check(event, catalog->gpus[site->gpu].total_bytes, scan->managed));
     return true;
+}
+
+bool workload_is_long(const struct workload *workload)
+{
+    return workload->catalog->pools[workload->pool].requests > 2 * SHORT_REPLAY_REQUESTS;
 }
 
 const char *workload_variable(const struct workload *workload, const char *name)

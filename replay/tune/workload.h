@@ -27,3 +27,6 @@ CHECKED bool workload_read(struct trace *trace, const struct script *script, int
 
 // A variable of its environment, or null.
 const char *workload_variable(const struct workload *workload, const char *name);
+
+// Whether it has so many requests that a simulation of them all is worth avoiding.
+bool workload_is_long(const struct workload *workload);

@@ -14,7 +14,10 @@ static void add_candidate(cJSON *object, const struct tune *tune, const struct c
     const struct workload *workload = &tune->workload;
     const char *config =
         candidate->recipe ? candidate->config : workload->catalog->pools[workload->pool].settings;
-    char *lines = remedies_lines(workload, candidate, tune->capacity);
+    // A size that serves the start of a trace need not serve the rest.
+    char *lines = candidate->size && candidate->result.stopped
+                      ? NULL
+                      : remedies_lines(workload, candidate, tune->capacity);
     json_text(object, "strategy", candidate->strategy->name);
     json_text(object, "config", config ? config : "");
     add_result(object, &candidate->result);
@@ -26,6 +29,7 @@ static void add_candidate(cJSON *object, const struct tune *tune, const struct c
     cJSON_AddBoolToObject(object, "recorded", candidate_is_recorded(candidate));
     cJSON_AddBoolToObject(object, "modelled", candidate_is_modelled(candidate));
     cJSON_AddBoolToObject(object, "approximate", candidate->result.approximate);
+    cJSON_AddBoolToObject(object, "stopped_early", candidate->result.stopped);
     json_text(object, "apply", lines);
     if (candidate->objection)
         json_text(object, "reason", objection_name(candidate->objection));

@@ -165,14 +165,19 @@ static void print_row(FILE *out, const struct workload *workload, const struct c
 {
     const struct run_result *result = &candidate->result;
     char peak[40] = "", over[24] = "";
-    text_append(
-        peak, sizeof peak, "%s%s", candidate_fits(candidate) && candidate_is_modelled(candidate) ? "~" : "",
-        candidate_fits(candidate) ? size_text(result->peak.reserved).text : outcome_name(result->outcome));
-    if (candidate_fits(candidate) && workload->floor)
+    if (result->stopped)
+        text_append(peak, sizeof peak, ">%s", size_text(MAX(result->peak.reserved, workload->floor)).text);
+    else if (candidate_fits(candidate))
+        text_append(peak, sizeof peak, "%s%s", candidate_is_modelled(candidate) ? "~" : "",
+                    size_text(result->peak.reserved).text);
+    else
+        text_append(peak, sizeof peak, "%s", outcome_name(result->outcome));
+    if (candidate_fits(candidate) && !result->stopped && workload->floor)
         text_append(over, sizeof over, result->peak.reserved / workload->floor > 10 ? ">999%%" : "%+.0f%%",
                     100 * ((double)result->peak.reserved / (double)workload->floor - 1));
-    fprintf(out, "  %11s %6s %12s %7s  %-*s", peak, over, count_text(result->driver_calls).text,
-            count_text(result->retries).text, candidate->objection ? NAME_WIDTH : 0,
+    fprintf(out, "  %11s %6s %12s %7s  %-*s", peak, over,
+            result->stopped ? "" : count_text(result->driver_calls).text,
+            result->stopped ? "" : count_text(result->retries).text, candidate->objection ? NAME_WIDTH : 0,
             name_of(workload, candidate).text);
     fprintf(out, "%s%s\n", candidate->objection ? "  " : "",
             candidate->objection ? objection_text(candidate->objection) : "");
@@ -192,7 +197,7 @@ static bool is_notable(const struct tune *tune, const struct candidate *candidat
 {
     const struct candidate *best = tune->candidates;
     bool ahead =
-        candidate_fits(candidate) &&
+        candidate_fits(candidate) && !candidate->result.stopped &&
         (!candidate_fits(best) || candidate->result.peak.reserved < best->result.peak.reserved / 100 * 99);
     return !candidate->recipe ||
            ((ahead || !candidate->recipe->variant) && !is_outdone(tune->set_aside, candidate));

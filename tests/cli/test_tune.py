@@ -351,6 +351,43 @@ class Recordings(TuneCase, StandinCase):
         self.assert_refused("tune", "0.db", "missing.db", says="missing.db")
 
 
+class LongTraces(TuneCase, SnapshotCase):
+    REQUESTS = 201_000
+
+    def setUp(self):
+        """Blocks that grow, which only expandable segments reuse; many small requests; and a last large one."""
+        super().setUp()
+        self.import_history([each for n in range(1, 9) for each in fresh(n * 1024, n * 100) + freed(n * 1024, n * 100)])
+        shutil.copy(self.folder / "trace.db", self.folder / "short.db")
+        self.query(
+            "WITH RECURSIVE turns(n) AS (SELECT 9 UNION ALL SELECT n + 1 FROM turns WHERE n < ?1) "
+            "INSERT INTO allocations (event, site, time_us, address, size, freed_after, lifetime_us, completed_after) "
+            "SELECT 100 + 3 * n, (SELECT min(site) FROM allocations), n, 1, iif(n < ?1, 512, ?2), 1, 0, 1 FROM turns",
+            self.REQUESTS,
+            900 * MIB,
+        )
+        self.query("UPDATE run SET last_event = 200 + 3 * ?", self.REQUESTS)
+        self.query("UPDATE pools SET requests = ?, peak_reserved_bytes = ?", self.REQUESTS, 4502 * MIB)
+
+    def test_only_those_that_can_lead_are_simulated_to_the_end(self):
+        advice = self.tune()
+        self.assertEqual((advice["apply"], advice["candidates"][0]["peak_reserved_bytes"]), (EXPANDABLE, 902 * MIB))
+        self.assertEqual({each["requests"] for each in advice["candidates"]}, {self.REQUESTS})
+        self.assertEqual(self.reasons(advice, "caching"), {"behind", "version"})
+        behind = {
+            (each["requests"], each["stopped_early"]) for each in advice["set_aside"] if each["reason"] == "behind"
+        }
+        # Rounding puts an expandable pool behind only at the last request.
+        self.assertEqual(behind, {(50_000, True), (self.REQUESTS, True)})
+        self.assertTrue(902 * MIB <= advice["smallest_gpu_bytes"] + 2 * MIB <= 910 * MIB)
+
+    def test_all_go_to_the_end_where_the_leader_fails_another_rank(self):
+        self.query("UPDATE allocations SET size = ? WHERE size = ?", 9 * GIB, 800 * MIB, trace="short.db")
+        advice = self.tune("trace.db", "short.db", "--capacity=8GiB", status=None)
+        self.assertEqual((advice["trace"], advice["other_ranks"][0]["outcome"]), ("trace.db", "oom"))
+        self.assertFalse(any(each["stopped_early"] for each in advice["set_aside"]))
+
+
 class ManyTraces(TuneCase, SnapshotCase):
     def test_more_traces_than_open_files(self):
         self.import_history(fresh(0, 100))
