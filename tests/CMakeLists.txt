@@ -9,6 +9,10 @@ target_link_libraries(allocations PRIVATE standin_cuda)
 target_compile_options(allocations PRIVATE -g -O0 -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=${PROJECT_SOURCE_DIR}/)
 set_target_properties(allocations PROPERTIES SKIP_BUILD_RPATH ON)
 
+add_executable(llama-cli programs/llama.c)
+target_link_libraries(llama-cli PRIVATE standin_cuda standin_cublas)
+target_compile_options(llama-cli PRIVATE -O0)
+
 # One C program, with its library linked in each of the ways that hide calls differently.
 foreach(way lazy now no_plt static)
     add_executable(starves_${way} programs/starves.c)

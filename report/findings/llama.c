@@ -7,20 +7,21 @@
 
 static const enum tensor_role in_order[] = {GGML_WEIGHTS, GGML_CACHE, GGML_COMPUTE, GGML_SCRATCH};
 
-bool site_in_llama(const struct catalog *catalog, const struct site *site)
-{
-    bool ggml = false, llama = false;
-    for (row_id stack = site->native_stack; stack; stack = catalog->stacks[stack].caller) {
-        ggml |= frame_is_ggmls(&catalog->frames[catalog->stacks[stack].frame]);
-        llama |= frame_is_llamas(&catalog->frames[catalog->stacks[stack].frame]);
-    }
-    return ggml && llama;
-}
-
 // A guess at what the job would have gone on to take. The earlier it failed, the more that is.
 static uint64_t still_to_come(enum tensor_role failed, uint64_t room)
 {
     return MAX(room / (failed == GGML_WEIGHTS ? 5 : failed == GGML_CACHE ? 8 : 16), MIN(512 * MIB, room / 4));
+}
+
+// That a buffer is worth keeping.
+static uint64_t least_of(uint64_t bytes)
+{
+    return MIN(bytes / 8, 512 * MIB);
+}
+
+static double share_left(uint64_t bytes, uint64_t taken)
+{
+    return bytes ? (double)sub_saturating(bytes, taken) / (double)bytes : 1;
 }
 
 // A shorter context or a smaller batch costs less than layers on the host, so long as enough of it is left.
@@ -28,8 +29,7 @@ static enum tensor_role culprit_of(const uint64_t *bytes, uint64_t excess)
 {
     enum tensor_role larger = bytes[GGML_CACHE] >= bytes[GGML_COMPUTE] ? GGML_CACHE : GGML_COMPUTE;
     uint64_t left = sub_saturating(bytes[larger], excess);
-    return left > MIN(bytes[larger] / 8, 128 * MIB) || bytes[larger] > bytes[GGML_WEIGHTS] ? larger
-                                                                                           : GGML_WEIGHTS;
+    return left > least_of(bytes[larger]) || bytes[larger] > bytes[GGML_WEIGHTS] ? larger : GGML_WEIGHTS;
 }
 
 static void say_buffers(const uint64_t *bytes, struct finding *finding)
@@ -80,12 +80,8 @@ bool llama_explain(struct finding_context *context, const struct failure *failur
     FINDING_SAY(finding->evidence, "The fixes leave %s for what it had yet to take, which is a guess.",
                 size_text(spare).text);
     // Where no one buffer can give it all up, the weights make up the rest.
-    uint64_t from_culprit = MIN(excess, bytes[culprit] - MIN(bytes[culprit] / 8, 128 * MIB));
-    llama_remedies(catalog, site, culprit, 1 - (double)from_culprit / (double)MAX(bytes[culprit], 1),
-                   &finding->fixes);
-    if (culprit != GGML_WEIGHTS && from_culprit < excess)
-        FINDING_SAY(finding->fixes,
-                    "and with any of those, move %s of the weights to the host with fewer GPU layers",
-                    size_text(excess - from_culprit).text);
+    uint64_t from_culprit = MIN(excess, bytes[culprit] - least_of(bytes[culprit]));
+    llama_remedies(catalog, site, culprit, share_left(bytes[culprit], from_culprit),
+                   share_left(bytes[GGML_WEIGHTS], excess - from_culprit), &finding->fixes);
     return true;
 }

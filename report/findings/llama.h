@@ -5,5 +5,3 @@
 
 // False, with nothing added, where the failure is not llama.cpp's.
 bool llama_explain(struct finding_context *context, const struct failure *failure);
-// Whether llama.cpp made the site's call.
-bool site_in_llama(const struct catalog *catalog, const struct site *site);

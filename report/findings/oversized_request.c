@@ -1,6 +1,6 @@
 // One request is beyond the GPU by itself, which nearly always means a wrong shape.
-#include "report/findings/llama.h"
 #include "report/findings/verdict.h"
+#include "trace/model/ggml.h"
 
 static bool detect(struct finding_context *context, void *evidence)
 {

@@ -1,11 +1,11 @@
 // A call failed for want of memory while a pool held some that it did not need.
 #include <inttypes.h>
 
-#include "report/findings/llama.h"
 #include "report/findings/starving.h"
 #include "report/findings/verdict.h"
 #include "report/remedies/table.h"
 #include "trace/model/failures.h"
+#include "trace/model/ggml.h"
 
 // The line that took nearly all that was free, where it still holds it.
 static struct greedy_line still_held(struct greedy_line found, const struct failure *failure)

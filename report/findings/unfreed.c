@@ -1,5 +1,6 @@
 // The program's own allocations and handles that were alive at exit. That alone is no leak.
 #include "report/findings/findings.h"
+#include "trace/model/ggml.h"
 #include "trace/model/julia.h"
 
 enum {
@@ -9,8 +10,7 @@ enum {
 // Frameworks keep their pools, streams and handles to the end, by design.
 static bool is_programs_own(const struct catalog *catalog, const struct site *site)
 {
-    static const char *const folders[] = {"-packages/", "/libtorch",  "/libc10",
-                                          "/librmm",    "/pylibrmm/", "/libggml"};
+    static const char *const folders[] = {"-packages/", "/libtorch", "/libc10", "/librmm", "/pylibrmm/"};
     if (site->pool && !pool_framework(&catalog->pools[site->pool])->is_driver)
         return false;
     bool memory = site->kind > KIND_REQUEST && site->kind < KIND_CONTEXT && site->kind != KIND_MAPPING &&
@@ -19,7 +19,7 @@ static bool is_programs_own(const struct catalog *catalog, const struct site *si
     for (size_t i = 0; i < COUNT_OF(folders); i++)
         if ((!memory && !handle) || stack_enters(catalog, site->native_stack, folders[i]))
             return false;
-    return !site_in_cuda_jl(catalog, site);
+    return !site_in_cuda_jl(catalog, site) && !site_in_ggml(catalog, site);
 }
 
 static void append_count(char *list, size_t size, uint64_t count, const char *noun)

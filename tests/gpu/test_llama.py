@@ -12,13 +12,15 @@ LLAMA = os.environ.get("GPUMEM_LLAMA")
 
 
 @unittest.skipUnless(LLAMA, "GPUMEM_LLAMA names no llama.cpp")
-class Llama(GpuCase):
+class LlamaCase(GpuCase):
     def record_llama(self, *flags, status=0, **model):
         write_model(self.folder / "model.gguf", **model)
         usual = ["-m", "model.gguf", "-ngl", 99, "--fit", "off", "-t", 1, "-n", 8, "--no-warmup", "--ignore-eos"]
         done = self.record(LLAMA, *usual, "-no-cnv", "-p", "a" * 200, *flags, status=status, errors="replace")
         return done.stderr
 
+
+class Llama(LlamaCase):
     def assert_split_matches(self, log):
         roles = self.report()["roles"]
         for role, name in ("parameter", "model"), ("kv-cache", "KV"), ("temporary", "compute"):
@@ -38,7 +40,7 @@ class Llama(GpuCase):
     def test_llama_cache_too_large(self):
         self.record_llama("-c", 2**21, "-fa", "off", "--no-mmap", layers=98, hidden=32, hollow=True, status=None)
         finding = self.finding("out-of-capacity", "error", "key-value cache of 196 GiB did not fit")
-        tokens = int(re.fullmatch(r"shorten the context: --ctx-size (\d+)", finding["fixes"][0])[1])
+        tokens = int(re.fullmatch(r"shorten the context: --ctx-size (\d+) --flash-attn on", finding["fixes"][0])[1])
         ((free,),) = self.query("SELECT free_bytes FROM failures WHERE size > 0")
         self.assertTrue(free * 0.8 < tokens * 98 * 1024 < free * 0.9, tokens)
 

@@ -57,6 +57,25 @@ bool frame_is_llamas(const struct frame *frame)
            (text_starts_any(path_name(frame->module), binaries) || text_starts(frame->function, "llama_"));
 }
 
+static bool site_enters(const struct catalog *catalog, const struct site *site,
+                        bool (*is)(const struct frame *))
+{
+    for (row_id stack = site->native_stack; stack; stack = catalog->stacks[stack].caller)
+        if (is(&catalog->frames[catalog->stacks[stack].frame]))
+            return true;
+    return false;
+}
+
+bool site_in_ggml(const struct catalog *catalog, const struct site *site)
+{
+    return site_enters(catalog, site, frame_is_ggmls);
+}
+
+bool site_in_llama(const struct catalog *catalog, const struct site *site)
+{
+    return site_in_ggml(catalog, site) && site_enters(catalog, site, frame_is_llamas);
+}
+
 bool catalog_has_ggml(const struct catalog *catalog)
 {
     FOR_EACH (frame, catalog->frames)

@@ -18,4 +18,7 @@ bool frame_is_ggmls(const struct frame *frame);
 // In llama.cpp's library, or in one of its own programs.
 bool frame_is_llamas(const struct frame *frame);
 
+bool site_in_ggml(const struct catalog *catalog, const struct site *site);
+// Whether llama.cpp made the site's call, through ggml.
+bool site_in_llama(const struct catalog *catalog, const struct site *site);
 bool catalog_has_ggml(const struct catalog *catalog);
