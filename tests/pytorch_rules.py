@@ -18,10 +18,20 @@ CHURN = """
     {body}
     print(json.dumps(torch.cuda.memory_stats()))
 """
-MEM_POOLS = (
-    "churn(100); pools = torch.cuda.MemPool(), torch.cuda.MemPool(no_split=True); "
-    "[torch.cuda.use_mem_pool(pool)(churn)(40) for pool in pools]; kept.clear(); del pools; churn(50)"
-)
+# All requests have one stack, so the next that is served shows that the job got over a failure.
+MEM_POOLS = """
+    def stages():
+        yield 100
+        pools = torch.cuda.MemPool(), torch.cuda.MemPool(no_split=True)
+        for pool in pools:
+            with torch.cuda.use_mem_pool(pool):
+                yield 40
+        kept.clear()
+        del pools, pool
+        yield 50
+    for steps in stages():
+        churn(steps)
+"""
 UNCACHED = """
     import torch
     kept = [torch.empty(1000, dtype=torch.uint8, device="cuda")]

@@ -130,7 +130,7 @@ class Releases(Rules, StandinCase):
                     (600, in_use, theirs["reserved_bytes.all.peak"]),
                 )
                 self.assertEqual(report["pools"][0]["config"], "max_split_size_mb:64")
-                self.finding("out-of-capacity", "error", "job.py:12")
+                self.finding("oversized-request", "error", "job.py:12")
                 self.assertEqual(self.replay(status=1)["peak_reserved_bytes"], theirs["reserved_bytes.all.peak"])
 
 

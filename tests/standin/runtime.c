@@ -57,6 +57,11 @@ int cudaMemGetInfo(size_t *free_bytes, size_t *total)
     return (int)cuMemGetInfo(free_bytes, total);
 }
 
+int cudaStreamSynchronize(void *stream)
+{
+    return 0;
+}
+
 int cudaStreamIsCapturing(void *stream, int *status)
 {
     return *status = 0;
