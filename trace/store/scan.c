@@ -1,6 +1,7 @@
 // Merges a trace's tables into one stream of events.
 #include "lib/progress.h"
 #include "lib/size.h"
+#include "trace/store/dues.h"
 #include "trace/store/leaves.h"
 #include "trace/store/opened.h"
 
@@ -15,13 +16,6 @@ struct lifetime {
     int64_t freed, completed; // event numbers; past the end for never
     int64_t freed_us;
     const struct site *free_site;
-};
-
-// A free or a completion that is still to come.
-struct due {
-    int64_t number;
-    uint32_t slot;
-    enum event_type type;
 };
 
 struct page {
@@ -44,7 +38,7 @@ struct scan {
     struct page births, events;
     struct lifetime *live;
     uint32_t *vacant_slots;
-    struct due *dues; // a binary heap, soonest first
+    struct dues dues;
 };
 
 struct table {
@@ -277,27 +271,6 @@ static struct page open_gpu_page(struct scan *scan, const struct table *table, s
     return page;
 }
 
-static void push_due(struct scan *scan, struct due due)
-{
-    size_t at = arraddnindex(scan->dues, 1);
-    for (; at && scan->dues[(at - 1) / 2].number > due.number; at = (at - 1) / 2)
-        scan->dues[at] = scan->dues[(at - 1) / 2];
-    scan->dues[at] = due;
-}
-
-static void replace_soonest(struct scan *scan, struct due due)
-{
-    struct due *dues = scan->dues;
-    size_t count = arrlenu(dues), at = 0;
-    for (size_t child = 1; child < count; at = child, child = 2 * at + 1) {
-        child += child + 1 < count && dues[child + 1].number < dues[child].number;
-        if (dues[child].number >= due.number)
-            break;
-        dues[at] = dues[child];
-    }
-    dues[at] = due;
-}
-
 static void describe(struct event *event, const struct lifetime *life, enum event_type type, int64_t number)
 {
     bool born = type == EVENT_ALLOCATE;
@@ -318,19 +291,17 @@ static void next_birth(struct scan *scan, struct event *event)
     *life = ((struct lifetime *)scan->births.rows)[scan->births.at++];
     life->allocation.slot = slot;
     if (life->freed <= scan->trace->catalog.run.last_event)
-        push_due(scan, (struct due){life->freed, slot, EVENT_FREE});
+        dues_add(&scan->dues, life->allocation.event, (struct due){life->freed, slot, EVENT_FREE});
     describe(event, life, EVENT_ALLOCATE, life->allocation.event);
 }
 
-static void next_due(struct scan *scan, struct event *event)
+static void next_due(struct scan *scan, struct due due, struct event *event)
 {
-    struct due due = scan->dues[0];
     const struct lifetime *life = &scan->live[due.slot];
-    bool completes = due.type == EVENT_FREE && life->completed <= scan->trace->catalog.run.last_event;
-    replace_soonest(scan,
-                    completes ? (struct due){life->completed, due.slot, EVENT_COMPLETE} : arrpop(scan->dues));
     if (due.type == EVENT_COMPLETE)
         arrput(scan->vacant_slots, due.slot);
+    else if (life->completed <= scan->trace->catalog.run.last_event)
+        dues_add(&scan->dues, due.number, (struct due){life->completed, due.slot, EVENT_COMPLETE});
     describe(event, life, due.type, due.number);
 }
 
@@ -344,8 +315,9 @@ static bool merge(struct scan *scan, event_visitor *visit, void *context, struct
         int64_t birth = births->at < births->count ? lives[births->at].allocation.event : INT64_MAX;
         int64_t other = events->at < events->count ? others[events->at].number : INT64_MAX;
         const struct event *event = &of_life;
-        if (arrlen(scan->dues) && scan->dues[0].number <= MIN(birth, other))
-            next_due(scan, &of_life);
+        struct due due;
+        if (dues_take(&scan->dues, MIN(birth, other), &due))
+            next_due(scan, due, &of_life);
         else if (other < birth)
             event = &others[events->at++];
         else if (birth != INT64_MAX)
@@ -382,7 +354,7 @@ static bool run_scan(struct trace *trace, row_id gpu, bool with_lives, event_vis
     free(scan.events.rows);
     arrfree(scan.live);
     arrfree(scan.vacant_slots);
-    arrfree(scan.dues);
+    arrfree(scan.dues.others);
     return ok;
 }
 
