@@ -48,7 +48,9 @@ end
 
 function activate()
     context[] == C_NULL && start()
-    @checked cuCtxSetCurrent(context[]::Ptr{Cvoid})
+    current = Ref(C_NULL)
+    @driver cuCtxGetCurrent(current::Ptr{Ptr{Cvoid}})
+    current[] == context[] || @checked cuCtxSetCurrent(context[]::Ptr{Cvoid})
 end
 
 synchronize() = @checked cuStreamSynchronize(stream[]::Ptr{Cvoid})
@@ -107,7 +109,7 @@ Base.similar(array::CuArray{T}) where {T} = CuArray{T}(undef, array.length)
 # A finalizer must not throw.
 function unsafe_free!(array::CuArray{T}) where {T}
     array.address == 0 && return
-    @driver cuCtxSetCurrent(context[]::Ptr{Cvoid})
+    activate()
     @driver cuMemFreeAsync(array.address::UInt64, stream[]::Ptr{Cvoid})
     Threads.atomic_sub!(live, array.length * sizeof(T))
     array.address = 0
