@@ -48,7 +48,7 @@ class Starving(StandinCase):
         self.record_source("""
             import cupy
             start(); big = cupy.empty(free_bytes() - 24 * MIB); cupy.release(big)
-            cupy.tell("malloc_postprocess", size=512, mem_ptr=big); handle("cusolverDnCreate")
+            cupy.split_off(512, big); handle("cusolverDnCreate")
         """)
         self.assertIn("free_all_blocks()", self.finding("starved-outside-pool", "error")["fixes"][0])
         self.assertIn("must come before the line", self.gpumem("replay", "--retry-outside", "--device=cuda").stdout)

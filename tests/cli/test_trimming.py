@@ -83,10 +83,10 @@ class Trimming(StandinCase):
             start(); weights = cupy.empty(MIB)
             big = cupy.empty(free_bytes() - 24 * MIB)
             bias = cupy.empty(MIB); cupy.release(big)
-            cupy.tell("malloc_postprocess", size=512, mem_ptr=big); handle("cusolverDnCreate")
+            cupy.split_off(512, big); handle("cusolverDnCreate")
             for step in range(5000):
-                cupy.tell("malloc_postprocess", size=512, mem_ptr=big + 512)
-                cupy.tell("free_preprocess", mem_ptr=big + 512)
+                cupy.split_off(512, big + 512)
+                cupy.release(big + 512)
         """)
         self.assertIn("free_all_blocks()", self.finding("starved-outside-pool", "warning")["fixes"][0])
         self.assert_survives_trimming(exact=True)

@@ -46,6 +46,17 @@ class CuPy(PoolCase):
     def test_cupy_pool(self):
         self.assert_matches(figures(self.record_python(JOBS, "cupy_pool")), "cupy", "cupy")
 
+    def test_cupy_edges(self):
+        self.assertEqual(self.record_python(HERE / "cupy_edges.py").stdout, "refused\n")
+        self.assertEqual(
+            self.query("SELECT size, complete_event IS NOT NULL FROM requests"),
+            [(1000, 1), (2000, 0), (3000, 0), (4000, 1)],
+        )
+        self.assertEqual(
+            self.query("SELECT type, size FROM events WHERE type IN ('limit', 'failure')"),
+            [("limit", MIB), ("failure", 2 * MIB + 1)],
+        )
+
 
 @needs("rmm")
 class Rmm(PoolCase):

@@ -1,4 +1,4 @@
-"""Records the requests to CuPy's memory pool, on every thread."""
+"""Records the requests to CuPy's memory pools."""
 
 from __future__ import annotations
 
@@ -14,59 +14,55 @@ if TYPE_CHECKING:
     from typing import Any
 
 NOT_INITIALIZED = 3  # in both of CUDA's APIs
+DESTRUCTOR_IN_TYPE = object.__basicsize__ + 32  # tp_dealloc
 
 
-def make_hook(base: Any, recorder: Any) -> Any:
-    """A MemoryHook with the methods of hook.c."""
+def replace_method(kind: Any, name: str, wrap: Any, *helpers: object) -> None:
+    """Has pool.c wrap a method, though `kind` refuses assignments."""
     import ctypes
-    import itertools
+    import gc
 
-    CUPY, LIMIT = recorder.gpumem_framework(b"cupy"), recorder.gpumem_event_type(b"limit")
-    limits: dict[int, int] = {}
-
-    def record_limit(device: int) -> None:
-        limit = sys.modules["cupy"].get_default_memory_pool().get_limit()
-        if limit != limits.get(device, 0):
-            limits[device] = limit
-            recorder.gpumem_pool_event(CUPY, LIMIT, device, 0, limit, 0)
-
-    method_at = recorder.gpumem_cupy_method
-    method_at.argtypes, method_at.restype = [ctypes.c_size_t, ctypes.py_object], ctypes.py_object
-    # The limit matters only where the cache missed.
-    methods = itertools.takewhile(bool, (method_at(index, record_limit) for index in itertools.count()))
-    return type("Hook", (base,), {"name": "gpumem", **{method.__name__: method for method in methods}})
+    arguments = [ctypes.py_object(each) for each in (kind, vars(kind)[name], *helpers)]
+    for each in arguments:
+        ctypes.pythonapi.Py_IncRef(each)
+    wrap.restype = ctypes.py_object
+    (members,) = gc.get_referents(vars(kind))
+    members[name] = wrap(*arguments)
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(kind))
 
 
-def run_hooked(module: ModuleType, run: Callable[[ModuleType], None], recorder: Any) -> None:
-    """Runs CuPy's hook module so that every thread has our hook.
+def run_wrapped(module: ModuleType, run: Callable[[ModuleType], None], recorder: Any) -> None:
+    """Wraps the pool's class before CuPy has made a pool."""
+    import atexit
+    import ctypes
 
-    CuPy keeps its hooks in a threading.local. Given a subclass of ours, Python calls its __init__ on each
-    thread that first touches it, whoever started that thread.
-    """
-    import threading
-
-    plain = threading.local
-    hooks: list[Any] = []
-    made: list[object] = []
-
-    class Local(threading.local):
-        def __init__(self) -> None:
-            made[:] = [self]
-            for hook in hooks:
-                hook().__enter__()
-
-    threading.local = Local
+    run(module)
     try:
-        run(module)
-    finally:
-        threading.local = plain
-    if made and hasattr(module, "MemoryHook"):
-        hooks.append(make_hook(module.MemoryHook, recorder))
-        hooks[0]().__enter__()
-    else:
+        pool_type, memory_type = module.MemoryPool, module.memory.PooledMemory
+        current_stream, current_device = module.get_current_stream, module.get_device_id
+    except AttributeError:
         recorder.gpumem_warn(
             1, b"CuPy's requests are not recorded, only its driver calls: gpumem does not know this CuPy"
         )
+        return
+    CUPY, LIMIT = recorder.gpumem_framework(b"cupy"), recorder.gpumem_event_type(b"limit")
+    limits: dict[int, int] = {}
+
+    def on_miss(pool: Any) -> int:
+        """The limit matters only where the cache missed."""
+        device: int = current_device()
+        limit = pool.get_limit()
+        if limit != limits.get(device, 0):
+            limits[device] = limit
+            recorder.gpumem_pool_event(CUPY, LIMIT, device, 0, limit, 0)
+        return device
+
+    replace_method(pool_type, "malloc", recorder.gpumem_cupy_malloc, current_stream, on_miss)
+    replace_method(memory_type, "free", recorder.gpumem_cupy_free)
+    # A compiled destructor goes past the method.
+    if not hasattr(memory_type, "__del__"):
+        recorder.gpumem_cupy_watch_destructor(ctypes.c_void_p(id(memory_type) + DESTRUCTOR_IN_TYPE))
+    atexit.register(recorder.gpumem_cupy_exiting)
 
 
 def watch_bad_fork(recorder: Any) -> None:
@@ -110,4 +106,4 @@ def run_watched(module: ModuleType, run: Callable[[ModuleType], None], recorder:
     os.register_at_fork(after_in_child=lambda: watch_bad_fork(recorder))
 
 
-SHIMS = {"cupy": run_watched, "cupy.cuda.memory_hook": run_hooked}
+SHIMS = {"cupy": run_watched, "cupy.cuda": run_wrapped}
