@@ -10,7 +10,7 @@
 
 int cublasCreate_v2(void **handle);
 
-static uint64_t weights, layers = 32, context = 4096, batch = 512, token = 128 * 1024;
+static uint64_t weights, layers = 32, context = 4096, batch = 512, token = MIB / 8;
 static bool flash = true, offload = true;
 
 static void ggml_backend_alloc(uint64_t size)
