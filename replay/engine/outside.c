@@ -8,6 +8,7 @@
 
 // A library's first call in this process may load more code than it did in the recorded one.
 #define ROOM_FOR_CODE (256 * MIB)
+#define MOST_UNUSABLE (8 * MIB)
 
 static void apply(struct outside_memory *outside)
 {
@@ -122,7 +123,7 @@ static bool follow_measurement(struct outside_memory *outside, const struct even
     if (replayed->spec->alone && event->size && event->free_bytes <= outside->total)
         outside->others = sub_saturating(outside->total - event->free_bytes, event->size);
     replayed->result->others_left_out = MAX(replayed->result->others_left_out, outside->others);
-    measure(outside, event->free_bytes, outside->pool_held);
+    measure(outside, sub_saturating(event->free_bytes, outside->unusable), outside->pool_held);
     bool took = event->site->kind >= KIND_CONTEXT && outside->bytes > before;
     return !took || admit(outside, event, outside->bytes - before);
 }
@@ -186,8 +187,13 @@ static bool follow_failure(struct outside_memory *outside, const struct event *e
         event->site->kind == KIND_ASYNC ? outside->replayed->catalog->pools[event->site->pool].limit : 0;
     bool capped = limit && recorded + event->size > limit;
     if (event_out_of_memory(event) && !capped && event->size && event->free_bytes != UNKNOWN_BYTES &&
-        kind_fills_pools(event->site->kind))
-        measure(outside, MIN(event->free_bytes, driver_footprint(event->size) - 1), outside->pool_held);
+        kind_fills_pools(event->site->kind)) {
+        uint64_t usable = MIN(event->free_bytes, driver_footprint(event->size) - 1);
+        measure(outside, usable, outside->pool_held);
+        // The pool's retry is measured before its request is replayed.
+        if (event->site->pool == outside->replayed->spec->pool && event->site->kind == KIND_PLAIN)
+            outside->unusable = MIN(event->free_bytes - usable, MOST_UNUSABLE);
+    }
     // A library's own failure only reports the driver's, where there was one.
     bool reported = event->type == EVENT_LIBRARY_FAILURE && outside->starved;
     bool starves = event_is_outside_oom(outside->replayed->catalog, event);
@@ -246,8 +252,10 @@ static void follow_segments(struct outside_memory *outside, const struct event *
 
 bool outside_follow(struct outside_memory *outside, const struct event *event, uint64_t recorded)
 {
-    if (event->allocation && event->allocation->site->kind == KIND_REQUEST)
+    if (event->allocation && event->allocation->site->kind == KIND_REQUEST) {
+        outside->unusable = 0;
         return true;
+    }
     bool goes_on = true;
     if (event->type != EVENT_LIBRARY_FAILURE)
         follow_entry(outside, event);

@@ -12,6 +12,7 @@ struct outside_memory {
     uint64_t managed;   // the part of that which can live on the host
     uint64_t bytes;     // outside the pool
     uint64_t others;    // held by other processes, where the spec leaves them out
+    uint64_t unusable;  // called free, though the driver refused it to the request that is being served
     // The reserve of `record --rescue`, and as much of it as is free in the replay.
     uint64_t held_reserve, reserve;
     const char *entry; // the library entry point that is running, and `bytes` when it began

@@ -59,6 +59,14 @@ class Adapter(StandinCase):
         )
         self.assertEqual(self.query("SELECT complete_event - free_event > 1 FROM requests WHERE size = ?", MIB), [(1,)])
 
+    def test_a_retry_is_replayed_where_the_driver_refused_what_it_called_free(self):
+        self.env |= {"STANDIN_RETRIES": "1", "STANDIN_FAIL": "cuMemAlloc_v2:2:2"}
+        self.record_source(
+            "torch = Torch(); torch.init(); torch.free(torch.empty(free_bytes() - 4 * MIB), False); torch.empty(512)"
+        )
+        self.assertEqual(self.query("SELECT size, free_bytes FROM failures"), [(2 * MIB, 4 * MIB)])
+        self.assertTrue(self.replay()["repeats_recording"])
+
     def test_backward_requests_go_to_their_forward_line(self):
         done = self.record_source("""
             torch = Torch(); torch.init()
