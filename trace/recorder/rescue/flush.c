@@ -15,7 +15,6 @@
 #include "trace/recorder/rescue/captures.h"
 #include "trace/recorder/rescue/shield.h"
 
-// Giving back a whole GPU in small pages takes a second or two.
 #define LEAST_RELEASE_PATIENCE_US 5000000
 
 static CUresult (*synchronize)(void), (*trim_graphs)(CUdevice device);
@@ -136,6 +135,16 @@ static void await_change(const struct flush *flush, enum flush_stage stage, int6
         ;
 }
 
+// Giving back a whole GPU in small pages takes seconds, so the wait lasts as long as memory keeps coming.
+static void await_release(const struct flush *flush, int64_t patience_us)
+{
+    uint64_t before, free_bytes = gpus_free_bytes(gpus_current());
+    do {
+        before = free_bytes;
+        await_change(flush, RELEASING, patience_us);
+    } while (flush->stage == RELEASING && (free_bytes = gpus_free_bytes(gpus_current())) > before);
+}
+
 static bool runs_in_time(enum framework_id pool, CUcontext context, int64_t patience_us)
 {
     struct flush *flush = malloc(sizeof *flush);
@@ -149,7 +158,7 @@ static bool runs_in_time(enum framework_id pool, CUcontext context, int64_t pati
     await_change(flush, PREPARING, patience_us);
     if (moves_on(flush, ABANDONED))
         flush_end();
-    await_change(flush, RELEASING, MAX(patience_us, LEAST_RELEASE_PATIENCE_US));
+    await_release(flush, MAX(patience_us, LEAST_RELEASE_PATIENCE_US));
     bool done = flush->stage == DONE;
     leave(flush);
     return done; // NOLINT(clang-analyzer-unix.Malloc): else the other thread frees it
