@@ -9,14 +9,6 @@ enum {
     MOST_SIMULATED = 4
 };
 
-static void offer_release(const struct rescue_group *group, struct finding *finding)
-{
-    const char *release =
-        remedies_release(remedies_of(framework_named(group->rescue.text)), group->rescue.site->stack);
-    if (release)
-        FINDING_SAY(finding->fixes, "release the idle memory just before that line: %s", release);
-}
-
 static bool describe(struct finding_context *context, const struct rescue_group *group, bool simulates)
 {
     const struct event *rescue = &group->rescue;
@@ -40,8 +32,10 @@ static bool describe(struct finding_context *context, const struct rescue_group 
         return ok;
     }
     if (rescue->status == RESCUED_BY_POOL) {
-        offer_release(group, finding);
+        starving_offer_release(remedies_of(framework_named(rescue->text)), rescue->site, finding);
     } else if (rescue->status != RESCUED_BY_REPEATING) {
+        // It lacked no more than the reserve, however much it asked for.
+        finding->bytes = MIN(finding->bytes, rescue->address);
         FINDING_SAY(finding->evidence,
                     "A job whose sizes are fixed would have had that memory without --rescue.");
         FINDING_SAY(finding->fixes, "where the job sizes itself by the free memory, have it leave %s more",

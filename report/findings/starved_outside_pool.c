@@ -98,6 +98,19 @@ static bool offer_size(struct finding_context *context, const struct failure *fa
     return true;
 }
 
+// A backward pass is shown at its forward line, long before it runs.
+static const char *moment_of(const struct site *site)
+{
+    return site->backward ? "backward()" : "that line";
+}
+
+void starving_offer_release(const struct remedies *remedies, const struct site *site, struct finding *finding)
+{
+    const char *release = remedies_release(remedies, site_is_python(site));
+    if (release)
+        FINDING_SAY(finding->fixes, "release the idle memory just before %s: %s", moment_of(site), release);
+}
+
 // For a pool that can give memory back. Each fix is offered only where a simulation gets past the failure
 // with it.
 static bool offer_release(struct finding_context *context, const struct failure *failure,
@@ -106,9 +119,8 @@ static bool offer_release(struct finding_context *context, const struct failure 
     const struct event *cause = &failure->cause;
     const struct pool *pool = &context->catalog->pools[state->pool];
     const struct gpu *gpu = &context->catalog->gpus[pool->gpu];
-    bool python = failure_site(failure)->stack;
+    bool python = site_is_python(failure_site(failure));
     const struct remedies *remedies = remedies_of(pool->framework);
-    const char *release = remedies_release(remedies, python);
     uint64_t headroom = finding->bytes,
              free_bytes = cause->free_bytes == UNKNOWN_BYTES ? 0 : cause->free_bytes;
     bool by_retry = state->releasable + free_bytes >= outside_oom_need(cause), by_headroom = false;
@@ -119,8 +131,8 @@ static bool offer_release(struct finding_context *context, const struct failure 
          !gets_past(context, failure, (struct replay_spec){.pool = state->pool, .headroom = headroom},
                     &by_headroom)))
         return false;
-    if (by_retry && release)
-        FINDING_SAY(finding->fixes, "release the idle memory just before that line: %s", release);
+    if (by_retry)
+        starving_offer_release(remedies, failure_site(failure), finding);
     if (by_retry && state->releasable + free_bytes < cause->size)
         FINDING_SAY(finding->evidence,
                     "Before that line made its own temporaries, the idle memory could be released.");
@@ -141,8 +153,8 @@ static bool offer_release(struct finding_context *context, const struct failure 
         return false;
     if (by_pages) {
         char *line = remedies->settings_line(context->catalog, state->pool, paged.config);
-        FINDING_SAY(finding->fixes, "%s so that idle pages can go, and just before that line call %s", line,
-                    release);
+        FINDING_SAY(finding->fixes, "%s so that idle pages can go, and just before %s call %s", line,
+                    moment_of(failure_site(failure)), remedies_release(remedies, python));
         free(line);
         finding_offer_replay(context, finding, state->pool, "--config=%s --retry-outside", paged.config);
     } else {
@@ -214,8 +226,8 @@ static bool diagnose(struct finding_context *context, const struct failure *fail
     pool_size_offer_first(cause, finding);
     const struct library *library = library_named(cause->site->library);
     if (library && library_creator(library, cause->site->entry))
-        FINDING_SAY(finding->fixes, "have each thread use %s once at start-up, before the pool has grown",
-                    library->name);
+        FINDING_SAY(finding->fixes, "have %s use %s once at start-up, before the pool has grown",
+                    cause->site->backward ? "a small backward pass" : "each thread", library->name);
     return starving_offer_rescue(context, failure, idle, taker, finding);
 }
 

@@ -135,10 +135,9 @@ bool verdict_offer_limit(struct finding_context *context, struct finding *findin
     uint64_t limit = round_up(result.peak.reserved + result.peak.reserved / 10, 64 * MIB);
     if (result.outcome != OUTCOME_OK || limit > projection->room + cause->free_bytes)
         return true;
-    FINDING_SAY(
-        finding->fixes, "raise the pool's limit to %s, which carries the projection: %s",
-        size_text(limit).text,
-        remedies->cap(gpu, cause->site->stack || cause->site->forward_stack, limit, gpu->total_bytes).text);
+    FINDING_SAY(finding->fixes, "raise the pool's limit to %s, which carries the projection: %s",
+                size_text(limit).text,
+                remedies->cap(gpu, site_is_python(cause->site), limit, gpu->total_bytes).text);
     finding_offer_replay(context, finding, cause->site->pool, "--pool-limit=%" PRIu64 "MiB", limit / MIB);
     return true;
 }

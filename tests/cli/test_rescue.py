@@ -23,6 +23,7 @@ class RescueCase(StandinCase):
         (self.folder / "machine").write_bytes(b"")
         done = self.gpumem("record", *option.split(), "--", *self.program("\n".join(lines)), timeout=60, **options)
         self.assertNotIn("Traceback", done.stderr)
+        self.assertNotIn("not recorded", done.stderr)
         return done.stdout.split(), re.findall("^gpumem: rescued (.*)", done.stderr, re.MULTILINE)
 
     def says_why(self, reason):
@@ -60,6 +61,13 @@ class Rescues(RescueCase):
     def test_a_c_program(self):
         self.gpumem("record", "--rescue", BUILD / "tests" / "starves_now")
         self.finding("rescued", "warning", "cublasCreate at", "starves.c:")
+
+    def test_a_backward_pass(self):
+        job = (FULL_CACHE, "node = torch.forward()", "torch.backward(node, -64 * MIB)")
+        for option, kind, severity in (("", "starved-outside-pool", "error"), ("--rescue", "rescued", "warning")):
+            self.run_job(*job, option=option)
+            fixes = self.finding(kind, severity, "job.py:2 (backward)")["fixes"]
+            self.assertIn("release the idle memory just before backward(): torch.cuda.empty_cache()", fixes)
 
     def test_launches_streams_and_a_librarys_own_threads(self):
         for starved, call in {
@@ -124,6 +132,7 @@ class NeverWorse(RescueCase):
         self.assertEqual((printed, len(lines)), (["True"], 1))
         self.assertRegex(lines[0], "^PyTorch's pool at job.py:3, .*gave up its reserve")
         self.assertTrue(self.replay()["repeats_recording"])
+        self.assertIn("have it leave 1 GiB more", self.finding("rescued", "warning")["fixes"][0])
 
     def test_a_pool_that_will_not_retry_gets_it_at_once(self):
         job = f"torch = Torch(); torch.init(); torch.use_pool(7); print(torch.empty({self.ROOM} - 10 * MIB) > 0)"

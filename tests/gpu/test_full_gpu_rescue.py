@@ -67,7 +67,7 @@ class RescueCase(GpuCase):
 
     def assert_finished(self, rescued, prints, *says):
         self.assertEqual((rescued.returncode, rescued.stdout), (0, prints), rescued.stderr)
-        self.assertNotIn("Traceback", rescued.stderr)
+        self.assertNotRegex(rescued.stderr, "Traceback|gpumem: warning")
         self.assertIn("gpumem: rescued ", rescued.stderr)
         findings = self.report()["findings"]
         self.assertEqual([finding for finding in findings if finding["severity"] == "error"], [])
@@ -110,6 +110,15 @@ class Starved(RescueCase):
     def test_rescued_pools(self):
         says = [place("# CuPy's turn"), place("# PyTorch's turn")]
         self.assert_rescued("two_pools", fails="OutOfMemoryError", prints="8 8", says=says)
+
+    def test_rescued_first_uses(self):
+        program = HERE / "first_uses.py"
+        (job,) = self.ready("script", "torch,cupy,cupyx.scipy.sparse", program, ways=[["--rescue"]])
+        with turn():
+            done = self.finish(job, timeout=30)
+        backward = f"first_uses.py:{line_of(program, '# the product')} (backward)"
+        self.assert_finished(done, "[]", backward, "cudnnCreate", "cusolverDnCreate", "cufft", "cuStreamCreate")
+        self.assertNotIn("caught-oom", [finding["kind"] for finding in self.report()["findings"]])
 
     @needs("jax")
     def test_rescued_beside_jax(self):
@@ -164,8 +173,8 @@ class NoWorse(RescueCase):
         self.env["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True"
         plain, rescued = self.ready("fits", 64)
         with turn():
-            plain = self.finish(plain)
-            rescued = self.finish(rescued, plain.stdout)
+            plain = self.finish(plain, timeout=30)
+            rescued = self.finish(rescued, plain.stdout, timeout=30)
         self.assertEqual((plain.returncode, rescued.returncode, rescued.stdout), (0, 0, plain.stdout))
 
     def test_fits_as_two(self):

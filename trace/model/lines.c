@@ -224,6 +224,11 @@ static row_id choose(const struct catalog *catalog, row_id stack, enum frame_cla
     return best;
 }
 
+bool site_is_python(const struct site *site)
+{
+    return site->stack || site->forward_stack;
+}
+
 row_id site_stack(const struct site *site)
 {
     return site->forward_stack ? site->forward_stack : site->stack ? site->stack : site->native_stack;

@@ -13,6 +13,7 @@ row_id line_amend(const struct catalog *catalog, const struct site *site);
 
 // The stack that the site's line is on: for a request in a backward pass, that of its forward operation.
 row_id site_stack(const struct site *site);
+bool site_is_python(const struct site *site);
 
 // The frame inside the site's line that says what a library did there, as loss_utils.py does under
 // `trainer.train()`: the innermost in an installed package, or in a telling part of the framework such as an

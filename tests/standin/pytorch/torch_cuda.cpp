@@ -202,7 +202,7 @@ long torch_forward()
 }
 
 // Allocates on a thread with no Python frames. A negative node has no forward operation.
-// Returns how many references to the node were left over.
+// A negative size is asked of the driver. Returns how many references to the node were left over.
 long torch_backward(long node, long size)
 {
     auto running = node < 0 ? std::make_shared<torch::autograd::Node>() : nodes[node];
@@ -214,7 +214,11 @@ long torch_backward(long node, long size)
     std::thread([&] {
         cuCtxSetCurrent(context);
         torch::autograd::set_current_node(running);
-        allocator->allocate(size);
+        CUdeviceptr outside;
+        if (size < 0)
+            cuMemAlloc(&outside, -size);
+        else
+            allocator->allocate(size);
         torch::autograd::set_current_node(nullptr);
     }).join();
     return running.use_count() - before;

@@ -21,6 +21,7 @@
 #include "trace/recorder/pools.h"
 #include "trace/recorder/rescue/repeat.h"
 #include "trace/recorder/rescue/rescue.h"
+#include "trace/recorder/stacks/origin.h"
 #include "trace/recorder/stacks/stacks.h"
 
 enum {
@@ -86,6 +87,8 @@ static void record(struct spool_event *event, const CUpti_CallbackData *data, co
 {
     struct native_stack stack;
     stacks_attach_both(event, &stack);
+    if (event->record.type == EVENT_FAILURE)
+        origin_complete(event);
     gpus_announce(event->device);
     struct pool_call outer = pool_call;
     if (outer.stage == STAGE_OUTSIDE && event->record.type != EVENT_FREE &&
@@ -236,6 +239,7 @@ static COLD bool is_rescued(CUpti_CallbackId id, const struct call *call, const 
     starved.event.record.type = EVENT_FAILURE;
     meter_check(starved.event.device, false);
     stacks_attach_both(&starved.event, &starved.stack);
+    origin_complete(&starved.event);
     find_pool(&starved.event, &starved.stack);
     if (!rescue(&starved))
         return false;

@@ -11,6 +11,7 @@
 #include "trace/recorder/entry.h"
 #include "trace/recorder/facts.h"
 #include "trace/recorder/gpus.h"
+#include "trace/recorder/stacks/origin.h"
 #include "trace/recorder/stacks/stacks.h"
 
 // Of the whole process, since a library may starve on a thread of its own.
@@ -70,6 +71,7 @@ static COLD void record(struct spool_event event, const char *text)
         event.space = binding->library;
         event.free_bytes = event.record.type == EVENT_LIBRARY_FAILURE ? gpus_free_bytes(event.device) : 0;
         stacks_attach_both(&event, &(struct native_stack){0});
+        origin_complete(&event);
         spool_event(&event, binding->symbol, text);
     }
     errno = saved_errno;

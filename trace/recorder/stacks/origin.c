@@ -14,10 +14,15 @@ struct origin origin_here(void)
     return origin;
 }
 
-void origin_attach_whole(struct spool_event *event)
+void origin_complete(struct spool_event *event)
 {
-    stacks_attach(event);
     struct origin origin = {event->stack, event->native_stack};
     adapters_locate(&origin);
     spool_locate(event, origin);
+}
+
+void origin_attach_whole(struct spool_event *event)
+{
+    stacks_attach(event);
+    origin_complete(event);
 }

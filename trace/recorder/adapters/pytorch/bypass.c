@@ -7,7 +7,9 @@
 #include "trace/recorder/core/spool.h"
 
 enum {
-    MOST_TRIES = 3 // of one request, as the allocator gives up more and more of its cache
+    // One request makes three tries, as the allocator gives up more and more of its cache. Under --rescue
+    // each is looked at twice.
+    MOST_TRIES = 6
 };
 
 static atomic_bool has_cached, has_bypassed;
