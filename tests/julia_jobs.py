@@ -27,6 +27,8 @@ class JuliaReports:
             ),
             [(int(mark[1]) * MIB, number, mark[2]) for number, mark in marks if mark],
         )
+        in_a_notebook = self.query("SELECT file, line, function FROM driver_allocations WHERE size = ?", 8 * MIB)
+        self.assertEqual(in_a_notebook, [("./In[2]", 2, "cell")])
         self.assertEqual(self.findings(), [])
 
     def assert_stale(self):

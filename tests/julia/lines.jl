@@ -34,3 +34,6 @@ fetch(Threads.@spawn in_a_task())
 for mib in 7:7
     CuArray{Float32}(undef, floats(mib)) # 7 top-level scope
 end
+
+include_string(Main, "function cell()\n    CuArray{Float32}(undef, floats(8))\nend", "In[2]")
+cell()

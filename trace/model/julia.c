@@ -50,8 +50,10 @@ bool julia_frame_is_runtime(const struct frame *frame)
     static const char *const folders[] = {
         "/share/julia/", "/CUDA/src/",     "/CUDA/lib/",     "/CUDA.jl/src/",
         "/CUDA.jl/lib/", "/CUDACore/src/", "/CUDACore/lib/", NULL};
-    // Base is built from within its folder, and every file that a program includes gets a full path.
-    return text_starts(frame->file, "./") || text_starts_any(julia_path_in_packages(frame), packages) ||
+    // Base is built from within its folder, and every file that a program includes gets a full path. A
+    // notebook's cells and the REPL's inputs have no folder either, but are no files.
+    bool in_base = text_starts(frame->file, "./") && text_ends(frame->file, ".jl");
+    return in_base || text_starts_any(julia_path_in_packages(frame), packages) ||
            text_has_any(frame->file, folders);
 }
 
