@@ -66,5 +66,6 @@ list(JOIN idle_calls ")\nIDLE(" idle_calls)
 file(CONFIGURE OUTPUT idle_calls.c CONTENT "#define IDLE(name) int name(void) { return 0; }\nIDLE(${idle_calls})\n")
 get_target_property(driver_sources standin_cuda SOURCES)
 list(REMOVE_ITEM driver_sources unsupported.c)
-add_standin(standin_hollow hollow libcuda.so.1 hollow.c runtime.c ${driver_sources} ${CMAKE_CURRENT_BINARY_DIR}/idle_calls.c)
+add_standin(standin_hollow hollow libcuda.so.1 hollow.c hollow_runtime.c runtime.c ${driver_sources}
+    ${CMAKE_CURRENT_BINARY_DIR}/idle_calls.c)
 target_link_options(standin_hollow PRIVATE LINKER:--allow-multiple-definition)

@@ -93,3 +93,11 @@ CUresult cuLaunchHostFunc(CUstream hStream, CUhostFn fn, void *userData)
     fn(userData);
     return CUDA_SUCCESS;
 }
+
+// Kernels are launched, so that the calls are seen, but touch no memory.
+CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
+{
+    static struct CUfunc_st idle = {"idle"};
+    *hfunc = &idle;
+    return CUDA_SUCCESS;
+}
