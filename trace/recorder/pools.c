@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "trace/recorder/core/hot.h"
 #include "trace/recorder/core/spool.h"
 #include "trace/recorder/core/ticks.h"
 #include "trace/recorder/driver/access.h"
@@ -11,7 +12,7 @@
 
 _Thread_local struct pool_call pool_call;
 
-static void record(struct spool_event *event, const char *text)
+static COLD void record(struct spool_event *event, const char *text)
 {
     int saved_errno = errno;
     if (recorder_start()) {
@@ -30,7 +31,7 @@ static struct spool_event event_of(enum event_type type, enum framework_id pool,
     return (struct spool_event){.record.type = type, .pool = (uint8_t)pool, .device = device, .size = size};
 }
 
-void pool_record_request(enum event_type type, struct pool_request request)
+HOT APART void pool_record_request(enum event_type type, struct pool_request request)
 {
     int saved_errno = errno;
     if (type == EVENT_FAILURE) {
