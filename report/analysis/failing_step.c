@@ -17,7 +17,7 @@ static void record(struct step_record *record, const struct event *event, uint64
     if (event->number <= turn->start)
         record->base = live_bytes;
     if (!turn->start || event->number < turn->start || (turn->end && event->number >= turn->end) ||
-        (site->thread != turn->thread && !site->backward))
+        (site->thread != turn->thread && turn->thread != EVERY_THREAD && !site->backward))
         return;
     record->too_long |= arrlen(record->moves) == MOST_MOVES;
     if (!record->too_long)

@@ -65,6 +65,8 @@ CHECKED bool pool_size_larger(struct finding_context *context, const struct even
                               const struct pool_state *state, uint64_t *size);
 void pool_size_offer(const struct finding_context *context, row_id pool, uint64_t size,
                      struct finding *finding);
+void pool_size_offer_larger(const struct finding_context *context, const struct event *cause,
+                            const struct pool_state *state, uint64_t size, struct finding *finding);
 // Whether the call is a pool's constructor; and if so, offers a size that it would have got.
 bool site_makes_pool(const struct site *site);
 void pool_size_offer_first(const struct event *cause, struct finding *finding);

@@ -102,7 +102,7 @@ static bool explain_failure(struct finding_context *context, const struct failur
     if (cure.setting)
         offer(context, state->pool, cure.setting, finding);
     if (cure.size)
-        pool_size_offer(context, state->pool, cure.size, finding);
+        pool_size_offer_larger(context, cause, state, cure.size, finding);
     if (cure.strategy) {
         FINDING_SAY(finding->fixes, "%s", remedies_way(remedies_of(pool->framework), cure.strategy)->line);
         finding_offer_replay(context, finding, state->pool, "--strategy=%s", cure.strategy);

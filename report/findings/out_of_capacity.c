@@ -241,7 +241,7 @@ static bool explain_request(struct finding_context *context, const struct failur
             finding->fixes,
             "`del` each torch.cuda.MemPool or CUDA graph that is done with, or let them share one pool");
     if (larger)
-        pool_size_offer(context, cause->site->pool, larger, finding);
+        pool_size_offer_larger(context, cause, own, larger, finding);
     if (pool->opaque && pool_framework(pool)->requests_flag)
         FINDING_SAY(finding->fixes,
                     "see which lines hold the pool, and whether it is fragmented: gpumem record --%s",

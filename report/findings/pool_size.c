@@ -77,6 +77,20 @@ void pool_size_offer(const struct finding_context *context, row_id id, uint64_t 
         finding_offer_replay(context, finding, id, "--config=%s", sizing.remedy.config.text);
 }
 
+void pool_size_offer_larger(const struct finding_context *context, const struct event *cause,
+                            const struct pool_state *state, uint64_t size, struct finding *finding)
+{
+    // Any maximum is a guess at what comes after the failure, so the surer fix has none.
+    const struct remedies *remedies = remedies_of(context->catalog->pools[state->pool].framework);
+    struct line_text line = {""};
+    if (remedies->uncapped && within_reach(cause, state) > size + GENEROUS_HEADROOM)
+        line = remedies->uncapped(context->catalog, state->pool, size);
+    if (*line.text)
+        FINDING_SAY(finding->fixes, "start the pool at %s, and let it grow: %s", size_text(size).text,
+                    line.text);
+    pool_size_offer(context, state->pool, size, finding);
+}
+
 bool site_makes_pool(const struct site *site)
 {
     return remedies_size_first(site, 0, &(struct sizing){0});

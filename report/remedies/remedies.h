@@ -42,6 +42,8 @@ struct remedies {
     struct line_text (*cap)(const struct gpu *gpu, bool python, uint64_t limit, uint64_t capacity);
 
     struct sizing (*size)(const struct catalog *catalog, row_id pool, uint64_t size);
+    // The line that starts it at that size, with no maximum. Empty for a kind that cannot grow.
+    struct line_text (*uncapped)(const struct catalog *catalog, row_id pool, uint64_t size);
     // Where the site is the call that makes its pool, gives that a size.
     bool (*size_first)(const struct site *site, uint64_t size, struct sizing *sizing);
     // Has such a pool grow as it needs instead.

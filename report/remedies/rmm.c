@@ -68,6 +68,15 @@ static struct sizing size_pool(const struct catalog *catalog, row_id pool, uint6
                      pool_is_native(catalog, pool), size);
 }
 
+static struct line_text uncapped(const struct catalog *catalog, row_id pool, uint64_t size)
+{
+    char bytes[32] = "";
+    text_append(bytes, sizeof bytes, "%" PRIu64, size);
+    struct rmm_choice choice = {
+        .managed = pool_is_managed(catalog, pool), .native = pool_is_native(catalog, pool), .size = bytes};
+    return text_equal(catalog->pools[pool].strategy, "rmm-arena") ? (struct line_text){""} : line_for(choice);
+}
+
 static bool size_first(const struct site *site, uint64_t size, struct sizing *sizing)
 {
     bool arena = text_equal(site->call, CALL_RMM_ARENA);
@@ -84,5 +93,6 @@ const struct remedies rmm_remedies = {
              {"direct", "rmm.reinitialize(pool_allocator=False)",
               .native_line = "rmm::mr::set_current_device_resource(rmm::mr::cuda_memory_resource{});"}},
     .size = size_pool,
+    .uncapped = uncapped,
     .size_first = size_first,
 };

@@ -111,12 +111,19 @@ static void put_holders(struct document *document, const struct contents *conten
     }
 }
 
+static bool has_rows(const struct contents *contents)
+{
+    FOR_EACH (group, contents->groups)
+        if (group->key.shape)
+            return true;
+    return contents_has_roles(contents) || contents->holders || contents->of_ggml;
+}
+
 void section_contents(struct document *document, const struct report *report)
 {
     FOR_EACH (pool, report->pools) {
         const struct contents *contents = &pool->contents;
-        if (contents->gpu != report->first_gpu || !contents->bytes ||
-            !(contents->labelled || contents->holders || contents->of_ggml))
+        if (contents->gpu != report->first_gpu || !contents->bytes || !has_rows(contents))
             continue;
         const char *moment;
         gpu_report_moment(&report->gpus[contents->gpu], &moment);

@@ -1,6 +1,7 @@
 """RMM's pools when they are made in C++, TensorFlow's pool and JAX's growing one, against stand-ins."""
 
 import re
+import signal
 
 from recorded import StandinCase
 from support import BUILD, GIB, MIB, ROOT, line_of, main
@@ -62,6 +63,16 @@ class RmmFromCpp(PoolCase):
                 )
                 self.record(PROGRAM, kind, int(found[1]) // MIB)
 
+    def test_a_pool_that_met_its_maximum_is_freed_of_it(self):
+        self.record(PROGRAM, "pool", 64, status=1)
+        growing, capped = self.finding("out-of-capacity", "error")["fixes"][:2]
+        self.assertIn(f"cuda_memory_resource{{}}, {328 * MIB}}};", growing)
+        self.assertIn(f"cuda_memory_resource{{}}, {328 * MIB}, {328 * MIB}}};", capped)
+
+    def test_a_failure_that_nothing_catches(self):
+        self.record(PROGRAM, "pool", 64, "uncaught", status=-signal.SIGABRT)
+        self.finding("out-of-capacity", "error", "100 MiB", f"rmm_program.cpp:{line('// large')}")
+
     def test_tune_speaks_cpp(self):
         self.record(PROGRAM, "pool", 4096)
         said = self.gpumem("tune").stdout
@@ -97,6 +108,18 @@ class TensorFlow(PoolCase):
                 settings = f"allow_growth:false,memory_limit:{GIB},garbage_collection:true,spatial_partitioning:false"
                 self.assertEqual(self.pools(), [("tensorflow", "bfc", settings)])
                 self.assert_replays(GIB)
+
+    def test_the_layers_of_a_graph_are_no_steps(self):
+        self.record_source("import tensorflow as tf; tf.start(2**30); exit(not tf.model(32 * MIB, 40))", status=1)
+        self.assertEqual([kind for kind, severity in self.findings() if severity != "note"], ["out-of-capacity"])
+
+    def test_the_calls_of_a_graph_are_steps(self):
+        self.record_source("""
+            import tensorflow as tf; tf.start(2**30)
+            for _ in range(20):
+                for output in tf.model(2 * MIB, 12)[1:]: tf.drop(output)
+        """)
+        self.finding("leak", "warning", "job.py:3", "2 MiB more with each of 20 steps")
 
     def test_it_shares_a_process_with_jax(self):
         job = self.program("""

@@ -31,6 +31,19 @@ TENSORFLOW_CHURN = """
     graph(tf.constant(3 * MIB))
     print(json.dumps(tf.config.experimental.get_memory_info("GPU:0")))
 """
+TRAINING = """
+    import tensorflow as tf
+    weight, kept = tf.Variable(tf.zeros([2048, 4096])), []
+    @tf.function
+    def step(x):
+        with tf.GradientTape() as tape:
+            for _ in range(int(os.environ["LAYERS"])):
+                x = tf.tanh(x * weight)
+        weight.assign_sub(tape.gradient(x, weight))
+        return x
+    for _ in range(100):
+        kept.append(step(weight))
+"""
 JAX = """
     import json, random, jax, numpy
     jax._src.hardware_utils.has_visible_nvidia_gpu = lambda: True
@@ -82,6 +95,13 @@ class TensorFlow(HollowCase):
                     self.assertEqual(self.query(callers, 2), [(600,)])
                     self.assertEqual(self.query(f"{callers} AND size >= ?", 9, 12 * MIB), [(8,)])
                     self.assertIn(("Empty_7",), self.query("SELECT DISTINCT operator FROM tensors"))
+
+    def test_a_deep_graph_is_no_leak_and_a_kept_result_is_one(self):
+        for folder in TENSORFLOWS:
+            for layers, verdict in ((60, ["out-of-capacity"]), (3, ["leak", "job.py:11", "32 MiB more"])):
+                with self.subTest(folder, layers=layers):
+                    self.run_release(folder, TRAINING, status=1, STANDIN_CAPACITY=str(2 * GIB), LAYERS=str(layers))
+                    self.finding(verdict[0], "error", *verdict[1:])
 
     def test_a_limit_that_is_too_low_gets_one_that_works(self):
         limit = "tf.config.set_logical_device_configuration(tf.config.list_physical_devices('GPU')[0], [{}])"

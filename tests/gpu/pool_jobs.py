@@ -122,6 +122,17 @@ def jax_pool():
     say(requests=figures["num_allocs"], in_use=figures["peak_bytes_in_use"], reserved=figures["peak_pool_bytes"])
 
 
+def jax_deep_step():
+    """The outputs of one compiled call, all of one size, do not fit beside its inputs."""
+    import jax
+
+    count = jax.devices()[0].memory_stats()["bytes_limit"] * 6 // 10 // (32 * MIB)
+    layers = jax.jit(lambda x: [jax.numpy.full(8 * MIB, x + i) for i in range(count)])(1.0)
+    step = jax.jit(lambda layers: [0.9 * layer for layer in layers])
+    for _ in range(5):
+        layers = step(layers)  # a second copy
+
+
 def jax_overflows():
     import jax
 

@@ -129,7 +129,7 @@ class RmmFromCpp(PoolCase):
         self.record("./program", "capped", 256, status=1)
         place = f"rmm_job.cpp:{line_of(self.SOURCE, '// requests')}"
         fix = self.finding("out-of-capacity", "error", place, "may not grow")["fixes"][0]
-        self.assert_exact("rmm-pool", "capped", int(re.search(r"cuda_memory_resource{}, (\d+)", fix)[1]) // MIB)
+        self.assert_exact("rmm-pool", "pool", int(re.search(r"cuda_memory_resource{}, (\d+)};", fix)[1]) // MIB)
 
 
 @needs("jax")
@@ -155,6 +155,11 @@ class Jax(PoolCase):
         self.assertIn("opaque", self.gpumem("report").stdout)
         self.assert_refused("replay", says="--jax-requests")
         self.assert_ledger_closes()
+
+    def test_jax_deep_step(self):
+        self.gpumem("record", "--jax-requests", *self.python(JOBS, "jax_deep_step"), env=SMALL, status=1)
+        self.finding("out-of-capacity", "error", place("# a second copy"))
+        self.assertNotIn("leak", [kind for kind, _ in self.findings()])
 
     def test_jax_overflows(self):
         self.record_python(JOBS, "jax_overflows", env=SMALL, status=1)

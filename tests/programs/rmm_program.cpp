@@ -1,5 +1,5 @@
-// A C++ program whose first call of CUDA makes its RMM resource. usage: rmm_program pool|arena|nested|empty
-// MIB
+// A C++ program whose first call of CUDA makes its RMM resource.
+// usage: rmm_program pool|arena|nested|empty MIB [uncaught]
 #include <string>
 
 #include "tests/standin/rmm/rmm.h"
@@ -9,14 +9,12 @@ using Arena = rmm::mr::detail::arena_memory_resource_impl;
 
 constexpr size_t MIB = 1 << 20;
 
-int main(int, char **arguments)
-try {
-    const std::string kind = arguments[1];
-    const size_t size = std::stoul(arguments[2]) * MIB;
+static void run(const std::string &kind, size_t size)
+{
     if (kind == "arena") {
         Arena arena({}, size, false);
         arena.deallocate_sync(arena.allocate_sync(1000, 256), 1000, 256); // from the arena
-        return 0;
+        return;
     }
     Pool pool(kind == "empty" ? 0 : size, size);
     if (kind == "nested") {
@@ -26,6 +24,18 @@ try {
     pool.deallocate(pool.allocate(1000), 1000); // small
     if (kind == "pool")
         pool.allocate(100 * MIB); // large
-} catch (const std::exception &) {
-    return 1;
+}
+
+int main(int count, char **arguments)
+{
+    const size_t size = std::stoul(arguments[2]) * MIB;
+    if (count > 3) {
+        run(arguments[1], size);
+        return 0;
+    }
+    try {
+        run(arguments[1], size);
+    } catch (const std::exception &) {
+        return 1;
+    }
 }

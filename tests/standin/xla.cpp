@@ -71,6 +71,8 @@ std::optional<AllocatorStats> BFCAllocator::GetStats()
 
 } // namespace tsl
 
+static std::string_view operation("dense/MatMul and what follows it", 12);
+
 #ifdef TENSORFLOW
 namespace tsl::profiler
 {
@@ -80,7 +82,6 @@ struct ScopedMemoryDebugAnnotation {
 
 std::string_view *ScopedMemoryDebugAnnotation::ThreadMemoryDebugAnnotation()
 {
-    static std::string_view operation("dense/MatMul and what follows it", 12);
     return &operation;
 }
 } // namespace tsl::profiler
@@ -105,6 +106,11 @@ void xla_start(size_t limit)
 void *xla_take(size_t size, long optional)
 {
     return allocator->AllocateRaw(256, size, {!optional});
+}
+
+void xla_name_operation(const char *name)
+{
+    operation = name;
 }
 
 void xla_give(void *address)

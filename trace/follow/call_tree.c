@@ -62,6 +62,9 @@ static void list_sites(struct call_tree *tree, struct call_gpu *gpu)
             site->kind == KIND_GRAPH || (pooled && (site->kind == KIND_EVENT || site->kind == KIND_STREAM));
         known->marks_steps =
             known->follows_program && !incidental && (site->backward || known->node || !gpu->has_stacks);
+        const struct framework *framework = pool_framework(&tree->catalog->pools[site->pool]);
+        known->in_bursts = framework->asks_in_bursts;
+        known->in_graphs = framework->runs_graphs;
         known->activity = site->backward ? ACTIVITY_BACKWARD : tree->nodes[known->node].activity;
         // Only some requests have a native stack beside their Python one.
         row_id stack = site->stack || site->forward_stack ? site->stack : native;

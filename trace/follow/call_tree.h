@@ -13,6 +13,8 @@ struct call_site {
     enum activity activity;
     bool follows_program; // it asked for this, if only through a library
     bool marks_steps;     // and the order of such allocations shows its own
+    // As its framework has them. Either way, one call from a line may ask for one size many times.
+    bool in_bursts, in_graphs;
     // Sites on one GPU that differ only in thread or stream have one source. They count from 0 on each GPU.
     int32_t source;
     // Of its allocations, as far as the loops have followed.

@@ -11,12 +11,15 @@ enum {
     // Sizes that never come again would make both grow with the trace.
     LONGEST_LEVEL = 512,
     MOST_CYCLES = 1 << 14,
+    // The requests of a burst come a microsecond apart, and the quickest calls of JAX tens of them.
+    LONGEST_PAUSE_US = 8,
 };
 
 struct stop {
     struct call_point at;
     int32_t depth;
     bool spoilt;
+    row_id operation;         // that asked for this size, in a graph
     int64_t run_start, start; // of the run, and of the turn
     uint64_t returns;
     struct work before; // the turn
@@ -26,7 +29,9 @@ struct trail {
     int32_t key;        // its thread
     struct stop *stops; // each depth's in turn, where the last of one is the caller of the next
     row_id *nodes;      // the stack that it stands at, by depth less one
-    int64_t event;
+    int64_t event, time_us;
+    int64_t burst_start; // or 0
+    row_id operation;    // of the latest request, in a graph
 };
 
 static bool same(struct call_point a, struct call_point b)
@@ -102,13 +107,19 @@ static void push(struct cycle_search *search, struct trail *trail, struct call_p
                  int64_t event)
 {
     arrput(trail->stops,
-           ((struct stop){at, depth, .run_start = event, .start = event, .before = search->work}));
+           ((struct stop){at, depth, false, trail->operation, event, event, .before = search->work}));
 }
 
 static void leave(struct cycle_search *search, const struct stop *stop)
 {
     search->left_start = stop->start;
     search->left_births = stop->before.births;
+}
+
+// A compiled function's layers ask for one size again and again, and are no turns.
+static bool is_same_call(const struct trail *trail, const struct stop *size)
+{
+    return size->operation != trail->operation || (trail->burst_start && size->start >= trail->burst_start);
 }
 
 // Goes to a point within the call that the trail is in at this depth.
@@ -132,12 +143,15 @@ static void step_to(struct cycle_search *search, struct trail *trail, struct cal
         push(search, trail, at, depth, event);
         return;
     }
+    struct stop *stop = &trail->stops[head];
+    if (at.size && is_same_call(trail, stop))
+        return;
     // What a line made just before its call is that call's input.
     int64_t start = trail->stops[top].at.size == ITSELF ? trail->event : event;
-    struct stop *stop = &trail->stops[head];
     leave(search, stop);
     count_return(search, trail, stop, start);
-    *stop = (struct stop){at, depth, false, stop->run_start, start, stop->returns + 1, search->work};
+    *stop = (struct stop){
+        at, depth, false, stop->operation, stop->run_start, start, stop->returns + 1, search->work};
     arrsetlen(trail->stops, (size_t)head + 1);
 }
 
@@ -163,6 +177,16 @@ static void move(struct cycle_search *search, struct trail *trail, row_id node, 
     uint64_t size = kind_is_handle(event->site->kind) ? 0 : event->size;
     step_to(search, trail, (struct call_point){node, size + 1}, depth + 2, event->number);
     trail->event = event->number;
+}
+
+static void follow_call(struct trail *trail, const struct call_site *site, const struct event *event)
+{
+    if (!site->in_bursts)
+        trail->burst_start = 0;
+    else if (!trail->burst_start || event->time_us - trail->time_us > LONGEST_PAUSE_US)
+        trail->burst_start = event->number;
+    trail->time_us = event->time_us;
+    trail->operation = !site->in_graphs ? 0 : event->allocation ? event->allocation->label : event->label;
 }
 
 // A server may start a thread for each request, so that no thread repeats anything.
@@ -192,11 +216,14 @@ void cycles_follow(struct cycle_search *search, const struct event *event)
     const struct call_site *known = call_site_of(search->tree, site);
     // A backward pass runs for the thread that moved last, and is part of its turn.
     if (!site->backward) {
-        if (!search->latest || search->latest->key != site->thread) {
-            if (hmgeti(search->trails, site->thread) < 0)
-                hmputs(search->trails, (struct trail){site->thread});
-            search->latest = hmgetp(search->trails, site->thread);
+        // Which of its threads runs an operation of a graph is chance.
+        int32_t thread = known->in_graphs ? EVERY_THREAD : site->thread;
+        if (!search->latest || search->latest->key != thread) {
+            if (hmgeti(search->trails, thread) < 0)
+                hmputs(search->trails, (struct trail){thread});
+            search->latest = hmgetp(search->trails, thread);
         }
+        follow_call(search->latest, known, event);
         bool new_thread = !search->latest->stops;
         move(search, search->latest, known->node, event);
         if (new_thread)

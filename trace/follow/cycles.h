@@ -20,6 +20,10 @@ struct work {
     uint64_t by_activity[ACTIVITY_COUNT];
 };
 
+enum {
+    EVERY_THREAD = -1
+};
+
 // One turn on one thread: the events from `start`, and before `end`.
 struct turn {
     int64_t start, end;

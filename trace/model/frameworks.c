@@ -78,6 +78,7 @@ const struct framework frameworks[FRAMEWORK_COUNT] = {
             .unseen_fix = READ_PYTHONPATH,
             .requests_flag = "jax-requests",
             .requests_variable = "GPUMEM_JAX_REQUESTS",
+            .asks_in_bursts = true,
             .sized_once = true,
         },
     [FRAMEWORK_TENSORFLOW] =
@@ -90,6 +91,7 @@ const struct framework frameworks[FRAMEWORK_COUNT] = {
             .strategy = "bfc",
             .seen = "every tensor, with its Python stack",
             .unseen_fix = "use TensorFlow 2.18 or later, and the newest gpumem",
+            .runs_graphs = true,
             .sized_once = true,
         },
 };

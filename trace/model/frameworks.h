@@ -50,6 +50,8 @@ struct framework {
     bool shared_settings;   // its settings and its releases concern its pools on all GPUs
     bool frees_on_stream;   // the stream of a free decides who may reuse the block
     bool shows_training;    // its stacks tell a model's forward pass, backward pass and optimizer apart
+    bool asks_in_bursts;    // a compiled function asks for all its buffers at once
+    bool runs_graphs;       // on threads of its own, and each request's label names its operation
     bool logs_requests;     // it writes logs whose requests have no stacks, and so all look alike
 };
 

@@ -4,6 +4,8 @@ import standin
 
 from tensorflow.python.pywrap_tfe import library
 
+NAMES = [b"dense_%d/MatMul" % layer for layer in range(64)]
+
 
 def start(limit):
     standin.start()
@@ -16,6 +18,17 @@ def eager(size):
 
 def graph(size):
     return standin.call(library, "run_graph", size)
+
+
+def model(size, layers):
+    """Runs a graph in which each layer is an operation of its own. None if one fails."""
+    outputs = []
+    for name in NAMES[:layers]:
+        library.xla_name_operation(name)
+        outputs.append(graph(size))
+        if not outputs[-1]:
+            return None
+    return outputs
 
 
 def drop(address):

@@ -1,8 +1,10 @@
 // The unwinder consults a frame's personality routine as an exception passes. Ours only takes note.
+// It does so in the search for a handler, since an exception that nothing catches ends the program there.
 #include "trace/recorder/audit/binding.h"
 
 #define PC_RELATIVE_32 0x1b
-#define CLEANUP_PHASE 2
+#define SEARCH_PHASE 1
+#define FORCED 8 // as a thread is cancelled, with no search
 #define CONTINUE_UNWIND 8
 
     .hidden guard_call
@@ -24,7 +26,7 @@ begin_function guard_call
 
     .hidden guard_personality
 begin_function guard_personality
-    test $CLEANUP_PHASE, %esi
+    test $(SEARCH_PHASE | FORCED), %esi
     jz 1f
     call guard_on_throw
 1:  mov $CONTINUE_UNWIND, %eax

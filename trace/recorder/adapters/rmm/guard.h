@@ -11,6 +11,6 @@ struct arguments {
     } stack;
 };
 
-// Where an exception leaves `function`, guard_on_throw runs on its way up.
+// Where an exception is about to leave `function`, guard_on_throw runs first.
 uint64_t guard_call(const void *function, const struct arguments *arguments);
 void guard_on_throw(void);
