@@ -115,8 +115,9 @@ static void settle_limit(struct bfc_pool *pool)
     if (!pool->start.bytes && start != GPUMEM_UNLIMITED)
         start = round_up(start, GPUMEM_PAGE);
     start = MAX(MIN(start, most), 1);
-    pool->extends = pool->preallocate && pool->partitioned && end > start;
-    pool->limit = pool->extends ? end : start;
+    bool grows = pool->preallocate && end > start;
+    pool->extends = grows && pool->partitioned;
+    pool->limit = grows ? end : start;
     pool->next_segment = round_up(pool->preallocate ? start : MIN(start, FIRST_SEGMENT),
                                   pool->extends ? GPUMEM_PAGE : GPUMEM_ALIGNMENT);
 }

@@ -105,7 +105,7 @@ class TensorFlow(PoolCase):
                 """)
                 self.assertEqual(self.requests(), [(1000, 2, 1), (5 * MIB, 3, None)])
                 self.assertEqual(self.query("SELECT DISTINCT operator FROM tensors"), [("dense/MatMul",)])
-                settings = f"allow_growth:false,memory_limit:{GIB},garbage_collection:true,spatial_partitioning:false"
+                settings = f"memory_limit:{GIB},allow_growth:false,garbage_collection:true,spatial_partitioning:false"
                 self.assertEqual(self.pools(), [("tensorflow", "bfc", settings)])
                 self.assert_replays(GIB)
 

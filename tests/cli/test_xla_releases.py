@@ -18,9 +18,13 @@ TENSORFLOWS, JAXES = (
 LIBRARIES = "cudart.so.12 cudart.so.13 cublas.so.12 cublasLt.so.12 cufft.so.11 cusolver.so.11 cusparse.so.12 cudnn.so.9"
 
 TENSORFLOW = """
-    import json, random, sys, tensorflow as tf
+    import contextlib, json, random, tensorflow as tf
     empty = lambda size: tf.raw_ops.Empty(shape=[size], dtype=tf.float32)
 """
+LIMIT = (
+    "tf.config.set_logical_device_configuration(tf.config.list_physical_devices('GPU')[0], "
+    "[tf.config.LogicalDeviceConfiguration(memory_limit={})])"
+)
 TENSORFLOW_CHURN = """
     choice, kept = random.Random(1), []
     for _ in range(600):
@@ -103,13 +107,23 @@ class TensorFlow(HollowCase):
                     self.run_release(folder, TRAINING, status=1, STANDIN_CAPACITY=str(2 * GIB), LAYERS=str(layers))
                     self.finding(verdict[0], "error", *verdict[1:])
 
+    def test_a_limit_that_is_no_whole_page_replays_as_it_ran(self):
+        """TensorFlow 2.22 then keeps to no limit at all."""
+        fill = "with contextlib.suppress(tf.errors.OpError): [empty(25 * MIB) for _ in range(12)]"
+        job = f"{TENSORFLOW}    {LIMIT.format(1001)}\n    {fill}\n"
+        for folder in TENSORFLOWS:
+            with self.subTest(folder):
+                self.run_release(folder, job)
+                report = self.report()
+                replay = self.replay(status=int(report["peak_reserved_bytes"] <= 1002 * MIB))
+                for key in ("requests", "peak_reserved_bytes"):
+                    self.assertEqual(replay[key], report[key])
+
     def test_a_limit_that_is_too_low_gets_one_that_works(self):
-        limit = "tf.config.set_logical_device_configuration(tf.config.list_physical_devices('GPU')[0], [{}])"
         job = TENSORFLOW + "    {}\n    kept = [empty(100 * MIB) for _ in range(3)]\n"
         for folder in TENSORFLOWS:
             with self.subTest(folder):
-                low = limit.format("tf.config.LogicalDeviceConfiguration(memory_limit=1000)")
-                self.run_release(folder, job.format(low), status=1)
+                self.run_release(folder, job.format(LIMIT.format(1000)), status=1)
                 fix = self.finding("out-of-capacity", "error", "400 MiB", "job.py:2")["fixes"][0]
                 self.run_release(folder, job.format(re.search(r"tf\.config.*", fix)[0]))
 

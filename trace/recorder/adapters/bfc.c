@@ -1,6 +1,9 @@
 #include "trace/recorder/adapters/bfc.h"
 
+#include <inttypes.h>
+
 #include "lib/clock.h"
+#include "lib/size.h"
 #include "lib/text.h"
 #include "trace/recorder/gpus.h"
 #include "trace/recorder/pools.h"
@@ -28,7 +31,8 @@ static struct allocator {
     atomic_bool has_settings;
     _Atomic uint64_t peak;
     _Atomic int64_t sampled_us;
-    char settings[160];
+    uint64_t limit;
+    char settings[160]; // but for the limit
 } allocators[MOST_ALLOCATORS];
 
 static _Thread_local struct allocator *growing;
@@ -45,23 +49,31 @@ static struct allocator *allocator_of(void *self)
     return allocator;
 }
 
-void bfc_keep_settings(void *self, const char *settings)
+void bfc_keep_settings(void *self, const char *settings, uint64_t limit)
 {
     struct allocator *allocator = allocator_of(self);
     *allocator->settings = '\0';
     text_append(allocator->settings, sizeof allocator->settings, "%s", settings);
+    allocator->limit = limit;
     allocator->has_settings = true;
 }
 
-static void record_settings(struct allocator *allocator, enum framework_id framework, int16_t device)
+static void record_settings(struct allocator *allocator, enum framework_id framework, int16_t device,
+                            uint64_t segment)
 {
-    if (atomic_exchange(&allocator->has_settings, false))
-        pool_record_settings(framework, device, allocator->settings);
+    if (!atomic_exchange(&allocator->has_settings, false))
+        return;
+    // Where its first segment is rounded up past its limit, what is left of that wraps around, and it has
+    // none.
+    char settings[256] = "";
+    text_append(settings, sizeof settings, "memory_limit:%" PRIu64 "%s,%s", MAX(segment, allocator->limit),
+                segment > allocator->limit ? "-1PiB" : "", allocator->settings);
+    pool_record_settings(framework, device, settings);
 }
 
 static void on_segment(int16_t device, uint64_t size)
 {
-    record_settings(growing, pool_call.pool, device);
+    record_settings(growing, pool_call.pool, device, size);
 }
 
 // A new peak is always recorded, so a kill cannot lose it.
@@ -100,7 +112,7 @@ uint64_t bfc_allocate(const struct bfc_class *class, void *self, size_t alignmen
     if (allocator->device == SPOOL_NO_DEVICE)
         return address;
     if (!address)
-        record_settings(allocator, class->framework, allocator->device);
+        record_settings(allocator, class->framework, allocator->device, 0);
     // It counts whole blocks, so with requests too it has something to add.
     sample(class, allocator, &now, !address);
     struct pool_request request = {class->framework, allocator->device, address, size};

@@ -24,7 +24,7 @@ struct bfc_class {
 };
 
 // For a new allocator. They are recorded once it turns out to be for a GPU.
-void bfc_keep_settings(void *self, const char *settings);
+void bfc_keep_settings(void *self, const char *settings, uint64_t limit);
 
 uint64_t bfc_allocate(const struct bfc_class *class, void *self, size_t alignment, size_t size,
                       const void *attributes);

@@ -48,15 +48,13 @@ static _Thread_local bool requesting;
 static void on_construct(void *self, word upstream, size_t limit, word name, const struct options *options)
 {
     char settings[160] = "";
-    text_append(settings, sizeof settings,
-                "allow_growth:%s,memory_limit:%zu,garbage_collection:%s,spatial_partitioning:false",
-                options->allow_growth ? "true" : "false", limit,
-                options->garbage_collection ? "true" : "false");
+    text_append(settings, sizeof settings, "allow_growth:%s,garbage_collection:%s,spatial_partitioning:false",
+                options->allow_growth ? "true" : "false", options->garbage_collection ? "true" : "false");
     // With no decimal point, which the program's locale could change.
     if (options->fragmentation_fraction > 0)
         text_append(settings, sizeof settings, ",fragmentation_fraction:%.0fe-9",
                     options->fragmentation_fraction * 1e9);
-    bfc_keep_settings(self, settings);
+    bfc_keep_settings(self, settings, limit);
     construct(self, upstream, limit, name, options);
 }
 
