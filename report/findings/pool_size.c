@@ -86,8 +86,8 @@ void pool_size_offer_larger(const struct finding_context *context, const struct 
     if (remedies->uncapped && within_reach(cause, state) > size + GENEROUS_HEADROOM)
         line = remedies->uncapped(context->catalog, state->pool, size);
     if (*line.text)
-        FINDING_SAY(finding->fixes, "start the pool at %s, and let it grow: %s", size_text(size).text,
-                    line.text);
+        FINDING_SAY(finding->fixes, "size %s at %s, and let it grow: %s",
+                    pool_title(&context->catalog->pools[state->pool]), size_text(size).text, line.text);
     pool_size_offer(context, state->pool, size, finding);
 }
 
