@@ -102,6 +102,20 @@ class Headers(Case):
         fatal = {number for text, number in statuses if re.search(r"relaunched|uncorrectable", text)}
         self.assertEqual({row[1] for row in rows if row[0] == "fatal"}, fatal | {"710"})
 
+    def test_every_call_that_is_said_to_run_out_of_memory_can_be_rescued(self):
+        self.compiler(NEWEST)
+        rows = (ROOT / "trace" / "model" / "repeatable_calls.inc").read_text()
+        repeated = set(re.findall(r"\((cu[A-Za-z0-9]+)", rows))
+        calls = re.findall(
+            r"/\*\*((?:(?!\*/).)*)\*/\s*CUresult CUDAAPI (\w+?)[_(]", (NEWEST / "cuda.h").read_text(), re.S
+        )
+        starving = {name for text, name in calls if "CUDA_ERROR_OUT_OF_MEMORY" in text}
+        self.assertIn("cuMemAlloc", starving)
+        shared_with_peers = "cuMulticast(AddDevice|Bind.*)|cuLogicalEndpoint.*"
+        takes_no_gpu_memory = "cuStreamGet.*|cuCoredump.*|cuMemHostUnregister|cuDeviceGetNvSciSyncAttributes"
+        excused = re.compile(f"{shared_with_peers}|{takes_no_gpu_memory}")
+        self.assertEqual([name for name in starving - repeated if not excused.fullmatch(name)], [])
+
     @unittest.skipUnless(NCCL, "needs nccl.h")
     def test_every_call_that_makes_a_communicator_is_known(self):
         table = (ROOT / "trace" / "model" / "libraries.c").read_text()
