@@ -110,6 +110,14 @@ class Places(StandinCase):
         )
         self.assertEqual(self.query("SELECT size, gpu FROM failures"), [(6 * MIB, 1)])
 
+    def test_a_handle_imported_by_its_maker_counts_once(self):
+        self.record_source("""
+            start(); traced("cuMemCreate", 549, words(70), 8 * MIB, words(1, 1, 0, 0), 0)
+            traced("cuMemImportFromShareableHandle", 555, words(71), 3, 1)
+            traced("cuMemRelease", 550, 71); alloc(2 * MIB)
+        """)
+        self.assertEqual(self.report()["peak_requested_bytes"], 10 * MIB)
+
     def test_newer_makers_of_handles(self):
         self.record_source("""
             start(); traced("cuGreenCtxStreamCreate", 758, words(5), 0, 1); traced("cuStreamDestroy_v2", 326, 5)

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define MIB ((size_t)1 << 20)
 #define MUST(call)                                                                                           \
@@ -86,21 +87,23 @@ static void copies(void)
     MUST(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL));
 }
 
-// The first handle goes while the imported one keeps the memory, which is still there for the last
-// allocation.
+// The memory is mapped through the imported handle, and outlasts the first one.
 static void import(void)
 {
     const CUmemAllocationHandleType sort = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
     CUmemAllocationProp properties = {CU_MEM_ALLOCATION_TYPE_PINNED, sort, gpu};
     CUmemGenericAllocationHandle own, imported;
-    CUdeviceptr last;
+    CUdeviceptr range;
     int file;
     MUST(cuMemCreate(&own, 256 * MIB, &properties, 0));
     MUST(cuMemExportToShareableHandle(&file, own, sort, 0));
     MUST(cuMemImportFromShareableHandle(&imported, (void *)(uintptr_t)file, sort));
-    printf("%llx %llx\n", own, imported);
+    close(file);
+    MUST(cuMemAddressReserve(&range, 256 * MIB, 0, 0, 0));
+    MUST(cuMemMap(range, 256 * MIB, 0, imported, 0));
+    MUST(cuMemSetAccess(range, 256 * MIB, &(CUmemAccessDesc){gpu, CU_MEM_ACCESS_FLAGS_PROT_READWRITE}, 1));
     MUST(cuMemRelease(own));
-    MUST(cuMemAlloc(&last, 2 * MIB));
+    MUST(cuMemUnmap(range, 256 * MIB));
     MUST(cuMemRelease(imported));
 }
 

@@ -76,7 +76,11 @@ class RarerCalls(GpuCase):
 
     def test_own_handle_imported(self):
         self.run_part("import")
-        self.assertEqual(self.owners()["driver"], 258 * MIB)
+        self.assertEqual(self.owners()["driver"], 256 * MIB)
+        self.assertEqual(
+            self.query("SELECT kind, size / ?, complete_event > 0 FROM driver_allocations WHERE size > 0", MIB),
+            [("physical", 256, 1), ("address-range", 256, 1), ("mapping", 256, 1)],
+        )
         self.assert_ledger_closes()
 
 
