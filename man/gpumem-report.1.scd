@@ -76,8 +76,8 @@ Of a very deep stack, both ends are kept, and "<frames left out>" stands for the
 
 *--fail-on*=_KIND_,...
 	Check that there is no warning or error of these kinds, and for *unfreed* no finding at all. The kinds are
-	leak, held-by-exception, outlier-step, oversized-request, fragmentation, out-of-capacity, caught-oom,
-	starved-outside-pool, rescued, other-process, deferred-free, stream-cache, pinned-cache, pinned-rounding, hidden-memory,
+	leak, held-by-exception, held-by-notebook, outlier-step, oversized-request, fragmentation, out-of-capacity,
+	caught-oom, starved-outside-pool, rescued, other-process, deferred-free, stream-cache, pinned-cache, pinned-rounding, hidden-memory,
 	setting-ignored, allocator-unsupported, fork-after-init, stray-context,
 	illegal-address, device-assert, stale-pointer and unfreed.
 

@@ -59,8 +59,10 @@ static void mark(struct moment *moment, const struct event *event)
 static void follow_phase(struct pass *pass, const struct event *event)
 {
     pass->report->suite.has_tests |= event_bounds_test(event);
-    FOR_EACH (gpu, pass->gpus_of[event->site->process])
+    FOR_EACH (gpu, pass->gpus_of[event->site->process]) {
         phases_follow(&pass->report->gpus[*gpu].phases, event, pass->report->peaks.gpus[*gpu].now);
+        attempts_follow_tests(&pass->report->gpus[*gpu].attempts, event);
+    }
 }
 
 static void follow_level(struct gpu_report *gpu, const struct gpu_peaks *peaks, const struct event *event)

@@ -23,12 +23,6 @@ struct suite_search {
     size_t *makers; // by slot: one more than the run that made the request, or 0
 };
 
-bool event_bounds_test(const struct event *event)
-{
-    return (event->type == EVENT_PHASE_BEGIN || event->type == EVENT_PHASE_END) &&
-           event->status == PHASE_OF_TEST;
-}
-
 static void begin(struct suite *suite, struct test_process *process, const struct event *event)
 {
     arrput(process->open, (struct open_test){arrlenu(suite->runs)});

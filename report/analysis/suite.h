@@ -22,9 +22,6 @@ struct suite {
     struct suite_search *search;
 };
 
-// Whether the event begins or ends a test.
-bool event_bounds_test(const struct event *event);
-
 // The follower is empty where there are no tests.
 struct follower suite_start(struct suite *suite, const struct catalog *catalog);
 // After the last event.

@@ -15,6 +15,7 @@
     ROW(starved_outside_pool)                                                                                \
     ROW(oversized_request)                                                                                   \
     ROW(held_by_exception)                                                                                   \
+    ROW(held_by_notebook)                                                                                    \
     ROW(fragmentation)                                                                                       \
     ROW(other_process)                                                                                       \
     ROW(pinned_cache)                                                                                        \

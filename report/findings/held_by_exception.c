@@ -61,7 +61,7 @@ static bool detect(struct finding_context *context, void *evidence)
                 "retry after the `except` block has ended: set a flag in it, and keep no reference to the exception");
             FINDING_SAY(
                 finding->fixes,
-                "in a notebook, drop the last error first: sys.last_exc = sys.last_value = sys.last_traceback = None; gc.collect()");
+                "in a notebook, first run a cell with `1/0`, which replaces the last error, and then gc.collect()");
         }
     }
     arrfree(lines);

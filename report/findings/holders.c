@@ -72,6 +72,20 @@ struct line_text request_label_text(const struct catalog *catalog, row_id label,
     return text;
 }
 
+bool holder_is_notebooks(const struct holder_chain *holder)
+{
+    return text_equal(holder->scope, "IPython");
+}
+
+// IPython has more references to these than its own `%reset` or Python's `sys` know of.
+static char *fix_for_notebook(const struct holder_chain *holder)
+{
+    return heap_copy(
+        holder->kind == HOLDER_EXCEPTION
+            ? "drop the last error: import gc, sys; sys.last_exc = sys.last_value = sys.last_traceback = get_ipython().InteractiveTB.tb = get_ipython().last_execution_result = None; gc.collect()"
+            : "drop the results: get_ipython().user_ns_hidden.clear(); get_ipython().displayhook.flush(). From then on, end a cell with `;` or print() where it would show a tensor or a model");
+}
+
 // A variable of a library's is not the user's to clear.
 static bool is_users(const struct catalog *catalog, const struct holder_chain *holder)
 {
@@ -80,11 +94,13 @@ static bool is_users(const struct catalog *catalog, const struct holder_chain *h
     FOR_EACH (frame, function ? catalog->frames : NULL)
         if (text_equal(frame->function, function) && frame_is_users(frame))
             return true;
-    return !function || text_equal(function, "__main__");
+    return !function || text_equal(function, "__main__") || holder_is_notebooks(holder);
 }
 
 static char *fix_for(const struct catalog *catalog, const struct holder_chain *holder, const char *unit)
 {
+    if (holder_is_notebooks(holder))
+        return fix_for_notebook(holder);
     const char *name = holder->name, *graph = strstr(name, ".grad_fn"), *element = strstr(name, "[]");
     int variable = (int)(element ? element - name : graph ? graph - name : (ptrdiff_t)strlen(name));
     const struct remedies *remedies = remedies_of(catalog->pools[holder->pool].framework);

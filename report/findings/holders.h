@@ -14,6 +14,9 @@ struct keeper keeper_of_growth(const struct finding_context *context, const stru
 // The largest of this kind at the failure.
 struct keeper keeper_of_kind(const struct finding_context *context, enum holder_kind kind);
 
+// Whether it is IPython's own: the cells' results, or the last error.
+bool holder_is_notebooks(const struct holder_chain *holder);
+
 // Says what it holds and, where the user's own code can let that go, puts that fix first.
 void say_keeper(const struct finding_context *context, struct keeper keeper, const char *unit,
                 struct finding *finding);

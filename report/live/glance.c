@@ -160,7 +160,8 @@ static struct line_text phase_remark(const struct gpu_report *gpu, const struct 
     return remark;
 }
 
-// Until a job ends, a list of its results looks like a leak. So a warning of one needs a forecast's grounds.
+// Until a job ends, a list of its results looks like a leak. So a warning of one needs a forecast's grounds,
+// and its fix a proviso.
 static void take_finding(struct gpu_glance *glance, const struct taking *taking,
                          const struct finding *finding)
 {
@@ -185,7 +186,8 @@ static void take_finding(struct gpu_glance *glance, const struct taking *taking,
     else
         SET_TEXT(taken->summary, "%s%s", finding->summary, phase_remark(taking->gpu, finding).text);
     for (ptrdiff_t i = 0; i < MIN(arrlen(finding->fixes), forecast ? 1 : GLANCE_FIXES); i++)
-        SET_TEXT(taken->fixes[i], "%s", finding->fixes[i]);
+        SET_TEXT(taken->fixes[i], "%s%s", forecast ? "unless the job will need all that, " : "",
+                 finding->fixes[i]);
 }
 
 static void take_gpu(struct gpu_glance *glance, const struct taking *taking)

@@ -101,6 +101,39 @@ class Holders(HoldersCase):
         self.assertEqual(self.holders(), {"error.__traceback__": ("exception", 100)})
         self.assertEqual(self.holders("exit"), {"sys.last_value.__traceback__": ("exception", 100)})
 
+    def test_a_notebooks_results_and_last_error_come_after_its_variables(self):
+        source = """
+            class Shell:
+                def get_ipython(self):
+                    return self
+            shell = Shell(); get_ipython = shell.get_ipython; shell.results = _oh = Out = {}
+            _ = _1 = Out[1] = array(1); _2 = Out[2] = [array(2000)]
+            model = {"layers": [array(4)]}; _3 = Out[3] = model["layers"][0]
+            def cell():
+                hidden = array(8000)
+                raise KeyboardInterrupt
+            try:
+                cell()
+            except KeyboardInterrupt as error:
+                sys.last_value, shell.traceback = error, error.__traceback__
+            try:
+                array(7000)
+            except MemoryError:
+                pass
+        """
+        self.run_job(source)
+        fixes = self.finding("held-by-notebook", "error", "9.77 GiB", "traceback")["fixes"]
+        self.assertEqual([fix.partition(":")[0] for fix in fixes], ["drop the last error", "drop the results"])
+        self.assertEqual(
+            self.holders(),
+            {
+                "Out[]": ("variable", 1),
+                "Out[][]": ("variable", 2000),
+                "model['layers'][]": ("variable", 4),
+                "sys.last_exc.__traceback__": ("exception", 8000),
+            },
+        )
+
     def test_dead_cycles_are_named_and_are_not_collected_early(self):
         source = """
             class Node:

@@ -51,6 +51,17 @@ def test_fails():
     use(MIB)
     raise ValueError
 """
+RUNS_OUT = """
+def test_too_large():
+    assert gpu().empty(2**40) > 0
+
+def test_many():
+    for _ in range(30):
+        use(MIB); use(2 * MIB)
+
+def test_is_refused():
+    assert gpu().empty(2**41) < 0
+"""
 EXPECTED = [
     ("test_suite.py::test_large[300]", 300, 0, 0),
     ("test_suite.py::test_large[200]", 200, 0, 0),
@@ -79,9 +90,9 @@ class Suite(StandinCase):
         self.env["PYTHONPYCACHEPREFIX"] = self.caches
         self.env.pop("PYTHONDONTWRITEBYTECODE", None)
 
-    def pytest(self, *options, **env):
+    def pytest(self, *options, status=0, **env):
         *python, _ = self.program("")
-        return self.record(*python, "-m", "pytest", "-q", "-Werror", "test_suite.py", *options, env=env)
+        return self.record(*python, "-m", "pytest", "-q", "-Werror", "test_suite.py", *options, status=status, env=env)
 
     def ranking(self):
         keys = ("peak_bytes", "left_bytes", "kept_bytes")
@@ -119,9 +130,12 @@ class Suite(StandinCase):
         peaks = [test[:2] for test in self.ranking() if test[1]]
         self.assertEqual(peaks, [test[:2] for test in EXPECTED])
 
-    def test_the_log_names_the_test_that_failed(self):
-        log = self.pytest("-k", "leaks", LEAK=str(2**20)).stderr
-        self.assertRegex(log, r"gpumem: error: .*; it failed in test_suite.py::test_leaks \[")
+    def test_a_tests_outcome_decides_whether_its_failure_is_the_verdict(self):
+        (self.folder / "test_suite.py").write_text(SUITE + RUNS_OUT)
+        log = self.pytest("-k", "too_large or many or refused", status=1).stderr
+        self.assertRegex(log, r"gpumem: error: .* 1 TiB .*; it failed in test_suite.py::test_too_large \[")
+        self.assertNotIn("gpumem: error", self.pytest("-k", "refused").stderr)
+        self.finding("caught-oom", "note")
 
     def test_it_can_be_left_out(self):
         self.pytest("-p", "no:gpumem")

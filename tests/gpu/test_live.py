@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from causes import FOLDER, ROWS
-from gpu import GpuCase, needs
+from gpu import HERE, GpuCase, needs
 from support import GPUMEM, MIB, main
 
 SUITE = """
@@ -32,6 +32,42 @@ def test_keeps():
 
 def test_nothing():
     pass
+"""
+RUNS_OUT = """
+import pytest, torch
+
+@pytest.fixture(scope="module")
+def model():
+    torch.cuda.set_per_process_memory_fraction(640 * 2**20 / torch.cuda.get_device_properties(0).total_memory)
+    return torch.nn.Sequential(*(torch.nn.Linear(1024, 1024) for _ in range(4))).cuda()
+
+def test_too_large(model):
+    model(torch.ones(40000, 1024, device="cuda")).sum().backward()
+
+@pytest.mark.parametrize("rows", range(1, 20))
+def test_small(model, rows):
+    model(torch.ones(rows, 1024, device="cuda")).sum().backward()
+
+def test_is_refused():
+    with pytest.raises(torch.OutOfMemoryError):
+        torch.empty(2**40, device="cuda")
+"""
+NOTEBOOK = """
+import sys
+from IPython.core.interactiveshell import InteractiveShell
+
+shell = InteractiveShell.instance()
+results = [shell.run_cell(cell, store_history=True).success for cell in sys.argv[1:]]
+sys.exit(not results[-1])
+"""
+FIRST_CELL = """
+import torch
+torch.cuda.set_per_process_memory_fraction(640 * 2**20 / torch.cuda.get_device_properties(0).total_memory)
+net = torch.nn.Linear(1024, 1024).cuda()
+def train():
+    outputs = [net(torch.randn(16384, 1024, device="cuda")) for _ in range(4)]
+    raise KeyboardInterrupt
+net
 """
 
 
@@ -74,6 +110,15 @@ class Log(GpuCase):
         )
         self.assertRegex(log[-3][1], "^gpumem: error: a leak filled the GPU")
 
+    def test_a_job_that_hangs_is_warned_and_then_given_its_verdict(self):
+        log = self.log_of(f"python3 {HERE}/live_jobs.py hook_keeps_outputs", status=0)
+        (failed,), (ended,) = ([at for at, line in log if line == word] for word in ("failed\n", "ended\n"))
+        ((warned, warning),) = (entry for entry in log if entry[1].startswith("gpumem: warning"))
+        told, verdict = next(entry for entry in log if entry[1].startswith("gpumem: error"))
+        self.assertTrue(warned < failed < told < ended, log)
+        for line in (warning, verdict):
+            self.assertRegex(line, r"live_jobs.py:\d+ keeps .* held by seen\[\]")
+
     def assert_untroubled(self, command):
         with self.subTest(command):
             said = [line for _, line in self.log_of(command, status=0) if "gpumem: " in line]
@@ -89,6 +134,10 @@ class Log(GpuCase):
             "healthy_deep_step",
         ):
             self.assert_untroubled(ROWS[name]["command"])
+
+    def test_loading_and_varying_get_none(self):
+        for name in ("loads_slowly", "inputs_get_longer", "fills_a_buffer"):
+            self.assert_untroubled(f"python3 {HERE}/live_jobs.py {name}")
 
     def test_slow_results_get_none(self):
         cases, kept = self.folder / "cases.py", "features.append(hidden[:, 0].clone())"
@@ -116,6 +165,32 @@ class Pytest(GpuCase):
             ],
         )
         self.assertEqual(self.findings(), [])
+
+    def test_only_a_test_that_fails_gets_a_verdict(self):
+        (self.folder / "test_model.py").write_text(RUNS_OUT)
+        done = self.record_python("-m", "pytest", "test_model.py", status=1)
+        self.assertRegex(
+            done.stderr, r"gpumem: error: .*; it failed in test_model.py::test_too_large \[out-of-capacity"
+        )
+        self.assertNotIn("gpumem: error", self.record_python("-m", "pytest", "test_model.py", "-k", "not large").stderr)
+
+
+@needs("torch", "IPython")
+class Notebook(GpuCase):
+    def assert_fix_works(self, cells, last, cause):
+        self.record_python("-c", NOTEBOOK, FIRST_CELL, *cells, last, status=1)
+        verdict = self.report()["findings"][0]
+        self.assertEqual(verdict["kind"], "held-by-notebook")
+        self.assertIn(cause, verdict["summary"])
+        fix = verdict["fixes"][0].partition(": ")[2].partition(". From then on")[0]
+        self.run_program(*self.python("-c", NOTEBOOK, FIRST_CELL, *cells, last, fix, last))
+
+    def test_the_results_of_cells(self):
+        cells = [f"net(torch.randn(16384, 1024, device='cuda')) # {number}" for number in range(5)]
+        self.assert_fix_works(cells[:-1], cells[-1], "`Out`")
+
+    def test_an_interrupted_cell(self):
+        self.assert_fix_works(["train()"], "x = net(torch.randn(32768, 1024, device='cuda'))", "traceback")
 
 
 if __name__ == "__main__":

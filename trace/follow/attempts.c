@@ -138,6 +138,25 @@ struct follower attempts_start(struct attempts *attempts, struct loops *loops)
     return (struct follower){follow, attempts, loops->gpu, SKIPS_FREES | SKIPS_COMPLETIONS};
 }
 
+bool attempts_follow_tests(void *state, const struct event *event)
+{
+    struct attempts *attempts = state;
+    const struct catalog *catalog = attempts->loops->search.tree->catalog;
+    if (!event_bounds_test(event) || event->site->process != catalog->gpus[attempts->loops->gpu].process)
+        return true;
+    if (event->type == EVENT_PHASE_BEGIN && !attempts->test_start)
+        attempts->test_start = event->number;
+    if (event->status == PHASE_OF_TEST || !attempts->test_start)
+        return true;
+    struct failed_attempt *both[] = {attempts->kept, attempts->open};
+    for (size_t i = 0; i < COUNT_OF(both); i++)
+        FOR_EACH (attempt, both[i])
+            if (attempt->cause.number > attempts->test_start)
+                attempt->test = (enum test_phase)event->status;
+    attempts->test_start = 0;
+    return true;
+}
+
 // In a model's job the innermost loop that runs it; in any other, the outermost has the most to go by.
 static void choose_step(const struct loops *loops, struct failed_attempt *attempt)
 {
@@ -174,6 +193,18 @@ static int64_t find_survival(const struct attempts *attempts)
                                                                     : until;
 }
 
+// A suite goes on after any failure, so only a test's own outcome tells whether it got over one.
+static int64_t survival_by_tests(const struct attempts *attempts, int64_t until)
+{
+    FOR_EACH (attempt, attempts->kept) {
+        if (attempt->test == PHASE_OF_FAILED_TEST)
+            return MIN(until, attempt->cause.number);
+        if (attempt->test == PHASE_OF_PASSED_TEST)
+            until = MAX(until, attempt->cause.number + 1);
+    }
+    return until;
+}
+
 void attempts_finish(struct attempts *attempts)
 {
     while (arrlen(attempts->open))
@@ -182,12 +213,14 @@ void attempts_finish(struct attempts *attempts)
         return;
     FOR_EACH (attempt, attempts->kept)
         choose_step(attempts->loops, attempt);
-    attempts->survived_until = find_survival(attempts);
+    attempts->survived_until = survival_by_tests(attempts, find_survival(attempts));
     FOR_EACH (attempt, attempts->kept) {
-        attempt->survived = attempt->cause.number < attempts->survived_until;
-        if (attempt->sort == FAILED_REQUEST)
+        attempt->survived =
+            attempt->cause.number < attempts->survived_until || attempt->test == PHASE_OF_PASSED_TEST;
+        if (attempt->sort == FAILED_REQUEST &&
+            (!attempts->request || attempts->request->survived || !attempt->survived))
             attempts->request = attempt;
-        else if (!attempts->call || attempts->call->survived)
+        else if (attempt->sort != FAILED_REQUEST && (!attempts->call || attempts->call->survived))
             attempts->call = attempt;
     }
     FOR_EACH (group, attempts->groups)

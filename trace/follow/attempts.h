@@ -3,6 +3,7 @@
 
 #include "trace/follow/loops.h"
 #include "trace/model/failures.h"
+#include "trace/model/test_phases.h"
 
 // The events from `start`, and before `end`.
 struct event_range {
@@ -18,6 +19,7 @@ struct failed_attempt {
     uint64_t births, births_before; // on the GPU: until it failed, and until it started
     bool line_passed;               // a later request from the same line succeeded
     struct open_turn *turns;
+    enum test_phase test; // how the test that it was in ended, or 0
     // Known after the last event. `step` is the turn of `loop`, which is null where it was in none.
     bool survived; // a later step completed
     const struct loop *loop;
@@ -42,15 +44,18 @@ struct attempts {
     struct event_range *ranges; // of every failed request
     uint64_t counts[FAILURE_SORTS];
     bool faulted;
+    int64_t test_start; // of the test that is under way, or 0
     // Known after the last event.
     int64_t survived_until; // the job went on after every failure before this event
-    // Those that a verdict is about: the last request, and the call that the job did not get over, or else
-    // the last.
+    // Those that a verdict is about: the last request and the first call that the job did not get over, or
+    // else the last.
     const struct failed_attempt *request, *call;
 };
 
 // Its follower must come after that of the loops, and be finished after them.
 struct follower attempts_start(struct attempts *attempts, struct loops *loops);
+// An event_visitor for the phases of the GPU's process, which that follower does not get.
+bool attempts_follow_tests(void *attempts, const struct event *event);
 void attempts_finish(struct attempts *attempts);
 void attempts_free(struct attempts *attempts);
 

@@ -75,6 +75,8 @@ static bool find_survived(struct trace *trace, struct gpu_failures *gpus, struct
         tree = tree ? tree : call_tree_create(catalog);
         followers_add(&followers, loops_start(&searches[gpu].loops, tree, gpu));
         followers_add(&followers, attempts_start(&searches[gpu].attempts, &searches[gpu].loops));
+        followers_add(&followers, (struct follower){attempts_follow_tests, &searches[gpu].attempts,
+                                                    .skips = SKIPS_LIVES});
     }
     bool ok = followers_pass(&followers, trace, error);
     for (struct search *search = searches; search < searches + arrlen(catalog->gpus); search++) {

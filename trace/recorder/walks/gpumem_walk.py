@@ -20,7 +20,7 @@ from gpumem_stillness import stillness
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Container, Iterator
     from typing import Any
 
 SECONDS = {b"learning": 0.25, b"growth": 0.25, b"failure": 1.5, b"exit": 1.0}
@@ -56,13 +56,13 @@ def users_globals() -> Iterator[tuple[str, dict[Any, Any]]]:
             library_modules.add(name)
 
 
-def add_globals(search: Search, module: str, names: dict[Any, Any]) -> None:
+def add_globals(search: Search, module: str, names: dict[Any, Any], left_out: Container[str] = ()) -> None:
     if id(names) in search.seen:
         return
     search.seen[id(names)] = names
     prefix = "" if module == "__main__" else module + "."
     for name, value in list(dict.items(names)):
-        if type(name) is not str or name.startswith("__"):
+        if type(name) is not str or name.startswith("__") or name in left_out:
             continue
         holder = search.root(prefix + name, module)
         search.add(value, holder)
@@ -71,6 +71,24 @@ def add_globals(search: Search, module: str, names: dict[Any, Any]) -> None:
             for member, inner in list(members.items()):
                 search.add(inner, holder, f".{member}")
     search.run()
+
+
+def add_modules(search: Search, modules: dict[str, dict[Any, Any]]) -> None:
+    """A notebook's results and last error count only for what no variable keeps, since only that goes with them."""
+    main = dict.copy(modules.get("__main__", {}))
+    getter = main.get("get_ipython") if "_oh" in main else None
+    shell = getter.__self__ if type(getter) is types.MethodType else None
+    results = {"_oh", "Out", *(name for name in main if type(name) is str and name.rstrip("0123456789") == "_")}
+    search.seen[id(shell)] = shell
+    for module, names in modules.items():
+        add_globals(search, module, names, () if shell is None else results)
+    if shell is not None:
+        search.add(main["_oh"], search.root("Out", "IPython"))
+        search.add(main.get("_"), search.root("Out", "IPython"), "[]")
+        search.run()
+        search.add(vars(sys).get("last_value"), search.root("sys.last_exc.__traceback__", "IPython", "exception"))
+        search.run()
+        del search.seen[id(shell)]
 
 
 def running_frames(search: Search) -> list[tuple[types.FrameType, bool]]:
@@ -102,8 +120,7 @@ def add_exceptions(search: Search) -> None:
 
 def search_all(search: Search, thorough: bool) -> None:
     frames = running_frames(search)
-    for module, names in users_globals():
-        add_globals(search, module, names)
+    add_modules(search, dict(users_globals()))
     # The user's names come before a library's.
     for frame, in_pass in sorted(frames, key=lambda each: not is_users(each[0].f_code.co_filename)):
         scope = getattr(frame.f_code, "co_qualname", frame.f_code.co_name)

@@ -20,13 +20,13 @@ static bool cuda_started;
 static int depth;
 static char names[DEEPEST][SPOOL_LONGEST_TEXT];
 
-static void record(enum event_type type, int level)
+static void record(enum event_type type, int level, enum test_phase status)
 {
     if (cuda_started && level < DEEPEST)
         spool_event(&(struct spool_event){.record.type = type,
                                           .device = SPOOL_NO_DEVICE,
                                           .address = FIRST_RANGE + (uint64_t)level,
-                                          .status = PHASE_OF_TEST},
+                                          .status = status},
                     NULL, type == EVENT_PHASE_BEGIN ? names[level] : NULL);
 }
 
@@ -35,14 +35,14 @@ EXPORTED void gpumem_test_begin(const char *name)
     pthread_mutex_lock(&lock);
     if (depth < DEEPEST)
         snprintf(names[depth], sizeof names[depth], "%s", name);
-    record(EVENT_PHASE_BEGIN, depth++);
+    record(EVENT_PHASE_BEGIN, depth++, PHASE_OF_TEST);
     pthread_mutex_unlock(&lock);
 }
 
-EXPORTED void gpumem_test_end(void)
+EXPORTED void gpumem_test_end(enum test_phase status)
 {
     pthread_mutex_lock(&lock);
-    record(EVENT_PHASE_END, --depth);
+    record(EVENT_PHASE_END, --depth, status);
     pthread_mutex_unlock(&lock);
 }
 
@@ -51,7 +51,7 @@ static void on_cuda_start(void)
     pthread_mutex_lock(&lock);
     cuda_started = true;
     for (int level = 0; level < depth; level++)
-        record(EVENT_PHASE_BEGIN, level);
+        record(EVENT_PHASE_BEGIN, level, PHASE_OF_TEST);
     pthread_mutex_unlock(&lock);
 }
 

@@ -10,19 +10,27 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
+SHARED, PASSED, FAILED = 1, 2, 3  # as in test_phases.h
+
 
 def make_plugin(wrapper: Callable[[Any], Any], recorder: Any) -> object:
-    def phase(name: str) -> Iterator[None]:
+    def phase(name: str, status: Callable[[], int]) -> Iterator[None]:
         recorder.gpumem_test_begin(name.encode(errors="backslashreplace"))
         try:
             yield
         finally:
-            recorder.gpumem_test_end()
+            recorder.gpumem_test_end(status())
 
     class Phases:
+        failed = False
+
+        def pytest_runtest_logreport(self, report: Any) -> None:
+            self.failed |= report.failed
+
         @wrapper
         def pytest_runtest_protocol(self, item: Any) -> Iterator[None]:
-            yield from phase(item.nodeid)
+            self.failed = False
+            yield from phase(item.nodeid, lambda: FAILED if self.failed else PASSED)
 
         @wrapper
         def pytest_fixture_setup(self, fixturedef: Any) -> Iterator[None]:
@@ -31,7 +39,7 @@ def make_plugin(wrapper: Callable[[Any], Any], recorder: Any) -> object:
                 yield
             else:
                 place = getattr(fixturedef, "baseid", "").strip(".") and f" of {fixturedef.baseid}"
-                yield from phase(f"fixture {fixturedef.argname}{place}")
+                yield from phase(f"fixture {fixturedef.argname}{place}", lambda: SHARED)
 
     return Phases()
 
