@@ -232,6 +232,7 @@ class Afterwards(RescueCase):
             ("--rescue", FULL_CACHE, HANDLE),
             ("--rescue", PINNED_CACHE, HANDLE),
             ("--rescue", FULL_RMM, HANDLE),
+            ("--rescue=3GiB", PINNED_CACHE, "print(Kernel(b'deep', 16384).launch() == 0)"),
             ("--rescue=3GiB", PINNED_CACHE, "print(bool(make('cuMemAlloc_v2', 1536 * MIB)))"),
         ):
             with self.subTest(job):

@@ -106,6 +106,7 @@ class Starved(RescueCase):
 
     def test_rescued_stack(self):
         self.assert_rescued("large_stack", fails="OUT_OF_MEMORY", prints="10", says=[place("# the launch")])
+        self.assertRegex(self.report("plain.db")["findings"][0]["summary"], r"needed [\d.]+ [MG]iB")
 
     def test_rescued_pools(self):
         says = [place("# CuPy's turn"), place("# PyTorch's turn")]

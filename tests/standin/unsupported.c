@@ -10,7 +10,6 @@ enum {
         return NOT_SUPPORTED;                                                                                \
     }
 
-UNSUPPORTED(cuDeviceGetAttribute)
 UNSUPPORTED(cuGetErrorString)
 UNSUPPORTED(cuMemExportToShareableHandle)
 UNSUPPORTED(cuMemGetAllocationGranularity)

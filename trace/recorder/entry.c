@@ -20,6 +20,7 @@
 #include "trace/recorder/driver/access.h"
 #include "trace/recorder/driver/callback.h"
 #include "trace/recorder/driver/cupti.h"
+#include "trace/recorder/driver/kernel_stacks.h"
 #include "trace/recorder/driver/launches.h"
 #include "trace/recorder/facts.h"
 #include "trace/recorder/forks.h"
@@ -67,6 +68,7 @@ static void start_with_cuda(void)
     facts_record_start();
     launches_start();
     access_start();
+    kernel_stacks_start();
     walks_start();
     forks_start();
     rescue_start();

@@ -12,6 +12,7 @@
 #include "trace/recorder/driver/calls.h"
 #include "trace/recorder/driver/cupti.h"
 #include "trace/recorder/driver/cupti_forward.h"
+#include "trace/recorder/driver/kernel_stacks.h"
 #include "trace/recorder/driver/launches.h"
 #include "trace/recorder/driver/meter.h"
 #include "trace/recorder/driver/places.h"
@@ -128,13 +129,18 @@ static size_t stack_limit(void)
     return gpus_driver.cuCtxGetLimit(&limit, CU_LIMIT_STACK_SIZE) == CUDA_SUCCESS ? limit : 0;
 }
 
+static const void *handle_of(const struct call *call, const CUpti_CallbackData *data)
+{
+    return *(const void *const *)((const char *)data->functionParams + call->handle_at);
+}
+
 // This runs for every kernel launch, so the common way through it makes no driver call.
 static bool needs_measuring(CUpti_CallbackId id, const struct call *call, const CUpti_CallbackData *data)
 {
     if (call->measure != MEASURE_FIRST)
         return call->measure == MEASURE_ALWAYS;
-    uint64_t handle = *(const uint64_t *)((const char *)data->functionParams + call->handle_at);
-    return is_new(id, data, handle) || (call->kind == KIND_GRAPH_EXEC && graphs_allocate);
+    return is_new(id, data, (uintptr_t)handle_of(call, data)) ||
+           (call->kind == KIND_GRAPH_EXEC && graphs_allocate);
 }
 
 // A free is recorded on entry and an allocation on exit, or another thread could reuse the address in
@@ -191,6 +197,15 @@ static bool worth_recording(const struct call *call, const CUpti_CallbackData *d
     return true;
 }
 
+// Gives a launch that found no memory the size of its kernel's stacks, where those are what did not fit.
+static void size_launch(const struct call *call, const CUpti_CallbackData *data, struct spool_event *event)
+{
+    if (!call || call->measure != MEASURE_FIRST || !text_starts(data->functionName, "cuLaunch"))
+        return;
+    uint64_t need = kernel_stacks_need(handle_of(call, data), event->device);
+    event->size = need > gpus_free_bytes(event->device) ? need : 0;
+}
+
 static COLD void on_failure(CUpti_CallbackId id, const struct call *call, const CUpti_CallbackData *data,
                             CUresult status)
 {
@@ -207,6 +222,8 @@ static COLD void on_failure(CUpti_CallbackId id, const struct call *call, const 
         event.kind = KIND_NONE;
     event.record.type = EVENT_FAILURE;
     event.status = (int32_t)status;
+    if (status == CUDA_ERROR_OUT_OF_MEMORY)
+        size_launch(call, data, &event);
     event.free_bytes = gpus_free_bytes(event.device);
     meter_check(event.device, false);
     const char *name = NULL;
@@ -237,6 +254,7 @@ static COLD bool is_rescued(CUpti_CallbackId id, const struct call *call, const 
     end_measuring(data);
     read_call(call, data, false, &starved.event);
     starved.event.record.type = EVENT_FAILURE;
+    size_launch(call, data, &starved.event);
     meter_check(starved.event.device, false);
     stacks_attach_both(&starved.event, &starved.stack);
     origin_complete(&starved.event);
