@@ -131,8 +131,10 @@ enum part failing_step_part_of(const struct failing_step *step, const struct sit
     case ACTIVITY_FORWARD:
         return own ? PART_ACTIVATIONS : PART_OTHER;
     default:
-        return own && step->attempt->loop && loop_runs_model(step->attempt->loop) ? PART_ACTIVATIONS
-                                                                                  : PART_OTHER;
+        return own && call_site_of(step->tree, site)->node && step->attempt->loop &&
+                       loop_runs_model(step->attempt->loop)
+                   ? PART_ACTIVATIONS
+                   : PART_OTHER;
     }
 }
 

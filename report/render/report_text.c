@@ -66,7 +66,8 @@ static void print_holders(FILE *out, const struct catalog *catalog, const struct
             rest += holder->holding.bytes;
             continue;
         }
-        const char *function = catalog->frames[holder->line].function;
+        const struct frame *frame = &catalog->frames[holder->line];
+        const char *function = frame_is_only_a_name(frame) ? NULL : frame->function;
         fprintf(out, "  %9s %3.0f%% %7s×  %s%s%s", size_text(holder->holding.bytes).text,
                 share(holder->holding.bytes, total), count_text(holder->holding.count).text,
                 line_text(catalog, holder->line, holder->backward).text, function ? "  in " : "",

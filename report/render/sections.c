@@ -165,7 +165,10 @@ static void say_if_blameless(struct document *document, const struct job *job)
                                : "The program has made no GPU allocations yet.");
     else if (!troubled && !job->checks)
         document_line(document, NULL, "No failure or %s waste was found%s.",
-                      job->findings ? "serious" : "avoidable", finished ? "" : " so far");
+                      job->findings ? "serious" : "avoidable",
+                      !finished           ? " so far"
+                      : job_complete(job) ? ""
+                                          : " in the part that the trace has");
     if (job_too_short(job) && !troubled && !job->checks)
         document_line(document, "note", JOB_TOO_SHORT);
 }

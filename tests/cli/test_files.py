@@ -79,6 +79,33 @@ class Profiles(FileCase):
         self.read(json.dumps(list(records_of(history))))
         self.assertEqual(self.findings(), [("fragmentation", "error")])
 
+    def test_with_no_stacks_a_leak_is_told_from_a_models_layers(self):
+        self.read(stored("leak_no_stacks.json"))
+        self.finding("leak", "error", "aten::repeat keeps 22.9 MiB more with each of 7 steps")
+        self.read(stored("deep_fails.json"))
+        self.assertEqual(self.findings(), [("out-of-capacity", "error")])
+        self.finding("out-of-capacity", "error", "the activations do not fit", "most from aten::dropout")
+
+    def test_the_profilers_own_steps_serve_where_nothing_trains(self):
+        events = []
+        for n in range(20):
+            for category, late in ("user_annotation", 0), ("gpu_user_annotation", 3):
+                events.append({**call(f"ProfilerStep#{n}", 10 * n + late, 10 * n + 9), "cat": category})
+            events += [call("aten::mm", 10 * n + 1, 10 * n + 2), call("aten::clone", 10 * n + 4, 10 * n + 6)]
+            kept, reserved = 20 * n, 20 * n + 50
+            events.append(memory(10 * n + 2, 0, 30, kept + 30, max(reserved - 20, 30)))
+            events += [memory(10 * n + 5, 30 + kept, 20, kept + 50, reserved)]
+            events += [memory(10 * n + 7, 0, -30, kept + 20, reserved)]
+        self.read(chrome(events))
+        self.finding("leak", "warning", "aten::clone keeps 20 MiB more with each of 20 steps")
+
+    def test_only_the_gpus_own_size_makes_a_request_oversized(self):
+        text = stored("too_large.json").decode()
+        self.read(text)
+        self.finding("out-of-capacity", "error", "out of memory: a request for 350 MiB failed")
+        self.read(text.replace(f'"Bytes": {350 * MIB}', f'"Bytes": {350 * 1024 * MIB}'))
+        self.finding("oversized-request", "error", "larger than the whole GPU's 79.2 GiB")
+
     def test_lines_ranks_and_gpus(self):
         forward = [call("train.py(3): main", 0, 99), call("net.py(20): forward", 1, 9)]
         forward += [call("transformers/a.py(5): f", 2, 8), call("aten::mm", 3, 7, **{"Sequence number": 0})]
@@ -171,6 +198,7 @@ class SkippedActions(FileCase):
                 report = self.skipping(snapshot, *actions)
                 self.assertEqual((figures(report), report["complete"]), ((0, *last), False))
                 self.assertIn(f"skips the {says}", report["said"])
+                self.assertIn("was found in the part that the trace has", self.gpumem("report").stdout)
 
     def test_with_no_segments_the_requests_are_read(self):
         snapshot = load(SNAPSHOTS / "resnet_benchmark.native.pickle.xz")
@@ -180,6 +208,10 @@ class SkippedActions(FileCase):
                 report = self.skipping(snapshot, *actions)
                 self.assertEqual((figures(report), report["complete"]), ((requests, requested, None), False))
                 self.assertIn(f"skips {' and '.join(actions)},", report["said"])
+
+    def test_with_no_segments_a_limit_is_still_named(self):
+        report = self.skipping(load(SNAPSHOTS / "gpt2_capped.native.pickle.xz"), "segment_free")
+        self.assertIn("the pool has a limit", report["said"])
 
 
 class OtherFiles(FileCase):

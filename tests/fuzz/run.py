@@ -82,6 +82,9 @@ def profile_seeds(scratch):
     unseen = [memory(1, 0, 4, 4, 20), memory(2, 0, 4, 9, 20), memory(3, 8, -2, 7, 40), memory(4, 4, 1, 2, 2, device=1)]
     about = {"deviceProperties": [{"id": 0, "name": "G", "totalGlobalMem": 10**9}], "distributedInfo": {"rank": 1}}
     texts = [chrome(calls + plain, **about), chrome(paged), chrome(unseen), json.dumps(plain)]
+    operators = [each for each in calls if each["cat"] == "cpu_op"]
+    steps = [{**call(f"ProfilerStep#{n}", 4 * n, 4 * n + 4), "cat": "user_annotation"} for n in (0, 1)]
+    texts += [chrome(operators + plain, **about), chrome(steps + operators + plain)]
     return [re.sub(r"\n *", "", text).encode() for text in texts]
 
 

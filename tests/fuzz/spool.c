@@ -6,6 +6,7 @@
 #include "lib/heap.h"
 #include "lib/size.h"
 #include "tests/fuzz/fuzz.h"
+#include "trace/collector/rescue_lines.h"
 #include "trace/collector/source.h"
 
 static void write_spool(const uint8_t *data, size_t size, size_t names_size)
@@ -29,8 +30,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     write_spool(data + sizeof names_size, size, round_down(MIN(names_size, size), SPOOL_ALIGNMENT));
 
     struct blamed_lines lines = {0};
-    struct collection collection = {
-        .lines = &lines, .spool_path = ".", .symbols = symbols_create(), .resumed = true};
+    struct rescue_lines rescues = {0};
+    struct collection collection = {.lines = &lines,
+                                    .rescues = &rescues,
+                                    .spool_path = ".",
+                                    .symbols = symbols_create(),
+                                    .resumed = true};
     struct source source;
     struct error error;
     if (!writer_create("trace.db", &collection.writer, &error) || !source_adopt(&source, &collection, "1"))
@@ -42,6 +47,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     source_free(&source);
     writer_close(collection.writer);
     blamed_lines_free(&lines);
+    rescue_lines_free(&rescues);
     symbols_free(collection.symbols);
     // Reading costs more than all the above, and traces have a target of their own.
     if (adler32(0, data, (uInt)size) % 4 == 0)

@@ -137,7 +137,7 @@ const struct placed *block_map_follow(struct block_map *map, const struct catalo
 void block_map_free(struct block_map *map)
 {
     for (struct span_node *node; (node = RB_ROOT(&map->spans));)
-        take_out(map, node);
+        take_out(map, node); // NOLINT(clang-analyzer-unix.Malloc): the root changes before it is freed
     arrfree(map->slots);
     arrfree(map->sorted);
 }
@@ -172,9 +172,10 @@ const struct placed *block_map_blocks(struct block_map *map)
     ARRAY_SORT(born, by_address);
     size_t left = arrlenu(born);
     arrsetlen(map->sorted, kept + left);
-    for (struct placed *to = map->sorted + kept + left; left;)
-        *--to = kept && by_address(&map->sorted[kept - 1], &born[left - 1]) > 0 ? map->sorted[--kept]
-                                                                                : born[--left];
+    for (size_t to = kept + left; left;)
+        map->sorted[--to] = kept && by_address(&map->sorted[kept - 1], &born[left - 1]) > 0
+                                ? map->sorted[--kept]
+                                : born[--left];
     arrfree(born);
     return map->sorted;
 }

@@ -42,5 +42,5 @@ enum activity frame_activity(const struct frame *frame)
         if ((!rows[i].function || text_equal(frame->function, rows[i].function)) &&
             text_has(frame->file, rows[i].file))
             return rows[i].activity;
-    return ACTIVITY_OTHER;
+    return text_equal(frame->function, FORWARD_PASS_FRAME) ? ACTIVITY_FORWARD : ACTIVITY_OTHER;
 }

@@ -18,5 +18,8 @@ enum activity {
     ACTIVITY_COUNT,
 };
 
+// A profile with no Python calls has this frame, with no file, above the operators that build a graph.
+#define FORWARD_PASS_FRAME "(forward pass)"
+
 // The frame's own. A stack has that of its innermost frame with any.
 enum activity frame_activity(const struct frame *frame);

@@ -173,11 +173,20 @@ const char *catalog_source_line(const struct catalog *catalog, row_id frame)
     return NULL;
 }
 
+bool frame_is_only_a_name(const struct frame *frame)
+{
+    return frame->function && !frame->file && !(frame->module && *frame->module);
+}
+
+static const char *place_of(const struct frame *frame)
+{
+    return frame->file ? frame->file : frame_is_only_a_name(frame) ? frame->function : frame->module;
+}
+
 int frame_compare_lines(const struct frame *a, const struct frame *b)
 {
     // The catalog has one copy of each text.
-    uintptr_t place_a = (uintptr_t)(a->file ? a->file : a->module),
-              place_b = (uintptr_t)(b->file ? b->file : b->module);
+    uintptr_t place_a = (uintptr_t)place_of(a), place_b = (uintptr_t)place_of(b);
     if (place_a != place_b)
         return COMPARE(place_a, place_b);
     return a->file ? COMPARE(a->line, b->line) : COMPARE(a->offset, b->offset);

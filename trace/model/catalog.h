@@ -148,6 +148,9 @@ row_id catalog_walk_near(const struct catalog *catalog, row_id process, int64_t 
 // The stored text of a frame's line, or null.
 const char *catalog_source_line(const struct catalog *catalog, row_id frame);
 
+// Such as an operator of a profile, which has no file or binary.
+bool frame_is_only_a_name(const struct frame *frame);
+
 // Orders frames so that those on one source line are equal.
 int frame_compare_lines(const struct frame *a, const struct frame *b);
 

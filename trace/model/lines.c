@@ -300,6 +300,8 @@ struct line_text line_text(const struct catalog *catalog, row_id line, bool back
     struct line_text result = {""};
     if (frame->file)
         text_append(result.text, sizeof result.text, "%s:%" PRId64, shortened(frame), frame->line);
+    else if (frame_is_only_a_name(frame))
+        text_append(result.text, sizeof result.text, "%s", frame->function);
     else if (frame->module)
         text_append(result.text, sizeof result.text, "%s+0x%" PRIx64, path_name(frame->module),
                     frame->offset);

@@ -133,13 +133,12 @@ def threads(name):
             del batch
 
 
-def deep(name, mib=None, **options):
+def deep(name, **options):
     """Layers that look alike, and keep more as a step goes on."""
     layer = torch.nn.TransformerEncoderLayer(256, 4, batch_first=True)
     model = torch.nn.TransformerEncoder(layer, 12).cuda()
     optimizer = torch.optim.AdamW(model.parameters())
-    if mib:
-        cap(mib)
+    cap(1000)
     with profiled(name, ".json.gz", **options), contextlib.suppress(torch.OutOfMemoryError):
         for _ in range(3):
             model(torch.randn(16, 256, 256, device="cuda")).sum().backward()
@@ -194,7 +193,7 @@ def appended(name):
     Path(f"{name}.html").write_text(trace_plot(torch.cuda.memory._snapshot()))
 
 
-SKIPS = ["", "free_requested", "free_completed", "free_requested+free_completed", "alloc", "segment_alloc"]
+SKIPS = ["free_requested", "free_completed", "free_requested+free_completed", "alloc", "segment_alloc"]
 SKIPS += ["segment_free", "segment_alloc+segment_free", "oom"]
 CASES = {
     "whole": whole,
@@ -206,14 +205,13 @@ CASES = {
     "expandable": functools.partial(troubled, settings="expandable_segments:True"),
     "leak_no_stacks": runs_out,
     "threads": threads,
-    "deep": deep,
-    "deep_fails": functools.partial(deep, mib=1000),
-    "deep_fails_stacks": functools.partial(deep, mib=1000, with_stack=True),
+    "deep_fails": deep,
+    "deep_fails_stacks": functools.partial(deep, with_stack=True),
     "fragments": fragments,
     "plots": plots,
     "without_memory": without_memory,
     "appended": appended,
-    **{f"skip-{s}": functools.partial(skipping, actions=s.split("+") if s else []) for s in SKIPS},
+    **{f"skip-{s}": functools.partial(skipping, actions=s.split("+")) for s in SKIPS},
 }
 
 

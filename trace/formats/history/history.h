@@ -42,9 +42,13 @@ struct history {
     struct live_block *first_blocks; // those at the start, by address
     struct entry *entries;           // a failure's address is the device's free memory, or UNKNOWN_BYTES
     struct implied *implied;         // in order
+    uint64_t stated_capacity;        // the GPU's size; 0 where the file does not give it
     uint64_t inferred_capacity;
     uint64_t lowest_limit, highest_limit; // the bounds of the last limit inferred
 };
+
+// Whether the GPU could have served it, so that only a limit on the pool explains the failure.
+bool entry_had_room(const struct entry *failure);
 
 static inline bool entry_releases(const struct entry *entry)
 {

@@ -125,6 +125,24 @@ static void close_stretch(struct history *history, const struct stretch *stretch
                ((struct implied){stretch->start, EVENT_LIMIT, limited ? history->lowest_limit : 0}));
 }
 
+bool entry_had_room(const struct entry *failure)
+{
+    return failure->address != UNKNOWN_BYTES && failure->address >= segment_for(failure) + DRIVER_MARGIN;
+}
+
+// What a failure on a full GPU shows of it; 0 for nothing.
+static uint64_t capacity_at(const struct history *history, const struct entry *failure, uint64_t reserved)
+{
+    uint64_t free_bytes = failure->address;
+    if (free_bytes == UNKNOWN_BYTES) {
+        // Only the GPU's stated size can show that a request was too large by itself.
+        if (history->stated_capacity && failure->size > history->stated_capacity)
+            return 0;
+        free_bytes = sub_saturating(failure->size, reserved);
+    }
+    return reserved + MIN(free_bytes, segment_for(failure) - 1);
+}
+
 static void infer_limits(struct history *history)
 {
     uint64_t reserved = reserved_at_start(history), peak = reserved;
@@ -132,13 +150,12 @@ static void infer_limits(struct history *history)
     for (size_t i = 0; i < arrlenu(history->entries); i++) {
         const struct entry *entry = &history->entries[i];
         uint64_t lowest = 0, highest = UINT64_MAX;
-        uint64_t free_bytes = entry->address == UNKNOWN_BYTES ? 0 : entry->address;
-        if (entry->type == EVENT_FAILURE && free_bytes >= segment_for(entry) + DRIVER_MARGIN) {
+        if (entry->type == EVENT_FAILURE && entry_had_room(entry)) {
             highest = reserved + segment_for(entry) - 1;
             lowest = reserved;
         } else if (entry->type == EVENT_FAILURE) {
             history->inferred_capacity =
-                MAX(history->inferred_capacity, reserved + MIN(free_bytes, segment_for(entry) - 1));
+                MAX(history->inferred_capacity, capacity_at(history, entry, reserved));
         } else if (entry_grows(entry)) {
             // The limit is tested with an ordinary segment's size even where pages are mapped.
             const struct entry *request = miss_at(history, i);

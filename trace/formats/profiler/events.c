@@ -13,6 +13,7 @@ enum {
 };
 #define LARGEST_TOTAL (UINT64_C(1) << 44)
 #define LATEST_US 4e15
+#define STEP "ProfilerStep#"
 
 static const cJSON *item(const cJSON *object, const char *key)
 {
@@ -56,7 +57,7 @@ static bool read_record(struct profile *profile, const cJSON *event, bool failed
     if (type != DEVICE_TYPE_CUDA)
         return profile->has_host_records = true;
     if (!read_amount(args, "Device Id", 0, MOST_DEVICES - 1, &device, error) ||
-        (!failed && !read_amount(args, "Addr", 0, MADE_UP_PLACES / 2, &address, error)) ||
+        (!failed && !read_amount(args, "Addr", 0, (double)MADE_UP_PLACES / 2, &address, error)) ||
         !read_amount(args, "Bytes", failed ? 0 : -(double)LARGEST_TOTAL, failed ? INT64_MAX : LARGEST_TOTAL,
                      &bytes, error) ||
         !read_amount(args, "Total Allocated", 0, LARGEST_TOTAL, &allocated, error) ||
@@ -106,22 +107,25 @@ static void read_call(struct profile *profile, const cJSON *event, const char *n
 static bool read_event(struct profile *profile, struct json_part part, struct error *error)
 {
     static const char *const of_memory[] = {"\"name\":\"[memory]\"", "\"name\":\"[OutOfMemory]\"", NULL};
-    static const char *const of_calls[] = {"\"cat\":\"cpu_op\"", "\"cat\":\"python_function\"", NULL};
+    static const char *const of_calls[] = {"\"cat\":\"cpu_op\"", "\"cat\":\"python_function\"",
+                                           "\"name\":\"" STEP, NULL};
     bool memory = text_has_any(part.text, of_memory);
     if (!memory && !text_has_any(part.text, of_calls))
         return true;
-    if (arrlen(profile->records) + arrlen(profile->calls) >= MOST_ROWS)
+    if (arrlen(profile->records) + arrlen(profile->calls) + arrlen(profile->step_starts_ns) >= MOST_ROWS)
         return FAIL(error, "it has over %s events; profile fewer steps", count_text(MOST_ROWS).text);
     cJSON *event = cJSON_ParseWithOpts(part.text, NULL, true);
     const char *name = cJSON_GetStringValue(item(event, "name"));
+    const char *category = cJSON_GetStringValue(item(event, "cat"));
     bool ok = true;
     if (memory)
         ok = (name ? read_record(profile, event, text_equal(name, "[OutOfMemory]"), error)
                    : FAIL(error, "it is damaged")) ||
              FAIL_WITHIN(error, "the memory event at line %s", count_text(part.line).text);
-    else if (name)
-        read_call(profile, event, name,
-                  text_equal(cJSON_GetStringValue(item(event, "cat")), "python_function"));
+    else if (name && !text_starts(name, STEP))
+        read_call(profile, event, name, text_equal(category, "python_function"));
+    else if (name && !text_starts(category, "gpu_"))
+        arrput(profile->step_starts_ns, nanoseconds(item(event, "ts")));
     cJSON_Delete(event);
     return ok;
 }
@@ -191,5 +195,6 @@ void profile_free(struct profile *profile)
 {
     arrfree(profile->records);
     arrfree(profile->calls);
+    arrfree(profile->step_starts_ns);
     shfree(profile->names);
 }

@@ -106,7 +106,7 @@ static void write_notes(const struct history *history, const struct layout *layo
     bool failed = false;
     for (int32_t i = 0; i < layout->count; i++) {
         peak = MAX(peak, layout->records[i].reserved);
-        failed |= layout->records[i].type == EVENT_FAILURE;
+        failed |= layout->records[i].type == EVENT_FAILURE && layout->records[i].size <= gpu->total_bytes;
     }
     if (layout->unseen_steps)
         writer_note(
@@ -118,7 +118,7 @@ static void write_notes(const struct history *history, const struct layout *layo
             writer, HISTORY_PROCESS, false,
             "GPU %d's segments could not be inferred, so only its requests are shown; its pool reserved at most %s",
             history->device, size_text(peak).text);
-    if (failed && gpu->total_bytes)
+    if (failed)
         writer_note(
             writer, HISTORY_PROCESS, false,
             "GPU %d has %s, and the profiler does not say whether other memory or a limit kept the pool from the rest",
@@ -127,7 +127,7 @@ static void write_notes(const struct history *history, const struct layout *layo
 
 static struct history history_of(const struct profile *profile, int device, struct writer *writer)
 {
-    struct history history = {device};
+    struct history history = {device, .stated_capacity = profile->gpus[device].total_bytes};
     struct record *records = NULL;
     FOR_EACH (record, profile->records)
         if (record->device == device)

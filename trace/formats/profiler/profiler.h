@@ -31,6 +31,7 @@ struct call {
 struct profile {
     struct record *records; // by time
     struct call *calls;
+    int64_t *step_starts_ns; // where the program called the profiler's step()
     struct profile_gpu {
         char name[128];
         uint64_t total_bytes;
@@ -54,7 +55,7 @@ struct call_stacks {
         int64_t key; // a sequence number
         uint32_t value;
     } * forward;
-    bool has_python;
+    bool has_python, has_steps;
 };
 
 // Nests the calls, and puts each record in its own.

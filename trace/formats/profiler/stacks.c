@@ -4,11 +4,13 @@
 #include "lib/containers.h"
 #include "lib/text.h"
 #include "trace/formats/profiler/profiler.h"
+#include "trace/model/activities.h"
 
 struct known_call {
     row_id stack, operators;
     uint32_t backward; // the call that evaluates a node of the graph
-    bool done;
+    uint32_t outermost;
+    bool starts_step, done;
 };
 
 static int by_start(const void *a, const void *b)
@@ -33,6 +35,42 @@ static uint32_t call_at(const struct call *calls, struct open_call **open, int32
     return call;
 }
 
+// Whether it lies in an operator that made a node of the graph. Only for a profile with no Python calls.
+static bool is_forward(struct call_stacks *stacks, uint32_t call)
+{
+    uint32_t outermost = stacks->known[call].outermost;
+    int64_t sequence = stacks->calls[outermost].sequence;
+    uint32_t maker = sequence ? hmget(stacks->forward, sequence) : 0;
+    return maker && stacks->known[maker].outermost == outermost;
+}
+
+static int earliest_first(const void *a, const void *b)
+{
+    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
+}
+
+// Operators alone would pass a model's layers off as steps. A step starts where the program says, or else
+// with each forward pass that follows a backward one.
+static void mark_steps(struct call_stacks *stacks, struct profile *profile)
+{
+    int64_t *starts = profile->step_starts_ns;
+    ARRAY_SORT(starts, earliest_first);
+    // With no schedule of its own, or none that the program follows, the profiler has at most one step.
+    ptrdiff_t stated = arrlen(starts) > 1 ? arrlen(starts) : 0, begun = 0;
+    bool due = !stated;
+    FOR_EACH (record, profile->records) {
+        struct known_call *known = &stacks->known[record->call];
+        for (; begun < stated && starts[begun] <= record->time_ns; begun++)
+            due = true;
+        due |= !stated && known->backward;
+        if (due && record->call && record->type != EVENT_FREE && !known->backward &&
+            (stated || is_forward(stacks, record->call))) {
+            known->starts_step = stacks->has_steps = true;
+            due = false;
+        }
+    }
+}
+
 void call_stacks_start(struct call_stacks *stacks, struct profile *profile, struct writer *writer)
 {
     arrput(profile->calls, ((struct call){.start_ns = -1}));
@@ -47,6 +85,7 @@ void call_stacks_start(struct call_stacks *stacks, struct profile *profile, stru
             call->caller = call_at(calls, &open, call->thread, call->start_ns + 1);
             hmput(open, (int64_t)call->thread, next);
             stacks->known[next].backward = call->backward ? next : stacks->known[call->caller].backward;
+            stacks->known[next].outermost = call->caller ? stacks->known[call->caller].outermost : next;
             // Operators share a number until one of them makes a node.
             if (call->sequence && !stacks->known[next].backward)
                 hmput(stacks->forward, call->sequence, next);
@@ -55,6 +94,8 @@ void call_stacks_start(struct call_stacks *stacks, struct profile *profile, stru
         record->call = call_at(calls, &open, record->thread, record->time_ns);
     }
     hmfree(open);
+    if (!stacks->has_python)
+        mark_steps(stacks, profile);
 }
 
 // The profiler cuts the folder that a file was imported from off its path, so only its name can tell the
@@ -116,15 +157,27 @@ static const struct known_call *learn(struct call_stacks *stacks, uint32_t call)
     return &stacks->known[call];
 }
 
+// What stands for the Python stack where there is none.
+static row_id stage_of(struct call_stacks *stacks, uint32_t call)
+{
+    const struct known_call *known = &stacks->known[call];
+    if (!known->starts_step && !is_forward(stacks, call))
+        return 0;
+    row_id stage = writer_stack(
+        stacks->writer, 0,
+        (struct frame){.function = known->starts_step ? "(start of a step)" : FORWARD_PASS_FRAME});
+    return writer_stack(stacks->writer, stage,
+                        (struct frame){.function = stacks->calls[known->outermost].name});
+}
+
 void call_stacks_describe(struct call_stacks *stacks, uint32_t call, struct site *site)
 {
     uint32_t backward = stacks->known[call].backward;
     site->backward = backward != 0;
-    // Operators alone would pass a model's layers off as steps.
-    if (!stacks->has_python)
+    if (!stacks->has_python && !stacks->has_steps)
         return;
-    const struct known_call *known = learn(stacks, call);
-    site->stack = known->stack;
+    const struct known_call *known = learn(stacks, stacks->has_python ? call : stacks->known[call].outermost);
+    site->stack = stacks->has_python ? known->stack : stage_of(stacks, call);
     site->native_stack = known->operators;
     if (backward)
         site->forward_stack = learn(stacks, hmget(stacks->forward, stacks->calls[backward].sequence))->stack;

@@ -9,7 +9,7 @@
 
 struct counts {
     size_t of[EVENT_TYPE_COUNT];
-    uint64_t last_failed; // its size
+    struct entry last_failure;
 };
 
 static struct counts count_entries(const struct history *history)
@@ -17,7 +17,8 @@ static struct counts count_entries(const struct history *history)
     struct counts counts = {0};
     FOR_EACH (entry, history->entries) {
         counts.of[entry->type]++;
-        counts.last_failed = entry->type == EVENT_FAILURE ? entry->size : counts.last_failed;
+        if (entry->type == EVENT_FAILURE)
+            counts.last_failure = *entry;
     }
     return counts;
 }
@@ -164,7 +165,7 @@ void history_mend_and_rewind(struct history *history, struct writer *writer)
         char failure[96] = "";
         if (counts.of[EVENT_FAILURE])
             text_append(failure, sizeof failure, ", and the failure of a request for %s cannot be explained",
-                        size_text(counts.last_failed).text);
+                        size_text(counts.last_failure.size).text);
         writer_note(
             writer, HISTORY_PROCESS, true,
             "GPU %d's history skips the %s, so its figures are those of the snapshot's moment alone%s. " ADVICE,
@@ -183,4 +184,8 @@ void history_mend_and_rewind(struct history *history, struct writer *writer)
         writer, HISTORY_PROCESS, true,
         "GPU %d's history skips %s, so what the pool reserved is not known, and only a replay can tell. " ADVICE,
         history->device, skipped);
+    if (counts.of[EVENT_FAILURE] && entry_had_room(&counts.last_failure))
+        writer_note(writer, HISTORY_PROCESS, false,
+                    "a request failed while GPU %d had room, so the pool has a limit, which may need raising",
+                    history->device);
 }
