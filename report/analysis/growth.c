@@ -123,7 +123,9 @@ static bool follow(void *state, const struct event *event)
                  : (struct holding){held->bytes - event->size, held->count - 1};
     search->births += born;
     search->last_birth = born ? event->number : search->last_birth;
-    FOR_EACH (floors, search->watched)
+    // A workspace comes once, from the stack of the tensor that needs it, and would distort that one's sizes.
+    bool workspace = born && search->tree->catalog->labels[event->allocation->label].role == ROLE_WORKSPACE;
+    FOR_EACH (floors, workspace ? NULL : search->watched)
         floors_follow(floors, source, event, *held);
     FOR_EACH (suspicion, search->suspicions) {
         if (suspicion->growth.ends_in_failure)

@@ -1,4 +1,7 @@
-"""Jobs that take their time, as those that wait for a disk do: python live_jobs.py NAME"""
+"""Jobs that take their time, as those that wait for a disk do: python live_jobs.py NAME
+
+One that fails then hangs for a while.
+"""
 
 import collections
 import random
@@ -9,19 +12,22 @@ import torch
 from torch import nn
 
 
+@torch.no_grad()
 def hook_keeps_outputs():
-    """It leaks unevenly, and hangs after it has failed."""
+    """Its steps are uneven in size and in time."""
     model, seen = nn.TransformerEncoderLayer(256, 4, 512, batch_first=True).cuda().eval(), []
     model.register_forward_hook(lambda module, inputs, output: seen.append(output))
-    try:
-        with torch.no_grad():
-            while True:
-                time.sleep(random.expovariate(1 / 0.06))
-                model(torch.randn(8, random.randint(32, 400), 256, device="cuda")).mean().item()
-    except torch.OutOfMemoryError:
-        print("failed", flush=True)
-        time.sleep(10)
-        print("ended", flush=True)
+    while True:
+        time.sleep(random.expovariate(1 / 0.06))
+        model(torch.randn(8, random.randint(32, 400), 256, device="cuda")).mean().item()
+
+
+@torch.no_grad()
+def joins_as_it_goes():
+    model, seen = nn.Linear(512, 2048).cuda(), torch.empty(0, 2048, device="cuda")
+    while True:
+        time.sleep(0.08)
+        seen = torch.cat([seen, model(torch.randn(128, 512).cuda())])
 
 
 def loads_slowly():
@@ -60,4 +66,9 @@ def fills_a_buffer():
 if __name__ == "__main__":
     random.seed(1)
     torch.cuda.set_per_process_memory_fraction(640 * 2**20 / torch.cuda.get_device_properties(0).total_memory)
-    globals()[sys.argv[1]]()
+    try:
+        globals()[sys.argv[1]]()
+    except torch.OutOfMemoryError:
+        print("failed", flush=True)
+        time.sleep(10)
+        sys.exit("ended")

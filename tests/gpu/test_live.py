@@ -110,14 +110,21 @@ class Log(GpuCase):
         )
         self.assertRegex(log[-3][1], "^gpumem: error: a leak filled the GPU")
 
-    def test_a_job_that_hangs_is_warned_and_then_given_its_verdict(self):
-        log = self.log_of(f"python3 {HERE}/live_jobs.py hook_keeps_outputs", status=0)
+    def assert_warned_and_then_judged(self, name):
+        log = self.log_of(f"python3 {HERE}/live_jobs.py {name}", status=1)
         (failed,), (ended,) = ([at for at, line in log if line == word] for word in ("failed\n", "ended\n"))
         ((warned, warning),) = (entry for entry in log if entry[1].startswith("gpumem: warning"))
         told, verdict = next(entry for entry in log if entry[1].startswith("gpumem: error"))
+        print(f"{failed - warned:.1f} s before the failure: {warning}")
         self.assertTrue(warned < failed < told < ended, log)
         for line in (warning, verdict):
-            self.assertRegex(line, r"live_jobs.py:\d+ keeps .* held by seen\[\]")
+            self.assertRegex(line, r"live_jobs.py:\d+ keeps .* held by seen")
+
+    def test_an_uneven_leak(self):
+        self.assert_warned_and_then_judged("hook_keeps_outputs")
+
+    def test_a_tensor_that_grows(self):
+        self.assert_warned_and_then_judged("joins_as_it_goes")
 
     def assert_untroubled(self, command):
         with self.subTest(command):
