@@ -94,6 +94,29 @@ class RmmFromCpp(PoolCase):
                 self.assert_replays(64 * MIB)
 
 
+class Tables(PoolCase):
+    def setUp(self):
+        super().setUp()
+        package = self.folder / "site-packages" / "cudf" / "core"
+        package.mkdir(parents=True)
+        (package / "frame.py").write_text(
+            "from standin import *\n"
+            "def copy(columns):\n"
+            "    return all([alloc(512 * MIB) for _ in range(columns)])\n"
+            "def join():\n"
+            "    free(alloc(MIB)); free(alloc(2 * MIB)); free(alloc(3 * MIB))\n"
+            "    return alloc(16 * MIB)\n"
+        )
+
+    def test_the_columns_of_one_operation_are_no_steps(self):
+        self.record_source("from cudf.core import frame; start(); exit(not frame.copy(40))", status=1)
+        self.assertEqual([kind for kind, severity in self.findings() if severity != "note"], ["out-of-capacity"])
+
+    def test_a_loop_of_one_operation_has_steps(self):
+        self.record_source("from cudf.core import frame; start()\nfor _ in range(12): frame.join()")
+        self.finding("leak", "warning", "job.py:2", "16 MiB more with each of 12 steps")
+
+
 class TensorFlow(PoolCase):
     def test_each_request_has_the_line_that_ran_it_or_its_graph(self):
         for first in ("pass", "start()"):

@@ -166,6 +166,9 @@ static bool may_be_steps(struct loops *loops, const struct cycle *cycle)
     if (within == ACTIVITY_FORWARD)
         return cycle == whole && cycle->longest_run > MAX(loops->weights, MOST_PLAIN_LAYERS) &&
                2 * cycle->work.frees >= cycle->work.births;
+    // Likewise one that only calls cuDF, whose own walk over the columns keeps most of what it makes.
+    if (within == ACTIVITY_TABLE)
+        return 3 * cycle->work.frees >= 2 * cycle->work.births && cycle == whole;
     return within < ACTIVITY_FORWARD;
 }
 

@@ -33,6 +33,8 @@ static const struct {
     {"torch/serialization.py", NULL, ACTIVITY_CHECKPOINT},
     {"safetensors/torch.py", NULL, ACTIVITY_CHECKPOINT},
     {"transformers/generation/utils.py", NULL, ACTIVITY_GENERATION},
+    {"/cudf/core/", NULL, ACTIVITY_TABLE},
+    {"/cudf/io/", NULL, ACTIVITY_TABLE},
     {"jax/_src/tree_util.py", NULL, ACTIVITY_TREE},
 };
 

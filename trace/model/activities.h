@@ -7,6 +7,7 @@
 enum activity {
     ACTIVITY_OTHER,
     ACTIVITY_GENERATION, // a library's loop over tokens
+    ACTIVITY_TABLE,      // an operation on a data frame
     // Whatever repeats beneath one of the rest goes over layers or parameters, and is no step.
     ACTIVITY_FORWARD, // a model's call
     ACTIVITY_BACKWARD,
