@@ -49,8 +49,9 @@ static void set_size_for_good(struct trial *trial, uint64_t bytes)
     set_limit(trial, bytes);
 }
 
-// Goes up from the floor in growing strides until it fits, and then halves the gap down to `step`.
-static bool find_least(struct trace *trace, struct trial *trial, setter *set, uint64_t step,
+// Goes up from the floor in growing strides until it fits, and then halves the gap down to `step`, or to
+// that `share` of the answer.
+static bool find_least(struct trace *trace, struct trial *trial, setter *set, uint64_t step, double share,
                        struct error *error)
 {
     uint64_t too_small = 0, stride = round_up(trial->floor / 16 + 1, step);
@@ -63,7 +64,7 @@ static bool find_least(struct trace *trace, struct trial *trial, setter *set, ui
         if (probe.candidate.result.outcome == OUTCOME_UNSUPPORTED)
             break;
         *(candidate_fits(&probe.candidate) ? &trial->least : &too_small) = bytes;
-        if (trial->least && trial->least - too_small <= step)
+        if (trial->least && trial->least - too_small <= MAX(step, (uint64_t)(share * (double)trial->least)))
             break;
         // The floor is seldom more than a step too high.
         bytes = !trial->least ? too_small + stride
@@ -76,12 +77,12 @@ static bool find_least(struct trace *trace, struct trial *trial, setter *set, ui
 
 bool trial_least_capacity(struct trace *trace, struct trial *trial, struct error *error)
 {
-    return find_least(trace, trial, set_capacity, trial->step, error);
+    return find_least(trace, trial, set_capacity, trial->step, 0, error);
 }
 
 bool trial_least_limit(struct trace *trace, struct trial *trial, struct error *error)
 {
-    return find_least(trace, trial, set_limit, trial->step, error);
+    return find_least(trace, trial, set_limit, trial->step, 0, error);
 }
 
 bool trial_simulate(struct trace *trace, struct trial *trial, struct error *error)
@@ -90,7 +91,7 @@ bool trial_simulate(struct trace *trace, struct trial *trial, struct error *erro
     if (!recipe || !recipe->size_key || trial->candidate.size)
         return simulate(trace, trial, error);
     uint64_t step = round_up(trial->floor / 50 + 1, PAGE);
-    if (!find_least(trace, trial, set_size_for_good, step, error))
+    if (!find_least(trace, trial, set_size_for_good, step, 0.01, error))
         return false;
     // No two runs are quite alike, so it gets some to spare where there is room: more if it cannot grow.
     uint64_t least = trial->least ? trial->least : round_up(trial->floor + 1, step);
