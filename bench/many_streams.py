@@ -2,8 +2,8 @@
 
 usage: many_streams.py GPUMEM [OTHER_GPUMEM...]
 
-Each time is the least CPU time of three runs. It exits 1 where the first program takes over 12 times as long for ten
-times the streams.
+Each time is the least CPU time of five runs, or of as many as start within three seconds of CPU. It exits 1 where the
+first program takes over 12 times as long for ten times the streams.
 """
 
 import pickle
@@ -18,7 +18,8 @@ from pathlib import Path
 MIB = 2**20
 COUNTS = (1_000, 10_000)
 STEPS = 4
-ROUNDS = 3
+ROUNDS = 5
+ENOUGH_SECONDS = 3
 MOST_RATIO = 12
 STRATEGIES = ("caching", "expandable", "cupy", "rmm-pool", "rmm-arena")
 Event = tuple[str, int, int, int]  # the action, address, size and stream
@@ -67,6 +68,13 @@ def cpu_seconds(command: list[str | Path]) -> float:
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
+def least_seconds(command: list[str | Path]) -> float:
+    times: list[float] = []
+    while len(times) < ROUNDS and sum(times) < ENOUGH_SECONDS:
+        times.append(cpu_seconds(command))
+    return min(times)
+
+
 def main(*programs: str) -> int:
     replays = [["replay", f"--strategy={name}"] for name in STRATEGIES]
     jobs = (
@@ -85,10 +93,7 @@ def main(*programs: str) -> int:
                     write(source, history(count, empties))
                     cpu_seconds([program, "import", source, "-o", trace])
                 for command in commands:
-                    few, many = (
-                        min(cpu_seconds([program, *command, "--device=sim", trace]) for _ in range(ROUNDS))
-                        for trace in traces
-                    )
+                    few, many = (least_seconds([program, *command, "--device=sim", trace]) for trace in traces)
                     print(f"  {program} {' '.join(command):30} {few:7.3f} s {many:7.3f} s {many / few:6.1f} times")
                     worst = worst if number else max(worst, many / few)
     return worst > MOST_RATIO
