@@ -137,6 +137,15 @@ def trace_seeds(scratch):
             yield copy.read_bytes()
 
 
+def leaves_seeds(scratch):
+    for rows in (10, 60):
+        path = scratch / f"{rows}.db"
+        with contextlib.closing(sqlite3.connect(path)) as database, database:
+            database.executescript("PRAGMA page_size = 512; CREATE TABLE t (key INTEGER PRIMARY KEY, a, b, c)")
+            database.executemany("INSERT INTO t VALUES (?, ?, ?, NULL)", ((2**n, -(2**n), n) for n in range(rows)))
+        yield path.read_bytes()
+
+
 def spool_seeds(scratch):
     """What programs spool on the stand-in driver. The collector is stopped meanwhile, so that it takes nothing."""
     programs = BUILD / "tests"
@@ -168,6 +177,7 @@ TARGETS = {
     "profile": (profile_seeds, 4096, 1000),
     "fit": (fit_seeds, 128, 60),
     "trace": (trace_seeds, 131072, 500),
+    "leaves": (leaves_seeds, 4096, 5000),
     "spool": (spool_seeds, 131072, 300),
 }
 

@@ -84,8 +84,8 @@ static bool visit_cell(struct descent *descent, const uint8_t *cell, const uint8
 }
 
 // `page` has room for as many as there are levels left.
-static bool descend(struct descent *descent, uint64_t number, uint8_t *page,
-                    int levels) // NOLINT(misc-no-recursion)
+// NOLINTNEXTLINE(misc-no-recursion)
+static bool descend(struct descent *descent, uint64_t number, uint8_t *page, int levels)
 {
     size_t size = descent->page_size;
     if (number < 2 || number > UINT32_MAX || !levels || ++descent->pages_read > MOST_PAGES ||

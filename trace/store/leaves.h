@@ -1,4 +1,4 @@
-// Reads a table of integers straight from the leaves of its tree, in a tenth of the instructions that a query
+// Reads a table of integers straight from the leaves of its tree, in a fraction of the instructions that a query
 // takes. The layout is SQLite's documented file format, and SQLite still holds the lock. Private to store/.
 #pragma once
 
