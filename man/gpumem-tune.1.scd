@@ -45,12 +45,12 @@ choice is made.
 	What the framework can use, best first. Each has *strategy*, *config* and *pool_limit_bytes*, as *gpumem replay*
 	takes them; *outcome*, *peak_reserved_bytes*, *requests*, *driver_calls*, *retries* and *apply*; *smallest_gpu_bytes*
 	where that was looked for; and whether it is the *recorded* allocator, only *modelled*, or *approximate* because the
-	trace starts mid-run.
+	trace starts mid-run. *stopped_early* marks one that was not simulated to the end of a long trace, so its figures are
+	lower bounds.
 
 *set_aside*
 	The rest, each also with a *reason*: *framework*, *no-pool*, *managed*, *version*, *conflict*, *fixed-size*,
-	*small-gain*,
-	*model-error*, *address-order* or *other-rank*.
+	*small-gain*, *model-error*, *address-order*, *other-rank* or *behind*.
 
 *framework*, *trace*, *pid*, *rank*, *gpu*, *gpu_name*, *gpu_uuid*, *capacity_bytes*
 	What was tuned, and for how large a GPU (null for unlimited).
