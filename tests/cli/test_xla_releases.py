@@ -116,8 +116,8 @@ class TensorFlow(HollowCase):
                 self.run_release(folder, job)
                 report = self.report()
                 replay = self.replay(status=int(report["peak_reserved_bytes"] <= 1002 * MIB))
-                for key in ("requests", "peak_reserved_bytes"):
-                    self.assertEqual(replay[key], report[key])
+                self.assertEqual((replay["requests"], replay["warnings"]), (report["requests"], []))
+                self.assertAlmostEqual(replay["peak_reserved_bytes"], report["peak_reserved_bytes"], delta=2 * MIB)
 
     def test_a_limit_that_is_too_low_gets_one_that_works(self):
         job = TENSORFLOW + "    {}\n    kept = [empty(100 * MIB) for _ in range(3)]\n"

@@ -67,7 +67,7 @@ static void record_settings(struct allocator *allocator, enum framework_id frame
     // none.
     char settings[256] = "";
     text_append(settings, sizeof settings, "memory_limit:%" PRIu64 "%s,%s", MAX(segment, allocator->limit),
-                segment > allocator->limit ? "-1PiB" : "", allocator->settings);
+                segment > allocator->limit ? "-100TiB" : "", allocator->settings);
     pool_record_settings(framework, device, settings);
 }
 
