@@ -144,6 +144,21 @@ class TensorFlow(PoolCase):
         """)
         self.finding("leak", "warning", "job.py:3", "2 MiB more with each of 20 steps")
 
+    def test_a_graph_whose_first_operation_runs_only_once_has_steps(self):
+        self.record_source("""
+            import tensorflow as tf; tf.start(2**30)
+            for step in range(30):
+                for output in tf.model(2 * MIB, 4, first=step > 0)[1:]: tf.drop(output)
+        """)
+        self.finding("leak", "warning", "job.py:3", "2 MiB more with each of")
+
+    def test_other_operations_do_not_make_up_for_one_that_failed(self):
+        self.record_source(
+            "import tensorflow as tf; tf.start(2**30); exit(not all([tf.graph(n * MIB) for n in (600, 600, 1)]))",
+            status=1,
+        )
+        self.finding("out-of-capacity", "error", "600 MiB")
+
     def test_it_shares_a_process_with_jax(self):
         job = self.program("""
             import tensorflow as tf; from jax._src.xla_bridge import backend

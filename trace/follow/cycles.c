@@ -15,11 +15,18 @@ enum {
     LONGEST_PAUSE_US = 8,
 };
 
+// The operation of a graph whose request for a size starts a turn. The first to ask may never ask again, so
+// others are tried beside it, each for twice as long as the last.
+struct marker {
+    row_id operation, tried;
+    uint32_t misses;
+};
+
 struct stop {
     struct call_point at;
     int32_t depth;
     bool spoilt;
-    row_id operation;         // that asked for this size, in a graph
+    struct marker marker;
     int64_t run_start, start; // of the run, and of the turn
     uint64_t returns;
     struct work before; // the turn
@@ -32,6 +39,7 @@ struct trail {
     int64_t event, time_us;
     int64_t burst_start; // or 0
     row_id operation;    // of the latest request, in a graph
+    bool another_output; // of the operation before
 };
 
 static bool same(struct call_point a, struct call_point b)
@@ -107,7 +115,7 @@ static void push(struct cycle_search *search, struct trail *trail, struct call_p
                  int64_t event)
 {
     arrput(trail->stops,
-           ((struct stop){at, depth, false, trail->operation, event, event, .before = search->work}));
+           ((struct stop){at, depth, false, {trail->operation}, event, event, .before = search->work}));
 }
 
 static void leave(struct cycle_search *search, const struct stop *stop)
@@ -117,9 +125,17 @@ static void leave(struct cycle_search *search, const struct stop *stop)
 }
 
 // A compiled function's layers ask for one size again and again, and are no turns.
-static bool is_same_call(const struct trail *trail, const struct stop *size)
+static bool is_same_call(const struct trail *trail, struct stop *size)
 {
-    return size->operation != trail->operation || (trail->burst_start && size->start >= trail->burst_start);
+    struct marker *marker = &size->marker;
+    if (trail->another_output || (trail->burst_start && size->start >= trail->burst_start))
+        return true;
+    if (trail->operation == marker->operation || trail->operation == marker->tried)
+        return false;
+    if (!(marker->misses & (marker->misses + 1)))
+        marker->tried = trail->operation;
+    marker->misses++;
+    return true;
 }
 
 // Goes to a point within the call that the trail is in at this depth.
@@ -151,7 +167,7 @@ static void step_to(struct cycle_search *search, struct trail *trail, struct cal
     leave(search, stop);
     count_return(search, trail, stop, start);
     *stop = (struct stop){
-        at, depth, false, stop->operation, stop->run_start, start, stop->returns + 1, search->work};
+        at, depth, false, {trail->operation}, stop->run_start, start, stop->returns + 1, search->work};
     arrsetlen(trail->stops, (size_t)head + 1);
 }
 
@@ -181,12 +197,15 @@ static void move(struct cycle_search *search, struct trail *trail, row_id node, 
 
 static void follow_call(struct trail *trail, const struct call_site *site, const struct event *event)
 {
+    bool at_once = event->time_us - trail->time_us <= LONGEST_PAUSE_US;
+    row_id operation = !site->in_graphs ? 0 : event->allocation ? event->allocation->label : event->label;
     if (!site->in_bursts)
         trail->burst_start = 0;
-    else if (!trail->burst_start || event->time_us - trail->time_us > LONGEST_PAUSE_US)
+    else if (!trail->burst_start || !at_once)
         trail->burst_start = event->number;
+    trail->another_output = at_once && operation && operation == trail->operation;
     trail->time_us = event->time_us;
-    trail->operation = !site->in_graphs ? 0 : event->allocation ? event->allocation->label : event->label;
+    trail->operation = operation;
 }
 
 // A server may start a thread for each request, so that no thread repeats anything.

@@ -57,6 +57,10 @@ static bool follow(void *state, const struct event *event)
         return true;
     }
     site->births += born;
+    if (site->in_graphs && born)
+        loops->graph_moved = event->number;
+    else if (site->in_graphs && event_out_of_memory(event))
+        loops->graph_stopped = loops->graph_moved;
     if (event->allocation || (event_out_of_memory(event) && !failure_has_fallback(tree->catalog, event)))
         cycles_follow(&loops->search, event);
     return true;
@@ -208,9 +212,12 @@ static void consider(struct loops *loops, struct cycle *cycle)
     struct loop loop = {cycle, .turns = cycle->starts.count,
                         .last_event = MAX(contents.last_event, cycle->starts.last),
                         .work = cycle->key.shape == CYCLE_THREADS ? loops->search.work : whole->work};
+    // A graph's other operations go on after one has failed, and by then many tries have come between.
+    int64_t end = loops->graph_stopped >= cycle->starts.last ? MIN(loops->graph_stopped, loop.last_event)
+                                                             : loop.last_event;
     // A branch that was taken only early on, or the threads of a pool, leave one last turn that never ends.
     if ((cycle->key.shape != CYCLE_WHOLE || cycle->key.head.size) &&
-        (loop.last_event - cycle->starts.last) / 3 > cycle->longest_turn)
+        (end - cycle->starts.last) / 3 > cycle->longest_turn)
         return;
     const uint64_t *births = loop.work.by_activity;
     uint64_t building = births[ACTIVITY_WEIGHTS] + births[ACTIVITY_CHECKPOINT];

@@ -41,6 +41,7 @@ struct loops {
     struct cycle_search search;
     struct weight_size *weight_sizes;
     uint64_t weights;
+    int64_t graph_moved, graph_stopped; // a graph's latest allocation, and its last before a failure
     struct work trimmed_work;
     struct cycle trimmed_cycle;
 };

@@ -18,6 +18,9 @@ bool failure_recovered(const struct catalog *catalog, const struct site *failed,
     // In an RMM log every request looks alike, and only its size can show a retry.
     if (!failed->stack && !failed->native_stack && site_framework(catalog, failed)->logs_requests)
         return false;
+    // A graph's other operations go on for a while after one has failed.
+    if (site_framework(catalog, failed)->runs_graphs && site_requests(catalog, failed))
+        return false;
     if (julia_try_of(catalog, failed).asker)
         return julia_tries_again(catalog, failed, next);
     bool same_line = failed->line == next->line;

@@ -20,10 +20,10 @@ def graph(size):
     return standin.call(library, "run_graph", size)
 
 
-def model(size, layers):
+def model(size, layers, first=0):
     """Runs a graph in which each layer is an operation of its own. None if one fails."""
     outputs = []
-    for name in NAMES[:layers]:
+    for name in NAMES[first:layers]:
         library.xla_name_operation(name)
         outputs.append(graph(size))
         if not outputs[-1]:
