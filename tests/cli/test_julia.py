@@ -1,10 +1,20 @@
 """Julia's lines, and CUDA.jl's habits."""
 
+import lzma
 import shutil
 
-from julia_jobs import JuliaJobs
+from julia_jobs import JuliaJobs, JuliaReports
 from recorded import STANDIN, StandinCase
-from support import main
+from support import DATA, Case, main
+
+
+class RealTraces(JuliaReports, Case):
+    def test_each_program(self):
+        for check in (name for name in vars(JuliaReports) if name.startswith("assert_")):
+            with self.subTest(check):
+                stored = DATA / "runtimes" / f"julia_{check.removeprefix('assert_')}.db.xz"
+                (self.folder / "trace.db").write_bytes(lzma.decompress(stored.read_bytes()))
+                getattr(self, check)()
 
 
 class RealJulia(JuliaJobs, StandinCase):
