@@ -39,6 +39,7 @@ EXPECTED = {
     "rmm_serves_pytorch": [("allocator-unsupported", "error", "cacheInfo", "pool_jobs.py:86")],
     "jax_growing": [],
     "jax_opaque": [],
+    "jax_deep_step": [("out-of-capacity", "error", "32 MiB", "pool_jobs.py:133")],
     "jax_starves_pytorch": [("starved-outside-pool", "error", "outside JAX's pool", "pool_jobs.py:130")],
 }
 # What the framework itself counted: requests, the peak in use and the reserved peak.
@@ -67,7 +68,7 @@ class RealTraces(Case):
     def test_each_failure_comes_back_in_a_simulation(self):
         outcomes = {
             "oom": "starved_handle starved_plan solver_starved fragmentation gpt2_capped out_of_capacity "
-            "rmm_starves jax_starves_pytorch",
+            "rmm_starves jax_starves_pytorch jax_deep_step",
             "unsupported": "allocator_unsupported rmm_serves_pytorch",
             "illegal-address": "access_sticky_error access_stale_graph",
         }

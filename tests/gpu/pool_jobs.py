@@ -130,7 +130,7 @@ def jax_deep_step():
     layers = jax.jit(lambda x: [jax.numpy.full(8 * MIB, x + i) for i in range(count)])(1.0)
     step = jax.jit(lambda layers: [0.9 * layer for layer in layers])
     for _ in range(5):
-        layers = step(layers)  # a second copy
+        layers = jax.block_until_ready(step(layers))  # a second copy
 
 
 def jax_overflows():

@@ -11,8 +11,8 @@ enum {
     // Sizes that never come again would make both grow with the trace.
     LONGEST_LEVEL = 512,
     MOST_CYCLES = 1 << 14,
-    // The requests of a burst come a microsecond apart, and the quickest calls of JAX tens of them.
-    LONGEST_PAUSE_US = 8,
+    // The requests of a burst come a microsecond or two apart, and a call from Python takes longer than this.
+    LONGEST_PAUSE_US = 30,
 };
 
 // The operation of a graph whose request for a size starts a turn. The first to ask may never ask again, so
