@@ -210,7 +210,8 @@ def fuzz(name, seconds):
         assert len(seed) <= longest, f"libFuzzer would cut seed {number} short"
         (corpus / f"seed-{number}").write_bytes(seed)
     length = [f"-max_total_time={seconds}"] if seconds else [f"-runs={runs}", "-seed=1"]
-    limits = [f"-max_len={longest}", "-timeout=60", "-rss_limit_mb=2048"]
+    # `fit` can rightly take seconds, which the sanitizers and a busy host make minutes.
+    limits = [f"-max_len={longest}", f"-timeout={900 if name == 'fit' else 60}", "-rss_limit_mb=2048"]
     command = [
         FUZZ / "tests" / f"fuzz_{name}",
         corpus,
