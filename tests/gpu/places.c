@@ -105,6 +105,7 @@ static void import(void)
     MUST(cuMemRelease(own));
     MUST(cuMemUnmap(range, 256 * MIB));
     MUST(cuMemRelease(imported));
+    MUST(cuMemAddressFree(range, 256 * MIB));
 }
 
 int main(int count, char **words)
