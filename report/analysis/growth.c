@@ -32,8 +32,8 @@ struct growth_search {
     struct floors *watched;
     struct suspicion *suspicions;
     int64_t failure_event, last_birth;
-    uint64_t *at_failure; // by source
-    uint64_t births;
+    uint64_t *at_failure;    // by source
+    uint64_t births;         // but for handles, which may trail a loop's last request
     struct garbage *garbage; // null in a language with no collector
 };
 
@@ -121,7 +121,7 @@ static bool follow(void *state, const struct event *event)
     struct holding *held = &search->held[source];
     *held = born ? (struct holding){held->bytes + event->size, held->count + 1}
                  : (struct holding){held->bytes - event->size, held->count - 1};
-    search->births += born;
+    search->births += born && !kind_is_handle(event->site->kind);
     search->last_birth = born ? event->number : search->last_birth;
     // A workspace comes once, from the stack of the tensor that needs it, and would distort that one's sizes.
     bool workspace = born && search->tree->catalog->labels[event->allocation->label].role == ROLE_WORKSPACE;

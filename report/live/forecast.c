@@ -1,5 +1,7 @@
 #include "report/live/forecast.h"
 
+#include <stdio.h>
+
 #include "lib/containers.h"
 #include "lib/size.h"
 #include "lib/text.h"
@@ -102,6 +104,18 @@ static double packing_of(const struct forecast *forecast)
     return MIN(MAX((double)sub_saturating(to.reserved, from.reserved) / (double)kept, 1), 2);
 }
 
+// JAX's and TensorFlow's is among the settings, as LIMIT or as START-LIMIT.
+static uint64_t limit_of(const struct pool *pool)
+{
+    const char *setting = pool->settings ? strstr(pool->settings, "memory_limit:") : NULL;
+    char sizes[48];
+    if (pool->limit || !setting || sscanf(setting, "memory_limit:%47[^,]", sizes) != 1)
+        return pool->limit;
+    const char *dash = strchr(sizes, '-');
+    uint64_t limit;
+    return size_parse(dash ? dash + 1 : sizes, &limit, &(struct error){0}) ? limit : 0;
+}
+
 static void find_room(const struct catalog *catalog, struct forecast *forecast, struct level now)
 {
     const struct ledger *ledger = &forecast->gpu->ledger;
@@ -111,7 +125,7 @@ static void find_room(const struct catalog *catalog, struct forecast *forecast, 
         room -= account->bytes;
     forecast->room = ledger->checks ? (uint64_t)MAX(room, 0) : catalog->gpus[forecast->gpu->gpu].total_bytes;
     const struct site *site = forecast->growth->sources->site;
-    uint64_t limit = catalog->pools[site->pool].limit;
+    uint64_t limit = limit_of(&catalog->pools[site->pool]);
     if (limit && limit < forecast->room && site_requests(catalog, site)) {
         forecast->room = limit;
         forecast->limited_pool = site->pool;

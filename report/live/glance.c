@@ -167,7 +167,7 @@ static void take_finding(struct gpu_glance *glance, const struct taking *taking,
 {
     const struct catalog *catalog = taking->report->catalog;
     const struct forecast *forecast = pressing_forecast(taking, finding);
-    if (finding->severity == SEVERITY_ERROR && !error_stands(taking->report, finding->gpu, taking->now_us)) {
+    if (finding->severity == SEVERITY_ERROR && !error_stands(taking->report, finding, taking->now_us)) {
         glance->unsettled = true;
         return;
     }

@@ -8,4 +8,4 @@ enum {
 };
 
 // The trace has all events up to `now_us`, by its own clock.
-bool error_stands(const struct report *report, row_id gpu, int64_t now_us);
+bool error_stands(const struct report *report, const struct finding *error, int64_t now_us);

@@ -134,6 +134,18 @@ class Holders(HoldersCase):
             },
         )
 
+    def test_the_main_threads_names_come_before_a_helpers(self):
+        library = self.folder / "site-packages" / "trainer.py"
+        library.write_text(
+            "import threading\n"
+            "def draw(bars, done): done.wait()\n"
+            "def fit(model, fail):\n"
+            "    done = threading.Event(); threading.Thread(target=draw, args=([[model]], done)).start()\n"
+            "    fail(); done.set()\n"
+        )
+        self.run_job("import trainer; trainer.fit([array(5)], fail)")
+        self.assertEqual(self.holders(), {"model[]": ("variable", 5)})
+
     def test_dead_cycles_are_named_and_are_not_collected_early(self):
         source = """
             class Node:

@@ -37,6 +37,15 @@ class Log(StandinCase):
         )
         self.assertEqual(len(lines), 3)
 
+    def test_a_handle_after_the_last_request_does_not_make_a_leak_a_list(self):
+        self.record_source("""
+            torch = Torch(); torch.init()
+            for step in range(30):
+                torch.empty(20 * MIB)
+                make("cuStreamCreate", 0)
+        """)
+        self.assertIn("keeps 20 MiB more", self.gpumem("report").stdout)
+
     def test_quiet(self):
         done = self.gpumem("record", "--quiet", *self.program(FAILS + "    exit(1)"), status=1)
         self.assertRegex(done.stderr, r"\Agpumem: wrote .*\n\Z")
@@ -73,6 +82,20 @@ class Log(StandinCase):
         """
         self.assertRegex(self.start(source, name="recovers").communicate()[1], r"\Agpumem: wrote .*\n\Z")
 
+    def serves_on(self):
+        source = """
+            import select, sys
+            torch = Torch(); torch.init(); step = free_bytes() // 20
+            while not select.select([sys.stdin], [], [], 0.02)[0]:
+                torch.free(torch.empty(MIB), 0)
+                torch.empty(step)
+        """
+        recording = self.start(source, name="serves")
+        verdict = next(line for line in recording.stderr if "error" in line)
+        failed = int(re.search(r"a leak filled the GPU, and ([\d,]+) requests failed", verdict)[1].replace(",", ""))
+        self.assertLess(failed, 1000, "it did not wait 30 seconds for a step to complete")
+        recording.communicate("\n")
+
     def leaks(self):
         recording = self.start(LEAKS, name="leaks")
         warning = next(line for line in recording.stderr if line != "\n")
@@ -87,10 +110,9 @@ class Log(StandinCase):
         self.assertNotIn("warning", rest)
 
     def test_jobs_that_go_on(self):
-        with ThreadPoolExecutor() as pool:
-            runs = {
-                job.__name__: pool.submit(job) for job in (self.hangs, self.recovers, self.recovers_late, self.leaks)
-            }
+        jobs = (self.hangs, self.recovers, self.recovers_late, self.serves_on, self.leaks)
+        with ThreadPoolExecutor(len(jobs)) as pool:
+            runs = {job.__name__: pool.submit(job) for job in jobs}
         for name, run in runs.items():
             with self.subTest(name):
                 run.result()

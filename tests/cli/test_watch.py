@@ -93,8 +93,8 @@ class Lines(WatchCase):
 class Forecasts(WatchCase):
     """Each stored run is slowed to a minute, and cut off on its way."""
 
-    def told_at(self, names, seconds):
-        traces = [SlowedTrace(DATA / "causes" / f"{name}.db.xz", self.folder / name, 60) for name in names]
+    def told_at(self, names, seconds, folder="causes"):
+        traces = [SlowedTrace(DATA / folder / f"{name}.db.xz", self.folder / name, 60) for name in names]
         for trace in traces:
             trace.stop_at(seconds)
         watch, told = self.start_watch(*names), []
@@ -108,6 +108,13 @@ class Forecasts(WatchCase):
         told = self.told_at(["view_keeps_base"], 20)
         left = re.search(r"limited to 2(?:.00)? GiB, is full in about (\d+) seconds: .*cases.py:100 keeps", told)
         self.assertAlmostEqual(int(left[1]) / 40, 1, delta=0.2)
+
+    def test_a_growing_tensor_is_foreseen_early_and_a_slow_load_is_not(self):
+        self.assertIn("held by seen", self.told_at(["joins_as_it_goes"], 20, "labelled"))
+        self.assertEqual(self.told_at(["loads_slowly"], 30, "labelled"), "")
+
+    def test_the_room_of_jax_is_its_pool(self):
+        self.assertIn("JAX's pool, limited to", self.told_at(["jax_keeps"], 50))
 
     def test_healthy_jobs_get_no_warning(self):
         names = [path.name.split(".")[0] for path in sorted((DATA / "causes").glob("*.db.xz"))]

@@ -92,8 +92,8 @@ def add_modules(search: Search, modules: dict[str, dict[Any, Any]]) -> None:
 
 
 def running_frames(search: Search) -> list[tuple[types.FrameType, bool]]:
-    """Each thread's, outermost first, with whether it is in a pass."""
-    running = []
+    """Each thread's, outermost first, with whether it is in a pass. The oldest thread has the plainest names."""
+    running: list[tuple[types.FrameType, bool]] = []
     for innermost in list(sys._current_frames().values()):
         frames = []
         frame: types.FrameType | None = innermost
@@ -101,11 +101,12 @@ def running_frames(search: Search) -> list[tuple[types.FrameType, bool]]:
             frames.append(frame)
             search.seen[id(frame)] = frame
             frame = frame.f_back
-        in_pass = False
+        in_pass, own = False, []
         for frame in reversed(frames):
             if "/shims/gpumem_" not in frame.f_code.co_filename:
                 in_pass |= any([framework.notice_frame(frame, in_pass) for framework in search.frameworks])
-                running.append((frame, in_pass))
+                own.append((frame, in_pass))
+        running[:0] = own
     return running
 
 
