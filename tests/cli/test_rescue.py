@@ -83,6 +83,13 @@ class Rescues(RescueCase):
                 )
                 self.assertEqual(self.report()["unexplained_bytes"], 0)
 
+    def test_code_is_loaded_before_its_launch(self):
+        job = (FULL_CACHE, "for kernel in Kernel(b'a', 0, 8 * MIB), Kernel(b'b', 0, 40 * MIB): print(kernel.launch())")
+        self.assertEqual(self.run_job(*job, env={"STANDIN_LOG": "calls"})[0], ["0", "0"])
+        self.assertEqual((self.folder / "calls").read_text().count("cuLaunchKernel"), 2)
+        self.finding("rescued", "warning", "cuLaunchKernel at job.py:2")
+        self.assertEqual(self.owners("--at=1000s")["code"], 48 * MIB)
+
     def test_one_pool_starves_another(self):
         printed, lines = self.run_job(
             f"import cupy; {FULL_CACHE}",

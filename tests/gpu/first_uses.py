@@ -16,7 +16,8 @@ array = cupy.asarray(x.cpu().numpy())
 def backward():
     weights = x.clone().requires_grad_()
     product = weights @ weights  # the product
-    product.sum().backward()
+    fill()
+    product.backward(x)
     return weights.grad
 
 

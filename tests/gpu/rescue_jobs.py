@@ -67,6 +67,20 @@ def large_stack():
     print(out.get()[0])
 
 
+def new_kernels():
+    """Their code soon needs more room than the driver has set aside."""
+    (torch,), _ = await_turn("torch")
+    x = torch.rand(64, 64, device="cuda") + 1
+    uses = "erf sin tanh log2 sqrt floor sum std median amax argmax nonzero unique msort norm"
+    for use in (getattr(torch, name) for name in uses.split()):
+        # The second takes what rounding has left.
+        _held = torch.empty(max(torch.cuda.mem_get_info()[0] - 64 * MIB, 0), dtype=torch.uint8, device="cuda")
+        fill_pytorch(torch, min(5 * MIB, torch.cuda.mem_get_info()[0]))
+        del _held
+        torch.testing.assert_close(use(x).cpu(), use(x.cpu()), equal_nan=True, rtol=1e-3, atol=1e-3)
+    print("right")
+
+
 def two_pools():
     """Each in turn sits idle on the whole GPU."""
     (torch, cupy), _ = await_turn("torch", "cupy")
@@ -96,10 +110,17 @@ def take(torch, given, left):
     return size, tensor
 
 
-def fits(left=10):
+def fits():
     """It prints its size, which a later run can be given."""
     (torch,), given = await_turn("torch")
-    print(take(torch, given, int(left) * MIB)[0])
+    print(take(torch, given, 10 * MIB)[0])
+
+
+def fits_in_pages():
+    """Mapping the whole GPU would take many seconds, so one plain block holds most of it."""
+    (torch, cudart), given = await_turn("torch", "cupy_backends.cuda.api.runtime")
+    cudart.malloc(torch.cuda.mem_get_info()[1] - 4096 * MIB)
+    print(take(torch, given, 64 * MIB)[0])
 
 
 def fits_as_two():

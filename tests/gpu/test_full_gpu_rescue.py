@@ -108,6 +108,9 @@ class Starved(RescueCase):
         self.assert_rescued("large_stack", fails="OUT_OF_MEMORY", prints="10", says=[place("# the launch")])
         self.assertRegex(self.report("plain.db")["findings"][0]["summary"], r"needed [\d.]+ [MG]iB")
 
+    def test_rescued_kernels(self):
+        self.assert_rescued("new_kernels", fails="out of memory", prints="right", says=["cuLaunchKernel"])
+
     def test_rescued_pools(self):
         says = [place("# CuPy's turn"), place("# PyTorch's turn")]
         self.assert_rescued("two_pools", fails="OutOfMemoryError", prints="8 8", says=says)
@@ -172,11 +175,7 @@ class NoWorse(RescueCase):
 
     def test_fits_in_pages(self):
         self.env["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True"
-        plain, rescued = self.ready("fits", 64)
-        with turn():
-            plain = self.finish(plain, timeout=30)
-            rescued = self.finish(rescued, plain.stdout, timeout=30)
-        self.assertEqual((plain.returncode, rescued.returncode, rescued.stdout), (0, 0, plain.stdout))
+        self.assert_still_fits("fits_in_pages")
 
     def test_fits_as_two(self):
         self.assertIn("which another process held", self.assert_still_fits("fits_as_two").stderr)

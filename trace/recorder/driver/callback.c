@@ -28,6 +28,7 @@
 enum {
     SEEN_SLOTS = 1 << 16,
     LATELY_SLOTS = 1 << 9,
+    ROOM_FOR_CODE = 256 * MIB,
 };
 
 // The kernels and graphs that have been measured. Forgetting one only costs another measurement.
@@ -197,10 +198,15 @@ static bool worth_recording(const struct call *call, const CUpti_CallbackData *d
     return true;
 }
 
+static bool is_launch(const struct call *call, const CUpti_CallbackData *data)
+{
+    return call && call->measure == MEASURE_FIRST && text_starts(data->functionName, "cuLaunch");
+}
+
 // Gives a launch that found no memory the size of its kernel's stacks, where those are what did not fit.
 static void size_launch(const struct call *call, const CUpti_CallbackData *data, struct spool_event *event)
 {
-    if (!call || call->measure != MEASURE_FIRST || !text_starts(data->functionName, "cuLaunch"))
+    if (!is_launch(call, data))
         return;
     uint64_t need = kernel_stacks_need(handle_of(call, data), event->device);
     event->size = need > gpus_free_bytes(event->device) ? need : 0;
@@ -265,6 +271,28 @@ static COLD bool is_rescued(CUpti_CallbackId id, const struct call *call, const 
     return true;
 }
 
+// A launch that found no room for its kernel's code fails again however much is freed, and a load does not.
+// So at a full GPU the code is loaded first. The driver refuses a CUfunction, which is loaded already.
+static COLD void load_before_launch(const struct call *launch, const CUpti_CallbackData *data)
+{
+    CUpti_CallbackId id = CUPTI_DRIVER_TRACE_CBID_cuKernelGetFunction;
+    if (!is_launch(launch, data) || !repeat_is_safe(id) || gpus_free_bytes(gpus_current()) > ROOM_FOR_CODE)
+        return;
+    CUfunction function;
+    cuKernelGetFunction_params parameters = {&function, (CUkernel)handle_of(launch, data)};
+    CUresult status;
+    CUpti_CallbackData load = *data;
+    load.functionParams = &parameters;
+    load.functionReturnValue = &status;
+    on_enter(call_of(id), &load, true);
+    CUstreamCaptureMode mode = gpus_relax();
+    status = repeat_call(id, &parameters);
+    gpus_restore(mode);
+    if (status == CUDA_ERROR_OUT_OF_MEMORY)
+        is_rescued(id, call_of(id), &load);
+    end_measuring(&load);
+}
+
 static COLD void on_success(const struct call *call, const CUpti_CallbackData *data)
 {
     struct spool_event event;
@@ -307,6 +335,8 @@ static void on_call(CUpti_CallbackId id, const CUpti_CallbackData *data)
     if (data->callbackSite == CUPTI_API_ENTER) {
         launches_on_enter(id);
         bool measured = call && !thread.measuring && needs_measuring(id, call, data);
+        if (measured && rescue_is_on)
+            load_before_launch(call, data);
         if (measured || (call && call->type == EVENT_FREE))
             on_enter(call, data, measured);
         return;
