@@ -24,6 +24,7 @@ static _Atomic(CUcontext) contexts[MOST_GPUS];
 static struct {
     void (*_Atomic release_idle)(void);
     bool needs_gil;
+    atomic_int releases; // under way
 } pools[FRAMEWORK_COUNT];
 
 struct flush {
@@ -117,8 +118,11 @@ static void *run(void *argument)
     int gil = needs_gil ? gil_enter() : 0;
     bool releases = moves_on(flush, RELEASING);
     void (*release_idle)(void) = pools[flush->pool].release_idle;
-    if (releases && release_idle)
+    if (releases && release_idle) {
+        pools[flush->pool].releases++;
         shield_call(release_idle);
+        pools[flush->pool].releases--;
+    }
     if (needs_gil)
         gil_leave(gil);
     if (releases) {
@@ -161,6 +165,10 @@ static bool runs_in_time(enum framework_id pool, CUcontext context, int64_t pati
     await_release(flush, MAX(patience_us, LEAST_RELEASE_PATIENCE_US));
     bool done = flush->stage == DONE;
     leave(flush);
+    // The pool may have looked empty only because another flush had its blocks in hand.
+    for (int64_t since_us = clock_now_us();
+         done && pools[pool].releases && thread_nap(since_us, patience_us);)
+        ;
     return done; // NOLINT(clang-analyzer-unix.Malloc): else the other thread frees it
 }
 
