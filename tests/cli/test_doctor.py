@@ -22,7 +22,7 @@ class Doctor(StandinCase):
         for module in ("rmm", "jax", "tensorflow"):
             shutil.rmtree(self.packages / module, ignore_errors=True)
         with (self.packages / "cupy/__init__.py").open("a") as cupy:
-            cupy.write("standin.start()")
+            cupy.write("import standin; standin.start()")
         # A Python with none of this machine's packages.
         self.run_program(sys.executable, "-m", "venv", "--without-pip", "venv")
         *python, _ = self.program("", python=self.folder / "venv/bin/python")
