@@ -178,7 +178,7 @@ CUresult cuFuncGetParamInfo(CUfunction func, size_t paramIndex, size_t *paramOff
 {
     *paramOffset = 0;
     *paramSize = func->parameter_size;
-    return !paramIndex && *paramSize ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+    return fault ? fault : !paramIndex && *paramSize ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 static CUresult launch(CUfunction kernel, void *const *parameters)

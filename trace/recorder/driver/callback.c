@@ -333,12 +333,12 @@ static void on_call(CUpti_CallbackId id, const CUpti_CallbackData *data)
 {
     const struct call *call = call_of(id);
     if (data->callbackSite == CUPTI_API_ENTER) {
-        launches_on_enter(id);
         bool measured = call && !thread.measuring && needs_measuring(id, call, data);
         if (measured && rescue_is_on)
             load_before_launch(call, data);
         if (measured || (call && call->type == EVENT_FREE))
             on_enter(call, data, measured);
+        launches_on_enter(id, data);
         return;
     }
     CUresult status = *(const CUresult *)data->functionReturnValue;

@@ -51,6 +51,8 @@ static atomic_uint captures, unloads;
 static bool wait_for_each;
 // A wait covers only what was issued before it began.
 static _Thread_local uint64_t issued_before_wait;
+// A report takes work to be no later than its accesses.
+static _Thread_local int64_t before_parameters_us;
 
 static CUstream stream_of(const struct work_call *call, const void *parameters)
 {
@@ -185,10 +187,11 @@ static CUresult issue(const struct work_call *call, const CUpti_CallbackData *da
         return CUDA_SUCCESS;
     struct origin origin = origin_here();
     spool_id kernel = kernel_of(data, call);
-    int64_t time_us = ticks_to_us(ticks_now());
+    bool accesses_told = access_is_on() && call->action == LAUNCHES;
+    int64_t time_us = accesses_told ? before_parameters_us : ticks_to_us(ticks_now());
     int32_t thread = spool_thread();
-    if (access_is_on())
-        record_accesses(data, stream, kernel, origin);
+    if (access_is_on() && !accesses_told)
+        record_accesses(data, stream, 0, origin);
     spinlock_take(&lock);
     struct history *history = history_of(data->context, stream);
     uint64_t order = issued + 1;
@@ -230,9 +233,23 @@ void launches_start(void)
     wait_for_each = getenv(SPOOL_SYNC_VARIABLE);
 }
 
-void launches_on_enter(CUpti_CallbackId id)
+// Once the kernel has faulted, which may be at once, the driver no longer tells of its parameters.
+static COLD void record_parameters(const struct work_call *call, const CUpti_CallbackData *data)
+{
+    if (call->stream_at == STREAM_IN_CONFIG &&
+        !((const cuLaunchKernelEx_params *)data->functionParams)->config)
+        return;
+    before_parameters_us = ticks_to_us(ticks_now());
+    CUstream stream = stream_of(call, data->functionParams);
+    if (!is_captured(stream))
+        record_accesses(data, stream, kernel_of(data, call), origin_here());
+}
+
+void launches_on_enter(CUpti_CallbackId id, const CUpti_CallbackData *data)
 {
     const struct work_call *call = work_call(id);
+    if (call && call->action == LAUNCHES && access_is_on())
+        record_parameters(call, data);
     if (call && call->action > ISSUES)
         issued_before_wait = issued;
     // A capture ends even where the call fails.

@@ -9,7 +9,7 @@ void launches_start(void);
 
 // These follow every driver call. Under `record --sync` the second waits for the work that the call issued,
 // and returns what became of it.
-void launches_on_enter(CUpti_CallbackId id);
+void launches_on_enter(CUpti_CallbackId id, const CUpti_CallbackData *data);
 CUresult launches_on_success(CUpti_CallbackId id, const CUpti_CallbackData *data);
 
 // A module was unloaded, so kernels' handles may come to mean others.
