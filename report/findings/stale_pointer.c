@@ -96,6 +96,22 @@ static void describe(struct finding_context *context, const struct access *acces
         finding_offer_replay(context, finding, maker->pool, "--strategy=guard");
 }
 
+// The fault's own finding is the report's first line, so it names this cause and gives its fix.
+static void explain_fault(struct finding_context *context, const struct access *culprit)
+{
+    const struct catalog *catalog = context->catalog;
+    const struct finding *own = &arrlast(context->report->findings);
+    FOR_EACH (fault, context->report->findings) {
+        if (fault->gpu != own->gpu || !text_equal(fault->kind, "illegal-address") || !culprit->free_site)
+            continue;
+        char *summary = heap_format("%s, after a use of memory that was freed at %s", fault->summary,
+                                    site_text(catalog, culprit->free_site).text);
+        free(fault->summary);
+        fault->summary = summary;
+        arrins(fault->fixes, 0, heap_copy(own->fixes[0]));
+    }
+}
+
 static struct follower watch(const struct finding_context *context, void *evidence)
 {
     return context->failures->accesses ? bad_accesses_start(evidence, context->gpu->gpu)
@@ -112,8 +128,10 @@ static bool detect(struct finding_context *context, void *evidence)
     const struct bad_accesses *bad = evidence;
     const struct access *culprit = bad_accesses_culprit(bad), *told[MOST_REPORTED];
     size_t count = 0;
-    if (culprit)
+    if (culprit) {
         describe(context, culprit, true);
+        explain_fault(context, culprit);
+    }
     FOR_EACH (access, bad->firsts) {
         bool fresh = access->sure && count < MOST_REPORTED;
         for (size_t i = 0; fresh && i < count; i++)
