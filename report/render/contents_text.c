@@ -116,7 +116,7 @@ static bool has_rows(const struct contents *contents)
     FOR_EACH (group, contents->groups)
         if (group->key.shape)
             return true;
-    return contents_has_roles(contents) || contents->holders || contents->of_ggml;
+    return (contents->labelled && contents_has_roles(contents)) || contents->holders || contents->of_ggml;
 }
 
 void section_contents(struct document *document, const struct report *report)
