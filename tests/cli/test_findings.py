@@ -53,6 +53,22 @@ class Starving(StandinCase):
         self.assertIn("free_all_blocks()", self.finding("starved-outside-pool", "error")["fixes"][0])
         self.assertIn("must come before the line", self.gpumem("replay", "--retry-outside", "--device=cuda").stdout)
 
+    def test_a_task_of_a_thread_pool_fails_while_others_go_on(self):
+        source = """
+            import cupy
+            from concurrent.futures import ThreadPoolExecutor
+            start(); cupy.release(cupy.empty(free_bytes() - 24 * MIB))
+            def work(task):
+                assert task or handle("cublasCreate_v2")
+                cupy.release(cupy.empty(512))
+            with ThreadPoolExecutor(2, initializer=start) as threads:
+                tasks = [threads.submit(work, task) for task in range(40)]
+        """.rstrip()
+        self.record_source(source)
+        self.assertNotIn("error", dict(self.findings()).values())
+        self.record_source(source + "\n            tasks[0].result()", status=1)
+        self.finding("starved-outside-pool", "error", "CUBLAS_STATUS_ALLOC_FAILED", "job.py:5")
+
     def test_lazy_loading_names_no_size(self):
         self.record_source(FILLED + "handle('cusolverDnSetStream')")
         finding = self.finding("starved-outside-pool", "error", "CUSOLVER_STATUS_INTERNAL_ERROR", "cusolverDnSetStream")

@@ -2,6 +2,7 @@
 
 #include "lib/containers.h"
 #include "lib/size.h"
+#include "lib/text.h"
 #include "trace/model/recovery.h"
 
 enum {
@@ -193,6 +194,27 @@ static int64_t find_survival(const struct attempts *attempts)
                                                                     : until;
 }
 
+static bool is_pooled_task(const struct catalog *catalog, const struct site *site)
+{
+    for (row_id stack = site->stack; stack; stack = catalog->stacks[stack].caller) {
+        const char *file = catalog->frames[catalog->stacks[stack].frame].file;
+        if (text_ends(file, "/concurrent/futures/thread.py") || text_ends(file, "/multiprocessing/pool.py"))
+            return true;
+    }
+    return false;
+}
+
+// A pool of workers keeps a task's exception for whoever asks for the result, and runs other tasks meanwhile.
+// So there it is Python's status for an uncaught exception that tells.
+static int64_t survival_by_tasks(const struct attempts *attempts, int64_t until)
+{
+    const struct catalog *catalog = attempts->loops->search.tree->catalog;
+    FOR_EACH (attempt, catalog->run.exit_status == 1 ? attempts->kept : NULL)
+        if (is_pooled_task(catalog, attempt->cause.site))
+            return MIN(until, attempt->cause.number);
+    return until;
+}
+
 // A suite goes on after any failure, so only a test's own outcome tells whether it got over one.
 static int64_t survival_by_tests(const struct attempts *attempts, int64_t until)
 {
@@ -213,7 +235,8 @@ void attempts_finish(struct attempts *attempts)
         return;
     FOR_EACH (attempt, attempts->kept)
         choose_step(attempts->loops, attempt);
-    attempts->survived_until = survival_by_tests(attempts, find_survival(attempts));
+    attempts->survived_until =
+        survival_by_tests(attempts, survival_by_tasks(attempts, find_survival(attempts)));
     FOR_EACH (attempt, attempts->kept) {
         attempt->survived =
             attempt->cause.number < attempts->survived_until || attempt->test == PHASE_OF_PASSED_TEST;
