@@ -46,7 +46,8 @@ static bool follows_training(const struct gpu_report *gpu, const struct site *si
 static struct filling filling_of(const struct gpu_report *gpu, const struct part_total *parts)
 {
     const struct failed_attempt *attempt = gpu->failed_request.attempt;
-    uint64_t all = gpu->failing_step.live_bytes + attempt->cause.size;
+    // A part with nothing in it must never come to a fifth.
+    uint64_t all = MAX(gpu->failing_step.live_bytes + attempt->cause.size, 5);
     enum part failed = failing_step_part_of(&gpu->failing_step, attempt->cause.site, attempt->cause.number);
     uint64_t model =
         parts[PART_WEIGHTS].bytes + parts[PART_GRADIENTS].bytes + parts[PART_OPTIMIZER_STATE].bytes;

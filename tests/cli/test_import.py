@@ -168,5 +168,11 @@ class Inference(SnapshotCase):
         self.assertEqual(self.replay(status=1)["failure"]["line"], 1)
 
 
+class TinyFailure(SnapshotCase):
+    def test_one_byte_with_nothing_live(self):
+        self.import_history([{"action": "oom", "size": 1, "device_free": 0, "stream": 0}])
+        self.assertEqual(self.findings(), [("out-of-capacity", "error")])
+
+
 if __name__ == "__main__":
     main()
