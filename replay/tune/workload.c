@@ -61,7 +61,7 @@ static bool follow(void *context, const struct event *event)
 
 bool workload_is_long(const struct workload *workload)
 {
-    return workload->catalog->pools[workload->pool].requests > 2 * SHORT_REPLAY_REQUESTS;
+    return workload->catalog->pools[workload->pool].requests > UINT64_C(2) * SHORT_REPLAY_REQUESTS;
 }
 
 const char *workload_variable(const struct workload *workload, const char *name)

@@ -24,7 +24,10 @@ EXPECTED = {
     "bad_index": [("illegal-address", "error", "in kernel scatter", "bad_index.cu:25")],
     "device_assert": [("device-assert", "error", "device_assert.py:7")],
     "stale_tensor": [("stale-pointer", "warning", "parameter 1 of kernel twice", "freed at")],
-    "access_sticky_error": [("illegal-address", "error", "after a use of memory that was freed at"), ("stale-pointer", "error", "async")],
+    "access_sticky_error": [
+        ("illegal-address", "error", "after a use of memory that was freed at"),
+        ("stale-pointer", "error", "async"),
+    ],
     "access_stale_graph": [("illegal-address", "error", "cuGraphLaunch"), ("stale-pointer", "error", "in the graph")],
     "access_cuda_graphs": [],
     "workspace_search": [],

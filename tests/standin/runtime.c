@@ -98,7 +98,7 @@ static int no_attribute(int *value)
 int cudaGetDriverEntryPointByVersion(const char *name, void **function, unsigned version,
                                      unsigned long long flags, int *status)
 {
-    void *found = strcmp(name, "cuDeviceGetAttribute") ? dlsym(RTLD_DEFAULT, name) : no_attribute;
-    *function = found ? found : cudaGetLastError;
+    void *found = strcmp(name, "cuDeviceGetAttribute") ? dlsym(RTLD_DEFAULT, name) : (void *)no_attribute;
+    *function = found ? found : (void *)cudaGetLastError;
     return *status = 0;
 }

@@ -39,7 +39,9 @@ bool followers_follow(void *state, const struct event *event)
 {
     struct followers *followers = state;
     row_id gpu = event_allocation_site(event)->gpu;
-    if (followers->by_gpu && followers->by_gpu[0])
+    if (!followers->by_gpu)
+        return false;
+    if (followers->by_gpu[0])
         tell(followers, followers->by_gpu[0], event);
     if (gpu && gpu < arrlen(followers->by_gpu) && followers->by_gpu[gpu])
         tell(followers, followers->by_gpu[gpu], event);

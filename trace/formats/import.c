@@ -46,7 +46,7 @@ static bool choose(struct input *input, const struct importer **chosen, struct e
                     !i                            ? ""
                     : i + 1 < COUNT_OF(importers) ? ", "
                                                   : " and ",
-                    importers[i]->files);
+                    importers[i]->files); // NOLINT(clang-analyzer-core.NullDereference): none is null
     return FAIL(error, "it is %s; gpumem takes %s, plain or packed with gzip, xz or zstd",
                 other ? other->what : "not an SQLite file, a pickle or a log", all);
 }

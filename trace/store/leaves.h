@@ -1,5 +1,6 @@
-// Reads a table of integers straight from the leaves of its tree, in a fraction of the instructions that a query
-// takes. The layout is SQLite's documented file format, and SQLite still holds the lock. Private to store/.
+// Reads a table of integers straight from the leaves of its tree, in a fraction of the instructions that a
+// query takes. The layout is SQLite's documented file format, and SQLite still holds the lock.
+// Private to store/.
 #pragma once
 
 #include "trace/store/database.h"

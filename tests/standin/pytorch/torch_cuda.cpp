@@ -11,7 +11,7 @@ using namespace c10::cuda::CUDACachingAllocator;
 namespace torch::cuda::CUDAPluggableAllocator
 {
 
-struct CUDAPluggableAllocator : CUDAAllocator {
+struct CUDAPluggableAllocator final : CUDAAllocator {
     ALLOCATOR_METHODS(override);
 };
 

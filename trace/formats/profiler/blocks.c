@@ -38,6 +38,7 @@ static void pair(struct pairing *pairing)
         bool ends = block >= 0 && record->type == EVENT_FREE && layout->blocks[block].size == record->size;
         if (block >= 0) {
             layout->blocks[block].to = i;
+            // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): add_block has made its place
             pairing->unseen_end[block] = !ends;
             (void)hmdel(live, record->address);
         }
