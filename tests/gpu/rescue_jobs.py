@@ -70,14 +70,28 @@ def large_stack():
 def new_kernels():
     """Their code soon needs more room than the driver has set aside."""
     (torch,), _ = await_turn("torch")
-    x = torch.rand(64, 64, device="cuda") + 1
-    uses = "erf sin tanh log2 sqrt floor sum std median amax argmax nonzero unique msort norm"
-    for use in (getattr(torch, name) for name in uses.split()):
-        # The second takes what rounding has left.
-        _held = torch.empty(max(torch.cuda.mem_get_info()[0] - 64 * MIB, 0), dtype=torch.uint8, device="cuda")
-        fill_pytorch(torch, min(5 * MIB, torch.cuda.mem_get_info()[0]))
-        del _held
-        torch.testing.assert_close(use(x).cpu(), use(x.cpu()), equal_nan=True, rtol=1e-3, atol=1e-3)
+    x, layers = torch.rand(64, 64, device="cuda"), torch.nn.functional
+    for use in (
+        lambda x: x.sort()[0],
+        lambda x: x.cumsum(0),
+        lambda x: x.topk(3)[0],
+        torch.unique,
+        lambda x: x.softmax(0),
+        lambda x: layers.layer_norm(x, (64,)),
+        lambda x: layers.scaled_dot_product_attention(*[x.view(1, 1, 64, 64)] * 3),
+        torch.median,
+        torch.erf,
+        torch.nonzero,
+        lambda x: layers.max_pool2d(x[None], 2),
+    ):
+        blocks = []
+        for left in 64 * MIB, 3 * MIB:
+            size = (torch.cuda.mem_get_info()[0] - left) // (2 * MIB) * 2 * MIB
+            # A smaller block would get a segment of 20 MiB.
+            if size >= 12 * MIB:
+                blocks.append(torch.empty(size, dtype=torch.uint8, device="cuda"))
+        blocks.clear()
+        torch.testing.assert_close(use(x).cpu(), use(x.cpu()), rtol=1e-3, atol=1e-3)
     print("right")
 
 
