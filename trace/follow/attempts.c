@@ -3,6 +3,7 @@
 #include "lib/containers.h"
 #include "lib/size.h"
 #include "lib/text.h"
+#include "trace/model/lines.h"
 #include "trace/model/recovery.h"
 
 enum {
@@ -194,14 +195,10 @@ static int64_t find_survival(const struct attempts *attempts)
                                                                     : until;
 }
 
-static bool is_pooled_task(const struct catalog *catalog, const struct site *site)
+static bool runs_tasks(const struct frame *frame)
 {
-    for (row_id stack = site->stack; stack; stack = catalog->stacks[stack].caller) {
-        const char *file = catalog->frames[catalog->stacks[stack].frame].file;
-        if (text_ends(file, "/concurrent/futures/thread.py") || text_ends(file, "/multiprocessing/pool.py"))
-            return true;
-    }
-    return false;
+    return text_ends(frame->file, "/concurrent/futures/thread.py") ||
+           text_ends(frame->file, "/multiprocessing/pool.py");
 }
 
 // A pool of workers keeps a task's exception for whoever asks for the result, and runs other tasks meanwhile.
@@ -210,7 +207,7 @@ static int64_t survival_by_tasks(const struct attempts *attempts, int64_t until)
 {
     const struct catalog *catalog = attempts->loops->search.tree->catalog;
     FOR_EACH (attempt, catalog->run.exit_status == 1 ? attempts->kept : NULL)
-        if (is_pooled_task(catalog, attempt->cause.site))
+        if (stack_has(catalog, attempt->cause.site->stack, runs_tasks))
             return MIN(until, attempt->cause.number);
     return until;
 }

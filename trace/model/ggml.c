@@ -3,6 +3,7 @@
 #include "lib/array.h"
 #include "lib/containers.h"
 #include "lib/text.h"
+#include "trace/model/lines.h"
 
 // By how a function's name starts. The innermost frame with a row decides.
 static const struct {
@@ -57,23 +58,14 @@ bool frame_is_llamas(const struct frame *frame)
            (text_starts_any(path_name(frame->module), binaries) || text_starts(frame->function, "llama_"));
 }
 
-static bool site_enters(const struct catalog *catalog, const struct site *site,
-                        bool (*is)(const struct frame *))
-{
-    for (row_id stack = site->native_stack; stack; stack = catalog->stacks[stack].caller)
-        if (is(&catalog->frames[catalog->stacks[stack].frame]))
-            return true;
-    return false;
-}
-
 bool site_in_ggml(const struct catalog *catalog, const struct site *site)
 {
-    return site_enters(catalog, site, frame_is_ggmls);
+    return stack_has(catalog, site->native_stack, frame_is_ggmls);
 }
 
 bool site_in_llama(const struct catalog *catalog, const struct site *site)
 {
-    return site_in_ggml(catalog, site) && site_enters(catalog, site, frame_is_llamas);
+    return site_in_ggml(catalog, site) && stack_has(catalog, site->native_stack, frame_is_llamas);
 }
 
 bool catalog_has_ggml(const struct catalog *catalog)

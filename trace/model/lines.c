@@ -193,6 +193,13 @@ row_id stack_library_entry(const struct catalog *catalog, row_id stack, const st
     return outermost;
 }
 
+bool stack_has(const struct catalog *catalog, row_id stack, bool (*is)(const struct frame *))
+{
+    while (stack && !is(&catalog->frames[catalog->stacks[stack].frame]))
+        stack = catalog->stacks[stack].caller;
+    return stack;
+}
+
 bool stack_enters(const struct catalog *catalog, row_id stack, const char *module)
 {
     while (stack && !text_has(catalog->frames[catalog->stacks[stack].frame].module, module))

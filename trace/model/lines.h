@@ -31,6 +31,8 @@ bool frame_wants_lines(const struct frame *frame);
 // none.
 row_id stack_library_entry(const struct catalog *catalog, row_id stack, const struct library **library);
 
+// Whether any frame of the stack passes the test.
+bool stack_has(const struct catalog *catalog, row_id stack, bool (*is)(const struct frame *));
 // Whether a native stack has a frame in a module whose path holds this text.
 bool stack_enters(const struct catalog *catalog, row_id stack, const char *module);
 

@@ -2,14 +2,18 @@
 
 #include "lib/text.h"
 #include "trace/model/julia.h"
+#include "trace/model/lines.h"
+
+static bool is_convolution(const struct frame *frame)
+{
+    return text_has(frame->function, "cudnn_convolution");
+}
 
 // A convolution that gets no workspace goes on with another algorithm, which may need none.
 static bool in_convolution(const struct catalog *catalog, const struct site *site)
 {
-    for (row_id stack = site->native_stack; stack; stack = catalog->stacks[stack].caller)
-        if (text_has(catalog->frames[catalog->stacks[stack].frame].function, "cudnn_convolution"))
-            return true;
-    return text_ends(catalog->frames[catalog->stacks[site->stack].frame].file, "torch/nn/modules/conv.py");
+    return stack_has(catalog, site->native_stack, is_convolution) ||
+           text_ends(catalog->frames[catalog->stacks[site->stack].frame].file, "torch/nn/modules/conv.py");
 }
 
 bool failure_recovered(const struct catalog *catalog, const struct site *failed, const struct site *next,
