@@ -2,7 +2,7 @@
 
 #include "lib/size.h"
 #include "lib/text.h"
-#include "trace/collector/translate.h"
+#include "trace/collector/lifetimes.h"
 
 enum {
     SITES_A_HOLDER = 8

@@ -1,5 +1,4 @@
-// Turns one process's spooled events into the trace's: it pairs each free with its allocation,
-// and works out the ends that no call states.
+// Turns one process's spooled events into the trace's.
 #pragma once
 
 #include "trace/collector/blamed_lines.h"
@@ -42,8 +41,5 @@ bool translate_event(void *translator, const struct spool_record *record);
 
 // The same for a log with SPOOL_UNLABELLED_MAGIC.
 bool translate_unlabelled_event(void *translator, const struct spool_record *record);
-
-// Where a pool's request is kept while it lives.
-struct address_key request_place(row_id process, enum framework_id pool, uint64_t address);
 
 void translator_free(struct translator *translator);
