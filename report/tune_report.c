@@ -279,7 +279,8 @@ static bool build(struct trace **traces, const struct replay_options *options, p
         return false;
     const struct candidate *best = tune->candidates;
     if (tune->release_helps)
-        report->release_call = remedies_release(remedies_of(tune->workload.framework), tune->workload.python);
+        report->release_call = remedies_release(tune->workload.catalog, tune->workload.process,
+                                                tune->workload.framework, tune->workload.python);
     if (!candidate_fits(best)) {
         report->verdict = TUNE_NO_HELP;
         find_shortfall(report);

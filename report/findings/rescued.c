@@ -32,7 +32,7 @@ static bool describe(struct finding_context *context, const struct rescue_group 
         return ok;
     }
     if (rescue->status == RESCUED_BY_POOL) {
-        starving_offer_release(remedies_of(framework_named(rescue->text)), rescue->site, finding);
+        starving_offer_release(context->catalog, framework_named(rescue->text), rescue->site, finding);
     } else if (rescue->status != RESCUED_BY_REPEATING) {
         // It lacked no more than the reserve, however much it asked for.
         finding->bytes = MIN(finding->bytes, rescue->address);

@@ -104,9 +104,10 @@ static const char *moment_of(const struct site *site)
     return site->backward ? "backward()" : "that line";
 }
 
-void starving_offer_release(const struct remedies *remedies, const struct site *site, struct finding *finding)
+void starving_offer_release(const struct catalog *catalog, enum framework_id framework,
+                            const struct site *site, struct finding *finding)
 {
-    const char *release = remedies_release(remedies, site_is_python(site));
+    const char *release = remedies_release(catalog, site->process, framework, site_is_python(site));
     if (release)
         FINDING_SAY(finding->fixes, "release the idle memory just before %s: %s", moment_of(site), release);
 }
@@ -132,7 +133,7 @@ static bool offer_release(struct finding_context *context, const struct failure 
                     &by_headroom)))
         return false;
     if (by_retry)
-        starving_offer_release(remedies, failure_site(failure), finding);
+        starving_offer_release(context->catalog, pool->framework, failure_site(failure), finding);
     if (by_retry && state->releasable + free_bytes < cause->size)
         FINDING_SAY(finding->evidence,
                     "Before that line made its own temporaries, the idle memory could be released.");
@@ -154,7 +155,8 @@ static bool offer_release(struct finding_context *context, const struct failure 
     if (by_pages) {
         char *line = remedies->settings_line(context->catalog, state->pool, paged.config);
         FINDING_SAY(finding->fixes, "%s so that idle pages can go, and just before %s call %s", line,
-                    moment_of(failure_site(failure)), remedies_release(remedies, python));
+                    moment_of(failure_site(failure)),
+                    remedies_release(context->catalog, gpu->process, pool->framework, python));
         free(line);
         finding_offer_replay(context, finding, state->pool, "--config=%s --retry-outside", paged.config);
     } else {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "report/findings/findings.h"
-#include "report/remedies/remedies.h"
 #include "trace/follow/greedy_lines.h"
 
 // starved_outside_pool.c
@@ -10,8 +9,8 @@
 uint64_t starving_headroom(const struct failure *failure);
 // Another pool whose idle memory would have served it, or null.
 const struct pool_state *starving_idle_pool(const struct failure *failure);
-void starving_offer_release(const struct remedies *remedies, const struct site *site,
-                            struct finding *finding);
+void starving_offer_release(const struct catalog *catalog, enum framework_id framework,
+                            const struct site *site, struct finding *finding);
 // Says what that pool held, and offers the fixes that leave the finding's bytes to the call.
 CHECKED bool starving_offer_room(struct finding_context *context, const struct failure *failure,
                                  const struct pool_state *idle, struct finding *finding);

@@ -21,6 +21,7 @@ const struct remedies cupy_remedies = {
              {"rmm-arena", USE_RMM, rmm_write_pool},
              {"direct", "cupy.cuda.set_allocator(None)"}},
     .release = "cupy.get_default_memory_pool().free_all_blocks()",
+    .over_driver = {"/cupy/cuda/memory.", "cupy.cuda.MemoryAsyncPool().free_all_blocks()"},
     .cap = cap,
     .to_host = "a .get()",
     .new_stream = "cupy.cuda.Stream()",

@@ -95,6 +95,7 @@ const struct remedies pytorch_remedies = {
              {"direct", "export PYTORCH_NO_CUDA_MEMORY_CACHING=1"}},
     .release = "torch.cuda.empty_cache()",
     .native_release = "c10::cuda::CUDACachingAllocator::emptyCache();",
+    .over_driver = {"/libc10_cuda.", "torch.cuda.empty_cache()"},
     .cap = cap,
     .to_host = "a .detach().cpu()",
     .copy = "a .clone()",

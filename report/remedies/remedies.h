@@ -38,6 +38,11 @@ struct remedies {
 
     // The call that releases the pool's idle memory.
     const char *release, *native_release; // the second where native code has another
+    // Where it can also take its memory from the driver's stream-ordered pool.
+    struct {
+        const char *module; // that then calls the driver
+        const char *release;
+    } over_driver;
     // The line that caps the pool, on a GPU of `capacity` bytes.
     struct line_text (*cap)(const struct gpu *gpu, bool python, uint64_t limit, uint64_t capacity);
 

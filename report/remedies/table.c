@@ -1,5 +1,6 @@
 #include "report/remedies/table.h"
 
+#include "lib/containers.h"
 #include "lib/heap.h"
 #include "lib/text.h"
 #include "report/remedies/devices.h"
@@ -17,8 +18,25 @@ const struct remedies *remedies_of(enum framework_id framework)
     return table[framework] ? table[framework] : &none;
 }
 
-const char *remedies_release(const struct remedies *remedies, bool python)
+enum framework_id remedies_client(const struct catalog *catalog, const struct site *site)
 {
+    for (enum framework_id id = 0; site->kind == KIND_ASYNC && id < FRAMEWORK_COUNT; id++) {
+        const char *module = remedies_of(id)->over_driver.module;
+        if (module && stack_enters(catalog, site->native_stack, module))
+            return id;
+    }
+    return FRAMEWORK_NONE;
+}
+
+const char *remedies_release(const struct catalog *catalog, row_id process, enum framework_id framework,
+                             bool python)
+{
+    FOR_EACH (site, python && frameworks[framework].is_driver ? catalog->sites : NULL) {
+        enum framework_id client = site->process == process ? remedies_client(catalog, site) : FRAMEWORK_NONE;
+        if (client)
+            return remedies_of(client)->over_driver.release;
+    }
+    const struct remedies *remedies = remedies_of(framework);
     return python || !remedies->native_release ? remedies->release : remedies->native_release;
 }
 

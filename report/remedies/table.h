@@ -6,8 +6,13 @@
 // Never null: a framework that this release does not know lacks everything.
 const struct remedies *remedies_of(enum framework_id framework);
 
-// The call that releases the pool's idle memory, or null.
-const char *remedies_release(const struct remedies *remedies, bool python);
+// The framework that asked the driver's stream-ordered pool for memory here, as PyTorch does under
+// backend:cudaMallocAsync. FRAMEWORK_NONE at any other site.
+enum framework_id remedies_client(const struct catalog *catalog, const struct site *site);
+
+// The call that releases the idle memory of the process's pool of that framework, or null.
+const char *remedies_release(const struct catalog *catalog, row_id process, enum framework_id framework,
+                             bool python);
 
 // Null where the framework cannot use that strategy.
 const struct way *remedies_way(const struct remedies *remedies, const char *strategy);

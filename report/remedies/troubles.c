@@ -4,6 +4,7 @@
 
 #include "lib/containers.h"
 #include "lib/text.h"
+#include "report/remedies/table.h"
 #include "report/remedies/troubles/advice.h"
 #include "trace/model/julia.h"
 
@@ -63,8 +64,9 @@ static bool job_passes(const struct catalog *catalog, struct place place)
 // framework is on its stack.
 static enum framework_id framework_of(const struct catalog *catalog, const struct site *site)
 {
-    if (site->pool)
-        return catalog->pools[site->pool].framework;
+    enum framework_id client = remedies_client(catalog, site);
+    if (client || site->pool)
+        return client ? client : catalog->pools[site->pool].framework;
     enum framework_id found = FRAMEWORK_DRIVER;
     FOR_EACH (pool, catalog->pools) {
         const char *package = pool_framework(pool)->package;

@@ -1,6 +1,7 @@
 """Jobs on RMM, JAX and CuPy. usage: pool_jobs.py NAME [ARGUMENT]. Those that pass print the pool's own figures."""
 
 import json
+import os
 import random
 import sys
 
@@ -145,6 +146,28 @@ def jax_starves_pytorch():
 
     jax.numpy.ones(8).block_until_ready()
     torch.empty(torch.cuda.mem_get_info()[1] // 2, dtype=torch.uint8, device="cuda")  # crowded
+
+
+def pytorch_over_driver(fix=""):
+    os.environ["PYTORCH_CUDA_ALLOC_CONF"] = "backend:cudaMallocAsync"
+    import torch
+
+    x = torch.eye(64, device="cuda")
+    torch.empty(torch.cuda.mem_get_info()[0] - 80 * MIB, dtype=torch.uint8, device="cuda")
+    torch.cuda.synchronize()
+    exec(fix)
+    torch.linalg.eigh(x @ x)
+
+
+def cupy_over_driver(fix=""):
+    import cupy
+
+    pool = cupy.cuda.MemoryAsyncPool()
+    cupy.cuda.set_allocator(pool.malloc)
+    x = cupy.eye(64)
+    cupy.empty(cupy.cuda.Device().mem_info[0] - 80 * MIB, dtype=cupy.uint8)
+    exec(fix)
+    cupy.linalg.eigh(x)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,20 @@ class Starved(GpuCase):
         fraction = re.search(r"MEM_FRACTION=([\d.]+)", finding["fixes"][0])[1]
         self.run_program(*self.python(JOBS, "jax_starves_pytorch"), env={"XLA_PYTHON_CLIENT_MEM_FRACTION": fraction})
 
+    def assert_released_by(self, job, call):
+        self.record_python(JOBS, job, status=1)
+        fix = self.finding("starved-outside-pool", "error")["fixes"][0]
+        self.assertEqual(fix, f"release the idle memory just before that line: {call}")
+        self.run_program(*self.python(JOBS, job, call))
+
+    @needs("torch")
+    def test_pytorch_over_driver(self):
+        self.assert_released_by("pytorch_over_driver", "torch.cuda.empty_cache()")
+
+    @needs("cupy")
+    def test_cupy_over_driver(self):
+        self.assert_released_by("cupy_over_driver", "cupy.cuda.MemoryAsyncPool().free_all_blocks()")
+
 
 class Cuml(RapidsCase):
     def test_cuml_is_blamed_on_its_fit(self):
