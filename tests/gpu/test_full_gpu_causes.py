@@ -61,6 +61,15 @@ def is_alone(command):
     return command.startswith("alone ")
 
 
+def hold_ballast(case):
+    """JAX leaves a quarter of the GPU, and on one of over 80 GiB that would be enough for its child."""
+    from cupy.cuda import runtime
+
+    spare = runtime.memGetInfo()[1] // 4 - 20 * 1024 * MIB
+    if spare > 0:
+        case.addClassCleanup(runtime.free, runtime.malloc(spare))
+
+
 def record(trace, command, folder):
     """Returns the exit status and the report."""
     words = shlex.split(command.removeprefix("alone "))
@@ -90,19 +99,9 @@ class Causes(GpuCase):
         cls.traces = Path(os.environ.get("GPUMEM_KEEP", cls.scratch))
         shutil.copytree(WORKLOADS, cls.scratch / "workloads")
         programs = shutil.copytree(FOLDER, cls.scratch / "causes")
-        total = int(
-            subprocess.check_output(
-                ["nvidia-smi", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
-            ).split()[0]
-        )
-        # On a larger GPU, what its neighbour leaves is enough.
-        rows = {
-            name: row
-            for name, row in ROWS.items()
-            if row["command"] and (not is_alone(row["command"]) or total < 100_000)
-        }
+        hold_ballast(cls)
         cls.recorded = record_all(
-            {name: (cls.traces / f"{name}.db", row["command"], programs) for name, row in rows.items()}
+            {name: (cls.traces / f"{name}.db", row["command"], programs) for name, row in ROWS.items() if row["command"]}
         )
 
     def first_finding(self, name):
@@ -132,7 +131,7 @@ class Causes(GpuCase):
 
     def test_fixes_make_the_job_finish(self):
         jobs = {}
-        for name, which, pattern, where, old, new in (fix for fix in FIXES if fix[0] in self.recorded):
+        for name, which, pattern, where, old, new in FIXES:
             with self.subTest(name, fix=which):
                 fix = self.first_finding(name)["fixes"][which]
                 self.assertRegex(fix, pattern)
