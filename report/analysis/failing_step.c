@@ -60,7 +60,9 @@ static bool follow(void *state, const struct event *event)
     if (event->type != EVENT_FREE)
         note_sizes(step, event);
     if (failure && !last) {
-        step->earlier_peak = event->recovered ? step->earlier_peak : 0;
+        // The peak of a step that failed is no measure of a usual one.
+        if (!event->recovered && event->number < step->now.turn.start)
+            step->earlier_peak = 0;
         return true;
     }
     record(&step->now, event, step->live_bytes);

@@ -46,8 +46,10 @@ static void keep(struct attempts *attempts, ptrdiff_t open_at)
         at--;
     arrins(attempts->kept, at, attempt);
     if (arrlen(attempts->kept) > FIRST_KEPT + LAST_KEPT) {
-        arrfree(attempts->kept[FIRST_KEPT].turns);
-        arrdel(attempts->kept, FIRST_KEPT);
+        // Of those in between, the largest stays.
+        at = FIRST_KEPT + (attempts->kept[FIRST_KEPT].cause.size > attempts->kept[FIRST_KEPT + 1].cause.size);
+        arrfree(attempts->kept[at].turns);
+        arrdel(attempts->kept, at);
     }
 }
 
@@ -203,11 +205,16 @@ static bool runs_tasks(const struct frame *frame)
 
 // A pool of workers keeps a task's exception for whoever asks for the result, and runs other tasks meanwhile.
 // So there it is Python's status for an uncaught exception that tells.
-static int64_t survival_by_tasks(const struct attempts *attempts, int64_t until)
+static bool ended_a_task(const struct attempts *attempts, const struct failed_attempt *attempt)
 {
     const struct catalog *catalog = attempts->loops->search.tree->catalog;
-    FOR_EACH (attempt, catalog->run.exit_status == 1 ? attempts->kept : NULL)
-        if (stack_has(catalog, attempt->cause.site->stack, runs_tasks))
+    return catalog->run.exit_status == 1 && stack_has(catalog, attempt->cause.site->stack, runs_tasks);
+}
+
+static int64_t survival_by_tasks(const struct attempts *attempts, int64_t until)
+{
+    FOR_EACH (attempt, attempts->kept)
+        if (ended_a_task(attempts, attempt))
             return MIN(until, attempt->cause.number);
     return until;
 }
@@ -224,6 +231,16 @@ static int64_t survival_by_tests(const struct attempts *attempts, int64_t until)
     return until;
 }
 
+static bool takes_verdict(const struct attempts *attempts, const struct failed_attempt *later)
+{
+    const struct failed_attempt *earlier = attempts->request;
+    if (!earlier || earlier->survived || later->survived)
+        return !earlier || earlier->survived;
+    // A large task takes the memory that others lack, while it runs and for as long as its exception is kept.
+    return !ended_a_task(attempts, earlier) || !ended_a_task(attempts, later) ||
+           later->cause.size > earlier->cause.size;
+}
+
 void attempts_finish(struct attempts *attempts)
 {
     while (arrlen(attempts->open))
@@ -237,8 +254,7 @@ void attempts_finish(struct attempts *attempts)
     FOR_EACH (attempt, attempts->kept) {
         attempt->survived =
             attempt->cause.number < attempts->survived_until || attempt->test == PHASE_OF_PASSED_TEST;
-        if (attempt->sort == FAILED_REQUEST &&
-            (!attempts->request || attempts->request->survived || !attempt->survived))
+        if (attempt->sort == FAILED_REQUEST && takes_verdict(attempts, attempt))
             attempts->request = attempt;
         else if (attempt->sort != FAILED_REQUEST && (!attempts->call || attempts->call->survived))
             attempts->call = attempt;

@@ -38,7 +38,7 @@ struct failure_group {
 
 struct attempts {
     struct loops *loops;
-    struct failed_attempt *kept; // the first few and the last few, in order
+    struct failed_attempt *kept; // the first few, the last few and the largest, in order
     struct failed_attempt *open; // whose threads have not allocated since
     struct failure_group *groups;
     struct event_range *ranges; // of every failed request

@@ -556,5 +556,21 @@ def healthy_clusters():
             centres = cupy.stack([points[nearest == index].mean(0) for index in range(count)])
 
 
+def one_large_task():
+    """A pool of threads describes images. One is huge, and the other threads run out of memory beside it."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    torch = pytorch(2)
+    layers = torch.nn.Conv2d(3, 64, 3, padding=1), torch.nn.ReLU(), torch.nn.Conv2d(64, 64, 3, padding=1)
+    net = torch.nn.Sequential(*layers, torch.nn.AdaptiveAvgPool2d(1)).cuda()
+
+    @torch.no_grad()
+    def describe(side):
+        return net(torch.rand(1, 3, side, side, device="cuda")).cpu()
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(describe, [512] * 25 + [2600] + [512] * 25))
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])
