@@ -154,7 +154,6 @@ def pytorch_over_driver(fix=""):
 
     x = torch.eye(64, device="cuda")
     torch.empty(torch.cuda.mem_get_info()[0] - 80 * MIB, dtype=torch.uint8, device="cuda")
-    torch.cuda.synchronize()
     exec(fix)
     torch.linalg.eigh(x @ x)
 
