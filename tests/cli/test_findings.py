@@ -111,7 +111,7 @@ class Starving(StandinCase):
         for source in (
             "handle('cublasSgemm_v2')",
             "while not handle('cublasCreate_v2'): torch.empty_cache()",
-            "kernel = Kernel(b'k', 0, 40 * MIB)\nwhile kernel.launch(): torch.empty_cache()",
+            "kernel = Kernel(b'k', 1500)\nwhile kernel.launch(): torch.empty_cache()",
         ):
             self.record_source(FILLED + source)
             self.assertEqual((self.findings(), self.replay()["outcome"]), ([], "ok"))

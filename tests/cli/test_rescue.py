@@ -83,12 +83,25 @@ class Rescues(RescueCase):
                 )
                 self.assertEqual(self.report()["unexplained_bytes"], 0)
 
-    def test_code_is_loaded_before_its_launch(self):
-        job = (FULL_CACHE, "for kernel in Kernel(b'a', 0, 8 * MIB), Kernel(b'b', 0, 40 * MIB): print(kernel.launch())")
-        self.assertEqual(self.run_job(*job, env={"STANDIN_LOG": "calls"})[0], ["0", "0"])
-        self.assertEqual((self.folder / "calls").read_text().count("cuLaunchKernel"), 2)
-        self.finding("rescued", "warning", "cuLaunchKernel at job.py:2")
-        self.assertEqual(self.owners("--at=1000s")["code"], 48 * MIB)
+    def test_code_gets_room_before_it_is_loaded(self):
+        launch = "print(Kernel(b'new', 0, 7 * MIB).launch())"
+        for full, means in (FULL_CACHE, "pool released"), (PINNED_CACHE, "gave up its reserve"):
+            with self.subTest(means):
+                job = full.replace("24 * MIB", "6 * MIB"), launch
+                self.assertEqual(self.run_job(*job, option="")[0], ["2"])
+                self.assertEqual(self.run_job(*job)[0], ["0"])
+                self.finding("rescued", "warning", "cuLaunchKernel at job.py:2", means)
+                self.assertEqual(self.owners("--at=1000s")["code"], 7 * MIB)
+                self.assertEqual(self.report()["unexplained_bytes"], 0)
+
+    def test_a_kernel_that_needs_no_room_runs_where_none_can_be_made(self):
+        job = PINNED_CACHE.replace("24 * MIB", "6 * MIB"), "print(Kernel(b'small').launch())"
+        self.assertEqual(self.run_job(*job, option="--rescue=0"), (["0"], []))
+        self.assertEqual(self.findings(), [])
+
+    def test_code_that_found_no_room_fails_as_it_would_have(self):
+        self.assertEqual(self.run_job(FULL_CACHE, "print(Kernel(b'huge', 0, 40 * MIB).launch())"), (["2"], []))
+        self.says_why("the driver refused a second try")
 
     def test_one_pool_starves_another(self):
         printed, lines = self.run_job(

@@ -1,4 +1,4 @@
-// What the recorder asks about a kernel. The GPU runs 100,000 threads.
+// What sizes a kernel's stacks: the GPU runs 100,000 threads.
 #include "standin.h"
 
 CUresult cuFuncGetAttribute(int *pi, CUfunction_attribute attrib, CUfunction hfunc)
@@ -13,13 +13,4 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
           : attrib == CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR ? 1000
                                                                          : 0;
     return *pi ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
-}
-
-CUresult cuKernelGetFunction(CUfunction *pFunc, CUkernel kernel)
-{
-    *pFunc = (CUfunction)kernel;
-    CUresult status = standin_charge((int64_t)(*pFunc)->code);
-    if (status == CUDA_SUCCESS)
-        (*pFunc)->code = 0;
-    return status;
 }

@@ -181,16 +181,23 @@ CUresult cuFuncGetParamInfo(CUfunction func, size_t paramIndex, size_t *paramOff
     return fault ? fault : !paramIndex && *paramSize ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
+// As on a real GPU, code that once found no room is never loaded.
+#define SPOILT_CODE UINT64_MAX
+
 static CUresult launch(CUfunction kernel, void *const *parameters)
 {
     if (kernel == &probe && parameters && !standin_is_mapped(*(const uint64_t *)*parameters))
         fault = CUDA_ERROR_ILLEGAL_ADDRESS;
+    if (kernel->code == SPOILT_CODE)
+        return CUDA_ERROR_UNKNOWN;
     size_t limit = kernel->stack > stack_limit ? kernel->stack : stack_limit;
     CUresult status = standin_charge((int64_t)((limit - stack_limit) * 100000 + kernel->code));
     if (status == CUDA_SUCCESS) {
         stack_limit = limit;
         kernel->code = 0;
         fault = fault ? fault : (CUresult)kernel->fault;
+    } else if (kernel->code && limit == stack_limit) {
+        kernel->code = SPOILT_CODE;
     }
     return status;
 }

@@ -63,6 +63,8 @@ struct line_text rescue_means(const struct event *event)
         return SAY("the GPU or a lock stayed busy, so %s could not be flushed", pool);
     case UNRESCUED_UNREPEATABLE:
         return SAY("%s is not safe to call again", event->site->call ? event->site->call : "it");
+    case UNRESCUED_REFUSED:
+        return SAY("the driver refused a second try");
     default:
         return SAY("all that could be freed was too little");
     }

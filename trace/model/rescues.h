@@ -25,4 +25,5 @@ enum rescue_outcome {
     UNRESCUED_GIL,
     UNRESCUED_BUSY, // the GPU, or a lock, did not come free in time
     UNRESCUED_UNREPEATABLE,
+    UNRESCUED_REFUSED, // the second try gave another error
 };

@@ -31,14 +31,9 @@ const void *call_handle(const struct call *call, const CUpti_CallbackData *data)
     return *(const void *const *)((const char *)data->functionParams + call->handle_at);
 }
 
-bool call_is_launch(const struct call *call, const CUpti_CallbackData *data)
-{
-    return call && call->measure == MEASURE_FIRST && text_starts(data->functionName, "cuLaunch");
-}
-
 void call_size_launch(const struct call *call, const CUpti_CallbackData *data, struct spool_event *event)
 {
-    if (!call_is_launch(call, data))
+    if (!call || call->measure != MEASURE_FIRST || !text_starts(data->functionName, "cuLaunch"))
         return;
     uint64_t need = kernel_stacks_need(call_handle(call, data), event->device);
     event->size = need > gpus_free_bytes(event->device) ? need : 0;

@@ -11,7 +11,6 @@ const struct call *call_of(CUpti_CallbackId id);
 // False where the call turns out not to concern us.
 bool call_read(const struct call *call, const CUpti_CallbackData *data, bool succeeded,
                struct spool_event *event);
-bool call_is_launch(const struct call *call, const CUpti_CallbackData *data);
 // Gives a launch that found no memory the size of its kernel's stacks, where those are what did not fit.
 void call_size_launch(const struct call *call, const CUpti_CallbackData *data, struct spool_event *event);
 

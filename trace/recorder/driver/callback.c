@@ -131,7 +131,7 @@ static void on_call(CUpti_CallbackId id, const CUpti_CallbackData *data)
     if (data->callbackSite == CUPTI_API_ENTER) {
         bool measured = call && !measuring_is_on() && measuring_is_due(id, call, data);
         if (measured && rescue_is_on)
-            second_try_prepare(call, data);
+            second_try_forestall(id, call, data);
         if (measured)
             measuring_begin(call, data);
         if (call && call->type == EVENT_FREE)

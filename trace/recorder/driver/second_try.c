@@ -1,5 +1,6 @@
 #include "trace/recorder/driver/second_try.h"
 
+#include "lib/clock.h"
 #include "lib/size.h"
 #include "trace/recorder/core/hot.h"
 #include "trace/recorder/driver/measuring.h"
@@ -10,57 +11,60 @@
 #include "trace/recorder/stacks/origin.h"
 
 enum {
-    ROOM_FOR_CODE = 256 * MIB
+    // The driver takes room for code 2 MiB at a time, and never gives out its last 3 MiB.
+    ROOM_FOR_CODE = 8 * MIB
 };
 
 // Leaves the measuring to end as it would have, had the call succeeded at once.
-static bool repeat(const struct starved_call *starved)
+static CUresult repeat(const struct starved_call *starved)
 {
     const struct call *call = call_of(starved->id);
     if (call && call->type != EVENT_FREE && call->measure != MEASURE_NEVER && !measuring_is_on())
         measuring_begin(call, starved->data);
-    bool succeeded = repeat_call(starved->id, starved->data->functionParams) == CUDA_SUCCESS;
-    if (!succeeded)
+    CUresult status = repeat_call(starved->id, starved->data->functionParams);
+    if (status != CUDA_SUCCESS)
         measuring_end(starved->data);
-    return succeeded;
+    return status;
+}
+
+static bool hand_over(struct starved_call *starved)
+{
+    starved->event.record.type = EVENT_FAILURE;
+    meter_check(starved->event.device, false);
+    stacks_attach_both(&starved->event, &starved->stack);
+    origin_complete(&starved->event);
+    call_find_pool(&starved->event, &starved->stack);
+    return rescue(starved);
 }
 
 COLD bool second_try(CUpti_CallbackId id, const struct call *call, const CUpti_CallbackData *data)
 {
-    struct starved_call starved = {id, data, .repeat = repeat};
+    struct starved_call starved = {id, data, .repeat = repeat_is_safe(id) ? repeat : NULL};
     measuring_end(data);
     call_read(call, data, false, &starved.event);
-    starved.event.record.type = EVENT_FAILURE;
     call_size_launch(call, data, &starved.event);
-    meter_check(starved.event.device, false);
-    stacks_attach_both(&starved.event, &starved.stack);
-    origin_complete(&starved.event);
-    call_find_pool(&starved.event, &starved.stack);
-    if (!rescue(&starved))
+    if (!hand_over(&starved))
         return false;
     *(CUresult *)data->functionReturnValue = CUDA_SUCCESS;
     return true;
 }
 
-// A launch that found no room for its kernel's code fails again however much is freed, and a load does not.
-// So at a full GPU the code is loaded first. The driver refuses a CUfunction, which is loaded already.
-COLD void second_try_prepare(const struct call *launch, const CUpti_CallbackData *data)
+static CUresult look_for_room(const struct starved_call *starved)
 {
-    CUpti_CallbackId id = CUPTI_DRIVER_TRACE_CBID_cuKernelGetFunction;
-    if (!call_is_launch(launch, data) || !repeat_is_safe(id) ||
-        gpus_free_bytes(gpus_current()) > ROOM_FOR_CODE)
+    return gpus_free_bytes(starved->event.device) < ROOM_FOR_CODE ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS;
+}
+
+// A kernel whose code once found no room gives CUDA_ERROR_UNKNOWN ever after, however much is freed. So a
+// call that may load code on a full GPU counts as starved before it is made.
+COLD void second_try_forestall(CUpti_CallbackId id, const struct call *call, const CUpti_CallbackData *data)
+{
+    static _Atomic int64_t pause_end_us;
+    struct starved_call starved = {id, data, .repeat = look_for_room};
+    int64_t began_us = clock_now_us();
+    if (call->type != CALL_SILENT || call->kind != KIND_MODULE || began_us < pause_end_us ||
+        !call_read(call, data, false, &starved.event) || look_for_room(&starved) == CUDA_SUCCESS)
         return;
-    CUfunction function;
-    cuKernelGetFunction_params parameters = {&function, (CUkernel)call_handle(launch, data)};
-    CUresult status;
-    CUpti_CallbackData load = *data;
-    load.functionParams = &parameters;
-    load.functionReturnValue = &status;
-    measuring_begin(call_of(id), &load);
-    CUstreamCaptureMode mode = gpus_relax();
-    status = repeat_call(id, &parameters);
-    gpus_restore(mode);
-    if (status == CUDA_ERROR_OUT_OF_MEMORY)
-        second_try(id, call_of(id), &load);
-    measuring_end(&load);
+    // Most such calls get by all the same, so tries in vain may take only a tenth of the time.
+    if (!hand_over(&starved))
+        pause_end_us = began_us + 10 * (clock_now_us() - began_us);
 }

@@ -175,8 +175,12 @@ static enum framework_id pool_entered(const struct starved_call *call)
 static bool repeats(struct attempt *attempt, enum rescue_outcome means, const char *pool, uint64_t freed)
 {
     attempt->progress |= freed > 0;
-    if (!attempt->call->repeat(attempt->call))
+    CUresult status = attempt->call->repeat(attempt->call);
+    if (status != CUDA_SUCCESS) {
+        if (status != CUDA_ERROR_OUT_OF_MEMORY && attempt->outcome == UNRESCUED)
+            attempt->outcome = UNRESCUED_REFUSED;
         return false;
+    }
     *attempt =
         (struct attempt){attempt->call, freed ? means : RESCUED_BY_REPEATING, freed ? pool : NULL, freed};
     return true;
@@ -242,7 +246,7 @@ static bool try_reserve(struct attempt *attempt)
 
 static struct attempt make_room(const struct starved_call *call)
 {
-    if (!repeat_is_safe(call->id)) {
+    if (!call->repeat) {
         // The program may try again by itself.
         ask_reserves(call->event.device);
         return (struct attempt){call, UNRESCUED_UNREPEATABLE};

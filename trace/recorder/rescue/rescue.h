@@ -22,8 +22,8 @@ struct starved_call {
     const CUpti_CallbackData *data;
     struct spool_event event; // with its stacks, and the pool whose segment it asks for
     struct native_stack stack;
-    // Makes the call again, through repeat_call, and says whether it succeeded.
-    bool (*repeat)(const struct starved_call *call);
+    // Makes the call again, or sees whether it now has room. Null where that is not safe.
+    CUresult (*repeat)(const struct starved_call *call);
 };
 
 // Whether the call has succeeded after all.
