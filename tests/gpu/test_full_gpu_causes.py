@@ -101,7 +101,11 @@ class Causes(GpuCase):
         programs = shutil.copytree(FOLDER, cls.scratch / "causes")
         hold_ballast(cls)
         cls.recorded = record_all(
-            {name: (cls.traces / f"{name}.db", row["command"], programs) for name, row in ROWS.items() if row["command"]}
+            {
+                name: (cls.traces / f"{name}.db", row["command"], programs)
+                for name, row in ROWS.items()
+                if row["command"]
+            }
         )
 
     def first_finding(self, name):

@@ -109,7 +109,9 @@ class Starved(RescueCase):
         self.assertRegex(self.report("plain.db")["findings"][0]["summary"], r"needed [\d.]+ [MG]iB")
 
     def test_rescued_kernels(self):
-        self.assert_rescued("new_kernels", fails="out of memory", prints="right", says=["rescue_jobs.py:", "pool released"])
+        self.assert_rescued(
+            "new_kernels", fails="out of memory", prints="right", says=["rescue_jobs.py:", "pool released"]
+        )
 
     def test_rescued_pools(self):
         says = [place("# CuPy's turn"), place("# PyTorch's turn")]
