@@ -3,6 +3,7 @@
 #include "cmd/progress_line.h"
 
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -97,8 +98,9 @@ static void draw(void)
         put(text);
 }
 
-static void *tick(void *unused)
+static void *tick(void *running)
 {
+    sem_post(running);
     pthread_mutex_lock(&lock);
     while (!line.stopping) {
         draw();
@@ -134,7 +136,12 @@ void progress_line_start(const char *verb, int64_t delay_us)
     sigset_t all, own;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &own);
-    line.owner = pthread_create(&line.thread, NULL, tick, NULL) == 0 ? getpid() : 0;
+    // A thread that is still starting may hold the lock of an allocator that is not ready for a fork.
+    static sem_t running;
+    sem_init(&running, 0, 0);
+    line.owner = pthread_create(&line.thread, NULL, tick, &running) == 0 ? getpid() : 0;
+    if (line.owner)
+        sem_wait(&running);
     pthread_sigmask(SIG_SETMASK, &own, NULL);
 }
 
