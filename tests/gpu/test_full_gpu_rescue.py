@@ -123,7 +123,9 @@ class Starved(RescueCase):
         with turn():
             done = self.finish(job, timeout=30)
         backward = f"first_uses.py:{line_of(program, '# the product')} (backward)"
-        self.assert_finished(done, "[]", backward, "cudnnCreate", "cusolverDnCreate", "cufft", "cuStreamCreate")
+        # Whichever call comes first on a line is the one that is rescued.
+        lines = [f"first_uses.py:{line_of(program, use)}" for use in ("conv2d", "svdvals", "linalg.inv", "fft.fft(")]
+        self.assert_finished(done, "[]", backward, *lines, "cublasCreate", "cufft", "cuStreamCreate")
         self.assertNotIn("caught-oom", [finding["kind"] for finding in self.report()["findings"]])
 
     @needs("jax")
