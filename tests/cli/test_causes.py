@@ -39,6 +39,14 @@ class Fixes(Case):
         (figure,) = re.findall(rf"{pattern} ([\d.]+) GiB", "\n".join(self.report(trace)["findings"][0]["fixes"]))
         return figure
 
+    def test_the_drivers_pool_gets_the_words_of_the_framework_that_uses_it(self):
+        for name, words in (
+            ("cupy_over_driver", "cupy.cuda.MemoryAsyncPool().free_all_blocks()"),
+            ("pytorch_over_driver", "x.detach().cpu()"),
+        ):
+            with self.subTest(name):
+                self.assertIn(words, self.report(LABELLED[name])["findings"][0]["fixes"][0])
+
     def test_a_raised_limit_passes_its_replay(self):
         for name in ("long_batch", "one_long_document", "second_step_too_large", "trainer_too_large"):
             with self.subTest(name):
