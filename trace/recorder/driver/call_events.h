@@ -6,7 +6,7 @@
 #include "trace/recorder/driver/calls.h"
 #include "trace/recorder/stacks/stacks.h"
 
-// Null for a call that moves no memory, which the rest accept too.
+// Null for a call that moves no memory, which the next two accept.
 const struct call *call_of(CUpti_CallbackId id);
 // False where the call turns out not to concern us.
 bool call_read(const struct call *call, const CUpti_CallbackData *data, bool succeeded,

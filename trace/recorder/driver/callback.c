@@ -20,7 +20,6 @@
 #include "trace/recorder/gpus.h"
 #include "trace/recorder/libraries/library_calls.h"
 #include "trace/recorder/rescue/rescue.h"
-#include "trace/recorder/stacks/origin.h"
 #include "trace/recorder/stacks/stacks.h"
 
 static _Thread_local struct {
@@ -30,10 +29,15 @@ static _Thread_local struct {
 
 // A free is recorded on entry and an allocation on exit, or another thread could reuse the address in
 // between.
-static COLD void on_free(const struct call *call, const CUpti_CallbackData *data)
+static COLD void on_enter(const struct call *call, const CUpti_CallbackData *data, bool measured)
 {
+    bool frees = call->type == EVENT_FREE;
     struct spool_event event;
-    if (!call_read(call, data, true, &event))
+    if (!call_read(call, data, frees, &event))
+        return;
+    if (measured)
+        measuring_begin(data, &event);
+    if (!frees)
         return;
     if (event.kind == KIND_MODULE) {
         measuring_forget_kernels();
@@ -132,10 +136,8 @@ static void on_call(CUpti_CallbackId id, const CUpti_CallbackData *data)
         bool measured = call && !measuring_is_on() && measuring_is_due(id, call, data);
         if (measured && rescue_is_on)
             second_try_forestall(id, call, data);
-        if (measured)
-            measuring_begin(call, data);
-        if (call && call->type == EVENT_FREE)
-            on_free(call, data);
+        if (measured || (call && call->type == EVENT_FREE))
+            on_enter(call, data, measured);
         launches_on_enter(id, data);
         return;
     }

@@ -1,7 +1,6 @@
 #include "trace/recorder/driver/measuring.h"
 
 #include "lib/text.h"
-#include "trace/recorder/core/hot.h"
 #include "trace/recorder/core/spool.h"
 #include "trace/recorder/driver/meter.h"
 #include "trace/recorder/gpus.h"
@@ -62,16 +61,13 @@ bool measuring_is_on(void)
     return thread.measuring;
 }
 
-COLD void measuring_begin(const struct call *call, const CUpti_CallbackData *data)
+void measuring_begin(const CUpti_CallbackData *data, const struct spool_event *event)
 {
-    struct spool_event event;
-    if (!call_read(call, data, call->type == EVENT_FREE, &event))
-        return;
     thread.measuring = data->functionParams;
-    thread.device = event.device;
-    thread.kind = event.kind;
-    thread.stack_limit = kind_is_handle(event.kind) ? stack_limit() : 0;
-    meter_begin(event.device);
+    thread.device = event->device;
+    thread.kind = event->kind;
+    thread.stack_limit = kind_is_handle(event->kind) ? stack_limit() : 0;
+    meter_begin(event->device);
 }
 
 int64_t measuring_end(const CUpti_CallbackData *data)

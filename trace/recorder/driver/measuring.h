@@ -5,7 +5,7 @@
 
 bool measuring_is_due(CUpti_CallbackId id, const struct call *call, const CUpti_CallbackData *data);
 bool measuring_is_on(void);
-void measuring_begin(const struct call *call, const CUpti_CallbackData *data);
+void measuring_begin(const CUpti_CallbackData *data, const struct spool_event *event);
 // What the call cost; 0 where it was not the one being measured.
 int64_t measuring_end(const CUpti_CallbackData *data);
 

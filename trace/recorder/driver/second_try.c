@@ -19,8 +19,10 @@ enum {
 static CUresult repeat(const struct starved_call *starved)
 {
     const struct call *call = call_of(starved->id);
-    if (call && call->type != EVENT_FREE && call->measure != MEASURE_NEVER && !measuring_is_on())
-        measuring_begin(call, starved->data);
+    struct spool_event event;
+    if (call && call->type != EVENT_FREE && call->measure != MEASURE_NEVER && !measuring_is_on() &&
+        call_read(call, starved->data, false, &event))
+        measuring_begin(starved->data, &event);
     CUresult status = repeat_call(starved->id, starved->data->functionParams);
     if (status != CUDA_SUCCESS)
         measuring_end(starved->data);
