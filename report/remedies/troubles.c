@@ -65,8 +65,10 @@ static bool job_passes(const struct catalog *catalog, struct place place)
 static enum framework_id framework_of(const struct catalog *catalog, const struct site *site)
 {
     enum framework_id client = remedies_client(catalog, site);
-    if (client || site->pool)
-        return client ? client : catalog->pools[site->pool].framework;
+    if (client)
+        return client;
+    if (site->pool)
+        return catalog->pools[site->pool].framework;
     enum framework_id found = FRAMEWORK_DRIVER;
     FOR_EACH (pool, catalog->pools) {
         const char *package = pool_framework(pool)->package;

@@ -234,8 +234,10 @@ static int64_t survival_by_tests(const struct attempts *attempts, int64_t until)
 static bool takes_verdict(const struct attempts *attempts, const struct failed_attempt *later)
 {
     const struct failed_attempt *earlier = attempts->request;
-    if (!earlier || earlier->survived || later->survived)
-        return !earlier || earlier->survived;
+    if (!earlier || earlier->survived)
+        return true;
+    if (later->survived)
+        return false;
     // A large task takes the memory that others lack, while it runs and for as long as its exception is kept.
     return !ended_a_task(attempts, earlier) || !ended_a_task(attempts, later) ||
            later->cause.size > earlier->cause.size;
