@@ -110,7 +110,10 @@ class Starved(RescueCase):
 
     def test_rescued_kernels(self):
         self.assert_rescued(
-            "new_kernels", fails="out of memory", prints="right", says=["rescue_jobs.py:", "pool released"]
+            "new_kernels",
+            fails="out of memory",
+            prints="right",
+            says=["cuLaunchKernel", "rescue_jobs.py:", "pool released"],
         )
 
     def test_rescued_pools(self):
