@@ -12,6 +12,8 @@ enum {
     // Fewer allocations after a failure are only its handler's.
     FEWEST_LATER_BIRTHS = 8,
     FEWEST_RECURRING = 3,
+    // So many tasks may start on other workers before one of them feels the lack.
+    MOST_SPARED_TASKS = 8,
 };
 
 static void count(struct attempts *attempts, enum failure_sort sort, const struct event *event)
@@ -39,6 +41,7 @@ static void keep(struct attempts *attempts, ptrdiff_t open_at)
     struct failed_attempt attempt = attempts->open[open_at];
     arrdel(attempts->open, open_at);
     count(attempts, attempt.sort, &attempt.cause);
+    attempt.ordinal = attempts->counts[attempt.sort];
     if (attempt.sort == FAILED_REQUEST)
         arrput(attempts->ranges, attempt.range);
     ptrdiff_t at = arrlen(attempts->kept);
@@ -231,6 +234,16 @@ static int64_t survival_by_tests(const struct attempts *attempts, int64_t until)
     return until;
 }
 
+// Whether at least every other step between the two has failed too.
+static bool failed_throughout(const struct failed_attempt *earlier, const struct failed_attempt *later)
+{
+    if (!earlier->loop)
+        return false;
+    const struct turn_starts *starts = &earlier->loop->cycle->starts;
+    return turn_starts_by(starts, later->cause.number) - turn_starts_by(starts, earlier->cause.number) <=
+           2 * sub_saturating(later->ordinal, earlier->ordinal) + MOST_SPARED_TASKS;
+}
+
 static bool takes_verdict(const struct attempts *attempts, const struct failed_attempt *later)
 {
     const struct failed_attempt *earlier = attempts->request;
@@ -240,7 +253,7 @@ static bool takes_verdict(const struct attempts *attempts, const struct failed_a
         return false;
     // A large task takes the memory that others lack, while it runs and for as long as its exception is kept.
     return !ended_a_task(attempts, earlier) || !ended_a_task(attempts, later) ||
-           later->cause.size > earlier->cause.size;
+           later->cause.size > earlier->cause.size || !failed_throughout(earlier, later);
 }
 
 void attempts_finish(struct attempts *attempts)

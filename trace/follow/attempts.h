@@ -14,6 +14,7 @@ struct failed_attempt {
     struct event cause;  // the request, or the driver call
     struct event report; // the library's status that it surfaced as; no site where none did
     enum failure_sort sort;
+    uint64_t ordinal; // among all of its sort, kept or not
     // From the start of the call or turn that it cut short, until its thread allocated again, if it did.
     struct event_range range;
     uint64_t births, births_before; // on the GPU: until it failed, and until it started
