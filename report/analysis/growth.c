@@ -140,7 +140,9 @@ static bool follow(void *state, const struct event *event)
 
 static void watch(struct growth_search *search, const struct loop *loop, uint64_t turns, int64_t end)
 {
-    if (turns < FEWEST_TELLING_TURNS)
+    // What a turn holds while it is still under way on another thread has not been left behind.
+    uint64_t unfinished = loop->cycle->many_threads ? cycles_threads_at_work(&search->loops->search, end) : 0;
+    if (turns < FEWEST_TELLING_TURNS + unfinished)
         return;
     struct floors floors;
     floors_start(&floors, loop, turns, end, arrlenu(search->sources));
@@ -150,22 +152,40 @@ static void watch(struct growth_search *search, const struct loop *loop, uint64_
         free(floors.sources);
 }
 
+static bool ends_growth(const struct loop *loop, const struct failed_attempt *attempt)
+{
+    bool within = attempt->cause.number <= loop->last_event;
+    for (const struct loop *own = attempt->loop; own; own = own->outer)
+        within |= own == loop || (own->outer && own->outer == loop->outer);
+    return within && turn_starts_by(&loop->cycle->starts, attempt->cause.number) >= FEWEST_TELLING_TURNS;
+}
+
+// Whether that covers all of its turns.
+static bool watch_until(struct growth_search *search, const struct loop *loop, int64_t failure)
+{
+    uint64_t turns = turn_starts_by(&loop->cycle->starts, failure);
+    watch(search, loop, turns, failure - (failure == loop->last_event));
+    return turns == loop->turns;
+}
+
 // A full GPU ends growth as surely as a cache's bound does, so a loop is also judged up to its first failure.
+// That may be a mere probe, and then it is the failure after the longest lull that the growth led to.
 static void watch_loop(struct growth_search *search, const struct loop *loop, const struct attempts *attempts)
 {
     const struct turn_starts *starts = &loop->cycle->starts;
+    const struct failed_attempt *first = NULL, *freshest = NULL;
     FOR_EACH (attempt, attempts->kept) {
-        uint64_t turns = turn_starts_by(starts, attempt->cause.number);
-        bool within = attempt->cause.number <= loop->last_event;
-        for (const struct loop *own = attempt->loop; own; own = own->outer)
-            within |= own == loop || (own->outer && own->outer == loop->outer);
-        if (turns < FEWEST_TELLING_TURNS || !within)
+        if (!ends_growth(loop, attempt))
             continue;
-        watch(search, loop, turns, attempt->cause.number - (attempt->cause.number == loop->last_event));
-        if (turns == loop->turns)
-            return;
-        break;
+        if (!first)
+            first = attempt;
+        else if (!freshest || attempt_lull(attempt) > attempt_lull(freshest))
+            freshest = attempt;
     }
+    if ((first && watch_until(search, loop, first->cause.number)) ||
+        (freshest && attempt_lull(freshest) > attempt_lull(first) &&
+         watch_until(search, loop, freshest->cause.number)))
+        return;
     // A last turn far longer than the rest is more of them, without the line that told them apart and kept
     // memory.
     if ((loop->last_event - starts->last) / 2 <= loop->cycle->longest_turn)
@@ -239,6 +259,32 @@ static bool builds_a_list(const struct growth_search *search, const struct suspi
     return 2 * later >= kept;
 }
 
+// A variable holds one tensor. Where it held all that the source gained, as many calls were under way at
+// once.
+static bool is_in_running_calls(const struct growth_search *search, const struct growing_source *source)
+{
+    const struct catalog *catalog = search->tree->catalog;
+    FOR_EACH (made, source->by_size ? NULL : catalog->holder_sites) {
+        const struct site *site = &catalog->sites[made->site];
+        const struct holder_chain *holder = &catalog->holders[made->holder];
+        if (site->gpu == source->site->gpu && call_site_of(search->tree, site)->source == source->source &&
+            holder->tensors >= sub_saturating(source->last.count, source->first.count) &&
+            holder_is_in_many_calls(holder))
+            return true;
+    }
+    return false;
+}
+
+// The failing step may hold far more from the same stack than the steps before it left.
+static uint64_t most_by_failure(const struct growth_search *search, const struct growth *growth,
+                                const struct growing_source *source)
+{
+    uint64_t turns = turn_starts_by(&growth->loop->cycle->starts, search->failure_event);
+    return source->by_size ? UINT64_MAX
+           : !turns        ? 0
+                    : 2 * (source->last.bytes + source->rate * (1 + sub_saturating(turns, growth->turns)));
+}
+
 static void sum_up(const struct growth_search *search, struct growth *growth)
 {
     // With no stacks all sizes are one source's, so only their number says anything.
@@ -249,13 +295,14 @@ static void sum_up(const struct growth_search *search, struct growth *growth)
         bool in_model = call_site_of(search->tree, source->site)->activity == ACTIVITY_FORWARD;
         growth->is_cache |=
             source->by_size && has_stacks && (in_model || source->last.count >= FEWEST_CACHE_TENSORS);
-        if (source->handed_on || (source->by_size && !has_stacks)) {
+        if (source->handed_on || (source->by_size && !has_stacks) || is_in_running_calls(search, source)) {
             arrdel(growth->sources, i);
             continue;
         }
         // What a snapshot starts with from the same stack was left by the steps before its history.
         source->at_failure =
             sub_saturating(search->at_failure[source->source], has_stacks ? 0 : source->first.bytes);
+        source->at_failure = MIN(source->at_failure, most_by_failure(search, growth, source));
         growth->bytes += source->bytes;
         growth->rate += source->rate;
         growth->at_failure += source->at_failure;

@@ -56,6 +56,38 @@ struct keeper keeper_of_kind(const struct finding_context *context, enum holder_
     return (struct keeper){0};
 }
 
+// Only a holder's largest sites are stored, so the other threads' share is all that is not this one's.
+static struct crowd others_share(const struct catalog *catalog, const struct holder_chain *holder,
+                                 int32_t thread)
+{
+    struct crowd share = {holder->tensors, holder->bytes};
+    bool shared = false;
+    FOR_EACH (made, catalog->holder_sites) {
+        if (&catalog->holders[made->holder] != holder)
+            continue;
+        if (catalog->sites[made->site].thread == thread)
+            share = (struct crowd){sub_saturating(share.threads, made->tensors),
+                                   sub_saturating(share.bytes, made->bytes)};
+        else
+            shared = true;
+    }
+    return shared ? share : (struct crowd){0};
+}
+
+struct crowd crowd_at_failure(const struct finding_context *context)
+{
+    const struct contents *contents = failed_contents(context);
+    struct crowd crowd = {0};
+    FOR_EACH (holder, contents ? contents->holders : NULL) {
+        if (!holder_is_in_many_calls(*holder))
+            continue;
+        struct crowd share =
+            others_share(context->catalog, *holder, context->gpu->failed_request.cause.site->thread);
+        crowd = (struct crowd){MAX(crowd.threads, share.threads), crowd.bytes + share.bytes};
+    }
+    return crowd;
+}
+
 struct line_text request_label_text(const struct catalog *catalog, row_id label, row_id shape)
 {
     const struct label *known = &catalog->labels[label];

@@ -14,6 +14,13 @@ struct keeper keeper_of_growth(const struct finding_context *context, const stru
 // The largest of this kind at the failure.
 struct keeper keeper_of_kind(const struct finding_context *context, enum holder_kind kind);
 
+// What other threads' own variables held at the failure, where each was in the same function as another.
+struct crowd {
+    uint64_t threads, bytes;
+};
+
+struct crowd crowd_at_failure(const struct finding_context *context);
+
 // Whether it is IPython's own: the cells' results, or the last error.
 bool holder_is_notebooks(const struct holder_chain *holder);
 

@@ -43,7 +43,8 @@ static bool follows_training(const struct gpu_report *gpu, const struct site *si
 }
 
 // What the user can do without comes before what is merely large.
-static struct filling filling_of(const struct gpu_report *gpu, const struct part_total *parts)
+static struct filling filling_of(const struct gpu_report *gpu, const struct part_total *parts,
+                                 struct crowd crowd)
 {
     const struct failed_attempt *attempt = gpu->failed_request.attempt;
     // A part with nothing in it must never come to a fifth.
@@ -55,6 +56,11 @@ static struct filling filling_of(const struct gpu_report *gpu, const struct part
         parts[PART_WEIGHTS].bytes >= parts[PART_CHECKPOINT].bytes / 4)
         return (struct filling){TROUBLE_SECOND_COPY, parts[PART_CHECKPOINT],
                                 "a checkpoint is on the GPU beside the model's own weights"};
+    if (crowd.threads > 1 && crowd.bytes >= all / 5 &&
+        sub_saturating(projection_known_need(&gpu->projection), crowd.bytes) <= gpu->projection.room)
+        return (struct filling){TROUBLE_MANY_THREADS,
+                                {.bytes = crowd.bytes, .largest = attempt->cause.site},
+                                "other threads do the same work at the same time"};
     if (failed == PART_OPTIMIZER_TEMPORARIES)
         return (struct filling){TROUBLE_OPTIMIZER_TEMPORARIES, parts[failed],
                                 "the optimizer's temporaries do not fit beside its state"};
@@ -201,7 +207,8 @@ static bool explain_request(struct finding_context *context, const struct failur
         return false;
     struct part_total parts[PART_COUNT];
     failing_step_parts(&context->gpu->failing_step, parts);
-    struct filling filling = filling_of(context->gpu, parts);
+    struct crowd crowd = crowd_at_failure(context);
+    struct filling filling = filling_of(context->gpu, parts, crowd);
     const struct contents *contents = failed_contents(context);
     // Stacks cannot tell what a step saved from what it only passes on. Labels can.
     bool by_labels = contents && contents->labelled &&
@@ -227,6 +234,10 @@ static bool explain_request(struct finding_context *context, const struct failur
                                        : larger || filling.words || pool->opaque || !pool_shows_segments(pool)
                                            ? ""
                                            : ", and no allocator setting makes room");
+    if (filling.trouble == TROUBLE_MANY_THREADS)
+        FINDING_SAY(finding->evidence,
+                    "%s other threads had not finished, and their own variables held that much.",
+                    count_text(crowd.threads).text);
     if (by_labels)
         say_roles(contents, finding);
     else

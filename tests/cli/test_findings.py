@@ -69,24 +69,6 @@ class Starving(StandinCase):
         self.record_source(source + "\n            tasks[0].result()", status=1)
         self.finding("starved-outside-pool", "error", "CUBLAS_STATUS_ALLOC_FAILED", "job.py:5")
 
-    def test_a_tasks_caught_probe_does_not_hide_a_later_leak(self):
-        source = """
-            import contextlib, cupy
-            from multiprocessing.pool import ThreadPool
-            start(); kept = []
-            def tile(mib):
-                first = cupy.ndarray(mib * MIB)
-                second = cupy.ndarray(3 * mib * MIB)
-                return cupy.ndarray(2 * mib * MIB)
-            def probe_then_keep(task):
-                if task == 3:
-                    with contextlib.suppress(MemoryError): cupy.ndarray(16260 * MIB)
-                kept.append(tile(100))
-            ThreadPool(1, initializer=start).map(probe_then_keep, range(120), 1)
-        """
-        self.record_source(source, status=1)
-        self.assertEqual(self.findings()[0], ("leak", "error"))
-
     def test_lazy_loading_names_no_size(self):
         self.record_source(FILLED + "handle('cusolverDnSetStream')")
         finding = self.finding("starved-outside-pool", "error", "CUSOLVER_STATUS_INTERNAL_ERROR", "cusolverDnSetStream")

@@ -36,21 +36,41 @@ static void count(struct attempts *attempts, enum failure_sort sort, const struc
     attempts->counts[sort]++;
 }
 
+int64_t attempt_lull(const struct failed_attempt *attempt)
+{
+    return attempt->cause.number - attempt->previous;
+}
+
+// Of three, the largest stays, and the one after the longest lull, since it may be the first of a new
+// trouble.
+static ptrdiff_t least_telling(const struct failed_attempt *three)
+{
+    ptrdiff_t largest = 0, freshest = 0, other = 0;
+    for (ptrdiff_t i = 1; i < 3; i++) {
+        largest = three[i].cause.size >= three[largest].cause.size ? i : largest;
+        freshest = attempt_lull(&three[i]) >= attempt_lull(&three[freshest]) ? i : freshest;
+    }
+    while (other == largest || other == freshest)
+        other++;
+    return other;
+}
+
 static void keep(struct attempts *attempts, ptrdiff_t open_at)
 {
     struct failed_attempt attempt = attempts->open[open_at];
     arrdel(attempts->open, open_at);
     count(attempts, attempt.sort, &attempt.cause);
-    attempt.ordinal = attempts->counts[attempt.sort];
     if (attempt.sort == FAILED_REQUEST)
         arrput(attempts->ranges, attempt.range);
     ptrdiff_t at = arrlen(attempts->kept);
     while (at && attempts->kept[at - 1].cause.number > attempt.cause.number)
         at--;
+    attempt.previous = at ? attempts->kept[at - 1].cause.number : 0;
+    if (at < arrlen(attempts->kept))
+        attempts->kept[at].previous = attempt.cause.number;
     arrins(attempts->kept, at, attempt);
     if (arrlen(attempts->kept) > FIRST_KEPT + LAST_KEPT) {
-        // Of those in between, the largest stays.
-        at = FIRST_KEPT + (attempts->kept[FIRST_KEPT].cause.size > attempts->kept[FIRST_KEPT + 1].cause.size);
+        at = FIRST_KEPT + least_telling(attempts->kept + FIRST_KEPT);
         arrfree(attempts->kept[at].turns);
         arrdel(attempts->kept, at);
     }
@@ -234,14 +254,34 @@ static int64_t survival_by_tests(const struct attempts *attempts, int64_t until)
     return until;
 }
 
-// Whether at least every other step between the two has failed too.
-static bool failed_throughout(const struct failed_attempt *earlier, const struct failed_attempt *later)
+// Whether no more than a few tasks in a row went well between the two.
+static bool failed_throughout(const struct loops *loops, const struct failed_attempt *earlier,
+                              const struct failed_attempt *later)
 {
-    if (!earlier->loop)
+    const struct loop *tasks = earlier->loop ? earlier->loop : later->loop;
+    if (!tasks)
         return false;
-    const struct turn_starts *starts = &earlier->loop->cycle->starts;
-    return turn_starts_by(starts, later->cause.number) - turn_starts_by(starts, earlier->cause.number) <=
-           2 * sub_saturating(later->ordinal, earlier->ordinal) + MOST_SPARED_TASKS;
+    // An attempt runs from one failure to the next, so the tasks are the turns of the longest loop within it.
+    for (const struct loop *outer = NULL; tasks != outer && tasks->unit == UNIT_ATTEMPT;) {
+        outer = tasks;
+        FOR_EACH (loop, loops->all)
+            tasks = loop->outer == outer ? loop : tasks;
+    }
+    const struct turn_starts *starts = &tasks->cycle->starts;
+    for (const struct failed_attempt *next = earlier + 1; next <= later; next++)
+        if (turn_starts_by(starts, next->cause.number) - turn_starts_by(starts, next->previous) >
+            MOST_SPARED_TASKS)
+            return false;
+    return true;
+}
+
+// Whether more of the GPU was taken between the two than before the first, which was then not what filled it.
+static bool filled_between(const struct loops *loops, const struct event *earlier, const struct event *later)
+{
+    uint64_t capacity = loops->search.tree->catalog->gpus[loops->gpu].total_bytes;
+    return capacity && earlier->free_bytes != UNKNOWN_BYTES &&
+           sub_saturating(earlier->free_bytes, later->free_bytes) >
+               sub_saturating(capacity, earlier->free_bytes);
 }
 
 static bool takes_verdict(const struct attempts *attempts, const struct failed_attempt *later)
@@ -253,7 +293,9 @@ static bool takes_verdict(const struct attempts *attempts, const struct failed_a
         return false;
     // A large task takes the memory that others lack, while it runs and for as long as its exception is kept.
     return !ended_a_task(attempts, earlier) || !ended_a_task(attempts, later) ||
-           later->cause.size > earlier->cause.size || !failed_throughout(earlier, later);
+           later->cause.size > earlier->cause.size ||
+           filled_between(attempts->loops, &earlier->cause, &later->cause) ||
+           !failed_throughout(attempts->loops, earlier, later);
 }
 
 void attempts_finish(struct attempts *attempts)
@@ -305,7 +347,7 @@ bool attempts_keep_failing(const struct attempts *attempts)
         if (attempt->sort != FAILED_REQUEST)
             continue;
         bouts += !before || attempt->step.done->start > before->cause.number;
-        if (before && attempt != attempts->kept + FIRST_KEPT)
+        if (before && attempt->previous <= attempt[-1].cause.number)
             longest_lull = MAX(longest_lull, attempt->births - before->births);
         shrinking &= !before || attempt->cause.size < before->cause.size;
         before = attempt;

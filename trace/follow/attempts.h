@@ -14,7 +14,7 @@ struct failed_attempt {
     struct event cause;  // the request, or the driver call
     struct event report; // the library's status that it surfaced as; no site where none did
     enum failure_sort sort;
-    uint64_t ordinal; // among all of its sort, kept or not
+    int64_t previous; // the event of the failure before it, kept or not; or 0
     // From the start of the call or turn that it cut short, until its thread allocated again, if it did.
     struct event_range range;
     uint64_t births, births_before; // on the GPU: until it failed, and until it started
@@ -39,7 +39,7 @@ struct failure_group {
 
 struct attempts {
     struct loops *loops;
-    struct failed_attempt *kept; // the first few, the last few and the largest, in order
+    struct failed_attempt *kept; // in order: the first few, the last few, and two from in between
     struct failed_attempt *open; // whose threads have not allocated since
     struct failure_group *groups;
     struct event_range *ranges; // of every failed request
@@ -60,6 +60,8 @@ bool attempts_follow_tests(void *attempts, const struct event *event);
 void attempts_finish(struct attempts *attempts);
 void attempts_free(struct attempts *attempts);
 
+// The events since the failure before it.
+int64_t attempt_lull(const struct failed_attempt *attempt);
 // The first that the job did not survive, or null.
 const struct failed_attempt *attempts_first_fatal(const struct attempts *attempts);
 // Whether requests failed again and again between good steps, up to the end. A search for a size stops.

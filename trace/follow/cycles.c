@@ -36,7 +36,7 @@ struct trail {
     int32_t key;        // its thread
     struct stop *stops; // each depth's in turn, where the last of one is the caller of the next
     row_id *nodes;      // the stack that it stands at, by depth less one
-    int64_t event, time_us;
+    int64_t first_event, event, time_us;
     int64_t burst_start; // or 0
     row_id operation;    // of the latest request, in a graph
     bool another_output; // of the operation before
@@ -80,6 +80,8 @@ static void start_turn(struct cycle *cycle, const struct trail *trail, const str
     }
     cycle->longest_turn = MAX(cycle->longest_turn, start - cycle->starts.last);
     turn_starts_add(&cycle->starts, start);
+    cycle->many_threads |= cycle->returns && cycle->thread != trail->key;
+    cycle->thread = trail->key;
     cycle->returns++;
     // A body seldom changes, so it is looked at less and less often.
     for (const struct stop *stop = head;
@@ -93,7 +95,9 @@ static void count_return(struct cycle_search *search, const struct trail *trail,
 {
     const struct stop *tail = &arrlast(trail->stops);
     tail -= tail->at.size == ITSELF;
-    struct cycle *outer = cycle_for(search, (struct cycle_key){head->at, tail->at, CYCLE_OUTER});
+    // Where a failure cut a turn short, its last line says nothing of an outer loop.
+    struct cycle *outer =
+        head->spoilt ? NULL : cycle_for(search, (struct cycle_key){head->at, tail->at, CYCLE_OUTER});
     if (outer)
         start_turn(outer, trail, head, start);
     struct cycle *cycle = cycle_for(search, (struct cycle_key){head->at, .shape = CYCLE_WHOLE});
@@ -103,8 +107,6 @@ static void count_return(struct cycle_search *search, const struct trail *trail,
         cycle->done[1] = cycle->done[0];
         cycle->done[0] = (struct turn){head->start, start, trail->key, !cycle->done[1].start};
     }
-    cycle->many_threads |= cycle->returns && cycle->thread != trail->key;
-    cycle->thread = trail->key;
     cycle->failed_turns += head->spoilt;
     cycle->longest_run = MAX(cycle->longest_run, head->returns + 2);
     add_work(&cycle->work, &search->work, &head->before);
@@ -239,7 +241,7 @@ void cycles_follow(struct cycle_search *search, const struct event *event)
         int32_t thread = known->in_graphs ? EVERY_THREAD : site->thread;
         if (!search->latest || search->latest->key != thread) {
             if (hmgeti(search->trails, thread) < 0)
-                hmputs(search->trails, (struct trail){thread});
+                hmputs(search->trails, ((struct trail){thread, .first_event = event->number}));
             search->latest = hmgetp(search->trails, thread);
         }
         follow_call(search->latest, known, event);
@@ -283,6 +285,14 @@ struct open_turn *cycles_open_turns(struct cycle_search *search)
                                              cycle->starts.count + !stop->returns}));
     }
     return open;
+}
+
+uint64_t cycles_threads_at_work(const struct cycle_search *search, int64_t event)
+{
+    uint64_t count = 0;
+    for (ptrdiff_t i = 0; i < hmlen(search->trails); i++)
+        count += search->trails[i].first_event < event && search->trails[i].event > event;
+    return count;
 }
 
 void cycles_free(struct cycle_search *search)

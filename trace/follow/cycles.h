@@ -67,6 +67,8 @@ struct cycle_search {
 // Takes a birth, a free or a failure whose site marks steps. A failure spoils the turns that it is in.
 void cycles_follow(struct cycle_search *search, const struct event *event);
 void cycles_free(struct cycle_search *search);
+// After the last event: how many threads allocated both before this one and after it.
+uint64_t cycles_threads_at_work(const struct cycle_search *search, int64_t event);
 
 // A cycle whose turn is under way.
 struct open_turn {

@@ -203,7 +203,7 @@ static void consider(struct loops *loops, struct cycle *cycle)
     const struct cycle *whole = whole_of(loops, cycle), *inner = commonest_tail(loops, cycle);
     if (cycle->key.shape == CYCLE_OUTER && cycle == inner && !cycle->key.head.size)
         return;
-    if (cycle->key.shape == CYCLE_WHOLE && !cycle->key.head.size) {
+    if (cycle->key.shape == CYCLE_WHOLE && !cycle->key.head.size && inner != cycle) {
         ARRAY_CLEAR(cycle->body);
         FOR_EACH (node, inner->body)
             arrput(cycle->body, *node);

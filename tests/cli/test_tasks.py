@@ -1,0 +1,112 @@
+"""Verdicts on jobs that go on after a failure, or whose steps overlap on several threads."""
+
+from recorded import StandinCase
+from support import main
+
+TILES = """
+    import contextlib, cupy, threading
+    from multiprocessing.pool import ThreadPool
+    start(); kept = []
+    def tile(mib):
+        first = cupy.ndarray(mib * MIB)
+        second = cupy.ndarray(3 * mib * MIB)
+        return cupy.ndarray(2 * mib * MIB)
+    def probe():
+        with contextlib.suppress(MemoryError): cupy.ndarray(16260 * MIB)
+    def catching(task, inputs):
+        for each in inputs:
+            with contextlib.suppress(MemoryError): task(each)
+    def pooled(task, inputs):
+        ThreadPool(1, initializer=start).map(task, inputs, 1)
+"""
+# Each request starts once the last has its image, and they all end together.
+SERVER = """
+    import cupy, threading
+    from concurrent.futures import ThreadPoolExecutor
+    start(); kept = []; loaded = threading.Semaphore(0); answered = threading.Event()
+    def serve(request):
+        start()
+        try: image = cupy.ndarray(1500 * MIB)
+        finally: loaded.release()
+        {rest}
+    def in_a_pool():
+        with ThreadPoolExecutor(11) as pool:
+            tasks = [(pool.submit(serve, request), loaded.acquire())[0] for request in range(11)]
+            tasks[-1].exception(); answered.set()
+        tasks[-1].result()
+"""
+
+
+class AfterFailures(StandinCase):
+    def verdict(self, source, status=1):
+        self.record_source(TILES + source, status=status)
+        return [finding for finding in self.findings() if finding[1] != "note"]
+
+    def test_caught_probes_do_not_hide_a_later_leak(self):
+        for runner, status in (("catching", 0), ("pooled", 1)):
+            for probes in ([3], [12], [1, 3, 5, 7, 9, 11]):
+                with self.subTest(runner, probes=probes):
+                    source = f"""
+    def task(number):
+        if number in {probes}: probe()
+        result = tile(100)
+        if number > 30: kept.append(result)
+    {runner}(task, range(150))"""
+                    self.assertEqual(self.verdict(source, status), [("leak", "error")])
+
+    def test_caught_probes_do_not_take_the_blame_of_a_large_task(self):
+        source = """
+    def task(number):
+        if number in (12, 14, 16): probe()
+        tile(3000 if number == 20 else 50)
+    pooled(task, range(40))"""
+        self.assertEqual(self.verdict(source), [("outlier-step", "error")])
+
+    def test_steps_that_fail_at_different_lines_are_no_outer_loop(self):
+        source = """
+    def task(number):
+        try: tile(50 if number < 20 else 3000 if number == 20 else 700)
+        except MemoryError as error:
+            kept[1:] = [error] if number in (24, 44) else []
+            if not kept: kept.append(error)
+            raise
+    pooled(task, range(50))"""
+        self.assertEqual(self.verdict(source), [("outlier-step", "error")])
+
+    def test_a_small_leak_is_not_blamed_for_a_large_step_at_its_line(self):
+        source = """
+    for number in range(41):
+        if number == 12: probe()
+        mib = 9000 if number == 40 else 10
+        kept.append(cupy.ndarray(mib * MIB))
+        cupy.ndarray(mib * MIB)"""
+        self.assertNotIn(("leak", "error"), self.verdict(source))
+
+
+class AtOnce(StandinCase):
+    def test_requests_that_are_under_way_are_no_leak(self):
+        for rest in ("answered.wait()", "answered.wait(); cupy.ndarray(MIB)"):
+            with self.subTest(rest):
+                self.record_source(SERVER.format(rest=rest) + "    in_a_pool()", status=1)
+                finding = self.finding("out-of-capacity", "error", "other threads do the same work", "14.6 GiB")
+                self.assertIn("10 other threads", finding["evidence"][0])
+                self.assertIn("fewer threads", finding["fixes"][0])
+                self.assertNotIn("leak", dict(self.findings()))
+
+    def test_that_shows_without_holders_where_they_go_on(self):
+        rest = "cupy.ndarray(MIB); answered.wait(); cupy.ndarray(MIB)"
+        command = self.program(SERVER.format(rest=rest) + "    in_a_pool()")
+        self.gpumem("record", "--no-labels", "--", *command, status=1)
+        self.assertEqual(self.findings()[0], ("out-of-capacity", "error"))
+
+    def test_what_ended_requests_keep_is_a_leak(self):
+        source = """    for request in range(12):
+        thread = threading.Thread(target=serve, args=[request]); thread.start(); thread.join()"""
+        self.record_source(
+            SERVER.format(rest="cupy.ndarray(100 * MIB); cupy.ndarray(50 * MIB); kept.append(image)") + source
+        )
+        self.finding("leak", "error", "each of 12 requests", "kept[]")
+
+
+if __name__ == "__main__":
+    main()
