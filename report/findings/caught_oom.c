@@ -1,4 +1,5 @@
 // Memory ran out, and the job went on.
+#include "report/findings/holders.h"
 #include "report/findings/verdict.h"
 
 static bool detect(struct finding_context *context, void *evidence)
@@ -25,7 +26,13 @@ static bool detect(struct finding_context *context, void *evidence)
                     site_suffix(context->catalog, last->site).text,
                     recurs ? "; they kept coming to the end, so some of its work was probably skipped" : "");
     finding->of_failed_request = last->sort == FAILED_REQUEST;
-    if (!recurs)
+    struct crowd crowd = finding->of_failed_request && attempts->request->survived ? crowd_at_failure(context)
+                                                                                   : (struct crowd){0};
+    if (crowd.threads) {
+        say_crowd(crowd, finding);
+        remedies_for(TROUBLE_MANY_THREADS, context->catalog, last->site, &finding->fixes);
+    }
+    if (!recurs || crowd.threads)
         return true;
     const struct projection *projection = &context->gpu->projection;
     if (projection->from_earlier_step)

@@ -85,7 +85,17 @@ struct crowd crowd_at_failure(const struct finding_context *context)
             others_share(context->catalog, *holder, context->gpu->failed_request.cause.site->thread);
         crowd = (struct crowd){MAX(crowd.threads, share.threads), crowd.bytes + share.bytes};
     }
-    return crowd;
+    const struct projection *projection = &context->gpu->projection;
+    bool explains = crowd.threads > 1 && crowd.bytes >= projection->room / 5 &&
+                    sub_saturating(projection_known_need(projection), crowd.bytes) <= projection->room;
+    return explains ? crowd : (struct crowd){0};
+}
+
+void say_crowd(struct crowd crowd, struct finding *finding)
+{
+    FINDING_SAY(finding->evidence,
+                "%s other threads had not finished the same work, and their variables held %s.",
+                count_text(crowd.threads).text, size_text(crowd.bytes).text);
 }
 
 struct line_text request_label_text(const struct catalog *catalog, row_id label, row_id shape)

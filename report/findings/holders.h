@@ -19,7 +19,9 @@ struct crowd {
     uint64_t threads, bytes;
 };
 
+// Empty unless that was much, and the step would have had room without it.
 struct crowd crowd_at_failure(const struct finding_context *context);
+void say_crowd(struct crowd crowd, struct finding *finding);
 
 // Whether it is IPython's own: the cells' results, or the last error.
 bool holder_is_notebooks(const struct holder_chain *holder);

@@ -56,8 +56,7 @@ static struct filling filling_of(const struct gpu_report *gpu, const struct part
         parts[PART_WEIGHTS].bytes >= parts[PART_CHECKPOINT].bytes / 4)
         return (struct filling){TROUBLE_SECOND_COPY, parts[PART_CHECKPOINT],
                                 "a checkpoint is on the GPU beside the model's own weights"};
-    if (crowd.threads > 1 && crowd.bytes >= all / 5 &&
-        sub_saturating(projection_known_need(&gpu->projection), crowd.bytes) <= gpu->projection.room)
+    if (crowd.threads)
         return (struct filling){TROUBLE_MANY_THREADS,
                                 {.bytes = crowd.bytes, .largest = attempt->cause.site},
                                 "other threads do the same work at the same time"};
@@ -235,9 +234,7 @@ static bool explain_request(struct finding_context *context, const struct failur
                                            ? ""
                                            : ", and no allocator setting makes room");
     if (filling.trouble == TROUBLE_MANY_THREADS)
-        FINDING_SAY(finding->evidence,
-                    "%s other threads had not finished, and their own variables held that much.",
-                    count_text(crowd.threads).text);
+        say_crowd(crowd, finding);
     if (by_labels)
         say_roles(contents, finding);
     else

@@ -20,8 +20,9 @@ static bool detect(struct finding_context *context, void *evidence)
     const struct loop *loop = failure->attempt->loop;
     struct finding *finding = finding_add(
         context, SEVERITY_ERROR, failure->cause.site, projection->need,
-        "out of memory in one unusually large %s: %s has an input about %.1f times that of the one before, and a request for %s failed%s",
+        "out of memory in one unusually large %s: %s has an input about %.1f times that of the one before, and %s %s failed%s",
         unit_name(loop->unit, 1), verdict_step_text(context).text, projection->scale,
+        loop->unit == UNIT_REQUEST ? "an allocation of" : "a request for",
         size_text(failure->cause.size).text, site_suffix(context->catalog, failure->cause.site).text);
     FINDING_SAY(finding->evidence,
                 "By a projection it needs %s in all, against %s. No earlier %s had more than %s live.",

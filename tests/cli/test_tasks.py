@@ -33,7 +33,7 @@ SERVER = """
         with ThreadPoolExecutor(11) as pool:
             tasks = [(pool.submit(serve, request), loaded.acquire())[0] for request in range(11)]
             tasks[-1].exception(); answered.set()
-        tasks[-1].result()
+        return tasks[-1]
 """
 
 
@@ -87,15 +87,21 @@ class AtOnce(StandinCase):
     def test_requests_that_are_under_way_are_no_leak(self):
         for rest in ("answered.wait()", "answered.wait(); cupy.ndarray(MIB)"):
             with self.subTest(rest):
-                self.record_source(SERVER.format(rest=rest) + "    in_a_pool()", status=1)
+                self.record_source(SERVER.format(rest=rest) + "    in_a_pool().result()", status=1)
                 finding = self.finding("out-of-capacity", "error", "other threads do the same work", "14.6 GiB")
                 self.assertIn("10 other threads", finding["evidence"][0])
                 self.assertIn("fewer threads", finding["fixes"][0])
                 self.assertNotIn("leak", dict(self.findings()))
 
+    def test_a_server_that_goes_on_is_told_of_them_too(self):
+        self.record_source(SERVER.format(rest="answered.wait(); cupy.ndarray(MIB)") + "    in_a_pool()")
+        finding = self.finding("caught-oom", "note")
+        self.assertIn("10 other threads", finding["evidence"][0])
+        self.assertIn("fewer threads", finding["fixes"][0])
+
     def test_that_shows_without_holders_where_they_go_on(self):
         rest = "cupy.ndarray(MIB); answered.wait(); cupy.ndarray(MIB)"
-        command = self.program(SERVER.format(rest=rest) + "    in_a_pool()")
+        command = self.program(SERVER.format(rest=rest) + "    in_a_pool().result()")
         self.gpumem("record", "--no-labels", "--", *command, status=1)
         self.assertEqual(self.findings()[0], ("out-of-capacity", "error"))
 
