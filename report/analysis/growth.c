@@ -3,6 +3,7 @@
 #include "lib/containers.h"
 #include "lib/size.h"
 #include "report/analysis/floors.h"
+#include "trace/model/holder_scopes.h"
 
 enum {
     MOST_WATCHED_LOOPS = 12,
@@ -140,9 +141,7 @@ static bool follow(void *state, const struct event *event)
 
 static void watch(struct growth_search *search, const struct loop *loop, uint64_t turns, int64_t end)
 {
-    // What a turn holds while it is still under way on another thread has not been left behind.
-    uint64_t unfinished = loop->cycle->many_threads ? cycles_threads_at_work(&search->loops->search, end) : 0;
-    if (turns < FEWEST_TELLING_TURNS + unfinished)
+    if (turns < FEWEST_TELLING_TURNS)
         return;
     struct floors floors;
     floors_start(&floors, loop, turns, end, arrlenu(search->sources));
@@ -259,20 +258,33 @@ static bool builds_a_list(const struct growth_search *search, const struct suspi
     return 2 * later >= kept;
 }
 
-// A variable holds one tensor. Where it held all that the source gained, as many calls were under way at
-// once.
-static bool is_in_running_calls(const struct growth_search *search, const struct growing_source *source)
+// Whether too few turns had ended to tell, as the last began. Each thread also has handles of its own.
+static bool turns_overlap(const struct growth_search *search, const struct growth *growth)
+{
+    const struct cycle *cycle = growth->loop->cycle;
+    int64_t last = turn_starts_event(&cycle->starts, growth->turns - 1);
+    return cycle->many_threads &&
+           growth->turns < FEWEST_TELLING_TURNS + cycles_threads_at_work(&search->loops->search, last);
+}
+
+// What calls hold while they still run has not been left behind. Holders tell that best.
+static bool is_under_way(const struct growth_search *search, const struct growth *growth,
+                         const struct growing_source *source)
 {
     const struct catalog *catalog = search->tree->catalog;
+    uint64_t gained = sub_saturating(source->last.count, source->first.count);
+    bool outlives_calls = false;
     FOR_EACH (made, source->by_size ? NULL : catalog->holder_sites) {
         const struct site *site = &catalog->sites[made->site];
         const struct holder_chain *holder = &catalog->holders[made->holder];
-        if (site->gpu == source->site->gpu && call_site_of(search->tree, site)->source == source->source &&
-            holder->tensors >= sub_saturating(source->last.count, source->first.count) &&
-            holder_is_in_many_calls(holder))
+        if (site->gpu != source->site->gpu || call_site_of(search->tree, site)->source != source->source)
+            continue;
+        if (holder_is_in_many_calls(holder) && holder->tensors >= gained)
             return true;
+        outlives_calls |= holder->kind != HOLDER_EXCEPTION && holder->tensors > MAX(gained / 2, 1) &&
+                          !holder_is_on_stack(catalog, holder, site);
     }
-    return false;
+    return !outlives_calls && turns_overlap(search, growth);
 }
 
 // The failing step may hold far more from the same stack than the steps before it left.
@@ -295,7 +307,7 @@ static void sum_up(const struct growth_search *search, struct growth *growth)
         bool in_model = call_site_of(search->tree, source->site)->activity == ACTIVITY_FORWARD;
         growth->is_cache |=
             source->by_size && has_stacks && (in_model || source->last.count >= FEWEST_CACHE_TENSORS);
-        if (source->handed_on || (source->by_size && !has_stacks) || is_in_running_calls(search, source)) {
+        if (source->handed_on || (source->by_size && !has_stacks) || is_under_way(search, growth, source)) {
             arrdel(growth->sources, i);
             continue;
         }
@@ -307,6 +319,12 @@ static void sum_up(const struct growth_search *search, struct growth *growth)
         growth->rate += source->rate;
         growth->at_failure += source->at_failure;
     }
+    const struct cycle *cycle = growth->loop->cycle;
+    growth->is_vague =
+        growth->loop->unit == UNIT_ROUND ||
+        (cycle->key.shape == CYCLE_THREADS && arrlen(growth->sources) &&
+         !call_tree_beneath(search->tree, call_site_of(search->tree, growth->sources->site)->node,
+                            cycle->body));
 }
 
 // Growth shows in a loop and in those around it. The user thinks of the outermost that has a name of its own.
@@ -315,7 +333,7 @@ static int most_telling_first(const void *a, const void *b)
     const struct growth *one = a, *two = b;
     if (one->bytes / 4 > two->bytes || two->bytes / 4 > one->bytes)
         return COMPARE(two->bytes, one->bytes);
-    int order = COMPARE(one->loop->unit == UNIT_ROUND, two->loop->unit == UNIT_ROUND);
+    int order = COMPARE(one->is_vague, two->is_vague);
     order = order ? order : COMPARE(one->loop, two->loop);
     return order ? order : COMPARE(two->turns, one->turns);
 }

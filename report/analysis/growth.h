@@ -25,6 +25,7 @@ struct growth {
     uint64_t turns;                 // that it was seen over
     struct growing_source *sources; // the largest first
     bool is_cache;                  // of keys and values, which grows with each token by design
+    bool is_vague;                  // its loop has no name, or only counts threads that did not make it
     bool ends_in_failure;           // it was seen up to a failed request
     uint64_t bytes, rate, at_failure;
 };

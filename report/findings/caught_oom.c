@@ -18,16 +18,19 @@ static bool detect(struct finding_context *context, void *evidence)
         return true;
     // Where a verdict stands above, these are its symptoms.
     bool recurs = attempts_keep_failing(attempts) && !context->explained[0];
-    struct finding *finding =
-        finding_add(context, recurs ? SEVERITY_WARNING : SEVERITY_NOTE, last->site, last->largest,
-                    "%s %s%s ran out of memory%s%s, and the job went on%s", count_text(count).text,
-                    last->sort == FAILED_REQUEST ? "request" : "call", count == 1 ? "" : "s",
-                    count > 1 && *site_suffix(context->catalog, last->site).text ? ", the last" : "",
-                    site_suffix(context->catalog, last->site).text,
-                    recurs ? "; they kept coming to the end, so some of its work was probably skipped" : "");
+    struct crowd crowd = last->sort == FAILED_REQUEST && attempts->request->survived
+                             ? crowd_at_failure(context)
+                             : (struct crowd){0};
+    struct finding *finding = finding_add(
+        context, recurs || crowd.threads ? SEVERITY_WARNING : SEVERITY_NOTE, last->site, last->largest,
+        "%s %s%s ran out of memory%s%s, and the job went on%s", count_text(count).text,
+        last->sort == FAILED_REQUEST ? "request" : "call", count == 1 ? "" : "s",
+        count > 1 && *site_suffix(context->catalog, last->site).text ? ", the last" : "",
+        site_suffix(context->catalog, last->site).text,
+        crowd.threads ? "; other threads did the same work at the same time"
+        : recurs      ? "; they kept coming to the end, so some of its work was probably skipped"
+                      : "");
     finding->of_failed_request = last->sort == FAILED_REQUEST;
-    struct crowd crowd = finding->of_failed_request && attempts->request->survived ? crowd_at_failure(context)
-                                                                                   : (struct crowd){0};
     if (crowd.threads) {
         say_crowd(crowd, finding);
         remedies_for(TROUBLE_MANY_THREADS, context->catalog, last->site, &finding->fixes);

@@ -1,5 +1,6 @@
 #include "report/findings/holders.h"
 #include "report/remedies/table.h"
+#include "trace/model/holder_scopes.h"
 
 #include <string.h>
 
@@ -15,28 +16,43 @@ static struct keeper with_largest_site(const struct catalog *catalog, const stru
     return (struct keeper){holder};
 }
 
+// Only a holder's largest sites are stored, and each thread has its own, so those stand for the rest.
+static uint64_t kept_of_growth(const struct finding_context *context, const struct holder_site *first,
+                               const struct growth *growth)
+{
+    const struct catalog *catalog = context->catalog;
+    uint64_t stored = 0, grown = 0;
+    for (const struct holder_site *made = first;
+         made <= &arrlast(catalog->holder_sites) && made->holder == first->holder; made++) {
+        stored += made->bytes;
+        FOR_EACH (source, growth->sources)
+            grown +=
+                source->source == call_site_of(context->report->tree, &catalog->sites[made->site])->source
+                    ? made->bytes
+                    : 0;
+    }
+    return grown == stored ? catalog->holders[first->holder].bytes : grown;
+}
+
 struct keeper keeper_of_growth(const struct finding_context *context, const struct growth *growth)
 {
     const struct catalog *catalog = context->catalog;
-    const struct call_tree *tree = context->report->tree;
-    const struct holder_chain *best = NULL;
-    uint64_t most = growth->bytes / 4, bytes = 0;
+    struct keeper best = {0};
+    uint64_t most = growth->bytes / 4;
     FOR_EACH (made, catalog->holder_sites) {
         const struct holder_chain *holder = &catalog->holders[made->holder];
-        const struct site *site = &catalog->sites[made->site];
         // By the exit, the error that ended the job holds all that its frames held.
-        if (site->gpu != context->gpu->gpu ||
+        if ((made > catalog->holder_sites && made[-1].holder == made->holder) ||
+            catalog->sites[made->site].gpu != context->gpu->gpu ||
             (holder->kind == HOLDER_EXCEPTION && catalog->walks[holder->walk].reason == WALK_EXIT))
             continue;
-        bytes = made > catalog->holder_sites && made[-1].holder == made->holder ? bytes : 0;
-        FOR_EACH (source, growth->sources)
-            bytes += source->source == call_site_of(tree, site)->source ? made->bytes : 0;
+        uint64_t bytes = kept_of_growth(context, made, growth);
         if (bytes > most) {
             most = bytes;
-            best = holder;
+            best = (struct keeper){holder, made};
         }
     }
-    return with_largest_site(catalog, best);
+    return best;
 }
 
 const struct contents *failed_contents(const struct finding_context *context)
@@ -56,35 +72,42 @@ struct keeper keeper_of_kind(const struct finding_context *context, enum holder_
     return (struct keeper){0};
 }
 
-// Only a holder's largest sites are stored, so the other threads' share is all that is not this one's.
-static struct crowd others_share(const struct catalog *catalog, const struct holder_chain *holder,
-                                 int32_t thread)
+struct seen_thread {
+    int32_t key;
+};
+
+// What the other threads' calls hold under this name. A container that they only share is not theirs.
+static uint64_t others_share(const struct catalog *catalog, const struct holder_chain *holder,
+                             const struct site *failed, struct seen_thread **others)
 {
-    struct crowd share = {holder->tensors, holder->bytes};
-    bool shared = false;
+    bool plain = holder_is_in_many_calls(holder), shared = false;
+    if (!plain && (holder->kind == HOLDER_EXCEPTION || !holder_is_on_stack(catalog, holder, failed)))
+        return 0;
+    uint64_t own = 0;
     FOR_EACH (made, catalog->holder_sites) {
+        const struct site *site = &catalog->sites[made->site];
         if (&catalog->holders[made->holder] != holder)
             continue;
-        if (catalog->sites[made->site].thread == thread)
-            share = (struct crowd){sub_saturating(share.threads, made->tensors),
-                                   sub_saturating(share.bytes, made->bytes)};
-        else
+        if (site->thread == failed->thread) {
+            own += made->bytes;
+        } else if (plain || holder_is_on_stack(catalog, holder, site)) {
+            hmputs(*others, (struct seen_thread){site->thread});
             shared = true;
+        }
     }
-    return shared ? share : (struct crowd){0};
+    return shared ? sub_saturating(holder->bytes, own) : 0;
 }
 
 struct crowd crowd_at_failure(const struct finding_context *context)
 {
     const struct contents *contents = failed_contents(context);
+    struct seen_thread *others = NULL;
     struct crowd crowd = {0};
-    FOR_EACH (holder, contents ? contents->holders : NULL) {
-        if (!holder_is_in_many_calls(*holder))
-            continue;
-        struct crowd share =
-            others_share(context->catalog, *holder, context->gpu->failed_request.cause.site->thread);
-        crowd = (struct crowd){MAX(crowd.threads, share.threads), crowd.bytes + share.bytes};
-    }
+    FOR_EACH (holder, contents ? contents->holders : NULL)
+        crowd.bytes +=
+            others_share(context->catalog, *holder, context->gpu->failed_request.cause.site, &others);
+    crowd.threads = hmlenu(others);
+    hmfree(others);
     const struct projection *projection = &context->gpu->projection;
     bool explains = crowd.threads > 1 && crowd.bytes >= projection->room / 5 &&
                     sub_saturating(projection_known_need(projection), crowd.bytes) <= projection->room;
@@ -94,7 +117,7 @@ struct crowd crowd_at_failure(const struct finding_context *context)
 void say_crowd(struct crowd crowd, struct finding *finding)
 {
     FINDING_SAY(finding->evidence,
-                "%s other threads had not finished the same work, and their variables held %s.",
+                "At least %s other threads had not finished the same work, and their variables held %s.",
                 count_text(crowd.threads).text, size_text(crowd.bytes).text);
 }
 
@@ -131,8 +154,7 @@ static char *fix_for_notebook(const struct holder_chain *holder)
 // A variable of a library's is not the user's to clear.
 static bool is_users(const struct catalog *catalog, const struct holder_chain *holder)
 {
-    const char *dot = holder->scope ? strrchr(holder->scope, '.') : NULL,
-               *function = dot ? dot + 1 : holder->scope;
+    const char *function = holder_function(holder);
     FOR_EACH (frame, function ? catalog->frames : NULL)
         if (text_equal(frame->function, function) && frame_is_users(frame))
             return true;

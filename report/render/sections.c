@@ -143,6 +143,14 @@ static const char *ending_hint(int status)
     return status == 128 + SIGKILL ? " It was killed, as for want of host memory or at a time limit." : "";
 }
 
+static bool caught_a_failure(const struct job *job)
+{
+    FOR_EACH (finding, job->findings)
+        if (text_equal(finding->kind, "caught-oom"))
+            return true;
+    return false;
+}
+
 // The verdict where no check, error or warning gives one.
 static void say_if_blameless(struct document *document, const struct job *job)
 {
@@ -156,8 +164,9 @@ static void say_if_blameless(struct document *document, const struct job *job)
                       : job_complete(job) ? "The command never used CUDA."
                                           : "No use of CUDA was recorded.");
     else if (status > 0)
-        document_line(document, NULL,
-                      "The command failed with exit status %d, but no GPU failure was found.%s", status,
+        document_line(document, NULL, "The command failed with exit status %d, but %s.%s", status,
+                      caught_a_failure(job) ? "it had gone on each time that GPU memory ran out"
+                                            : "no GPU failure was found",
                       ending_hint(status));
     else if (!job_peak(job, METRIC_RESERVED) && !job_peak(job, METRIC_REQUESTED))
         document_line(document, NULL,

@@ -89,14 +89,14 @@ class AtOnce(StandinCase):
             with self.subTest(rest):
                 self.record_source(SERVER.format(rest=rest) + "    in_a_pool().result()", status=1)
                 finding = self.finding("out-of-capacity", "error", "other threads do the same work", "14.6 GiB")
-                self.assertIn("10 other threads", finding["evidence"][0])
+                self.assertIn("other threads had not finished", finding["evidence"][0])
                 self.assertIn("fewer threads", finding["fixes"][0])
                 self.assertNotIn("leak", dict(self.findings()))
 
     def test_a_server_that_goes_on_is_told_of_them_too(self):
         self.record_source(SERVER.format(rest="answered.wait(); cupy.ndarray(MIB)") + "    in_a_pool()")
-        finding = self.finding("caught-oom", "note")
-        self.assertIn("10 other threads", finding["evidence"][0])
+        finding = self.finding("caught-oom", "warning")
+        self.assertIn("other threads had not finished", finding["evidence"][0])
         self.assertIn("fewer threads", finding["fixes"][0])
 
     def test_that_shows_without_holders_where_they_go_on(self):
@@ -104,6 +104,11 @@ class AtOnce(StandinCase):
         command = self.program(SERVER.format(rest=rest) + "    in_a_pool().result()")
         self.gpumem("record", "--no-labels", "--", *command, status=1)
         self.assertEqual(self.findings()[0], ("out-of-capacity", "error"))
+
+    def test_a_shared_list_leaks_however_many_threads_go_on(self):
+        rest = "kept.append(image); del image; cupy.ndarray(100 * MIB); cupy.ndarray(50 * MIB); answered.wait(); cupy.ndarray(MIB)"
+        self.record_source(SERVER.format(rest=rest) + "    in_a_pool().result()", status=1)
+        self.finding("leak", "error", "kept[]")
 
     def test_what_ended_requests_keep_is_a_leak(self):
         source = """    for request in range(12):

@@ -52,7 +52,7 @@ FIXES = [
         "for step in range(30):",
         r"\1\n    for step in range(30):",
     ),
-    ("many_workers", 0, r"start with one", "command", "many_workers", "many_workers 1"),
+    *((name, 0, "start with one", "command", name, f"{name} 1") for name in ("many_workers", "generate_at_once")),
     ("view_keeps_base", 0, r"(\.clone\(\))", "cases.py", "append(hidden[:, 0])", r"append(hidden[:, 0]\1)"),
     ("loss_with_graph", 0, r"(\.detach\(\))", "cases.py", "total + loss", r"total + loss\1"),
 ]

@@ -1,7 +1,5 @@
 #include "trace/model/labels.h"
 
-#include <string.h>
-
 #include "lib/text.h"
 
 static const char *const role_names[ROLE_COUNT] = {
@@ -58,9 +56,4 @@ const char *holder_kind_name(enum holder_kind kind)
 enum holder_kind holder_kind_named(const char *name)
 {
     return text_index(name, holder_kind_names, HOLDER_KIND_COUNT);
-}
-
-bool holder_is_in_many_calls(const struct holder_chain *holder)
-{
-    return holder->kind == HOLDER_VARIABLE && holder->tensors > 1 && !strpbrk(holder->name, "[.");
 }

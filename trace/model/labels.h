@@ -79,10 +79,6 @@ struct holder_chain {
     uint64_t shown_bytes; // what its tensors show of those bytes, and so what clones of them would take
 };
 
-// Whether it is a variable that several calls of one function have each: it has no container, yet many
-// tensors.
-bool holder_is_in_many_calls(const struct holder_chain *holder);
-
 // Those of a holder's tensors that one site made. Only the largest are stored.
 struct holder_site {
     row_id holder, site;

@@ -572,28 +572,5 @@ def one_large_task():
         list(pool.map(describe, [512] * 25 + [2600] + [512] * 25))
 
 
-def many_workers(workers="12"):
-    """Each task fits, and waits for a database while it holds its features. Twelve at once do not fit."""
-    import time
-    from concurrent.futures import ThreadPoolExecutor
-
-    torch = pytorch(2)
-    encoder, head = torch.nn.Linear(64, 4096).cuda(), torch.nn.Linear(4096, 10).cuda()
-
-    @torch.no_grad()
-    def rank(_):
-        features = encoder(torch.randn(16384, 64, device="cuda"))
-        time.sleep(0.5)
-        return head(features).argmax().item()
-
-    rank(0)
-    with ThreadPoolExecutor(int(workers)) as pool:
-        tasks = []
-        for query in range(12):
-            tasks.append(pool.submit(rank, query))
-            time.sleep(0.03)
-        print([task.result() for task in tasks])
-
-
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,12 @@
+// Whose variable a holder is: that of one running call, or one that outlives the call that made its tensors.
+#pragma once
+
+#include "trace/model/catalog.h"
+
+// "generate" of the scope "GenerationMixin.generate"; null where it has no scope.
+const char *holder_function(const struct holder_chain *holder);
+// Whether the site lies within a call of that function.
+bool holder_is_on_stack(const struct catalog *catalog, const struct holder_chain *holder,
+                        const struct site *site);
+// A variable holds one tensor. So where it has many and no container, as many calls were under way at once.
+bool holder_is_in_many_calls(const struct holder_chain *holder);
