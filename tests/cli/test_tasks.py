@@ -106,7 +106,8 @@ class AtOnce(StandinCase):
         self.assertEqual(self.findings()[0], ("out-of-capacity", "error"))
 
     def test_a_shared_list_leaks_however_many_threads_go_on(self):
-        rest = "kept.append(image); del image; cupy.ndarray(100 * MIB); cupy.ndarray(50 * MIB); answered.wait(); cupy.ndarray(MIB)"
+        rest = "kept.append(image); del image; cupy.ndarray(100 * MIB); cupy.ndarray(50 * MIB)"
+        rest += "; answered.wait(); cupy.ndarray(MIB)"
         self.record_source(SERVER.format(rest=rest) + "    in_a_pool().result()", status=1)
         self.finding("leak", "error", "kept[]")
 
