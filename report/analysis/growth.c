@@ -258,13 +258,13 @@ static bool builds_a_list(const struct growth_search *search, const struct suspi
     return 2 * later >= kept;
 }
 
-// Whether too few turns had ended to tell, as the last began. Each thread also has handles of its own.
+// Whether about half of the turns had not ended as the last began. Each thread also has handles of its own.
 static bool turns_overlap(const struct growth_search *search, const struct growth *growth)
 {
     const struct cycle *cycle = growth->loop->cycle;
     int64_t last = turn_starts_event(&cycle->starts, growth->turns - 1);
     return cycle->many_threads &&
-           growth->turns < FEWEST_TELLING_TURNS + cycles_threads_at_work(&search->loops->search, last);
+           growth->turns < FEWEST_TELLING_TURNS + 2 * cycles_threads_at_work(&search->loops->search, last);
 }
 
 // What calls hold while they still run has not been left behind. Holders tell that best.

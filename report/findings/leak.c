@@ -220,6 +220,11 @@ static bool fills_the_gpu(const struct finding_context *context, const struct le
         return false;
     if (failure == &context->gpu->starved_call)
         return leak->at_failure >= MAX(outside_oom_need(cause), failure->moment.ledger.process_bytes / 10);
+    // A pool at its own limit does not compete with what lies outside it. A graph's memory lies within.
+    const struct site *kept_at = leak->main->site;
+    if (context->catalog->pools[cause->site->pool].limit && cause->free_bytes > cause->size &&
+        kept_at->pool != cause->site->pool && kept_at->kind != KIND_GRAPH_EXEC)
+        return false;
     bool own =
         leak->main->by_size && call_site_of(context->report->tree, cause->site)->source == leak->main->source;
     uint64_t kept = leak->at_failure + (own ? cause->size : 0);

@@ -22,6 +22,10 @@ class Verdicts(Case):
             with self.subTest(name):
                 assert_verdict(self, self.report(LABELLED[name]), ROWS[name], ROWS[name]["labelled_says"])
 
+    def test_a_convolution_has_no_fallback_for_its_result(self):
+        """The exception is kept, so the thread frees nothing before its next task, as after a workspace's failure."""
+        self.assertEqual(self.findings(LABELLED["one_large_result"]), [("outlier-step", "error")])
+
     def test_a_misaligned_address_is_no_lack_of_memory(self):
         self.assertEqual(self.findings(STORED["misaligned"]), [("illegal-address", "error")])
         self.assertEqual([failure["kind"] for failure in self.report(STORED["misaligned"])["failures"]], ["kernel"])

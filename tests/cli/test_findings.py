@@ -62,7 +62,8 @@ class Starving(StandinCase):
                 assert task or handle("cublasCreate_v2")
                 cupy.release(cupy.empty(512))
             with ThreadPoolExecutor(2, initializer=start) as threads:
-                tasks = [threads.submit(work, task) for task in range(40)]
+                tasks = [threads.submit(work, 0)]; tasks[0].exception()
+                tasks += [threads.submit(work, task) for task in range(1, 40)]
         """.rstrip()
         self.record_source(source)
         self.assertNotIn("error", dict(self.findings()).values())
@@ -260,6 +261,18 @@ class Loops(StandinCase):
         self.finding("leak", "warning", "cublasCreate at job.py:4", "cuBLAS handles")
         self.record_source("start()\nfor step in range(30): make('cuStreamCreate', 0)")
         self.finding("leak", "warning", "cuStreamCreate at job.py:2")
+
+    def test_leaked_handles_do_not_fill_a_pool_that_has_a_limit(self):
+        source = """
+            import cupy; start(); cupy.Pool.limit = 500 * MIB
+            for step in range(12):
+                cupy.release(cupy.empty(MIB))
+                handle('cublasCreate_v2')
+            weights = cupy.empty(400 * MIB)
+            assert cupy.empty(200 * MIB)
+        """
+        self.record_source(source, status=1)
+        self.assertEqual(self.findings(), [("out-of-capacity", "error"), ("leak", "warning")])
 
     def test_what_is_no_leak(self):
         for body in (

@@ -35,7 +35,8 @@ bool failure_recovered(const struct catalog *catalog, const struct site *failed,
 
 bool failure_has_fallback(const struct catalog *catalog, const struct event *failure)
 {
-    return failure->recovered &&
-           (!site_requests(catalog, failure->site) || in_convolution(catalog, failure->site) ||
-            julia_try_of(catalog, failure->site).asker);
+    // A convolution cannot do without its result, which has a shape where a workspace has none.
+    return failure->recovered && (!site_requests(catalog, failure->site) ||
+                                  (!failure->shape && in_convolution(catalog, failure->site)) ||
+                                  julia_try_of(catalog, failure->site).asker);
 }

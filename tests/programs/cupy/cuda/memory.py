@@ -31,12 +31,16 @@ class MemoryPool:
 
     def free_all_blocks(self):
         while idle:
-            standin.free(idle.pop())
+            address = idle.pop()
+            del sizes[address]
+            standin.free(address)
 
     def malloc(self, size):
-        address = next((address for address in idle if sizes[address] == size), 0)
+        address = next((address for address in idle if sizes.get(address) == size), 0)
         if address:
             idle.remove(address)
+        elif 0 < self.limit < sum(sizes.values()) + size:
+            raise MemoryError
         address = address or standin.alloc(size) or self.free_all_blocks() or standin.alloc(size)
         if not address:
             raise MemoryError
