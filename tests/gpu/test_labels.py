@@ -63,16 +63,13 @@ class Roles(GpuCase):
 @needs("torch", "torchvision", "transformers")
 class Harmless(GpuCase):
     def compare(self, file, name):
-        """Every figure on which runs alone agree must be the same with labels."""
+        """Every figure on which two runs alone agree must be the same with labels."""
         command = self.python(WORKLOADS / file, name)
         alone, recorded = printed(self.run_program(*command)), printed(self.record(*command))
         differing = [key for key in FIGURES if recorded[key] != alone[key]]
-        # cuDNN chooses its algorithms by timing them, so two runs may also agree by chance.
-        for _ in range(3):
-            if differing:
-                again = printed(self.run_program(*command))
-                differing = [key for key in differing if again[key] == alone[key]]
-        self.assertEqual(differing, [], (alone, recorded))
+        if differing:
+            again = printed(self.run_program(*command))
+            self.assertEqual([key for key in differing if again[key] == alone[key]], [], (alone, recorded))
         self.assertTrue(self.query("SELECT * FROM holders"))
         return recorded
 
