@@ -1,4 +1,5 @@
 // Memory ran out, and the job went on.
+#include "report/findings/crowd.h"
 #include "report/findings/holders.h"
 #include "report/findings/verdict.h"
 

@@ -222,6 +222,12 @@ const struct site *failure_site(const struct failure *failure)
     return failure->report.site ? failure->report.site : failure->cause.site;
 }
 
+bool failure_is_at_limit(const struct catalog *catalog, const struct failure *failure)
+{
+    const struct event *cause = &failure->cause;
+    return catalog->pools[cause->site->pool].limit && cause->free_bytes > cause->size;
+}
+
 struct line_text failure_status(const struct failure *failure)
 {
     const struct event *seen = failure->report.site ? &failure->report : &failure->cause;

@@ -77,6 +77,8 @@ bool site_pins_for_pytorch(const struct catalog *catalog, const struct site *sit
 // What findings say alike.
 // The call that the user saw fail.
 const struct site *failure_site(const struct failure *failure);
+// Whether the GPU had room, and only the pool's own limit stood in the way.
+bool failure_is_at_limit(const struct catalog *catalog, const struct failure *failure);
 // "CUBLAS_STATUS_ALLOC_FAILED"
 struct line_text failure_status(const struct failure *failure);
 // "PyTorch's pool held 78.4 GiB: 41.0 GiB live, ..."

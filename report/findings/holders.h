@@ -14,15 +14,6 @@ struct keeper keeper_of_growth(const struct finding_context *context, const stru
 // The largest of this kind at the failure.
 struct keeper keeper_of_kind(const struct finding_context *context, enum holder_kind kind);
 
-// What other threads' own variables held at the failure, where each was in the same function as another.
-struct crowd {
-    uint64_t threads, bytes;
-};
-
-// Empty unless that was much, and the step would have had room without it.
-struct crowd crowd_at_failure(const struct finding_context *context);
-void say_crowd(struct crowd crowd, struct finding *finding);
-
 // Whether it is IPython's own: the cells' results, or the last error.
 bool holder_is_notebooks(const struct holder_chain *holder);
 

@@ -222,8 +222,8 @@ static bool fills_the_gpu(const struct finding_context *context, const struct le
         return leak->at_failure >= MAX(outside_oom_need(cause), failure->moment.ledger.process_bytes / 10);
     // A pool at its own limit does not compete with what lies outside it. A graph's memory lies within.
     const struct site *kept_at = leak->main->site;
-    if (context->catalog->pools[cause->site->pool].limit && cause->free_bytes > cause->size &&
-        kept_at->pool != cause->site->pool && kept_at->kind != KIND_GRAPH_EXEC)
+    if (failure_is_at_limit(context->catalog, failure) && kept_at->pool != cause->site->pool &&
+        kept_at->kind != KIND_GRAPH_EXEC)
         return false;
     bool own =
         leak->main->by_size && call_site_of(context->report->tree, cause->site)->source == leak->main->source;

@@ -1,4 +1,5 @@
 // A failure that nothing else explains: an ordinary step does not fit, under any allocator.
+#include "report/findings/crowd.h"
 #include "report/findings/holders.h"
 #include "report/findings/llama.h"
 #include "report/findings/savings.h"
@@ -138,7 +139,7 @@ static void say_gpu(const struct catalog *catalog, const struct failure *failure
 {
     const struct event *cause = &failure->cause;
     const struct pool *pool = &catalog->pools[cause->site->pool];
-    bool limited = pool->limit && cause->free_bytes > cause->size;
+    bool limited = failure_is_at_limit(catalog, failure);
     if (cause->free_bytes != UNKNOWN_BYTES)
         FINDING_SAY(finding->evidence, "The GPU had %s free%s%s.", size_text(cause->free_bytes).text,
                     limited ? ", but the pool was limited to " : "",

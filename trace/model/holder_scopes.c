@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "lib/text.h"
+#include "trace/model/lines.h"
 
 const char *holder_function(const struct holder_chain *holder)
 {
@@ -14,10 +14,7 @@ bool holder_is_on_stack(const struct catalog *catalog, const struct holder_chain
                         const struct site *site)
 {
     const char *function = holder_function(holder);
-    row_id stack = function ? site->stack : 0;
-    while (stack && !text_equal(catalog->frames[catalog->stacks[stack].frame].function, function))
-        stack = catalog->stacks[stack].caller;
-    return stack;
+    return function && stack_calls(catalog, site->stack, function);
 }
 
 bool holder_is_in_many_calls(const struct holder_chain *holder)

@@ -200,11 +200,32 @@ bool stack_has(const struct catalog *catalog, row_id stack, bool (*is)(const str
     return stack;
 }
 
-bool stack_enters(const struct catalog *catalog, row_id stack, const char *module)
+static bool stack_names(const struct catalog *catalog, row_id stack,
+                        bool (*names)(const struct frame *, const char *), const char *name)
 {
-    while (stack && !text_has(catalog->frames[catalog->stacks[stack].frame].module, module))
+    while (stack && !names(&catalog->frames[catalog->stacks[stack].frame], name))
         stack = catalog->stacks[stack].caller;
     return stack;
+}
+
+static bool is_in_module(const struct frame *frame, const char *module)
+{
+    return text_has(frame->module, module);
+}
+
+static bool is_in_function(const struct frame *frame, const char *function)
+{
+    return text_equal(frame->function, function);
+}
+
+bool stack_enters(const struct catalog *catalog, row_id stack, const char *module)
+{
+    return stack_names(catalog, stack, is_in_module, module);
+}
+
+bool stack_calls(const struct catalog *catalog, row_id stack, const char *function)
+{
+    return stack_names(catalog, stack, is_in_function, function);
 }
 
 static row_id choose(const struct catalog *catalog, row_id stack, enum frame_class beaten)

@@ -35,6 +35,7 @@ row_id stack_library_entry(const struct catalog *catalog, row_id stack, const st
 bool stack_has(const struct catalog *catalog, row_id stack, bool (*is)(const struct frame *));
 // Whether a native stack has a frame in a module whose path holds this text.
 bool stack_enters(const struct catalog *catalog, row_id stack, const char *module);
+bool stack_calls(const struct catalog *catalog, row_id stack, const char *function);
 
 struct line_text {
     char text[640];

@@ -1,0 +1,52 @@
+#include "report/findings/crowd.h"
+#include "report/findings/holders.h"
+#include "trace/model/holder_scopes.h"
+
+struct seen_thread {
+    int32_t key;
+};
+
+// What the other threads' calls hold under this name. A container that they only share is not theirs.
+static uint64_t others_share(const struct catalog *catalog, const struct holder_chain *holder,
+                             const struct site *failed, struct seen_thread **others)
+{
+    bool plain = holder_is_in_many_calls(holder), shared = false;
+    if (!plain && (holder->kind == HOLDER_EXCEPTION || !holder_is_on_stack(catalog, holder, failed)))
+        return 0;
+    uint64_t own = 0;
+    FOR_EACH (made, catalog->holder_sites) {
+        const struct site *site = &catalog->sites[made->site];
+        if (&catalog->holders[made->holder] != holder)
+            continue;
+        if (site->thread == failed->thread) {
+            own += made->bytes;
+        } else if (plain || holder_is_on_stack(catalog, holder, site)) {
+            hmputs(*others, (struct seen_thread){site->thread});
+            shared = true;
+        }
+    }
+    return shared ? sub_saturating(holder->bytes, own) : 0;
+}
+
+struct crowd crowd_at_failure(const struct finding_context *context)
+{
+    const struct contents *contents = failed_contents(context);
+    struct seen_thread *others = NULL;
+    struct crowd crowd = {0};
+    FOR_EACH (holder, contents ? contents->holders : NULL)
+        crowd.bytes +=
+            others_share(context->catalog, *holder, context->gpu->failed_request.cause.site, &others);
+    crowd.threads = hmlenu(others);
+    hmfree(others);
+    const struct projection *projection = &context->gpu->projection;
+    bool explains = crowd.threads > 1 && crowd.bytes >= projection->room / 5 &&
+                    sub_saturating(projection_known_need(projection), crowd.bytes) <= projection->room;
+    return explains ? crowd : (struct crowd){0};
+}
+
+void say_crowd(struct crowd crowd, struct finding *finding)
+{
+    FINDING_SAY(finding->evidence,
+                "At least %s other threads had not finished the same work, and their variables held %s.",
+                count_text(crowd.threads).text, size_text(crowd.bytes).text);
+}
