@@ -169,6 +169,16 @@ class NeverWorse(RescueCase):
                 self.assertEqual(printed, ["True"])
                 self.assertRegex(lines[0], f"^{call}.* which another process held")
 
+    def test_a_rescued_context_is_in_the_ledger(self):
+        second = "from standin import *; torch = Torch(); torch.init(); torch.empty(100 * MIB)"
+        self.run_job(
+            f"import subprocess, sys; start(); alloc({self.ROOM} - 1100 * MIB)",
+            f"subprocess.run([sys.executable, '-c', {second!r}])",
+        )
+        self.assertEqual(self.query("SELECT count(*) FROM handles WHERE kind = 'context'"), [(2,)])
+        owners = self.report()["ledgers"][1]["owners"]
+        self.assertEqual([owner["bytes"] for owner in owners if owner["owner"] == "pool"], [100 * MIB])
+
     def test_a_forked_child_does_not_stand_in_the_way(self):
         printed, _ = self.run_job(
             "import os; start(); reading, writing = os.pipe()",

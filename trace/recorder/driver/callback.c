@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "lib/size.h"
+#include "lib/text.h"
 #include "trace/model/fatal.h"
 #include "trace/recorder/adapters/table.h"
 #include "trace/recorder/core/hot.h"
@@ -129,46 +130,13 @@ static COLD void on_overcome(const CUpti_CallbackData *data)
     call_record(&(struct spool_event){.record.type = SPOOL_OVERCOME, .device = gpus_current()}, data, NULL);
 }
 
-static void on_call(CUpti_CallbackId id, const CUpti_CallbackData *data)
+static COLD void on_context(CUcontext context, bool born)
 {
-    const struct call *call = call_of(id);
-    if (data->callbackSite == CUPTI_API_ENTER) {
-        bool measured = call && !measuring_is_on() && measuring_is_due(id, call, data);
-        if (measured && rescue_is_on)
-            second_try_forestall(id, call, data);
-        if (measured || (call && call->type == EVENT_FREE))
-            on_enter(call, data, measured);
-        launches_on_enter(id, data);
-        return;
-    }
-    CUresult status = *(const CUresult *)data->functionReturnValue;
-    if (status != CUDA_SUCCESS &&
-        !(status == CUDA_ERROR_OUT_OF_MEMORY && rescue_is_on && second_try(id, call, data))) {
-        on_failure(id, call, data, status);
-        return;
-    }
-    if (call && (call->measure != MEASURE_FIRST || measuring_is_on()))
-        on_success(call, data);
-    if (id == CUPTI_DRIVER_TRACE_CBID_cuStreamGetId || id == CUPTI_DRIVER_TRACE_CBID_cuStreamGetId_ptsz)
-        adapters_on_stream_asked((uintptr_t)((const cuStreamGetId_params *)data->functionParams)->hStream);
-    if (access_is_on())
-        access_follow(data);
-    status = launches_on_success(id, data);
-    if (status_is_fatal(status))
-        on_failure(id, call, data, status);
-    if (id == thread.starved)
-        on_overcome(data);
-}
-
-static COLD void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *data)
-{
-    if (id != CUPTI_CBID_RESOURCE_CONTEXT_CREATED && id != CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING)
-        return;
-    struct spool_event event = {.device = cupti_device_of(data->context),
+    struct spool_event event = {.device = cupti_device_of(context),
                                 .kind = KIND_CONTEXT,
-                                .address = (uintptr_t)data->context,
-                                .context = (uintptr_t)data->context};
-    if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) {
+                                .address = (uintptr_t)context,
+                                .context = (uintptr_t)context};
+    if (born) {
         event.record.type = EVENT_ALLOCATE;
         int64_t cost = meter_new_context(event.device);
         event.size = (uint64_t)MAX(cost, 0);
@@ -185,7 +153,49 @@ static COLD void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *data
     stacks_attach_both(&event, &(struct native_stack){0});
     spool_event(&event, NULL, NULL);
     if (rescue_is_on)
-        rescue_notice_context(data->context, id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
+        rescue_notice_context(context, born);
+}
+
+// No callback comes from within this one, so the driver does not tell of a context that a second try makes.
+static COLD bool is_rescued(CUpti_CallbackId id, const struct call *call, const CUpti_CallbackData *data)
+{
+    if (!second_try(id, call, data))
+        return false;
+    if (id == CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxRetain ||
+        text_starts(data->functionName, "cuCtxCreate"))
+        on_context(**(CUcontext *const *)data->functionParams, true);
+    return true;
+}
+
+static void on_call(CUpti_CallbackId id, const CUpti_CallbackData *data)
+{
+    const struct call *call = call_of(id);
+    if (data->callbackSite == CUPTI_API_ENTER) {
+        bool measured = call && !measuring_is_on() && measuring_is_due(id, call, data);
+        if (measured && rescue_is_on)
+            second_try_forestall(id, call, data);
+        if (measured || (call && call->type == EVENT_FREE))
+            on_enter(call, data, measured);
+        launches_on_enter(id, data);
+        return;
+    }
+    CUresult status = *(const CUresult *)data->functionReturnValue;
+    if (status != CUDA_SUCCESS &&
+        !(status == CUDA_ERROR_OUT_OF_MEMORY && rescue_is_on && is_rescued(id, call, data))) {
+        on_failure(id, call, data, status);
+        return;
+    }
+    if (call && (call->measure != MEASURE_FIRST || measuring_is_on()))
+        on_success(call, data);
+    if (id == CUPTI_DRIVER_TRACE_CBID_cuStreamGetId || id == CUPTI_DRIVER_TRACE_CBID_cuStreamGetId_ptsz)
+        adapters_on_stream_asked((uintptr_t)((const cuStreamGetId_params *)data->functionParams)->hStream);
+    if (access_is_on())
+        access_follow(data);
+    status = launches_on_success(id, data);
+    if (status_is_fatal(status))
+        on_failure(id, call, data, status);
+    if (id == thread.starved)
+        on_overcome(data);
 }
 
 HOT void driver_on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data)
@@ -198,8 +208,9 @@ HOT void driver_on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_Cal
     int saved_errno = *thread.error;
     if (domain == CUPTI_CB_DOMAIN_DRIVER_API)
         on_call(id, data);
-    else if (domain == CUPTI_CB_DOMAIN_RESOURCE)
-        on_resource(id, data);
+    else if (domain == CUPTI_CB_DOMAIN_RESOURCE && (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED ||
+                                                    id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING))
+        on_context(((const CUpti_ResourceData *)data)->context, id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
     if (rescue_is_on && domain == CUPTI_CB_DOMAIN_DRIVER_API)
         rescue_follow(id, data);
     *thread.error = saved_errno;
