@@ -76,6 +76,27 @@ static struct finding *describe_harm(struct finding_context *context, const stru
     return finding;
 }
 
+// With no context, nothing can be measured. But a process that holds nothing has not filled the GPU itself.
+static bool found_it_full(const struct finding_context *context, const struct failure *failure)
+{
+    return context_is_open(context, failure) && !failure->moment.ledger.checks && !failure->moment.pools &&
+           text_has(failure->cause.site->call, "Ctx");
+}
+
+static struct finding *describe_full_gpu(struct finding_context *context, const struct failure *failure)
+{
+    const struct site *site = failure_site(failure);
+    struct finding *finding = finding_add(
+        context, SEVERITY_ERROR, site, 0,
+        "out of memory: other processes fill GPU %d, so this one could not start on it: %s failed%s",
+        context->catalog->gpus[context->gpu->gpu].ordinal, site_action(site),
+        site_suffix(context->catalog, site).text);
+    FINDING_SAY(finding->evidence, "This process held nothing yet, and the driver gave %s.",
+                failure_status(failure).text);
+    context_close(context, failure, finding);
+    return finding;
+}
+
 static bool detect(struct finding_context *context, void *evidence)
 {
     const struct gpu_report *gpu = context->gpu;
@@ -84,6 +105,8 @@ static bool detect(struct finding_context *context, void *evidence)
         finding = describe_harm(context, &gpu->failed_request);
     else if (would_have_fitted(gpu, &gpu->starved_call))
         finding = describe_harm(context, &gpu->starved_call);
+    else if (found_it_full(context, &gpu->starved_call))
+        finding = describe_full_gpu(context, &gpu->starved_call);
     else if (gpu->ledger.peak_others_bytes)
         finding = finding_add(context, SEVERITY_NOTE, NULL, gpu->ledger.peak_others_bytes,
                               "other processes held up to %s of GPU %d; that is not charged to this one",

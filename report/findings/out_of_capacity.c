@@ -173,11 +173,7 @@ static void offer_room(const struct finding_context *context, const struct failu
                        struct filling filling, struct finding *finding)
 {
     pool_size_offer_first(&failure->cause, finding);
-    if (!failure->moment.ledger.checks && !failure->moment.pools)
-        FINDING_SAY(
-            finding->fixes,
-            "this process held nothing yet, so others fill the GPU: see nvidia-smi, or set CUDA_VISIBLE_DEVICES");
-    else if (!site_makes_pool(failure->cause.site) || !finding->fixes)
+    if (!site_makes_pool(failure->cause.site) || !finding->fixes)
         remedies_for(filling.trouble, context->catalog, filling.part.largest, &finding->fixes);
     // A pass that got as far as its backward pass does train.
     for (ptrdiff_t i = arrlen(finding->fixes) - 1; failure->cause.site->backward && i >= 0; i--)

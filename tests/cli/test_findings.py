@@ -130,9 +130,9 @@ class Starving(StandinCase):
 
     def test_no_room_for_a_context(self):
         self.record_source("start()", env={"STANDIN_OTHERS": str(16 * GIB - MIB)})
-        self.assertIn(
-            "others fill the GPU", self.finding("out-of-capacity", "error", "cuDevicePrimaryCtxRetain")["fixes"][0]
-        )
+        finding = self.finding("other-process", "error", "other processes fill GPU 0", "cuDevicePrimaryCtxRetain")
+        self.assertIn("nvidia-smi", finding["fixes"][0])
+        self.assertEqual(len(self.findings()), 1)
 
 
 class SeveralPools(StandinCase):
