@@ -111,6 +111,14 @@ class AtOnce(StandinCase):
         self.record_source(SERVER.format(rest=rest) + "    in_a_pool().result()", status=1)
         self.finding("leak", "error", "kept[]")
 
+    def test_one_large_request_on_a_thread_of_its_own(self):
+        source = """
+    def serve(mib): start(); tile(mib)
+    for mib in [50] * 20 + [3000]:
+        thread = threading.Thread(target=serve, args=[mib]); thread.start(); thread.join()"""
+        self.record_source(TILES + source)
+        self.finding("outlier-step", "error", "request 21 has an input about 60.0 times")
+
     def test_what_ended_requests_keep_is_a_leak(self):
         source = """    for request in range(12):
         thread = threading.Thread(target=serve, args=[request]); thread.start(); thread.join()"""

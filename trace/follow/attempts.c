@@ -190,7 +190,8 @@ static void choose_step(const struct loops *loops, struct failed_attempt *attemp
     FOR_EACH (turn, attempt->turns) {
         FOR_EACH (loop, loops->all) {
             if (loop->cycle == &loops->search.cycles[turn->cycle] &&
-                (!attempt->loop || loop_runs_model(loop) || !attempt->step.done->start)) {
+                (!attempt->step.done->start ||
+                 (loop_runs_model(loop) && loop->cycle->key.shape != CYCLE_THREADS))) {
                 attempt->loop = loop;
                 attempt->step = *turn;
             }

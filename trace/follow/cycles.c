@@ -1,5 +1,6 @@
 #include "trace/follow/cycles.h"
 
+#include "lib/array.h"
 #include "lib/containers.h"
 #include "lib/size.h"
 
@@ -37,6 +38,10 @@ struct trail {
     struct stop *stops; // each depth's in turn, where the last of one is the caller of the next
     row_id *nodes;      // the stack that it stands at, by depth less one
     int64_t first_event, event, time_us;
+    row_id first_node;
+    uint64_t number;  // among the threads that started there, from 1
+    uint64_t largest; // that it has asked for
+    bool failed;
     int64_t burst_start; // or 0
     row_id operation;    // of the latest request, in a graph
     bool another_output; // of the operation before
@@ -211,7 +216,7 @@ static void follow_call(struct trail *trail, const struct call_site *site, const
 }
 
 // A server may start a thread for each request, so that no thread repeats anything.
-static void count_thread(struct cycle_search *search, const struct trail *trail, row_id node, int64_t event)
+static void count_thread(struct cycle_search *search, struct trail *trail, row_id node, int64_t event)
 {
     struct cycle *cycle = cycle_for(search, (struct cycle_key){{node}, .shape = CYCLE_THREADS});
     if (!cycle || !node)
@@ -221,6 +226,8 @@ static void count_thread(struct cycle_search *search, const struct trail *trail,
         cycle->done[0] = (struct turn){cycle->starts.last, event};
     }
     turn_starts_add(&cycle->starts, event);
+    trail->first_node = node;
+    trail->number = cycle->starts.count;
     cycle->runs = 1;
     cycle->longest_run = cycle->starts.count;
     cycle->many_threads = true;
@@ -245,6 +252,7 @@ void cycles_follow(struct cycle_search *search, const struct event *event)
             search->latest = hmgetp(search->trails, thread);
         }
         follow_call(search->latest, known, event);
+        search->latest->largest = MAX(search->latest->largest, event->size);
         bool new_thread = !search->latest->stops;
         move(search, search->latest, known->node, event);
         if (new_thread)
@@ -254,6 +262,7 @@ void cycles_follow(struct cycle_search *search, const struct event *event)
         search->work.births++;
         search->work.by_activity[known->activity]++;
     } else if (search->latest) {
+        search->latest->failed = true;
         FOR_EACH (stop, search->latest->stops)
             stop->spoilt = true;
     }
@@ -272,6 +281,28 @@ static bool is_under_way(const struct trail *trail, const struct stop *head, con
     return false;
 }
 
+// A thread's whole life is a turn where it asks for twice as much as any that started alike before it. One
+// like the others may have failed only because they are still at work, which their trails do not show.
+static void add_thread_turn(struct cycle_search *search, const struct trail *trail, struct open_turn **open)
+{
+    struct cycle_key key = {{trail->first_node}, .shape = CYCLE_THREADS};
+    struct open_turn turn = {
+        hmgeti(search->cycles, key), {trail->first_event, 0, trail->key}, .number = trail->number};
+    size_t found = 0;
+    for (const struct trail *other = trail; trail->number && other > search->trails;) {
+        other--;
+        if (other->first_node != trail->first_node || other->failed)
+            continue;
+        if (other->largest > trail->largest / 2)
+            return;
+        if (found < COUNT_OF(turn.done) && other->event < trail->first_event)
+            turn.done[found++] =
+                (struct turn){other->first_event, trail->first_event, other->key, other->number == 1};
+    }
+    if (found)
+        arrput(*open, turn);
+}
+
 struct open_turn *cycles_open_turns(struct cycle_search *search)
 {
     struct open_turn *open = NULL;
@@ -284,6 +315,8 @@ struct open_turn *cycles_open_turns(struct cycle_search *search)
                                              {cycle->done[0], cycle->done[1]},
                                              cycle->starts.count + !stop->returns}));
     }
+    if (search->latest)
+        add_thread_turn(search, search->latest, &open);
     return open;
 }
 

@@ -78,5 +78,5 @@ struct open_turn {
     uint64_t number; // of this turn among all the cycle's, from 1
 };
 
-// Those of the thread that moved last, outermost first, as a growing array.
+// Those of the thread that moved last, outermost first, as a growing array. The thread itself comes last.
 struct open_turn *cycles_open_turns(struct cycle_search *search);
