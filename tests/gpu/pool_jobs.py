@@ -153,7 +153,8 @@ def pytorch_over_driver(fix=""):
     import torch
 
     x = torch.eye(64, device="cuda")
-    torch.empty(torch.cuda.mem_get_info()[0] - 80 * MIB, dtype=torch.uint8, device="cuda")
+    # The driver's pool grows 32 MiB at a time, so this leaves less than that.
+    torch.empty((torch.cuda.mem_get_info()[0] - 4 * MIB) // (32 * MIB) * 32 * MIB, dtype=torch.uint8, device="cuda")
     exec(fix)
     torch.linalg.eigh(x @ x)
 
