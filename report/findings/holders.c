@@ -1,6 +1,5 @@
 #include "report/findings/holders.h"
 #include "report/remedies/table.h"
-#include "trace/model/holder_scopes.h"
 
 #include <string.h>
 
@@ -102,18 +101,11 @@ static char *fix_for_notebook(const struct holder_chain *holder)
             : "drop the results: get_ipython().user_ns_hidden.clear(); get_ipython().displayhook.flush(). From then on, end a cell with `;` or print() where it would show a tensor or a model");
 }
 
-// A variable of a library's is not the user's to clear.
-static bool is_users(const struct catalog *catalog, const struct holder_chain *holder)
-{
-    const char *function = holder_function(holder);
-    FOR_EACH (frame, function ? catalog->frames : NULL)
-        if (text_equal(frame->function, function) && frame_is_users(frame))
-            return true;
-    return !function || text_equal(function, "__main__") || holder_is_notebooks(holder);
-}
-
 static char *fix_for(const struct catalog *catalog, const struct holder_chain *holder, const char *unit)
 {
+    // Such a variable is not the user's to clear.
+    if (holder->in_library)
+        return NULL;
     if (holder_is_notebooks(holder))
         return fix_for_notebook(holder);
     const char *name = holder->name, *graph = strstr(name, ".grad_fn"), *element = strstr(name, "[]");
@@ -185,7 +177,7 @@ void say_keeper(const struct finding_context *context, struct keeper keeper, con
                                  ? request_label_text(catalog, keeper.site->label, keeper.site->shape).text
                                  : "");
     arrins(finding->evidence, 0, said);
-    char *fix = is_users(catalog, holder) ? fix_for(catalog, holder, unit) : NULL;
+    char *fix = fix_for(catalog, holder, unit);
     if (fix)
         arrins(finding->fixes, 0, fix);
 }
@@ -202,10 +194,9 @@ void say_holders(const struct finding_context *context, struct finding *finding)
     static const enum holder_kind accidents[] = {HOLDER_VIEW, HOLDER_CYCLE, HOLDER_IPC, HOLDER_EXCEPTION};
     for (size_t i = 0; i < COUNT_OF(accidents); i++) {
         const struct holder_chain *holder = keeper_of_kind(context, accidents[i]).holder;
-        char *fix =
-            holder && holder->bytes >= context->gpu->projection.room / 5 && is_users(context->catalog, holder)
-                ? fix_for(context->catalog, holder, NULL)
-                : NULL;
+        char *fix = holder && holder->bytes >= context->gpu->projection.room / 5
+                        ? fix_for(context->catalog, holder, NULL)
+                        : NULL;
         if (fix)
             arrins(finding->fixes, 0, fix);
     }

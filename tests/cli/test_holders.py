@@ -169,6 +169,29 @@ class Holders(HoldersCase):
         self.run_job("import library; library.cache[1] = [array(100), array(50)]; fail()")
         self.assertEqual(self.holders(), {"library.cache[][]": ("variable", 150)})
 
+    def test_a_fix_names_the_users_variables_and_no_librarys(self):
+        helper = """
+            import threading
+            history = []
+            def fill(kept, make):
+                while True: kept.append(make())
+            def log(make):
+                while True: history.append(make())
+            def wait_for(make):
+                found = []
+                thread = threading.Thread(target=fill, args=[found, make]); thread.start(); thread.join()
+        """
+        step = "def step(): start(); array(10); array(20); return array(100)\n"
+        for place, named in ((".", True), ("site-packages", False)):
+            (self.folder / place / "helper.py").write_text(textwrap.dedent(helper))
+            for call, name in (("log", "helper.history"), ("wait_for", "found")):
+                with self.subTest(call, place=place):
+                    source = f"{textwrap.dedent(START)}{step}import helper; helper.{call}(step); sys.exit(1)"
+                    self.record_source(source, status=1)
+                    fix = self.finding("leak", "error", f"held by {name}[]")["fixes"][0]
+                    self.assertEqual(f"`{name}`" in fix, named, fix)
+            (self.folder / place / "helper.py").unlink()
+
     def test_a_leak_that_is_gone_by_the_exit(self):
         self.run_job("def main():\n    kept = []\n    for _ in range(1000): kept.append(array(4))\nmain()")
         self.assertEqual(self.holders("exit"), {})

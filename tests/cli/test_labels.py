@@ -133,6 +133,16 @@ class Labels(LabelsCase):
             [("teacher.first",), ("teacher.last",), ("first",), ("last",)],
         )
 
+    def test_a_model_that_only_a_traceback_keeps_still_has_its_variables_name(self):
+        source = """
+            def main():
+                encoder = Layer(weight=nn.Parameter(64, 64))
+                encoder(Tensor(100, 64)); Tensor(2**20, 2**20)
+            main()
+        """
+        self.record(*self.job(source), status=1)
+        self.assertEqual(self.query("SELECT module_path FROM tensors WHERE role = 'parameter'"), [("encoder",)])
+
     def test_an_exported_handle_is_a_holder_until_its_memory_is_freed(self):
         source = """
             for _ in range(3):

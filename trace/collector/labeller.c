@@ -192,7 +192,8 @@ bool labeller_follow(struct labeller *labeller, struct names *names, row_id proc
                    (struct holder_chain){.walk = labeller->walk,
                                          .kind = status,
                                          .name = catalog_text(catalog, call),
-                                         .scope = catalog_text(catalog, text)});
+                                         .scope = catalog_text(catalog, text),
+                                         .in_library = names_in_library(names, event->address)});
         return true;
     default:
         if (status < ROLE_COUNT)

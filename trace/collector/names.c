@@ -4,6 +4,7 @@
 #include "lib/text.h"
 #include "trace/collector/log.h"
 #include "trace/model/julia.h"
+#include "trace/model/lines.h"
 
 static bool define_frame(struct names *names, const struct spool_frame *defined)
 {
@@ -72,6 +73,12 @@ static bool define_kernel(struct names *names, const struct spool_frame *defined
         return false;
     hmput(names->kernels, defined->id, symbols_plain_name(writer_catalog(names->writer), symbol));
     return true;
+}
+
+bool names_in_library(struct names *names, spool_id frame)
+{
+    const struct frame *known = hmget(names->frames, frame);
+    return arrlen(known) && !frame_is_users(known);
 }
 
 const char *names_kernel(struct names *names, spool_id id)

@@ -41,6 +41,9 @@ bool names_define(void *names, const struct spool_record *record);
 // 0 for none.
 row_id names_stack(struct names *names, spool_id id);
 
+// Whether this frame is known, and is not in the user's own code.
+bool names_in_library(struct names *names, spool_id frame);
+
 // Null for none.
 const char *names_kernel(struct names *names, spool_id id);
 

@@ -4,7 +4,7 @@
 
 #include "trace/model/lines.h"
 
-const char *holder_function(const struct holder_chain *holder)
+static const char *holder_function(const struct holder_chain *holder)
 {
     const char *dot = holder->scope ? strrchr(holder->scope, '.') : NULL;
     return dot ? dot + 1 : holder->scope;

@@ -4,7 +4,6 @@
 #include "trace/model/catalog.h"
 
 // "generate" of the scope "GenerationMixin.generate"; null where it has no scope.
-const char *holder_function(const struct holder_chain *holder);
 // Whether the site lies within a call of that function.
 bool holder_is_on_stack(const struct catalog *catalog, const struct holder_chain *holder,
                         const struct site *site);

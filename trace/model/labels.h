@@ -77,6 +77,7 @@ struct holder_chain {
     const char *scope; // the function whose variable starts the chain, or the module for a global
     uint64_t bytes, tensors;
     uint64_t shown_bytes; // what its tensors show of those bytes, and so what clones of them would take
+    bool in_library;      // its variable is not in the user's own code
 };
 
 // Those of a holder's tensors that one site made. Only the largest are stored.

@@ -42,7 +42,7 @@ enum spool_type {
     SPOOL_LESSON, // the same, and those that are made as it was will have that role too
     SPOOL_WALK,   // one begins, for the reason `status`
     SPOOL_HELD,   // the next holder keeps the request at `address`, and shows `size` bytes of it
-    SPOOL_HOLDER, // status: its kind, call: its name, text: its scope
+    SPOOL_HOLDER, // status: its kind, call: its name, text: its scope, address: a frame with its file
     SPOOL_SOURCE, // line `size` of the file `call`, which is on no disk, is `text`
     SPOOL_JULIA_FRAME, // a frame's record with its file and its function
     SPOOL_INLINED,     // a stack's record: the frame `id` stands for all of these, or for none

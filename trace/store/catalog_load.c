@@ -194,6 +194,7 @@ static void load_holder(struct row *row)
     holder.bytes = bytes(row);
     holder.tensors = bytes(row);
     holder.shown_bytes = bytes(row);
+    holder.in_library = within(row, 0, 1);
     arrput(row->catalog->holders, holder);
 }
 
@@ -245,7 +246,7 @@ static const struct table {
     TABLE("labels", "role, module_path, module_class, operator, tensor_name", load_label),
     TABLE("shapes", "sizes, dtype", load_shape),
     TABLE("walks", "process, reason, event", load_walk),
-    TABLE("holders", "walk, pool, kind, name, scope, bytes, tensors, shown_bytes", load_holder),
+    TABLE("holders", "walk, pool, kind, name, scope, bytes, tensors, shown_bytes, in_library", load_holder),
     TABLE("holder_sites", "holder, site, label, shape, bytes, tensors", load_holder_site),
     TABLE("source_lines", "frame, text", load_source_line),
 };

@@ -96,11 +96,11 @@ static bool save_walk(struct database *database, row_id id, const struct walk *w
 static bool save_holder(struct database *database, row_id id, const struct holder_chain *holder,
                         struct error *error)
 {
-    return DATABASE_RUN(database, error, "INSERT INTO holders VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    return DATABASE_RUN(database, error, "INSERT INTO holders VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                         SQL_INTEGER(id), SQL_INTEGER(holder->walk), SQL_INTEGER(holder->pool),
                         SQL_TEXT(holder_kind_name(holder->kind)), SQL_TEXT(holder->name),
                         SQL_TEXT(holder->scope), SQL_INTEGER(holder->bytes), SQL_INTEGER(holder->tensors),
-                        SQL_INTEGER(holder->shown_bytes));
+                        SQL_INTEGER(holder->shown_bytes), SQL_INTEGER(holder->in_library));
 }
 
 static bool save_holder_site(struct database *database, row_id id, const struct holder_site *made,

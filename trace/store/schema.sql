@@ -159,7 +159,8 @@ CREATE TABLE holders (            -- a chain of references, and the tensors that
     scope       TEXT,             -- the function or module whose variable starts the chain
     bytes       INTEGER NOT NULL,
     tensors     INTEGER NOT NULL,
-    shown_bytes INTEGER NOT NULL  -- less than bytes where views keep more than they show
+    shown_bytes INTEGER NOT NULL, -- less than bytes where views keep more than they show
+    in_library  INTEGER NOT NULL  -- 1 where that variable is not in the user's own code
 );
 
 CREATE TABLE holder_sites (       -- those of a holder's tensors that one site made

@@ -29,10 +29,11 @@ class OutOfTime(BaseException):
 class Holder:
     """A chain of references. Only those of the kinds `variable` and `cycle` grow longer."""
 
-    __slots__ = ("bytes", "fruitful", "in_pass", "kind", "memory", "name", "parent", "scope")
+    __slots__ = ("bytes", "file", "fruitful", "in_pass", "kind", "memory", "name", "parent", "scope")
 
-    def __init__(self, name: str, scope: str, kind: str, in_pass: bool, parent: Holder | None) -> None:
+    def __init__(self, name: str, scope: str, file: str, kind: str, in_pass: bool, parent: Holder | None) -> None:
         self.name, self.scope, self.kind, self.parent = name, scope, kind, parent
+        self.file = file  # of the scope, where that may be a library's
         self.in_pass = in_pass  # it starts inside a module's call or an optimizer's step
         self.memory: dict[int, Memory] = {}
         self.bytes = 0
@@ -88,12 +89,13 @@ class Search:
         self.owners: dict[int, Holder] = {}  # by address
         self.queue: collections.deque[tuple[object, Holder, Visitor]] = collections.deque()
         self.visitors: dict[int, Visitor | None] = {}
+        self.in_frames: dict[int, str] = {}  # by id, the variables of frames that have ended
         self.unread: list[tuple[Iterator[tuple[str, Any]], Holder, Holder]] = []
         # These count only what no plain reference keeps.
         self.later: dict[str, list[tuple[object, Holder]]] = {"graph": [], "exception": []}
 
-    def root(self, name: str, scope: str, kind: str = "variable", in_pass: bool = False) -> Holder:
-        return self.holders.setdefault((name, scope, kind), Holder(name, scope, kind, in_pass, None))
+    def root(self, name: str, scope: str, kind: str = "variable", in_pass: bool = False, file: str = "") -> Holder:
+        return self.holders.setdefault((name, scope, kind), Holder(name, scope, file, kind, in_pass, None))
 
     def extend(self, holder: Holder, step: str, kind: str = "") -> Holder:
         if not step or holder.kind not in ("variable", "cycle") or len(holder.name) > LONGEST_NAME:
@@ -101,7 +103,8 @@ class Search:
         longer = self.holders.get((holder, step))
         if not longer:
             kind = kind if kind and holder.kind == "variable" else holder.kind
-            longer = self.holders[holder, step] = Holder(holder.name + step, holder.scope, kind, holder.in_pass, holder)
+            longer = Holder(holder.name + step, holder.scope, holder.file, kind, holder.in_pass, holder)
+            self.holders[holder, step] = longer
         return longer
 
     def add(self, item: object, holder: Holder, step: str = "") -> None:
@@ -159,6 +162,7 @@ class Search:
 
     def visit_frame(self, frame: types.FrameType, holder: Holder) -> None:
         for name, value in references.variables_of(frame, self.recorder):
+            self.in_frames.setdefault(id(value), name)
             self.add(value, holder, "." + name)
 
     def check_time(self) -> None:

@@ -40,6 +40,12 @@ def attributes_of(item: object) -> dict[str, Any]:
     return {name: value for name, value in list(dict.items(found)) if type(name) is str}
 
 
+def file_of(names: dict[Any, Any]) -> str:
+    """That of the module with these globals."""
+    file = names.get("__file__")
+    return file if type(file) is str else "<frozen module>"
+
+
 def is_globals(item: object) -> bool:
     return type(item) is dict and "__builtins__" in item
 

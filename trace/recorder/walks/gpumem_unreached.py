@@ -78,7 +78,7 @@ def climb(search: Search, arrays: dict[int, Any], start: int) -> None:
             if references.is_globals(referrer):
                 module = str(referrer.get("__name__"))
                 for name, value in list(referrer.items()):
-                    search.add(value, search.root(f"{module}.{name}", module))
+                    search.add(value, search.root(f"{module}.{name}", module, file=references.file_of(referrer)))
                 return
             if id(referrer) in search.seen or len(members) > MOST_MEMBERS:
                 return

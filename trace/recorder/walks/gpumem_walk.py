@@ -49,8 +49,7 @@ def users_globals() -> Iterator[tuple[str, dict[Any, Any]]]:
     modules = sys.modules.copy()
     for name in sorted(modules.keys() - library_modules, key=lambda name: (name != "__main__", str(name))):
         names = references.globals_of(modules[name]) if issubclass(type(modules[name]), types.ModuleType) else {}
-        file = names.get("__file__")
-        if name == "__main__" or (type(file) is str and is_users(file)):
+        if name == "__main__" or is_users(references.file_of(names)):
             yield name, names
         else:
             library_modules.add(name)
@@ -61,10 +60,11 @@ def add_globals(search: Search, module: str, names: dict[Any, Any], left_out: Co
         return
     search.seen[id(names)] = names
     prefix = "" if module == "__main__" else module + "."
+    file = references.file_of(names) if prefix else ""
     for name, value in list(dict.items(names)):
         if type(name) is not str or name.startswith("__") or name in left_out:
             continue
-        holder = search.root(prefix + name, module)
+        holder = search.root(prefix + name, module, file=file)
         search.add(value, holder)
         members = references.namespace_of(value) if issubclass(type(value), type) else {}
         if type(members.get("__module__")) is str and members["__module__"] == module:
@@ -128,7 +128,7 @@ def search_all(search: Search, thorough: bool) -> None:
         if is_users(frame.f_code.co_filename):
             add_globals(search, "__main__", frame.f_globals)
         for name, value in references.variables_of(frame, search.recorder):
-            search.add(value, search.root(name, scope, in_pass=in_pass))
+            search.add(value, search.root(name, scope, in_pass=in_pass, file=frame.f_code.co_filename))
         search.run()
     search.run_later("graph")
     search.run_later("exception")
@@ -152,7 +152,7 @@ def record_holder(recorder: Any, holder: Holder) -> None:
         recorder.gpumem_held(address, memory.shown, sizes, dtype)
         shown += min(memory.shown, memory.size)
     kind = "view" if holder.kind == "variable" and shown < holder.bytes / 2 else holder.kind
-    recorder.gpumem_holder(encoded(kind), encoded(holder.name), encoded(holder.scope))
+    recorder.gpumem_holder(encoded(kind), encoded(holder.name), encoded(holder.scope), encoded(holder.file))
 
 
 def walk_references(recorder: Any, reason: bytes) -> None:

@@ -99,9 +99,11 @@ EXPORTED void gpumem_held(uint64_t address, uint64_t shown, const char *sizes, c
            NULL);
 }
 
-EXPORTED void gpumem_holder(const char *kind, const char *name, const char *scope)
+EXPORTED void gpumem_holder(const char *kind, const char *name, const char *scope, const char *file)
 {
-    record(SPOOL_HOLDER, (struct spool_event){.status = holder_kind_named(kind)}, name, scope);
+    spool_id frame = file && *file ? spool_label_part(SPOOL_FRAME, 0, file, scope) : 0;
+    record(SPOOL_HOLDER, (struct spool_event){.status = holder_kind_named(kind), .address = frame}, name,
+           scope);
 }
 
 // The spool is on disk too, so it gets no secret either.

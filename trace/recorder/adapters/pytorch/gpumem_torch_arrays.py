@@ -169,7 +169,10 @@ class Arrays(Framework):
     def visit_module(self, module: object, holder: Holder) -> None:
         self.modules[id(module)] = module
         self.module_holders.add(holder)
-        word = holder.name.rpartition(".")[2]
+        # An exception's chain ends at its traceback.
+        word = (
+            holder.name.rpartition(".")[2] if holder.kind == "variable" else self.search.in_frames.get(id(module), "")
+        )
         if word.isidentifier() and word not in ("self", "module") and not holder.in_pass:
             self.variables[id(module)] = word
         for name, value in references.attributes_of(module).items():
@@ -281,7 +284,7 @@ class Arrays(Framework):
         for address in exported - self.search.owners.keys():
             recorder.gpumem_held(address, 2**62, None, None)
         if exported:
-            recorder.gpumem_holder(b"ipc", b"<exported CUDA IPC handle>", None)
+            recorder.gpumem_holder(b"ipc", b"<exported CUDA IPC handle>", None, None)
 
     def finish(self) -> None:
         parameters = self.claim_modules()
