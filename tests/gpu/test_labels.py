@@ -62,15 +62,19 @@ class Roles(GpuCase):
 
 @needs("torch", "torchvision", "transformers")
 class Harmless(GpuCase):
-    def compare(self, file, name):
-        """Every figure on which two runs alone agree must be the same with labels."""
+    def run_both(self, file, name):
         command = self.python(WORKLOADS / file, name)
         alone, recorded = printed(self.run_program(*command)), printed(self.record(*command))
+        self.assertTrue(self.query("SELECT * FROM holders"))
+        return alone, recorded
+
+    def compare(self, file, name):
+        """Every figure on which two runs alone agree must be the same with labels."""
+        alone, recorded = self.run_both(file, name)
         differing = [key for key in FIGURES if recorded[key] != alone[key]]
         if differing:
-            again = printed(self.run_program(*command))
+            again = printed(self.run_program(*self.python(WORKLOADS / file, name)))
             self.assertEqual([key for key in differing if again[key] == alone[key]], [], (alone, recorded))
-        self.assertTrue(self.query("SELECT * FROM holders"))
         return recorded
 
     def test_same_gpt2_varlen(self):
@@ -80,7 +84,14 @@ class Harmless(GpuCase):
         self.compare("models.py", "gpt2_capped")
 
     def test_same_resnet_benchmark(self):
-        self.compare("models.py", "resnet_benchmark")
+        """cuDNN chooses by the clock, so runs alone differ in their workspaces and in their later losses."""
+        alone, recorded = self.run_both("models.py", "resnet_benchmark")
+        self.assertEqual(recorded["requested_bytes.all.peak"], alone["requested_bytes.all.peak"])
+        self.assertEqual(recorded["losses"][0], alone["losses"][0])
+
+    def test_same_resnet_one_candidate(self):
+        alone, recorded = self.run_both("models.py", "resnet_one_candidate")
+        self.assertEqual(recorded, alone)
 
     def test_same_llama_generate(self):
         self.compare("models.py", "llama_generate")
