@@ -135,13 +135,16 @@ class Labels(LabelsCase):
 
     def test_a_model_that_only_a_traceback_keeps_still_has_its_variables_name(self):
         source = """
+            class Job: pass
             def main():
-                encoder = Layer(weight=nn.Parameter(64, 64))
-                encoder(Tensor(100, 64)); Tensor(2**20, 2**20)
+                encoder, job = Layer(weight=nn.Parameter(64, 64)), Job()
+                job.head = Layer(weight=nn.Parameter(32, 64))
+                job.head(encoder(Tensor(100, 64))); Tensor(2**20, 2**20)
             main()
         """
         self.record(*self.job(source), status=1)
-        self.assertEqual(self.query("SELECT module_path FROM tensors WHERE role = 'parameter'"), [("encoder",)])
+        paths = self.query("SELECT module_path FROM tensors WHERE role = 'parameter' ORDER BY event")
+        self.assertEqual(paths, [("encoder",), ("head",)])
 
     def test_an_exported_handle_is_a_holder_until_its_memory_is_freed(self):
         source = """

@@ -89,7 +89,7 @@ class Search:
         self.owners: dict[int, Holder] = {}  # by address
         self.queue: collections.deque[tuple[object, Holder, Visitor]] = collections.deque()
         self.visitors: dict[int, Visitor | None] = {}
-        self.in_frames: dict[int, str] = {}  # by id, the variables of frames that have ended
+        self.unshown_steps: dict[int, str] = {}  # by id: an exception's chain ends at its traceback
         self.unread: list[tuple[Iterator[tuple[str, Any]], Holder, Holder]] = []
         # These count only what no plain reference keeps.
         self.later: dict[str, list[tuple[object, Holder]]] = {"graph": [], "exception": []}
@@ -116,6 +116,8 @@ class Search:
         if visitor and id(item) not in self.seen:
             self.seen[id(item)] = item
             self.queue.append((item, self.extend(holder, step), visitor))
+            if holder.kind == "exception":
+                self.unshown_steps[id(item)] = step
 
     def add_later(self, item: object, holder: Holder, step: str, kind: str) -> None:
         if holder.kind == "variable" and kind in self.later:
@@ -162,7 +164,6 @@ class Search:
 
     def visit_frame(self, frame: types.FrameType, holder: Holder) -> None:
         for name, value in references.variables_of(frame, self.recorder):
-            self.in_frames.setdefault(id(value), name)
             self.add(value, holder, "." + name)
 
     def check_time(self) -> None:

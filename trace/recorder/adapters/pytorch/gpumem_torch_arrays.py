@@ -169,10 +169,7 @@ class Arrays(Framework):
     def visit_module(self, module: object, holder: Holder) -> None:
         self.modules[id(module)] = module
         self.module_holders.add(holder)
-        # An exception's chain ends at its traceback.
-        word = (
-            holder.name.rpartition(".")[2] if holder.kind == "variable" else self.search.in_frames.get(id(module), "")
-        )
+        word = self.search.unshown_steps.get(id(module), holder.name).rpartition(".")[2]
         if word.isidentifier() and word not in ("self", "module") and not holder.in_pass:
             self.variables[id(module)] = word
         for name, value in references.attributes_of(module).items():
