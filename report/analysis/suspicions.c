@@ -48,12 +48,17 @@ static bool is_under_way(const struct growth_search *search, const struct growin
     const struct catalog *catalog = search->tree->catalog;
     uint64_t gained = sub_saturating(source->last.count, source->first.count);
     bool outlives_calls = false;
+    uint64_t awaiting = 0; // in this walk
+    row_id walk = 0;
     FOR_EACH (made, source->by_size ? NULL : catalog->holder_sites) {
         const struct site *site = &catalog->sites[made->site];
         const struct holder_chain *holder = &catalog->holders[made->holder];
         if (site->gpu != source->site->gpu || call_site_of(search->tree, site)->source != source->source)
             continue;
-        if (holder_is_in_many_calls(holder) && holder->tensors >= gained)
+        awaiting =
+            (holder->walk == walk ? awaiting : 0) + (holder->kind == HOLDER_COROUTINES ? made->tensors : 0);
+        walk = holder->walk;
+        if (awaiting > gained / 2 || (holder_is_in_many_calls(holder) && holder->tensors >= gained))
             return true;
         outlives_calls |= holder->kind != HOLDER_EXCEPTION && holder->tensors > MAX(gained / 2, 1) &&
                           !holder_is_on_stack(catalog, holder, site);

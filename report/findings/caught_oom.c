@@ -23,20 +23,21 @@ static bool detect(struct finding_context *context, void *evidence)
                              ? crowd_at_failure(context)
                              : (struct crowd){0};
     struct finding *finding = finding_add(
-        context, recurs || crowd.threads ? SEVERITY_WARNING : SEVERITY_NOTE, last->site, last->largest,
-        "%s %s%s ran out of memory%s%s, and the job went on%s", count_text(count).text,
+        context, recurs || crowd.count ? SEVERITY_WARNING : SEVERITY_NOTE, last->site, last->largest,
+        "%s %s%s ran out of memory%s%s, and the job went on%s%s%s", count_text(count).text,
         last->sort == FAILED_REQUEST ? "request" : "call", count == 1 ? "" : "s",
         count > 1 && *site_suffix(context->catalog, last->site).text ? ", the last" : "",
-        site_suffix(context->catalog, last->site).text,
-        crowd.threads ? "; other threads did the same work at the same time"
-        : recurs      ? "; they kept coming to the end, so some of its work was probably skipped"
-                      : "");
+        site_suffix(context->catalog, last->site).text, crowd.count ? "; other " : "",
+        crowd.count ? crowd.members : "",
+        crowd.count ? " did the same work at the same time"
+        : recurs    ? "; they kept coming to the end, so some of its work was probably skipped"
+                    : "");
     finding->of_failed_request = last->sort == FAILED_REQUEST;
-    if (crowd.threads) {
+    if (crowd.count) {
         say_crowd(crowd, finding);
-        remedies_for(TROUBLE_MANY_THREADS, context->catalog, last->site, &finding->fixes);
+        remedies_for(crowd.trouble, context->catalog, last->site, &finding->fixes);
     }
-    if (!recurs || crowd.threads)
+    if (!recurs || crowd.count)
         return true;
     const struct projection *projection = &context->gpu->projection;
     if (projection->from_earlier_step)

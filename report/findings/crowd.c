@@ -2,6 +2,8 @@
 #include "report/findings/holders.h"
 #include "trace/model/holder_scopes.h"
 
+#include <string.h>
+
 struct seen_thread {
     int32_t key;
 };
@@ -11,7 +13,8 @@ static uint64_t others_share(const struct catalog *catalog, const struct holder_
                              const struct site *failed, struct seen_thread **others)
 {
     bool plain = holder_is_in_many_calls(holder), shared = false;
-    if (!plain && (holder->kind == HOLDER_EXCEPTION || !holder_is_on_stack(catalog, holder, failed)))
+    if (!plain && (holder->kind == HOLDER_EXCEPTION || holder->kind == HOLDER_COROUTINES ||
+                   !holder_is_on_stack(catalog, holder, failed)))
         return 0;
     uint64_t own = 0;
     FOR_EACH (made, catalog->holder_sites) {
@@ -28,18 +31,41 @@ static uint64_t others_share(const struct catalog *catalog, const struct holder_
     return shared ? sub_saturating(holder->bytes, own) : 0;
 }
 
+static struct crowd threads_in(const struct finding_context *context, const struct contents *contents)
+{
+    struct seen_thread *others = NULL;
+    struct crowd crowd = {"threads", TROUBLE_MANY_THREADS};
+    FOR_EACH (holder, contents->holders)
+        crowd.bytes +=
+            others_share(context->catalog, *holder, context->gpu->failed_request.cause.site, &others);
+    crowd.count = hmlenu(others);
+    hmfree(others);
+    return crowd;
+}
+
+// Only a plain variable counts them, and one of those may be the one that failed.
+static struct crowd coroutines_in(const struct contents *contents)
+{
+    struct crowd crowd = {"coroutines", TROUBLE_MANY_COROUTINES};
+    FOR_EACH (each, contents->holders) {
+        const struct holder_chain *holder = *each;
+        if (holder->kind != HOLDER_COROUTINES)
+            continue;
+        crowd.bytes += holder->bytes;
+        crowd.count = MAX(crowd.count, strchr(holder->name, '[') ? 2 : sub_saturating(holder->tensors, 1));
+    }
+    return crowd;
+}
+
 struct crowd crowd_at_failure(const struct finding_context *context)
 {
     const struct contents *contents = failed_contents(context);
-    struct seen_thread *others = NULL;
-    struct crowd crowd = {0};
-    FOR_EACH (holder, contents ? contents->holders : NULL)
-        crowd.bytes +=
-            others_share(context->catalog, *holder, context->gpu->failed_request.cause.site, &others);
-    crowd.threads = hmlenu(others);
-    hmfree(others);
+    if (!contents)
+        return (struct crowd){0};
+    struct crowd threads = threads_in(context, contents), coroutines = coroutines_in(contents),
+                 crowd = coroutines.bytes > threads.bytes ? coroutines : threads;
     const struct projection *projection = &context->gpu->projection;
-    bool explains = crowd.threads > 1 && crowd.bytes >= projection->room / 5 &&
+    bool explains = crowd.count > 1 && crowd.bytes >= projection->room / 5 &&
                     sub_saturating(projection_known_need(projection), crowd.bytes) <= projection->room;
     return explains ? crowd : (struct crowd){0};
 }
@@ -47,6 +73,6 @@ struct crowd crowd_at_failure(const struct finding_context *context)
 void say_crowd(struct crowd crowd, struct finding *finding)
 {
     FINDING_SAY(finding->evidence,
-                "At least %s other threads had not finished the same work, and their variables held %s.",
-                count_text(crowd.threads).text, size_text(crowd.bytes).text);
+                "At least %s other %s had not finished the same work, and their variables held %s.",
+                count_text(crowd.count).text, crowd.members, size_text(crowd.bytes).text);
 }

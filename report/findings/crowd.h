@@ -1,11 +1,14 @@
-// A failure that comes of many threads doing the same work at once.
+// A failure that comes of many threads or coroutines doing the same work at once.
 #pragma once
 
 #include "report/findings/findings.h"
+#include "report/remedies/troubles.h"
 
-// What other threads' own variables held at the failure, where each was in the same function as another.
+// What their own variables held at the failure, where each was in the same function as another.
 struct crowd {
-    uint64_t threads, bytes;
+    const char *members; // "threads" or "coroutines"
+    enum trouble trouble;
+    uint64_t count, bytes;
 };
 
 // Empty unless that was much, and the step would have had room without it.

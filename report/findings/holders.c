@@ -149,6 +149,8 @@ static char *fix_for(const struct catalog *catalog, const struct holder_chain *h
         return heap_format(
             "have the other process drop each tensor that it is sent, or send none that it will not open; an exported IPC handle keeps its tensor until then: that frees %s",
             size.text);
+    case HOLDER_COROUTINES:
+        return NULL;
     default:
         if (!unit)
             return NULL;

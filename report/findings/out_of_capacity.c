@@ -57,10 +57,12 @@ static struct filling filling_of(const struct gpu_report *gpu, const struct part
         parts[PART_WEIGHTS].bytes >= parts[PART_CHECKPOINT].bytes / 4)
         return (struct filling){TROUBLE_SECOND_COPY, parts[PART_CHECKPOINT],
                                 "a checkpoint is on the GPU beside the model's own weights"};
-    if (crowd.threads)
-        return (struct filling){TROUBLE_MANY_THREADS,
+    if (crowd.count)
+        return (struct filling){crowd.trouble,
                                 {.bytes = crowd.bytes, .largest = attempt->cause.site},
-                                "other threads do the same work at the same time"};
+                                crowd.trouble == TROUBLE_MANY_THREADS
+                                    ? "other threads do the same work at the same time"
+                                    : "other coroutines keep their tensors while they wait"};
     if (failed == PART_OPTIMIZER_TEMPORARIES)
         return (struct filling){TROUBLE_OPTIMIZER_TEMPORARIES, parts[failed],
                                 "the optimizer's temporaries do not fit beside its state"};
@@ -230,7 +232,7 @@ static bool explain_request(struct finding_context *context, const struct failur
                                        : larger || filling.words || pool->opaque || !pool_shows_segments(pool)
                                            ? ""
                                            : ", and no allocator setting makes room");
-    if (filling.trouble == TROUBLE_MANY_THREADS)
+    if (crowd.count && filling.trouble == crowd.trouble)
         say_crowd(crowd, finding);
     if (by_labels)
         say_roles(contents, finding);

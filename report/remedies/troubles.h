@@ -18,9 +18,10 @@ enum trouble {
     TROUBLE_OPTIMIZER_TEMPORARIES, // made and dropped within the optimizer's step
     TROUBLE_OPTIMIZER_STATE,       // with the weights and gradients, it leaves too little
     TROUBLE_WEIGHTS,
-    TROUBLE_SECOND_COPY,  // of the weights, from a checkpoint that was loaded onto the GPU
-    TROUBLE_MANY_THREADS, // each runs a step of its own at the same time
-    TROUBLE_TOO_MUCH,     // none of those stands out
+    TROUBLE_SECOND_COPY,     // of the weights, from a checkpoint that was loaded onto the GPU
+    TROUBLE_MANY_THREADS,    // each runs a step of its own at the same time
+    TROUBLE_MANY_COROUTINES, // each keeps its tensors while it waits
+    TROUBLE_TOO_MUCH,        // none of those stands out
     // The rest. The culprit of the first two is the request that failed.
     TROUBLE_LARGE_INPUT,       // one step is far larger than those before
     TROUBLE_OVERSIZED_REQUEST, // one request is beyond the GPU

@@ -164,6 +164,24 @@ class Holders(HoldersCase):
                 self.assertEqual(self.run_job(source, python=python).stdout, "")
                 self.assertEqual(self.holders(), {"Node.payload": ("cycle", 2000)})
 
+    def test_a_waiting_coroutine_and_a_container_written_in_c(self):
+        source = """
+            import asyncio, queue
+            async def handle(size):
+                image = array(size); await asyncio.sleep(0)
+            async def last():
+                fail()
+            async def main():
+                inbox = queue.SimpleQueue()
+                for _ in range(9): inbox.put(array(2))
+                await asyncio.gather(handle(10), handle(20), last())
+            asyncio.run(main())
+        """
+        for python in interpreters():
+            with self.subTest(python):
+                self.run_job(source, python=python)
+                self.assertEqual(self.holders(), {"image": ("coroutines", 30), "inbox[]": ("variable", 18)})
+
     def test_a_librarys_global(self):
         (self.folder / "site-packages" / "library.py").write_text("cache = {}\n")
         self.run_job("import library; library.cache[1] = [array(100), array(50)]; fail()")

@@ -1,4 +1,4 @@
-"""Verdicts on jobs that go on after a failure, or whose steps overlap on several threads."""
+"""Verdicts on jobs that go on after a failure, or whose steps overlap on several threads or coroutines."""
 
 from recorded import StandinCase
 from support import main
@@ -126,6 +126,40 @@ class AtOnce(StandinCase):
             SERVER.format(rest="cupy.ndarray(100 * MIB); cupy.ndarray(50 * MIB); kept.append(image)") + source
         )
         self.finding("leak", "error", "each of 12 requests", "kept[]")
+
+
+class Coroutines(StandinCase):
+    def run_all(self, body, at_once=400, status=1):
+        source = f"""
+    import asyncio
+    async def handle(gate):
+        async with gate:
+            {body}
+    async def main():
+        gate = asyncio.Semaphore({at_once})
+        await asyncio.gather(*(handle(gate) for _ in range(400)))
+    asyncio.run(main())"""
+        self.record_source(TILES + source, status=status)
+
+    def test_what_they_keep_while_they_wait_is_no_leak(self):
+        for made in ("tile(50)", "dict(x=tile(50), y=tile(5))"):
+            with self.subTest(made):
+                body = f"batch = {made}; await asyncio.sleep(0)"
+                self.run_all(body)
+                finding = self.finding("out-of-capacity", "error", "other coroutines keep their tensors")
+                self.assertIn("asyncio.Semaphore", finding["fixes"][0])
+                self.assertNotIn("leak", dict(self.findings()))
+                self.run_all(body, at_once=1, status=0)
+                self.assertEqual(self.findings(), [])
+
+    def test_what_they_leave_or_collect_is_one(self):
+        for body, name in (
+            ("batch = tile(50); await asyncio.sleep(0); kept.append(batch)", "kept[]"),
+            ("own = []\n            while True: own.append(tile(50)); await asyncio.sleep(0)", "own[]"),
+        ):
+            with self.subTest(name):
+                self.run_all(body, at_once=4)
+                self.finding("leak", "error", f"held by {name}")
 
 
 if __name__ == "__main__":

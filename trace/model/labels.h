@@ -59,12 +59,13 @@ struct walk {
 };
 
 enum holder_kind {
-    HOLDER_VARIABLE,  // through attributes and containers
-    HOLDER_VIEW,      // the same, but it shows less than half of what it keeps
-    HOLDER_GRAPH,     // autograd's, behind a tensor's grad_fn
-    HOLDER_EXCEPTION, // the frames of its traceback
-    HOLDER_CYCLE,     // objects that refer only to each other, until the garbage collector comes
-    HOLDER_IPC,       // a handle that was exported to another process
+    HOLDER_VARIABLE,   // through attributes and containers
+    HOLDER_VIEW,       // the same, but it shows less than half of what it keeps
+    HOLDER_GRAPH,      // autograd's, behind a tensor's grad_fn
+    HOLDER_EXCEPTION,  // the frames of its traceback
+    HOLDER_CYCLE,      // objects that refer only to each other, until the garbage collector comes
+    HOLDER_IPC,        // a handle that was exported to another process
+    HOLDER_COROUTINES, // the same variable in many that wait
     HOLDER_KIND_COUNT,
 };
 

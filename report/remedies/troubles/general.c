@@ -15,6 +15,8 @@ const struct advice general_advice[] = {
     {ON(SECOND_COPY), {"load the checkpoint on the host"}},
     {ON(MANY_THREADS),
      {"let fewer threads use the GPU at once, by a semaphore around that work or by fewer workers; start with one"}},
+    {ON(MANY_COROUTINES),
+     {"let fewer coroutines keep tensors at once, by `async with` an asyncio.Semaphore around that work; start with one"}},
     {ON(TOO_MUCH), {"keep less live at once: shrink the batch or the largest holders, or use a larger GPU"}},
     {ON(LARGE_INPUT), {"split, shorten or skip inputs of that size"}},
     {ON(OVERSIZED_REQUEST), {"check the shapes at that line, and compute it in chunks if they are right"}},

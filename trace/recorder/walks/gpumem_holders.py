@@ -20,6 +20,7 @@ FIRST_ELEMENTS = 256  # the rest of a container is read only if these lead to a 
 MOST_ELEMENTS = 200_000
 MOST_OBJECTS = 500_000
 LONGEST_NAME = 120
+MOST_IN_A_CALL = 4  # a variable that keeps more tensors than this is collecting them
 
 
 class OutOfTime(BaseException):
@@ -29,7 +30,7 @@ class OutOfTime(BaseException):
 class Holder:
     """A chain of references. Only those of the kinds `variable` and `cycle` grow longer."""
 
-    __slots__ = ("bytes", "file", "fruitful", "in_pass", "kind", "memory", "name", "parent", "scope")
+    __slots__ = ("bytes", "calls", "file", "fruitful", "in_pass", "kind", "memory", "name", "parent", "scope", "waits")
 
     def __init__(self, name: str, scope: str, file: str, kind: str, in_pass: bool, parent: Holder | None) -> None:
         self.name, self.scope, self.kind, self.parent = name, scope, kind, parent
@@ -38,6 +39,21 @@ class Holder:
         self.memory: dict[int, Memory] = {}
         self.bytes = 0
         self.fruitful = False  # it or a longer one keeps memory
+        self.calls = 0  # in which the variable has a value of its own
+        self.waits = False  # one of those is a coroutine's that is not running
+
+    def described(self, shown: int) -> tuple[str, str]:
+        """Its kind and name, by what it turned out to keep."""
+        if self.kind != "variable":
+            return self.kind, self.name
+        root = self
+        while root.parent:
+            root = root.parent
+        if root.waits and root.calls > 1 and len(self.memory) <= MOST_IN_A_CALL * root.calls:
+            return "coroutines", self.name
+        # A container that is written in C shows no steps.
+        opaque = root is self and len(self.memory) > max(self.calls, MOST_IN_A_CALL)
+        return "view" if shown < self.bytes / 2 else "variable", self.name + "[]" * opaque
 
 
 class Memory:
@@ -119,6 +135,14 @@ class Search:
             if holder.kind == "exception":
                 self.unshown_steps[id(item)] = step
 
+    def add_variables(self, frame: types.FrameType, in_pass: bool = False, waits: bool = False) -> None:
+        code = frame.f_code
+        for name, value in references.variables_of(frame, self.recorder):
+            holder = self.root(name, getattr(code, "co_qualname", code.co_name), in_pass=in_pass, file=code.co_filename)
+            holder.calls += id(value) not in self.seen
+            holder.waits |= waits
+            self.add(value, holder)
+
     def add_later(self, item: object, holder: Holder, step: str, kind: str) -> None:
         if holder.kind == "variable" and kind in self.later:
             self.later[kind].append((item, self.extend(holder, step, kind)))
@@ -145,6 +169,8 @@ class Search:
             return self.visit_exception
         if kind is types.FrameType:
             return self.visit_frame
+        if kind is types.CoroutineType:
+            return self.visit_coroutine
         readers = references.readers_for(kind)
         return (lambda item, holder: self.read(item, holder, readers)) if readers else None
 
@@ -165,6 +191,12 @@ class Search:
     def visit_frame(self, frame: types.FrameType, holder: Holder) -> None:
         for name, value in references.variables_of(frame, self.recorder):
             self.add(value, holder, "." + name)
+
+    def visit_coroutine(self, coroutine: Any, holder: Holder) -> None:
+        """Its variables go by their own names, as a running call's do."""
+        if holder.kind == "variable" and coroutine.cr_frame and not coroutine.cr_running:
+            self.add_variables(coroutine.cr_frame, waits=True)
+        self.read(coroutine, holder, [references.read_referents])
 
     def check_time(self) -> None:
         if time.thread_time() > self.deadline or len(self.seen) > MOST_OBJECTS:

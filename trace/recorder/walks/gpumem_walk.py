@@ -124,11 +124,9 @@ def search_all(search: Search, thorough: bool) -> None:
     add_modules(search, dict(users_globals()))
     # The user's names come before a library's.
     for frame, in_pass in sorted(frames, key=lambda each: not is_users(each[0].f_code.co_filename)):
-        scope = getattr(frame.f_code, "co_qualname", frame.f_code.co_name)
         if is_users(frame.f_code.co_filename):
             add_globals(search, "__main__", frame.f_globals)
-        for name, value in references.variables_of(frame, search.recorder):
-            search.add(value, search.root(name, scope, in_pass=in_pass, file=frame.f_code.co_filename))
+        search.add_variables(frame, in_pass)
         search.run()
     search.run_later("graph")
     search.run_later("exception")
@@ -151,8 +149,8 @@ def record_holder(recorder: Any, holder: Holder) -> None:
                 sizes, dtype = encoded(str(list(shape))), encoded(type_name)
         recorder.gpumem_held(address, memory.shown, sizes, dtype)
         shown += min(memory.shown, memory.size)
-    kind = "view" if holder.kind == "variable" and shown < holder.bytes / 2 else holder.kind
-    recorder.gpumem_holder(encoded(kind), encoded(holder.name), encoded(holder.scope), encoded(holder.file))
+    kind, name = holder.described(shown)
+    recorder.gpumem_holder(encoded(kind), encoded(name), encoded(holder.scope), encoded(holder.file))
 
 
 def walk_references(recorder: Any, reason: bytes) -> None:
