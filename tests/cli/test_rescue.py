@@ -176,8 +176,9 @@ class NeverWorse(RescueCase):
             f"subprocess.run([sys.executable, '-c', {second!r}])",
         )
         self.assertEqual(self.query("SELECT count(*) FROM handles WHERE kind = 'context'"), [(2,)])
-        owners = self.report()["ledgers"][1]["owners"]
-        self.assertEqual([owner["bytes"] for owner in owners if owner["owner"] == "pool"], [100 * MIB])
+        owners = [owner for ledger in self.report()["ledgers"] for owner in ledger["owners"]]
+        pools = sorted(owner["bytes"] for owner in owners if owner["owner"] == "pool")
+        self.assertEqual(pools, [100 * MIB, self.ROOM - 1100 * MIB])
 
     def test_a_forked_child_does_not_stand_in_the_way(self):
         printed, _ = self.run_job(
