@@ -174,6 +174,15 @@ class SeveralPickles(FileCase):
                 self.assertEqual((report["peak_reserved_bytes"], report["complete"]), (mib * MIB, complete))
                 self.assertIn(says, report["said"])
 
+    def test_an_entrys_time_may_drift_a_little_between_them(self):
+        def taken(time_us, history):
+            return pickle.dumps({"segments": [], "device_traces": [[e | {"time_us": time_us} for e in history]]})
+
+        for drift, complete in ((2, True), (5000, False)):
+            with self.subTest(drift):
+                report = self.read(taken(10**15, fresh(0, 20)) + taken(10**15 + drift, fresh(0, 20) + fresh(20, 30)))
+                self.assertEqual(report["complete"], complete)
+
 
 class SkippedActions(FileCase):
     def skipping(self, snapshot, *actions):

@@ -7,7 +7,9 @@
 #include "trace/formats/snapshot/snapshot.h"
 
 enum {
-    MOST_PICKLES = 10000
+    MOST_PICKLES = 10000,
+    // PyTorch turns its ticks into times anew for each snapshot, so one entry's times differ a little.
+    MOST_DRIFT_US = 1000,
 };
 
 // Passes over padding. `more` says whether anything else follows.
@@ -29,7 +31,8 @@ static bool find_next(struct input *input, bool *more, struct error *error)
 
 static bool same_entry(const struct entry *a, const struct entry *b)
 {
-    return a->type == b->type && a->address == b->address && a->size == b->size && a->time_us == b->time_us;
+    return a->type == b->type && a->address == b->address && a->size == b->size &&
+           llabs(a->time_us - b->time_us) <= MOST_DRIFT_US;
 }
 
 // Whether the later one has all the history of the earlier one.
