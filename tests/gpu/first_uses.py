@@ -6,6 +6,7 @@ It prints the names of those whose two results differ.
 import cupy
 import cupyx.scipy.sparse
 import torch
+from last_bytes import LEAST_FREE
 from torch.nn import functional
 
 MIB = 2**20
@@ -43,7 +44,7 @@ USES = {
 def fill():
     # A second, small block takes what rounding has left.
     blocks = []
-    for left in (64 * MIB, 3 * MIB):
+    for left in (64 * MIB, LEAST_FREE):
         size = (torch.cuda.mem_get_info()[0] - left) // (2 * MIB) * 2 * MIB
         if size >= 12 * MIB:
             blocks.append(torch.empty(size, dtype=torch.uint8, device="cuda"))

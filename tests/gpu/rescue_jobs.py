@@ -14,6 +14,8 @@ import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+from last_bytes import LEAST_FREE
+
 MIB = 2**20
 
 
@@ -29,12 +31,12 @@ def script(modules, *command):
     runpy.run_path(command[0], run_name="__main__")
 
 
-def fill_pytorch(torch, left=12 * MIB):
+def fill_pytorch(torch, left=LEAST_FREE + 9 * MIB):
     torch.empty(torch.cuda.mem_get_info()[0] - left, dtype=torch.uint8, device="cuda")
 
 
 def fill_cupy(cupy):
-    cupy.empty(cupy.cuda.Device().mem_info[0] - 12 * MIB, dtype=cupy.uint8)
+    cupy.empty(cupy.cuda.Device().mem_info[0] - LEAST_FREE - 9 * MIB, dtype=cupy.uint8)
 
 
 def pinned_plan():
@@ -85,7 +87,7 @@ def new_kernels():
         lambda x: layers.max_pool2d(x[None], 2),
     ):
         blocks = []
-        for left in 64 * MIB, 3 * MIB:
+        for left in 64 * MIB, LEAST_FREE:
             size = (torch.cuda.mem_get_info()[0] - left) // (2 * MIB) * 2 * MIB
             # A smaller block would get a segment of 20 MiB.
             if size >= 12 * MIB:
@@ -127,7 +129,7 @@ def take(torch, given, left):
 def fits():
     """It prints its size, which a later run can be given."""
     (torch,), given = await_turn("torch")
-    print(take(torch, given, 10 * MIB)[0])
+    print(take(torch, given, LEAST_FREE + 7 * MIB)[0])
 
 
 def fits_in_pages():
@@ -190,7 +192,7 @@ def crowd(rounds=200, workers=16):
     _ballast = torch.empty(torch.cuda.mem_get_info()[0] - 3072 * MIB, dtype=torch.uint8, device="cuda")
     with ThreadPoolExecutor(workers + 1) as threads:
         for _ in range(int(rounds)):
-            fill_pytorch(torch, min(24 * MIB, torch.cuda.mem_get_info()[0]))
+            fill_pytorch(torch, min(LEAST_FREE + 21 * MIB, torch.cuda.mem_get_info()[0]))
             outcomes.update(threads.map(take_part, range(workers + 1)))
             graphs.clear()
             while handles:

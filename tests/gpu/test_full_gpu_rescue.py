@@ -34,6 +34,11 @@ def kill(job):
 
 
 class RescueCase(GpuCase):
+    def setUp(self):
+        super().setUp()
+        with turn():
+            self.env["GPUMEM_LEAST_FREE"] = self.run_program(*self.python(HERE / "last_bytes.py")).stdout.strip()
+
     def start(self, *options, command):
         job = subprocess.Popen(
             [GPUMEM, "record", *options, "--", *map(str, command)],
