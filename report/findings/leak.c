@@ -287,6 +287,14 @@ static bool is_told_already(const struct finding_context *context, const struct 
     return false;
 }
 
+// Tasks that fail one after another each keep their tensors in an exception.
+static bool follows_the_failure(const struct gpu_report *gpu, const struct leak *leak)
+{
+    const struct failed_attempt *fatal = attempts_first_fatal(&gpu->attempts);
+    return fatal &&
+           turn_starts_by(&leak->growth->loop->cycle->starts, fatal->cause.number) < FEWEST_TELLING_TURNS;
+}
+
 static int largest_first(const void *a, const void *b)
 {
     const struct leak *one = a, *two = b;
@@ -309,6 +317,7 @@ static bool detect(struct finding_context *context, void *evidence)
             : fills_the_gpu(context, leak, &gpu->starved_call) ? &gpu->starved_call
                                                                : NULL;
         bool matters = !leak->growth->is_cache && !is_told_already(context, leak) &&
+                       !follows_the_failure(gpu, leak) &&
                        (kind_is_handle(leak->main->site->kind) || leak->bytes >= MIB);
         if (ok && failure)
             ok = describe_failure(context, leak, failure);

@@ -79,7 +79,7 @@ static struct finding *describe_harm(struct finding_context *context, const stru
 // With no context, nothing can be measured. But a process that holds nothing has not filled the GPU itself.
 static bool found_it_full(const struct finding_context *context, const struct failure *failure)
 {
-    return context_is_open(context, failure) && !failure->moment.ledger.checks && !failure->moment.pools &&
+    return context_is_open(context, failure) && !context->gpu->ledger.checks &&
            text_has(failure->cause.site->call, "Ctx");
 }
 
@@ -93,6 +93,9 @@ static struct finding *describe_full_gpu(struct finding_context *context, const 
         site_suffix(context->catalog, site).text);
     FINDING_SAY(finding->evidence, "This process held nothing yet, and the driver gave %s.",
                 failure_status(failure).text);
+    // A pool may go on to report that as its own request's failure.
+    if (context_is_open(context, &context->gpu->failed_request))
+        context_close(context, &context->gpu->failed_request, finding);
     context_close(context, failure, finding);
     return finding;
 }

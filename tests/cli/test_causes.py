@@ -26,6 +26,12 @@ class Verdicts(Case):
         """The exception is kept, so the thread frees nothing before its next task, as after a workspace's failure."""
         self.assertEqual(self.findings(LABELLED["one_large_result"]), [("outlier-step", "error")])
 
+    def test_what_failed_coroutines_leave_is_no_leak(self):
+        self.assertEqual(self.findings(LABELLED["coroutines_fail_in_turn"]), [("out-of-capacity", "error")])
+
+    def test_a_request_that_fails_for_want_of_a_context(self):
+        self.assertEqual(self.findings(LABELLED["cupy_finds_it_full"]), [("other-process", "error")])
+
     def test_a_misaligned_address_is_no_lack_of_memory(self):
         self.assertEqual(self.findings(STORED["misaligned"]), [("illegal-address", "error")])
         self.assertEqual([failure["kind"] for failure in self.report(STORED["misaligned"])["failures"]], ["kernel"])

@@ -52,7 +52,10 @@ FIXES = [
         "for step in range(30):",
         r"\1\n    for step in range(30):",
     ),
-    *((name, 0, "start with one", "command", name, f"{name} 1") for name in ("many_workers", "generate_at_once")),
+    *(
+        (name, 0, "start with one", "command", name, f"{name} 1")
+        for name in ("many_workers", "generate_at_once", "many_coroutines")
+    ),
     ("view_keeps_base", 0, r"(\.clone\(\))", "cases.py", "append(hidden[:, 0])", r"append(hidden[:, 0]\1)"),
     ("loss_with_graph", 0, r"(\.detach\(\))", "cases.py", "total + loss", r"total + loss\1"),
 ]

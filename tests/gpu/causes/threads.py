@@ -1,5 +1,6 @@
-"""Programs that use the GPU from many threads at once. usage: threads.py NAME [WORKERS]"""
+"""Programs that use the GPU from many threads or coroutines at once. usage: threads.py NAME [WORKERS]"""
 
+import asyncio
 import http.server
 import queue
 import sys
@@ -62,6 +63,17 @@ def http_keeps():
     serve(embedder(2, 32, 512, seen.__setitem__), 4, 100)
 
 
+def http_long_request():
+    torch = pytorch(2)
+    model = encoder(torch).eval()
+
+    @torch.no_grad()
+    def handle(path):
+        return model(torch.randn(16, 8000 if path == "/12" else 256, 512, device="cuda")).mean().item()
+
+    serve(handle, 1, 13)
+
+
 def healthy_http():
     """Each of the ten threads gets a cuBLAS handle and a workspace, which PyTorch keeps."""
     serve(embedder(4, 16, 256, lambda *_: time.sleep(0.6)), 10, 10)
@@ -82,6 +94,25 @@ def many_workers(workers=12):
     rank(0)
     with ThreadPoolExecutor(workers) as pool:
         list(pool.map(rank, range(12)))
+
+
+def many_coroutines(at_once=100):
+    """Each keeps its pages' states while it waits for a database."""
+    torch = pytorch(2)
+    model = encoder(torch, depth=1).eval()
+
+    async def index(gate):
+        async with gate:
+            with torch.no_grad():
+                states = model(torch.randn(64, 256, 512, device="cuda"))
+            await asyncio.sleep(0.01)
+            return states[0, 0, 0].item()
+
+    async def index_all():
+        gate = asyncio.Semaphore(at_once)
+        await asyncio.gather(*(index(gate) for _ in range(100)))
+
+    asyncio.run(index_all())
 
 
 def generate_at_once(workers=8):
