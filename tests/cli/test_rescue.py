@@ -204,6 +204,16 @@ class NeverWorse(RescueCase):
         ((ended,),) = self.query("SELECT event FROM handles WHERE kind = 'graph'")
         self.assertEqual(self.query("SELECT event > ? FROM events WHERE type = 'segment-free'", ended), [(1,)])
 
+    def test_pytorchs_capture_waits_for_a_flush(self):
+        printed, _ = self.run_job(
+            f"import threading, time; {FULL_CACHE}",
+            f"worker = threading.Thread(target=lambda: (start(), {HANDLE})); worker.start(); time.sleep(0.25)",
+            "torch.use_pool(7); torch.use_pool(0); worker.join()",
+            option="--rescue=0",
+            env={"STANDIN_SLOW_TO_EMPTY": "1"},
+        )
+        self.assertEqual(printed, ["True"])
+
     def test_a_call_that_holds_the_gil(self):
         full = "import cupy; start(); cupy.release(cupy.empty(free_bytes() - 24 * MIB))"
         held = "print(bool(make('cublasCreate_v2', library=ctypes.PyDLL('libcublas.so.13'))))"

@@ -33,10 +33,11 @@ static void record(int8_t device, uint64_t pool, const char *rule)
 
 static void on_begin_pool(void *self, int8_t device, struct pool_id pool, void *filter)
 {
-    original.begin_pool(self, device, pool, filter);
-    devices[device].open_pool = pool_number(pool);
+    // A flush that is under way must end first, since an open pool has PyTorch release nothing.
     if (rescue_is_on)
         capture_begin();
+    original.begin_pool(self, device, pool, filter);
+    devices[device].open_pool = pool_number(pool);
 }
 
 static void on_end_pool(void *self, int8_t device, struct pool_id pool)
