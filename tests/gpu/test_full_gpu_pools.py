@@ -44,8 +44,7 @@ class Cuml(RapidsCase):
         job = WORKLOADS / "rapids.py"
         starved, mended = self.ready("script", "cudf,cuml.linear_model", job, ways=([], ["-o", "plain.db"]))
         with turn():
-            # It hangs after it fails.
-            self.assertNotIn("coefficients", self.finish(starved, timeout=6).stdout)
+            self.assertNotIn("coefficients", self.finish_at_verdict(starved).stdout)
             verdict = self.finding("starved-outside-pool", "error", f"rapids.py:{line_of(job, '.fit(')}")
             self.assertEqual(self.report()["findings"][0], verdict)
             size = int(re.search(r"initial_pool_size=(\d+)", verdict["fixes"][0])[1])

@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import tempfile
+import threading
 import unittest
 from pathlib import Path
 
@@ -156,13 +157,23 @@ class RapidsCase(RescueCase):
     def python(self, *arguments):
         return [RAPIDS_PYTHON, *arguments]
 
+    def finish_at_verdict(self, job):
+        """cuML hangs after it fails."""
+        limit = threading.Timer(60, kill, [job])
+        limit.start()
+        print(file=job.stdin, flush=True)
+        told = any(line.startswith("gpumem: error: ") for line in job.stderr)
+        limit.cancel()
+        kill(job)
+        self.assertTrue(told)
+        return self.finish(job)
+
 
 class Rapids(RapidsCase):
     def test_rescued_cuml(self):
         plain, rescued = self.ready("script", "cudf,cuml.linear_model", WORKLOADS / "rapids.py")
         with turn():
-            # It hangs after it fails.
-            rescued, plain = self.finish(rescued, timeout=30), self.finish(plain, timeout=8)
+            rescued, plain = self.finish(rescued, timeout=30), self.finish_at_verdict(plain)
         self.assertNotIn("coefficients", plain.stdout)
         self.assert_finished(rescued, "coefficients [3. 1.]", "rapids.py:")
         self.assertIn("initial_pool_size", " ".join(self.report()["findings"][0]["fixes"]))
@@ -198,7 +209,11 @@ class NoWorse(RescueCase):
             done = self.finish(job, timeout=40)
         self.assertEqual(done.returncode, 0)
         outcomes = json.loads(done.stdout)
-        self.assertEqual(outcomes.keys() - {"refused"}, {"right", "captured"}, outcomes)
+        unrescued = self.query(
+            "SELECT call, size, free_bytes, status FROM events JOIN places USING (site)"
+            " WHERE type = 'rescue' AND status >= 16"
+        )
+        self.assertEqual(outcomes.keys() - {"refused"}, {"right", "captured"}, (outcomes, unrescued))
         self.assertEqual(sum(outcomes.values()), 200 * 17)
         self.assertGreater(outcomes["right"], 200 * 8)
         self.assertGreaterEqual(
