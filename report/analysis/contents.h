@@ -21,7 +21,12 @@ struct tensor_group {
     uint64_t bytes, count;
 };
 
-// Each growing array has the largest first.
+struct site_bytes {
+    const struct site *site;
+    uint64_t bytes;
+};
+
+// Each growing array but `sites` has the largest first.
 struct contents {
     row_id gpu, pool; // with no pool, all of the GPU's
     int64_t event;
@@ -32,6 +37,7 @@ struct contents {
     struct module_bytes *modules;
     struct tensor_group *groups;
     struct allocation *tensors; // only the largest
+    struct site_bytes *sites;   // without workspaces
     // As the nearest walk found them, which may be a little before or after the moment.
     const struct holder_chain **holders;
 };

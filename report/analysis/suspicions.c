@@ -32,18 +32,39 @@ static bool builds_a_list(const struct growth_search *search, const struct suspi
     return 2 * later >= kept;
 }
 
+// Whether the holder is a variable of a function that the turns call.
+static bool is_within_turns(const struct growth_search *search, const struct growth *growth,
+                            const struct holder_chain *holder)
+{
+    FOR_EACH (site, search->sources)
+        if (call_tree_beneath(search->tree, call_site_of(search->tree, *site)->node,
+                              growth->loop->cycle->body) &&
+            holder_is_on_stack(search->tree->catalog, holder, *site))
+            return true;
+    return false;
+}
+
 // Whether about half of the turns had not ended as the last began. Each thread also has handles of its own.
 static bool turns_overlap(const struct growth_search *search, const struct growth *growth)
 {
+    const struct catalog *catalog = search->tree->catalog;
     const struct cycle *cycle = growth->loop->cycle;
-    int64_t last = turn_starts_event(&cycle->starts, growth->turns - 1);
-    return cycle->many_threads &&
-           growth->turns < FEWEST_TELLING_TURNS + 2 * cycles_threads_at_work(&search->loops->search, last);
+    if (!cycle->many_threads)
+        return false;
+    uint64_t at_work =
+        cycles_threads_at_work(&search->loops->search, turn_starts_event(&cycle->starts, growth->turns - 1));
+    // While the job runs, a thread that waits has no later event to show that it is still at work.
+    FOR_EACH (holder, catalog->holders) {
+        uint64_t calls = holder_count_calls(catalog, holder);
+        if (calls > at_work && is_within_turns(search, growth, holder))
+            at_work = calls;
+    }
+    return growth->turns < FEWEST_TELLING_TURNS + 2 * at_work;
 }
 
 // What calls hold while they still run has not been left behind. Holders tell that best.
-static bool is_under_way(const struct growth_search *search, const struct growing_source *source,
-                         bool overlap)
+static bool is_under_way(const struct growth_search *search, const struct growth *growth,
+                         const struct growing_source *source, bool overlap)
 {
     const struct catalog *catalog = search->tree->catalog;
     uint64_t gained = sub_saturating(source->last.count, source->first.count);
@@ -60,8 +81,10 @@ static bool is_under_way(const struct growth_search *search, const struct growin
         walk = holder->walk;
         if (awaiting > gained / 2 || (holder_is_in_many_calls(holder) && holder->tensors >= gained))
             return true;
-        outlives_calls |= holder->kind != HOLDER_EXCEPTION && holder->tensors > MAX(gained / 2, 1) &&
-                          !holder_is_on_stack(catalog, holder, site);
+        if (overlap && !outlives_calls)
+            outlives_calls = holder->kind != HOLDER_EXCEPTION && holder->tensors > MAX(gained / 2, 1) &&
+                             !holder_is_on_stack(catalog, holder, site) &&
+                             !is_within_turns(search, growth, holder);
     }
     return overlap && !outlives_calls;
 }
@@ -87,7 +110,8 @@ static void sum_up(const struct growth_search *search, struct growth *growth)
         bool in_model = call_site_of(search->tree, source->site)->activity == ACTIVITY_FORWARD;
         growth->is_cache |=
             source->by_size && has_stacks && (in_model || source->last.count >= FEWEST_CACHE_TENSORS);
-        if (source->handed_on || (source->by_size && !has_stacks) || is_under_way(search, source, overlap)) {
+        if (source->handed_on || (source->by_size && !has_stacks) ||
+            is_under_way(search, growth, source, overlap)) {
             arrdel(growth->sources, i);
             continue;
         }

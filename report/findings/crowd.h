@@ -4,7 +4,8 @@
 #include "report/findings/findings.h"
 #include "report/remedies/troubles.h"
 
-// What their own variables held at the failure, where each was in the same function as another.
+// What their own variables and temporaries held at the failure, where each was in the same function as
+// another.
 struct crowd {
     const char *members; // "threads" or "coroutines"
     enum trouble trouble;

@@ -43,6 +43,36 @@ class Verdicts(Case):
                 self.assertIn(variable, self.report(LABELLED[name])["holders"][0]["name"])
 
 
+class ThreadsAtOnce(Case):
+    """The verdict in a job's log is on the trace as it then stands."""
+
+    def cut(self, name, event):
+        (self.folder / "trace.db").write_bytes(lzma.decompress(LABELLED[name].read_bytes()))
+        for change in (
+            "DELETE FROM allocations WHERE event > ?",
+            "DELETE FROM events WHERE event > ?",
+            "DELETE FROM holder_sites WHERE holder IN"
+            " (SELECT holders.id FROM holders JOIN walks ON walk = walks.id WHERE event > ?)",
+            "DELETE FROM holders WHERE walk IN (SELECT id FROM walks WHERE event > ?)",
+            "DELETE FROM walks WHERE event > ?",
+            "UPDATE allocations SET freed_after = NULL, lifetime_us = NULL, free_site = NULL, completed_after = NULL"
+            " WHERE event + freed_after + coalesce(completed_after, 0) > ?",
+            "UPDATE run SET exit_status = NULL, last_event = ?",
+        ):
+            self.query(change, event)
+
+    def test_they_are_blamed_from_the_first_failure_on(self):
+        for name, events in ("burst_within_operators", range(531, 1157, 60)), ("many_workers", range(400, 520, 40)):
+            for event in events:
+                with self.subTest(name, event=event):
+                    self.cut(name, event)
+                    self.assertIn("other threads d", self.report()["findings"][0]["summary"])
+                    self.assertNotIn("leak", dict(self.findings()))
+
+    def test_their_operators_temporaries_count(self):
+        assert_verdict(self, self.report(LABELLED["burst_within_operators"]), ROWS["http_burst"], "they held 1.22 GiB")
+
+
 class Fixes(Case):
     def figure(self, trace, pattern):
         """The GiB in the one fix of the verdict that has this pattern."""

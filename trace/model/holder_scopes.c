@@ -2,8 +2,10 @@
 
 #include <string.h>
 
+#include "lib/containers.h"
 #include "trace/model/lines.h"
 
+// "generate" of the scope "GenerationMixin.generate"; null where it has no scope.
 static const char *holder_function(const struct holder_chain *holder)
 {
     const char *dot = holder->scope ? strrchr(holder->scope, '.') : NULL;
@@ -20,4 +22,19 @@ bool holder_is_on_stack(const struct catalog *catalog, const struct holder_chain
 bool holder_is_in_many_calls(const struct holder_chain *holder)
 {
     return holder->kind == HOLDER_VARIABLE && holder->tensors > 1 && !strpbrk(holder->name, "[.");
+}
+
+uint64_t holder_count_calls(const struct catalog *catalog, const struct holder_chain *holder)
+{
+    if (holder_is_in_many_calls(holder))
+        return holder->tensors;
+    if (holder->kind != HOLDER_VARIABLE || !holder->in_library || strchr(holder->name, '.'))
+        return 1;
+    struct seen_thread *threads = NULL;
+    FOR_EACH (made, catalog->holder_sites)
+        if (&catalog->holders[made->holder] == holder)
+            hmputs(threads, (struct seen_thread){catalog->sites[made->site].thread});
+    uint64_t count = hmlenu(threads);
+    hmfree(threads);
+    return count;
 }

@@ -3,9 +3,16 @@
 
 #include "trace/model/catalog.h"
 
-// "generate" of the scope "GenerationMixin.generate"; null where it has no scope.
-// Whether the site lies within a call of that function.
+// The entry of a set of threads.
+struct seen_thread {
+    int32_t key;
+};
+
+// Whether the site lies within a call of the function whose variable it is.
 bool holder_is_on_stack(const struct catalog *catalog, const struct holder_chain *holder,
                         const struct site *site);
 // A variable holds one tensor. So where it has many and no container, as many calls were under way at once.
 bool holder_is_in_many_calls(const struct holder_chain *holder);
+// How many calls it stands for. A library's own container, such as `*args`, stands for one in each thread
+// that filled it.
+uint64_t holder_count_calls(const struct catalog *catalog, const struct holder_chain *holder);
