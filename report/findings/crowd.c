@@ -1,43 +1,17 @@
 #include "report/findings/crowd.h"
 #include "report/findings/holders.h"
 #include "trace/model/holder_scopes.h"
-#include "trace/model/lines.h"
 
 #include <string.h>
 
-static bool is_in_function_of(const struct catalog *catalog, const struct site *site,
-                              const struct site *other)
-{
-    const char *function = catalog->frames[other->line].function;
-    return function && stack_calls(catalog, site->stack, function);
-}
-
-static bool is_same_work(const struct catalog *catalog, const struct site *one, const struct site *two)
-{
-    return is_in_function_of(catalog, one, two) || is_in_function_of(catalog, two, one);
-}
-
-// Whether the work that failed calls the holder's function, on any thread.
-static bool is_within_work(const struct catalog *catalog, const struct contents *contents,
-                           const struct holder_chain *holder, const struct site *failed)
-{
-    FOR_EACH (live, contents->sites)
-        if (is_same_work(catalog, live->site, failed) && holder_is_on_stack(catalog, holder, live->site))
-            return true;
-    return holder_is_on_stack(catalog, holder, failed);
-}
-
 // What the other threads' calls hold under this name. A container that they only share is not theirs.
-static uint64_t others_share(const struct catalog *catalog, const struct contents *contents,
-                             const struct holder_chain *holder, const struct site *failed,
-                             struct seen_thread **others)
+static uint64_t others_share(const struct catalog *catalog, const struct holder_chain *holder,
+                             const struct site *failed, struct seen_thread **others)
 {
-    if (holder->kind == HOLDER_EXCEPTION || holder->kind == HOLDER_COROUTINES)
+    bool in_each = holder_count_calls(catalog, holder) > 1, shared = false;
+    if (!in_each && (holder->kind == HOLDER_EXCEPTION || holder->kind == HOLDER_COROUTINES ||
+                     !holder_is_on_stack(catalog, holder, failed)))
         return 0;
-    bool plain = holder_is_in_many_calls(holder), shared = false;
-    bool in_each_call =
-        holder_count_calls(catalog, holder) > 1 && is_within_work(catalog, contents, holder, failed);
-    bool in_failed_call = holder_is_on_stack(catalog, holder, failed);
     uint64_t own = 0;
     FOR_EACH (made, catalog->holder_sites) {
         const struct site *site = &catalog->sites[made->site];
@@ -45,8 +19,7 @@ static uint64_t others_share(const struct catalog *catalog, const struct content
             continue;
         if (site->thread == failed->thread) {
             own += made->bytes;
-        } else if (plain || (in_each_call && is_same_work(catalog, site, failed)) ||
-                   (in_failed_call && holder_is_on_stack(catalog, holder, site))) {
+        } else if (in_each || holder_is_on_stack(catalog, holder, site)) {
             hmputs(*others, (struct seen_thread){site->thread});
             shared = true;
         }
@@ -76,7 +49,7 @@ static struct crowd threads_in(const struct finding_context *context, const stru
     struct seen_thread *others = NULL;
     struct crowd crowd = {"threads", TROUBLE_MANY_THREADS};
     FOR_EACH (holder, contents->holders)
-        crowd.bytes += others_share(context->catalog, contents, *holder, failed, &others);
+        crowd.bytes += others_share(context->catalog, *holder, failed, &others);
     crowd.bytes += others_temporaries(contents, failed);
     crowd.count = hmlenu(others);
     hmfree(others);

@@ -98,6 +98,7 @@ static void put_holders(struct document *document, const struct contents *conten
         [HOLDER_CYCLE] = ", in a cycle that waits for the garbage collector",
         [HOLDER_IPC] = ", for another process",
         [HOLDER_COROUTINES] = ", in coroutines that wait",
+        [HOLDER_THREADS] = ", on several threads",
     };
     int rows = 0;
     FOR_EACH (each, contents->holders) {

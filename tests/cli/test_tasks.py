@@ -93,6 +93,29 @@ class AtOnce(StandinCase):
                 self.assertIn("fewer threads", finding["fixes"][0])
                 self.assertNotIn("leak", dict(self.findings()))
 
+    def test_nor_are_their_own_containers_and_objects(self):
+        for name, held in {
+            "tiles[]": "tiles = [image, cupy.ndarray(MIB)]",
+            "batch['pixels']": "batch = {'pixels': image}",
+            "upload.image": "upload = threading.Event(); upload.image = image",
+        }.items():
+            with self.subTest(name):
+                rest = f"{held}; del image; loaded.release(); answered.wait()"
+                source = SERVER.replace("finally: loaded.release()", "except MemoryError: loaded.release(); raise")
+                self.record_source(source.format(rest=rest) + "    in_a_pool().result()", status=1)
+                self.finding("out-of-capacity", "error", "other threads do the same work")
+                self.assertNotIn("leak", dict(self.findings()))
+                holder = self.report()["holders"][0]
+                self.assertEqual((holder["name"], holder["kind"]), (name, "threads"))
+
+    def test_a_list_that_their_own_objects_share_is_not_theirs(self):
+        rest = "upload = threading.Event(); upload.seen = seen(); upload.seen.append(image); del image; answered.wait()"
+        source = SERVER.format(rest=rest) + "    seen = functools.cache(list); in_a_pool().result()"
+        self.record_source("\n    import functools" + source, status=1)
+        holder = self.report()["holders"][0]
+        self.assertEqual(holder["kind"], "variable")
+        self.assertNotIn("other threads", self.report()["findings"][0]["summary"])
+
     def test_a_server_that_goes_on_is_told_of_them_too(self):
         self.record_source(SERVER.format(rest="answered.wait(); cupy.ndarray(MIB)") + "    in_a_pool()")
         finding = self.finding("caught-oom", "warning")

@@ -21,14 +21,15 @@ bool holder_is_on_stack(const struct catalog *catalog, const struct holder_chain
 
 bool holder_is_in_many_calls(const struct holder_chain *holder)
 {
-    return holder->kind == HOLDER_VARIABLE && holder->tensors > 1 && !strpbrk(holder->name, "[.");
+    return (holder->kind == HOLDER_VARIABLE || holder->kind == HOLDER_THREADS) && holder->tensors > 1 &&
+           !strpbrk(holder->name, "[.");
 }
 
 uint64_t holder_count_calls(const struct catalog *catalog, const struct holder_chain *holder)
 {
     if (holder_is_in_many_calls(holder))
         return holder->tensors;
-    if (holder->kind != HOLDER_VARIABLE || !holder->in_library || strchr(holder->name, '.'))
+    if (holder->kind != HOLDER_THREADS)
         return 1;
     struct seen_thread *threads = NULL;
     FOR_EACH (made, catalog->holder_sites)

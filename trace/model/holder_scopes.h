@@ -13,6 +13,5 @@ bool holder_is_on_stack(const struct catalog *catalog, const struct holder_chain
                         const struct site *site);
 // A variable holds one tensor. So where it has many and no container, as many calls were under way at once.
 bool holder_is_in_many_calls(const struct holder_chain *holder);
-// How many calls it stands for. A library's own container, such as `*args`, stands for one in each thread
-// that filled it.
+// How many calls it stands for, on one thread or on several.
 uint64_t holder_count_calls(const struct catalog *catalog, const struct holder_chain *holder);

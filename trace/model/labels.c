@@ -24,9 +24,9 @@ static const char *const walk_reason_names[WALK_REASON_COUNT] = {
 };
 
 static const char *const holder_kind_names[HOLDER_KIND_COUNT] = {
-    [HOLDER_VARIABLE] = "variable",     [HOLDER_VIEW] = "view",   [HOLDER_GRAPH] = "graph",
-    [HOLDER_EXCEPTION] = "exception",   [HOLDER_CYCLE] = "cycle", [HOLDER_IPC] = "ipc",
-    [HOLDER_COROUTINES] = "coroutines",
+    [HOLDER_VARIABLE] = "variable",     [HOLDER_VIEW] = "view",       [HOLDER_GRAPH] = "graph",
+    [HOLDER_EXCEPTION] = "exception",   [HOLDER_CYCLE] = "cycle",     [HOLDER_IPC] = "ipc",
+    [HOLDER_COROUTINES] = "coroutines", [HOLDER_THREADS] = "threads",
 };
 
 const char *role_name(enum tensor_role role)

@@ -66,6 +66,7 @@ enum holder_kind {
     HOLDER_CYCLE,      // objects that refer only to each other, until the garbage collector comes
     HOLDER_IPC,        // a handle that was exported to another process
     HOLDER_COROUTINES, // the same variable in many that wait
+    HOLDER_THREADS,    // the same variable on several threads, each with tensors of its own
     HOLDER_KIND_COUNT,
 };
 

@@ -154,7 +154,7 @@ CREATE TABLE holders (            -- a chain of references, and the tensors that
     id          INTEGER PRIMARY KEY,
     walk        INTEGER NOT NULL REFERENCES walks,
     pool        INTEGER NOT NULL REFERENCES pools,
-    kind        TEXT NOT NULL,    -- 'variable', 'view', 'graph', 'exception', 'cycle', 'ipc' or 'coroutines'
+    kind        TEXT NOT NULL,    -- 'variable', 'view', 'graph', 'exception', 'cycle', 'ipc', 'coroutines' or 'threads'
     name        TEXT NOT NULL,
     scope       TEXT,             -- the function or module whose variable starts the chain
     bytes       INTEGER NOT NULL,

@@ -30,7 +30,20 @@ class OutOfTime(BaseException):
 class Holder:
     """A chain of references. Only those of the kinds `variable` and `cycle` grow longer."""
 
-    __slots__ = ("bytes", "calls", "file", "fruitful", "in_pass", "kind", "memory", "name", "parent", "scope", "waits")
+    __slots__ = (
+        "bytes",
+        "calls",
+        "file",
+        "fruitful",
+        "in_pass",
+        "kind",
+        "memory",
+        "name",
+        "parent",
+        "scope",
+        "threads",
+        "waits",
+    )
 
     def __init__(self, name: str, scope: str, file: str, kind: str, in_pass: bool, parent: Holder | None) -> None:
         self.name, self.scope, self.kind, self.parent = name, scope, kind, parent
@@ -40,6 +53,7 @@ class Holder:
         self.bytes = 0
         self.fruitful = False  # it or a longer one keeps memory
         self.calls = 0  # in which the variable has a value of its own
+        self.threads: set[int] = set()  # whose frames led to its memory; what they share is all found from the first
         self.waits = False  # one of those is a coroutine's that is not running
 
     def described(self, shown: int) -> tuple[str, str]:
@@ -53,7 +67,8 @@ class Holder:
             return "coroutines", self.name
         # A container that is written in C shows no steps.
         opaque = root is self and len(self.memory) > max(self.calls, MOST_IN_A_CALL)
-        return "view" if shown < self.bytes / 2 else "variable", self.name + "[]" * opaque
+        kind = "view" if shown < self.bytes / 2 else "threads" if len(self.threads) > 1 else "variable"
+        return kind, self.name + "[]" * opaque
 
 
 class Memory:
@@ -100,6 +115,7 @@ class Search:
         self.recorder, self.tell_of = recorder, tell_of
         self.deadline = time.thread_time() + seconds
         self.frameworks: list[Framework] = []
+        self.thread = 0  # whose frames are being followed
         self.seen: dict[int, object] = {}  # kept alive, so that no id comes twice
         self.holders: dict[tuple[object, ...], Holder] = {}
         self.owners: dict[int, Holder] = {}  # by address
@@ -155,6 +171,7 @@ class Search:
         if address not in holder.memory:
             holder.memory[address] = memory
             holder.bytes += memory.size
+            holder.threads.add(self.thread)
         holder.memory[address].shown += shown
         shorter: Holder | None = holder
         while shorter and not shorter.fruitful:

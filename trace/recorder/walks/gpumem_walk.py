@@ -91,10 +91,10 @@ def add_modules(search: Search, modules: dict[str, dict[Any, Any]]) -> None:
         del search.seen[id(shell)]
 
 
-def running_frames(search: Search) -> list[tuple[types.FrameType, bool]]:
+def running_frames(search: Search) -> list[tuple[types.FrameType, bool, int]]:
     """Each thread's, outermost first, with whether it is in a pass. The oldest thread has the plainest names."""
-    running: list[tuple[types.FrameType, bool]] = []
-    for innermost in list(sys._current_frames().values()):
+    running: list[tuple[types.FrameType, bool, int]] = []
+    for thread, innermost in list(sys._current_frames().items()):
         frames = []
         frame: types.FrameType | None = innermost
         while frame:
@@ -105,7 +105,7 @@ def running_frames(search: Search) -> list[tuple[types.FrameType, bool]]:
         for frame in reversed(frames):
             if "/shims/gpumem_" not in frame.f_code.co_filename:
                 in_pass |= any([framework.notice_frame(frame, in_pass) for framework in search.frameworks])
-                own.append((frame, in_pass))
+                own.append((frame, in_pass, thread))
         running[:0] = own
     return running
 
@@ -123,7 +123,8 @@ def search_all(search: Search, thorough: bool) -> None:
     frames = running_frames(search)
     add_modules(search, dict(users_globals()))
     # The user's names come before a library's.
-    for frame, in_pass in sorted(frames, key=lambda each: not is_users(each[0].f_code.co_filename)):
+    for frame, in_pass, thread in sorted(frames, key=lambda each: not is_users(each[0].f_code.co_filename)):
+        search.thread = thread
         if is_users(frame.f_code.co_filename):
             add_globals(search, "__main__", frame.f_globals)
         search.add_variables(frame, in_pass)
