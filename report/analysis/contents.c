@@ -16,10 +16,6 @@ struct taking {
         const char *key; // the catalog has one copy of each text
         ptrdiff_t value;
     } * module_places;
-    struct {
-        const struct site *key;
-        uint64_t value;
-    } * sites;
 };
 
 struct taker {
@@ -85,8 +81,8 @@ static void add(const struct taker *taker, struct taking *taking, const struct j
     if (taker->catalog->labels[tensor->label].module)
         add_to_module(taking, &taker->catalog->labels[tensor->label], tensor->size);
     if (request->role != ROLE_WORKSPACE) {
-        uint64_t before = hmget(taking->sites, tensor->site);
-        hmput(taking->sites, tensor->site, before + tensor->size);
+        uint64_t before = hmget(contents->sites, tensor->site);
+        hmput(contents->sites, tensor->site, before + tensor->size);
     }
     contents->bytes += tensor->size;
     contents->roles[request->role] += tensor->size;
@@ -123,9 +119,6 @@ static void finish(const struct catalog *catalog, struct taking *taking)
     hmfree(taking->groups);
     ARRAY_SORT(contents->groups, compare_groups);
     hmfree(taking->module_places);
-    for (ptrdiff_t i = 0; i < hmlen(taking->sites); i++)
-        arrput(contents->sites, ((struct site_bytes){taking->sites[i].key, taking->sites[i].value}));
-    hmfree(taking->sites);
     ARRAY_SORT(contents->modules, compare_modules);
     row_id walk = catalog_walk_near(catalog, catalog->gpus[contents->gpu].process, contents->event);
     FOR_EACH (holder, catalog->holders)
@@ -208,6 +201,6 @@ void contents_free(struct contents *contents)
     arrfree(contents->modules);
     arrfree(contents->groups);
     arrfree(contents->tensors);
-    arrfree(contents->sites);
+    hmfree(contents->sites);
     arrfree(contents->holders);
 }

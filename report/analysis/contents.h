@@ -22,11 +22,11 @@ struct tensor_group {
 };
 
 struct site_bytes {
-    const struct site *site;
-    uint64_t bytes;
+    const struct site *key;
+    uint64_t value;
 };
 
-// Each growing array but `sites` has the largest first.
+// Each growing array has the largest first.
 struct contents {
     row_id gpu, pool; // with no pool, all of the GPU's
     int64_t event;
@@ -37,7 +37,7 @@ struct contents {
     struct module_bytes *modules;
     struct tensor_group *groups;
     struct allocation *tensors; // only the largest
-    struct site_bytes *sites;   // without workspaces
+    struct site_bytes *sites;   // a hash map, without workspaces
     // As the nearest walk found them, which may be a little before or after the moment.
     const struct holder_chain **holders;
 };

@@ -32,11 +32,12 @@ static uint64_t others_share(const struct catalog *catalog, const struct holder_
 static uint64_t others_temporaries(const struct contents *contents, const struct site *failed)
 {
     uint64_t unheld = 0, at_line = 0;
-    FOR_EACH (live, contents->sites) {
-        if (live->site->thread == failed->thread)
+    for (ptrdiff_t i = 0; i < hmlen(contents->sites); i++) {
+        const struct site_bytes *live = &contents->sites[i];
+        if (live->key->thread == failed->thread)
             continue;
-        unheld += live->bytes;
-        at_line += live->site->line == failed->line ? live->bytes : 0;
+        unheld += live->value;
+        at_line += live->key->line == failed->line ? live->value : 0;
     }
     FOR_EACH (holder, contents->holders)
         unheld = sub_saturating(unheld, (*holder)->bytes);

@@ -116,8 +116,11 @@ void NativeCachingAllocator::emptyCache(EMPTY_CACHE_PARAMETER)
     if (std::getenv("STANDIN_CANNOT_EMPTY"))
         throw std::runtime_error("captures_underway.empty()");
     // The real one may wait for its lock, and then releases nothing if a capture has begun.
-    if (std::getenv("STANDIN_SLOW_TO_EMPTY") && (usleep(500000), pool != PoolId{}))
-        return;
+    if (std::getenv("STANDIN_SLOW_TO_EMPTY")) {
+        usleep(500000);
+        if (pool != PoolId{})
+            return;
+    }
     release_idle();
 }
 
