@@ -95,6 +95,10 @@ static bool follow(void *state, const struct event *event)
     struct holding *held = &search->held[source];
     *held = born ? (struct holding){held->bytes + event->size, held->count + 1}
                  : (struct holding){held->bytes - event->size, held->count - 1};
+    struct source_totals *totals = &search->totals[source];
+    if (born)
+        *totals = (struct source_totals){{totals->made.bytes + event->size, totals->made.count + 1},
+                                         MAX(totals->most_live, held->count)};
     search->births += born && !kind_is_handle(event->site->kind);
     search->last_birth = born ? event->number : search->last_birth;
     // A workspace comes once, from the stack of the tensor that needs it, and would distort that one's sizes.
@@ -194,7 +198,8 @@ struct follower growths_start(struct growths *growths, const struct loops *loops
                                      .failure_event = attempts->request ? attempts->request->cause.number
                                                       : attempts->call  ? attempts->call->cause.number
                                                                         : 0,
-                                     .at_failure = heap_zeroed(count, sizeof(uint64_t))};
+                                     .at_failure = heap_zeroed(count, sizeof(uint64_t)),
+                                     .totals = heap_zeroed(count, sizeof(struct source_totals))};
     *growths = (struct growths){.search = search};
     search->garbage = garbage_start(&growths->garbage, tree, loops->gpu) ? &growths->garbage : NULL;
     FOR_EACH (site, tree->gpus[loops->gpu].sites)
@@ -221,6 +226,7 @@ void growths_finish(struct growths *growths)
     free(search->followed);
     free(search->held);
     free(search->at_failure);
+    free(search->totals);
     free(search);
     growths->search = NULL;
 }

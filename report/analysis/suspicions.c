@@ -89,6 +89,44 @@ static bool is_under_way(const struct growth_search *search, const struct growth
     return overlap && !outlives_calls;
 }
 
+// Whether two stacks are the same from their allocations up to the loop, whoever called its function.
+static bool run_the_same_loop(const struct call_tree *tree, const struct loop *loop, row_id one, row_id two)
+{
+    const struct stack *stacks = tree->catalog->stacks;
+    row_id head = (row_id)loop->cycle->key.head.node;
+    while (head && stacks[head].frame != loop->line)
+        head = stacks[head].caller;
+    for (; one && two && stacks[one].frame == stacks[two].frame; two = stacks[two].caller) {
+        if (tree->nodes[one].depth == tree->nodes[head].depth)
+            return true;
+        one = stacks[one].caller;
+    }
+    return false;
+}
+
+// A function that fills a list and drops it in each of many calls does no worse when it is called once from
+// another line, as for a warm-up or a last evaluation.
+static bool is_routine(const struct growth_search *search, const struct growth *growth,
+                       const struct growing_source *source)
+{
+    const struct source_totals *own = &search->totals[source->source];
+    if (source->by_size || growth->ends_in_failure || search->at_failure[source->source])
+        return false;
+    FOR_EACH (site, search->sources) {
+        const struct call_site *twin = call_site_of(search->tree, *site);
+        const struct source_totals *other = &search->totals[twin->source];
+        if (other->made.count < FEWEST_TELLING_TURNS * MAX(own->made.count, 1) ||
+            2 * other->most_live < own->most_live)
+            continue;
+        double sizes = (double)other->made.bytes / (double)other->made.count * (double)own->made.count;
+        if (2 * sizes >= (double)own->made.bytes && sizes <= 2 * (double)own->made.bytes &&
+            run_the_same_loop(search->tree, growth->loop, call_site_of(search->tree, source->site)->node,
+                              twin->node))
+            return true;
+    }
+    return false;
+}
+
 // The failing step may hold far more from the same stack than the steps before it left.
 static uint64_t most_by_failure(const struct growth_search *search, const struct growth *growth,
                                 const struct growing_source *source)
@@ -111,7 +149,7 @@ static void sum_up(const struct growth_search *search, struct growth *growth)
         growth->is_cache |=
             source->by_size && has_stacks && (in_model || source->last.count >= FEWEST_CACHE_TENSORS);
         if (source->handed_on || (source->by_size && !has_stacks) ||
-            is_under_way(search, growth, source, overlap)) {
+            is_under_way(search, growth, source, overlap) || is_routine(search, growth, source)) {
             arrdel(growth->sources, i);
             continue;
         }

@@ -11,6 +11,12 @@ struct suspicion {
     bool sizes_vary;
 };
 
+// One source's allocations over the whole run.
+struct source_totals {
+    struct holding made;
+    uint64_t most_live;
+};
+
 struct growth_search {
     const struct loops *loops;
     const struct lows *lows;
@@ -21,9 +27,10 @@ struct growth_search {
     struct floors *watched;
     struct suspicion *suspicions;
     int64_t failure_event, last_birth;
-    uint64_t *at_failure;    // by source
-    uint64_t births;         // but for handles, which may trail a loop's last request
-    struct garbage *garbage; // null in a language with no collector
+    uint64_t *at_failure;         // by source
+    uint64_t births;              // but for handles, which may trail a loop's last request
+    struct garbage *garbage;      // null in a language with no collector
+    struct source_totals *totals; // by source
 };
 
 // Moves each suspicion's sources into `growths`, or frees them.

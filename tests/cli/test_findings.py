@@ -294,6 +294,44 @@ class Loops(StandinCase):
         self.assertEqual(self.report()["findings"], [])
 
 
+class CalledAgain(StandinCase):
+    """A function that collects its results, and is called in each epoch and then once more."""
+
+    def verdicts(self, last, in_each="evaluate(8)", status=0):
+        source = f"""
+            import cupy; start()
+            def predict(): return cupy.ndarray(cupy.ndarray(30 * MIB) and cupy.ndarray(40 * MIB) and 20 * MIB)
+            def evaluate(batches, keep=True):
+                outputs = []
+                for batch in range(batches):
+                    images = cupy.ndarray(10 * MIB)
+                    outputs.append(predict())
+                    keep or outputs.clear()
+                return outputs
+            for epoch in range(5):
+                cupy.ndarray(50 * MIB)
+                {in_each}
+            {last}
+        """
+        self.record_source(source, status=status)
+        return [finding for finding in self.findings() if finding[1] != "note"]
+
+    def test_one_more_call_is_no_leak(self):
+        self.assertEqual(self.verdicts("evaluate(10)"), [])
+
+    def test_it_is_one_where_it_keeps_far_more_than_the_others(self):
+        self.assertEqual(self.verdicts("evaluate(100)"), [("leak", "warning")])
+        self.assertEqual(self.verdicts("evaluate(10)", "evaluate(8, keep=False)"), [("leak", "warning")])
+
+    def test_or_where_it_fills_the_gpu(self):
+        self.assertEqual(self.verdicts("cupy.Pool.limit = 300 * MIB; evaluate(12)", status=1), [("leak", "error")])
+
+    def test_what_the_other_calls_leave_behind_is_one_too(self):
+        self.assertEqual(
+            self.verdicts("evaluate(10)", "globals()[str(epoch)] = evaluate(8)"), [("leak", "warning")]
+        )
+
+
 class Others(StandinCase):
     def test_stray_context(self):
         self.record_source("start(0)\nstart(1); alloc(64 * MIB)", env={"STANDIN_GPUS": "2"})

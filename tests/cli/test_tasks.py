@@ -122,6 +122,18 @@ class AtOnce(StandinCase):
         self.assertIn("other threads had not finished", finding["evidence"][0])
         self.assertIn("fewer threads", finding["fixes"][0])
 
+    def test_a_server_has_gone_on_only_if_a_later_request_completed(self):
+        source = SERVER.format(rest="answered.wait()").replace("1500 * MIB", "(1500 if request < 11 else 90) * MIB")
+        source += """    def begin(request):
+        thread = threading.Thread(target=serve, args=[request]); thread.start(); loaded.acquire(); return thread
+    burst = [begin(request) for request in range(11)]
+    burst[-1].join(); answered.set(); [thread.join() for thread in burst]
+"""
+        self.record_source(source)
+        self.finding("out-of-capacity", "error", "other threads do the same work")
+        self.record_source(source + "    for request in range(11, 14): begin(request).join()")
+        self.finding("caught-oom", "warning", "other threads did the same work")
+
     def test_that_shows_without_holders_where_they_go_on(self):
         rest = "cupy.ndarray(MIB); answered.wait(); cupy.ndarray(MIB)"
         command = self.program(SERVER.format(rest=rest) + "    in_a_pool().result()")

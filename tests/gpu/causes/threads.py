@@ -12,8 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 from more import encoder, fit, pytorch
 
 
-def serve(handle, clients, requests):
-    """Starts a thread for each request, as Flask does. A request that fails ends its client, and so the program."""
+def serve(handle, clients, requests, afterwards=()):
+    """Starts a thread for each request, as Flask does. A request that fails ends its client, and so the program.
+
+    The paths in `afterwards` are asked for one by one, once all the others have their answers.
+    """
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
@@ -31,12 +34,19 @@ def serve(handle, clients, requests):
     server = Server(("127.0.0.1", 0), Handler)
     threading.Thread(target=server.serve_forever, daemon=True).start()
 
+    def get(path):
+        return urllib.request.urlopen(f"http://127.0.0.1:{server.server_port}{path}").read()
+
     def ask(number):
         time.sleep(0.04 * (number % clients))
-        return urllib.request.urlopen(f"http://127.0.0.1:{server.server_port}/{number}").read()
+        return get(f"/{number}")
 
-    with ThreadPoolExecutor(clients) as pool:
-        list(pool.map(ask, range(requests)))
+    try:
+        with ThreadPoolExecutor(clients) as pool:
+            list(pool.map(ask, range(requests)))
+    finally:
+        for path in afterwards:
+            get(path)
 
 
 def embedder(limit_gib, batch, length, then):
@@ -45,7 +55,7 @@ def embedder(limit_gib, batch, length, then):
 
     @torch.no_grad()
     def handle(path):
-        states = model(torch.randn(batch, length, 512, device="cuda"))
+        states = model(torch.randn(8 if path == "/few" else batch, length, 512, device="cuda"))
         then(path, states)
         return states.mean().item()
 
@@ -53,9 +63,10 @@ def embedder(limit_gib, batch, length, then):
 
 
 def http_burst(workers=20):
+    """Which requests fail is a race, so small ones come after them to show that the server went on."""
     handle = embedder(2, 96, 512, lambda *_: time.sleep(1))
     handle("/warm-up")
-    serve(handle, workers, workers)
+    serve(handle, workers, workers, afterwards=["/few"] * 3)
 
 
 def http_keeps():
