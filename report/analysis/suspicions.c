@@ -44,7 +44,8 @@ static bool is_within_turns(const struct growth_search *search, const struct gro
     return false;
 }
 
-// Whether about half of the turns had not ended as the last began. Each thread also has handles of its own.
+// Whether about half of the turns that did not fail were still under way as the last began. Each thread also
+// has handles of its own.
 static bool turns_overlap(const struct growth_search *search, const struct growth *growth)
 {
     const struct catalog *catalog = search->tree->catalog;
@@ -59,7 +60,8 @@ static bool turns_overlap(const struct growth_search *search, const struct growt
         if (calls > at_work && is_within_turns(search, growth, holder))
             at_work = calls;
     }
-    return growth->turns < FEWEST_TELLING_TURNS + 2 * at_work;
+    uint64_t failed = growth->turns == growth->loop->turns ? cycle->failed_turns : 0;
+    return growth->turns < FEWEST_TELLING_TURNS + 2 * at_work + failed;
 }
 
 // What calls hold while they still run has not been left behind. Holders tell that best.

@@ -1,8 +1,21 @@
 #include "report/findings/crowd.h"
 #include "report/findings/holders.h"
 #include "trace/model/holder_scopes.h"
+#include "trace/model/lines.h"
 
 #include <string.h>
+
+// Whether both lie within one function of the user's. A thread that loads the batches does other work.
+static bool do_the_same_work(const struct catalog *catalog, const struct site *site,
+                             const struct site *failed)
+{
+    for (row_id node = site_stack(failed); node; node = catalog->stacks[node].caller) {
+        const struct frame *frame = &catalog->frames[catalog->stacks[node].frame];
+        if (frame->function && frame_is_users(frame) && stack_calls(catalog, site->stack, frame->function))
+            return true;
+    }
+    return site->line == failed->line;
+}
 
 // What the other threads' calls hold under this name. A container that they only share is not theirs.
 static uint64_t others_share(const struct catalog *catalog, const struct holder_chain *holder,
@@ -19,7 +32,8 @@ static uint64_t others_share(const struct catalog *catalog, const struct holder_
             continue;
         if (site->thread == failed->thread) {
             own += made->bytes;
-        } else if (in_each || holder_is_on_stack(catalog, holder, site)) {
+        } else if (in_each ? do_the_same_work(catalog, site, failed)
+                           : holder_is_on_stack(catalog, holder, site)) {
             hmputs(*others, (struct seen_thread){site->thread});
             shared = true;
         }
@@ -79,7 +93,7 @@ struct crowd crowd_at_failure(const struct finding_context *context)
     struct crowd threads = threads_in(context, contents), coroutines = coroutines_in(contents),
                  crowd = coroutines.bytes > threads.bytes ? coroutines : threads;
     const struct projection *projection = &context->gpu->projection;
-    bool explains = crowd.count > 1 && crowd.bytes >= projection->room / 5 &&
+    bool explains = crowd.count > 1 && crowd.bytes >= projection->room / 10 &&
                     sub_saturating(projection_known_need(projection), crowd.bytes) <= projection->room;
     return explains ? crowd : (struct crowd){0};
 }

@@ -1,5 +1,6 @@
 // The pool held enough memory, in the wrong pieces. That is so only where another setting carries the whole
 // projection.
+#include "report/findings/crowd.h"
 #include "report/findings/verdict.h"
 #include "report/remedies/table.h"
 #include "trace/model/pytorch_rules.h"
@@ -84,6 +85,9 @@ static bool explain_failure(struct finding_context *context, const struct failur
     uint64_t room = state && pool_is_sized_once(pool) ? state->level.reserved : projection->room;
     // No allocator packs blocks quite without gaps, whatever one simulation says.
     if (!state || !verdict_can_simulate(context) || projection->need + projection->added > room - room / 100)
+        return true;
+    // The projection finishes one step, and not those that are under way beside it.
+    if (crowd_at_failure(context).count)
         return true;
     if (!find_cure(context, pool, &cure))
         return false;

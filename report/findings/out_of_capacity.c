@@ -239,7 +239,7 @@ static bool explain_request(struct finding_context *context, const struct failur
     else
         say_parts(parts, context->gpu->failing_step.live_bytes + cause->size, finding);
     say_what_was_to_come(context, parts, finding);
-    if (filling.words && !verdict_say_settings(context, finding))
+    if (filling.words && !crowd.count && !verdict_say_settings(context, finding))
         return false;
     say_gpu(catalog, failure, cause->site->pool, finding);
     verdict_close(context, finding);

@@ -29,6 +29,9 @@ class Verdicts(Case):
     def test_what_failed_coroutines_leave_is_no_leak(self):
         self.assertEqual(self.findings(LABELLED["coroutines_fail_in_turn"]), [("out-of-capacity", "error")])
 
+    def test_a_warm_up_is_no_leak_where_the_tasks_after_it_drop_the_same_list(self):
+        self.assertNotIn("leak", dict(self.findings(LABELLED["warm_up_then_tasks"])))
+
     def test_a_request_that_fails_for_want_of_a_context(self):
         self.assertEqual(self.findings(LABELLED["cupy_finds_it_full"]), [("other-process", "error")])
 
@@ -62,7 +65,11 @@ class ThreadsAtOnce(Case):
             self.query(change, event)
 
     def test_they_are_blamed_from_the_first_failure_on(self):
-        for name, events in ("burst_within_operators", range(531, 1157, 60)), ("many_workers", range(400, 520, 40)):
+        for name, events in (
+            ("burst_within_operators", (676, 774, 794, 912, 1030, 1108, 1128, 1246, 1285, 1400)),
+            ("burst_that_waits", (1680, 1790)),
+            ("many_workers", range(400, 520, 40)),
+        ):
             for event in events:
                 with self.subTest(name, event=event):
                     self.cut(name, event)
@@ -70,7 +77,7 @@ class ThreadsAtOnce(Case):
                     self.assertNotIn("leak", dict(self.findings()))
 
     def test_their_operators_temporaries_count(self):
-        assert_verdict(self, self.report(LABELLED["burst_within_operators"]), ROWS["http_burst"], "they held 1.22 GiB")
+        assert_verdict(self, self.report(LABELLED["burst_within_operators"]), ROWS["http_burst"], "they held 1.59 GiB")
 
 
 class Fixes(Case):

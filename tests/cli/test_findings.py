@@ -327,9 +327,7 @@ class CalledAgain(StandinCase):
         self.assertEqual(self.verdicts("cupy.Pool.limit = 300 * MIB; evaluate(12)", status=1), [("leak", "error")])
 
     def test_what_the_other_calls_leave_behind_is_one_too(self):
-        self.assertEqual(
-            self.verdicts("evaluate(10)", "globals()[str(epoch)] = evaluate(8)"), [("leak", "warning")]
-        )
+        self.assertEqual(self.verdicts("evaluate(10)", "globals()[str(epoch)] = evaluate(8)"), [("leak", "warning")])
 
 
 class Others(StandinCase):

@@ -116,6 +116,13 @@ class AtOnce(StandinCase):
         self.assertEqual(holder["kind"], "variable")
         self.assertNotIn("other threads", self.report()["findings"][0]["summary"])
 
+    def test_threads_that_do_other_work_are_not_blamed(self):
+        source = """    for request in range(3):
+        threading.Thread(target=serve, args=[request], daemon=True).start(); loaded.acquire()
+    cupy.ndarray(12000 * MIB)"""
+        self.record_source(SERVER.format(rest="answered.wait()") + source, status=1)
+        self.assertNotIn("other threads", self.finding("out-of-capacity", "error")["summary"])
+
     def test_a_server_that_goes_on_is_told_of_them_too(self):
         self.record_source(SERVER.format(rest="answered.wait(); cupy.ndarray(MIB)") + "    in_a_pool()")
         finding = self.finding("caught-oom", "warning")

@@ -234,6 +234,15 @@ static void count_thread(struct cycle_search *search, struct trail *trail, row_i
     add_to_body(cycle, trail->nodes[0]);
 }
 
+static void spoil_turns(struct cycle_search *search, struct trail *trail)
+{
+    if (trail->number && !trail->failed)
+        cycle_for(search, (struct cycle_key){{trail->first_node}, .shape = CYCLE_THREADS})->failed_turns++;
+    trail->failed = true;
+    FOR_EACH (stop, trail->stops)
+        stop->spoilt = true;
+}
+
 void cycles_follow(struct cycle_search *search, const struct event *event)
 {
     if (event->type == EVENT_FREE) {
@@ -262,9 +271,7 @@ void cycles_follow(struct cycle_search *search, const struct event *event)
         search->work.births++;
         search->work.by_activity[known->activity]++;
     } else if (search->latest) {
-        search->latest->failed = true;
-        FOR_EACH (stop, search->latest->stops)
-            stop->spoilt = true;
+        spoil_turns(search, search->latest);
     }
 }
 

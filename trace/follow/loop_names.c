@@ -34,7 +34,8 @@ static enum unit unit_of(const struct loops *loops, const struct loop *loop)
     bool trains = loop->work.by_activity[ACTIVITY_BACKWARD], other_trains = false;
     FOR_EACH (other, loops->all)
         other_trains |= other->work.by_activity[ACTIVITY_BACKWARD] != 0;
-    if (inner && 2 * loop->cycle->failed_turns > loop->cycle->returns)
+    if (inner && loop->cycle->key.shape != CYCLE_THREADS &&
+        2 * loop->cycle->failed_turns > loop->cycle->returns)
         return UNIT_ATTEMPT;
     if (!loop->outer && loop->cycle->many_threads)
         return UNIT_REQUEST;
