@@ -117,7 +117,8 @@ static bool is_routine(const struct growth_search *search, const struct growth *
     FOR_EACH (site, search->sources) {
         const struct call_site *twin = call_site_of(search->tree, *site);
         const struct source_totals *other = &search->totals[twin->source];
-        if (other->made.count < FEWEST_TELLING_TURNS * MAX(own->made.count, 1) ||
+        if (other->made.count <= own->made.count ||
+            other->made.count < FEWEST_TELLING_TURNS * other->most_live ||
             2 * other->most_live < own->most_live)
             continue;
         double sizes = (double)other->made.bytes / (double)other->made.count * (double)own->made.count;

@@ -317,7 +317,8 @@ class CalledAgain(StandinCase):
         return [finding for finding in self.findings() if finding[1] != "note"]
 
     def test_one_more_call_is_no_leak(self):
-        self.assertEqual(self.verdicts("evaluate(10)"), [])
+        for batches in (6, 10, 15):
+            self.assertEqual(self.verdicts(f"evaluate({batches})"), [], batches)
 
     def test_it_is_one_where_it_keeps_far_more_than_the_others(self):
         self.assertEqual(self.verdicts("evaluate(100)"), [("leak", "warning")])
@@ -326,8 +327,10 @@ class CalledAgain(StandinCase):
     def test_or_where_it_fills_the_gpu(self):
         self.assertEqual(self.verdicts("cupy.Pool.limit = 300 * MIB; evaluate(12)", status=1), [("leak", "error")])
 
-    def test_what_the_other_calls_leave_behind_is_one_too(self):
-        self.assertEqual(self.verdicts("evaluate(10)", "globals()[str(epoch)] = evaluate(8)"), [("leak", "warning")])
+    def test_or_where_the_other_calls_do_not_drop_theirs(self):
+        self.assertEqual(
+            self.verdicts("evaluate(10)", "globals()[str(epoch)] = evaluate(8)"), [("leak", "warning")] * 2
+        )
 
 
 class Others(StandinCase):
