@@ -327,10 +327,9 @@ class CalledAgain(StandinCase):
     def test_or_where_it_fills_the_gpu(self):
         self.assertEqual(self.verdicts("cupy.Pool.limit = 300 * MIB; evaluate(12)", status=1), [("leak", "error")])
 
-    def test_or_where_the_other_calls_do_not_drop_theirs(self):
-        self.assertEqual(
-            self.verdicts("evaluate(10)", "globals()[str(epoch)] = evaluate(8)"), [("leak", "warning")] * 2
-        )
+    def test_what_the_other_calls_leave_behind_is_a_leak(self):
+        self.verdicts("evaluate(10)", "globals()[str(epoch)] = evaluate(8)")
+        self.finding("leak", "warning", "keeps 160 MiB more with each of 5 rounds")
 
 
 class Others(StandinCase):
